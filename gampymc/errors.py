@@ -1,0 +1,28 @@
+"""The root error and the root warning."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class GAMError(ValueError):
+    """Any error that gampymc raises on purpose."""
+
+
+class GAMWarning(UserWarning):
+    """Any warning that gampymc gives."""
+
+
+def warn(message: str) -> None:
+    """Give a `GAMWarning` that points at the caller's own line."""
+    warnings.warn(message, GAMWarning, skip_file_prefixes=(str(Path(__file__).parent),))
+
+
+def unknown(kind: str, name: object, known: Iterable[object]) -> GAMError:
+    """The error for a name that is not among `known`: the nearest choice, then the choices."""
+    choices = [str(choice) for choice in known]
+    nearest = difflib.get_close_matches(str(name), choices, n=1, cutoff=0.5)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    listed = ", ".join(map(repr, choices[:30])) + (", ..." if len(choices) > 30 else "")
+    return GAMError(f"Unknown {kind} {name!r}.{hint} The choices are: {listed or 'none'}.")
