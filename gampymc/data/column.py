@@ -1,0 +1,214 @@
+"""One column, whatever library it came from, as a plain array and a kind."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Literal
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api import types
+
+from gampymc.arrays import Booleans, Floats, Integers
+from gampymc.errors import GAMError
+
+type Level = str | int | float | bool
+
+_DAY = np.timedelta64(1, "D")
+_EXACT = 2**53  # A float holds every integer up to here.
+_NUMBERS = ("floating", "mixed-integer-float", "decimal", "empty")
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """The values of one column.
+
+    Attributes
+    ----------
+    values : (n,)
+        Numbers; days since 1970 UTC for dates; days for durations; or, for text and declared
+        categoricals, positions in `levels`. A missing value is NaN, or the position -1.
+    """
+
+    values: NDArray[Any]
+    kind: Literal["number", "boolean", "date", "duration", "text", "category"]
+    levels: tuple[Level, ...] = ()
+
+    @property
+    def is_factor(self) -> bool:
+        """Whether `values` are positions in `levels`."""
+        return self.kind in ("text", "category")
+
+    def missing(self) -> Booleans:
+        """Which rows have no value."""
+        return self.values < 0 if self.is_factor else np.isnan(self.values)
+
+    def take(self, rows: slice | Integers | Booleans) -> Column:
+        """The column at some of its rows."""
+        return replace(self, values=self.values[rows])
+
+    def factor(self) -> pd.Categorical:
+        """A complete column as a factor of the levels present; 1 and 1.0 are one level."""
+        if self.is_factor:
+            present = np.bincount(self.values, minlength=len(self.levels)) > 0
+            codes = (np.cumsum(present) - 1)[self.values]
+            levels = [self.levels[position] for position in np.flatnonzero(present).tolist()]
+        else:
+            codes, distinct = pd.factorize(self.to_numpy(), sort=True)
+            levels = _levels(distinct)
+        return pd.Categorical.from_codes(codes, pd.Index(levels), validate=False)
+
+    def to_numpy(self) -> NDArray[Any]:
+        """A complete column as users know it: dates as datetime64 in UTC, levels by value."""
+        if self.is_factor:
+            return np.array(self.levels)[self.values]
+        if self.kind in ("date", "duration"):
+            unit = "datetime64[ms]" if self.kind == "date" else "timedelta64[ms]"
+            return np.rint(self.values * 86_400_000).astype(np.int64).view(unit)
+        return self.values.astype(bool) if self.kind == "boolean" else self.values
+
+
+def read_column(name: str, raw: Any) -> Column:
+    """Convert a Series, an array or a list. Plain float64 values are not copied."""
+    if not isinstance(raw, np.ndarray | pd.Series | pd.Index | list | tuple | range):
+        raw = nw.from_native(raw, series_only=True, pass_through=True)
+        if isinstance(raw, nw.Series):
+            return _from_narwhals(name, raw)
+        if not isinstance(raw, pd.api.extensions.ExtensionArray):
+            raw = np.atleast_1d(raw)
+    if isinstance(raw, np.ndarray) and raw.ndim != 1:
+        if raw.shape[1:] not in ((), (1,)):
+            raise GAMError(f"{name!r} has the shape {raw.shape}, but must have one value a row.")
+        raw = raw.reshape(-1) if np.ma.isMaskedArray(raw) else np.asarray(raw).reshape(-1)
+    dtype = getattr(raw, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiubMm" and not np.ma.isMaskedArray(raw):
+        return _from_numpy(raw.to_numpy() if isinstance(raw, pd.Series) else np.asarray(raw))
+    if isinstance(raw, list | tuple):
+        return _from_objects(name, pd.Series(raw, dtype=object))
+    return _from_pandas(name, pd.Series(raw))
+
+
+def _from_numpy(values: NDArray[Any]) -> Column:
+    match values.dtype.kind:
+        case "M":
+            return Column(_days(values), "date")
+        case "m":
+            return Column(values / _DAY, "duration")
+        case "b":
+            return Column(values.astype(np.float64), "boolean")
+        case "f":
+            return Column(values.astype(np.float64, copy=False), "number")
+    return Column(values, "number")  # Integers stay so, since long identifiers must stay distinct.
+
+
+def _days(stamps: NDArray[np.datetime64]) -> Floats:
+    return (stamps - np.datetime64(0, "D")) / _DAY
+
+
+def _from_narwhals(name: str, series: nw.Series[Any]) -> Column:
+    dtype = series.dtype
+    if isinstance(dtype, nw.Enum):
+        return read_column(
+            name, pd.Categorical(series.cast(nw.String).to_numpy(), dtype.categories)
+        )
+    if dtype == nw.Categorical:
+        return read_column(name, pd.Categorical(series.cast(nw.String).to_numpy()))
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
+        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if dtype.is_integer() and series.null_count():
+        filled = series.fill_null(0).to_numpy()
+        return read_column(name, pd.arrays.IntegerArray(filled, series.is_null().to_numpy()))
+    if dtype.is_nested():
+        raise _unusable(name, dtype)
+    return read_column(name, series.to_numpy())
+
+
+def _from_pandas(name: str, series: pd.Series) -> Column:
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return Column(series.array.codes, "category", tuple(_levels(dtype.categories)))
+    if isinstance(dtype, pd.PeriodDtype):
+        return _from_pandas(name, series.dt.start_time)
+    if dtype.kind == "M":
+        stamps = pd.DatetimeIndex(series)
+        return _from_numpy((stamps if stamps.tz is None else stamps.tz_convert(None)).to_numpy())
+    if dtype.kind == "m":
+        return _from_numpy(pd.TimedeltaIndex(series).to_numpy())
+    if dtype.kind in "iu":
+        return _from_integers(series)
+    if dtype.kind in "fb":
+        values = series.to_numpy(dtype=np.float64, na_value=np.nan)
+        return Column(values, "boolean" if dtype.kind == "b" else "number")
+    if isinstance(dtype, pd.StringDtype):
+        return _from_text(series)
+    return _from_objects(name, series.astype(object))
+
+
+def _from_integers(series: pd.Series) -> Column:
+    present = series.dropna()
+    if not len(present) or max(int(present.max()), -int(present.min())) <= _EXACT:
+        if len(present) < len(series) or not len(present):
+            return Column(series.to_numpy(dtype=np.float64, na_value=np.nan), "number")
+        return Column(series.to_numpy(dtype=np.int64), "number")
+    codes, distinct = pd.factorize(series, sort=True)
+    levels = tuple(map(int, distinct))
+    if len(present) == len(series):
+        exact = np.array(levels)
+        return Column(
+            (exact.astype(np.float64) if exact.dtype == object else exact)[codes], "number"
+        )
+    return Column(codes, "category", levels)
+
+
+def _from_objects(name: str, series: pd.Series) -> Column:
+    missing = series.isna().to_numpy()
+    present = series[~missing] if missing.any() else series
+    held = types.infer_dtype(present, skipna=False)
+    if held == "integer":
+        return _from_integers(series)
+    if held == "string":
+        return _from_text(series)
+    if held == "boolean" or held in _NUMBERS or all(isinstance(v, Real) for v in present):
+        values = np.full(len(series), np.nan)
+        values[~missing] = present.to_numpy(dtype=np.float64)
+        return Column(values, "boolean" if held == "boolean" else "number")
+    if held in ("date", "datetime", "datetime64"):
+        return _from_pandas(name, pd.to_datetime(series.where(~missing, None), utc=True))
+    if held in ("timedelta", "timedelta64"):
+        return _from_pandas(name, pd.to_timedelta(series.where(~missing, None)))
+    if held == "period":
+        return _from_objects(name, series.map(lambda period: period.start_time, na_action="ignore"))
+    if held == "time":
+        raise GAMError(f"Column {name!r} holds times of day. Convert it to hours since midnight.")
+    if held == "complex" or any(map(types.is_list_like, present)):
+        raise _unusable(name, "complex numbers" if held == "complex" else "collections")
+    return _from_text(series.map(str, na_action="ignore"))
+
+
+def _from_text(series: pd.Series) -> Column:
+    codes, distinct = pd.factorize(series, sort=True)
+    return Column(codes, "text", tuple(map(str, distinct.tolist())))
+
+
+def _levels(distinct: Any) -> list[Level]:
+    """Distinct values as plain numbers and strings, the same whatever their dtype."""
+    index = pd.Index(distinct)
+    if index.dtype.kind == "M" or index.inferred_type in ("date", "period"):
+        stamps = np.datetime_as_string(read_column("levels", index).to_numpy())
+        return [s.removesuffix(".000").removesuffix("T00:00:00") for s in stamps.tolist()]
+    return [_level(value) for value in index.tolist()]
+
+
+def _level(value: Any) -> Level:
+    if isinstance(value, float):
+        return int(value) if value.is_integer() and abs(value) <= _EXACT else value
+    return value if isinstance(value, int) else str(value)
+
+
+def _unusable(name: str, held: object) -> GAMError:
+    return GAMError(
+        f"Column {name!r} holds {held}. Give one real number, date or label a row instead."
+    )

@@ -1,0 +1,268 @@
+"""Checked input: the columns that a model uses, and expressions evaluated on them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gampymc.arrays import Booleans, Floats, Integers
+from gampymc.data.column import Column, read_column
+from gampymc.data.expression import ArrayMapper, x
+from gampymc.data.source import Source, open_source
+from gampymc.data.text import not_numbers, refuse_disguised
+from gampymc.errors import GAMError, unknown
+
+type Kind = Literal["number", "integer", "boolean", "date", "factor"]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Complete, finite rows of the columns that a model uses.
+
+    Attributes
+    ----------
+    columns
+        The columns that were read, by name.
+    rows : (n,)
+        Each row's position in the caller's data, which is how errors name it.
+    names
+        The names of all the caller's columns, which give ``x[:, j]`` its meaning. Those of arrays
+        are ``x``, or ``x[:, 0]``, ``x[:, 1]`` and so on.
+    flat, named
+        Whether the caller's data were one-dimensional; whether they had names of their own.
+    """
+
+    columns: dict[str, Column]
+    rows: Integers
+    names: tuple[str, ...]
+    flat: bool = False
+    named: bool = True
+
+    @classmethod
+    def read(cls, data: Any, inputs: Iterable[ArrayMapper] = (x,)) -> Table:
+        """The columns of `data` that `inputs` use (all by default), which must be complete."""
+        table = cls.unchecked(open_source(data), inputs)
+        for name, missing in table.missing().items():
+            raise GAMError(f"Column {name!r} is missing in row {missing.argmax()}. Drop that row.")
+        return table.keep(np.ones(len(table), dtype=bool))
+
+    @classmethod
+    def unchecked(cls, source: Source, inputs: Iterable[ArrayMapper]) -> Table:
+        """Every row of the columns that `inputs` use; `missing` and `keep` finish the job."""
+        layout = cls({}, np.arange(0), source.names, source.flat, source.named)
+        columns, n_rows = source.read(layout.sources(*inputs))
+        return replace(layout, columns=columns, rows=np.arange(n_rows))
+
+    def missing(self) -> dict[str, Booleans]:
+        """The rows with no value, for each column that has any."""
+        masks = {name: column.missing() for name, column in self.columns.items()}
+        return {name: mask for name, mask in masks.items() if mask.any()}
+
+    def keep(self, complete: Booleans) -> Table:
+        """The table at the `complete` rows, where no value may be infinite."""
+        table = self if complete.all() else self.take(np.flatnonzero(complete))
+        for name, column in table.columns.items():
+            if column.values.dtype.kind == "f" and (infinite := np.isinf(column.values)).any():
+                first = infinite.argmax()
+                raise GAMError(
+                    f"Column {name!r} is {column.values[first]} in row {table.rows[first]}. "
+                    "Correct the value, or set it to NaN to leave the row out."
+                )
+        return table
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: slice | Integers | Booleans) -> Table:
+        """Some of the rows. A slice copies nothing."""
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        return Table(columns, self.rows[rows], self.names, self.flat, self.named)
+
+    def sources(self, *mappers: ArrayMapper) -> tuple[str, ...]:
+        """The names of the columns that `mappers` read, whether by name or by position."""
+        names: list[str] = []
+        for mapper in mappers:
+            picked = self._pick(mapper)
+            if picked is None:
+                picked = self.sources(*mapper.children)
+            names += [picked] if isinstance(picked, str) else picked
+        return tuple(dict.fromkeys(names))
+
+    def numbers(self, mapper: ArrayMapper) -> Floats:
+        """Finite values, (n,) or (n, d), with dates as days since 1970 UTC. Do not write to them."""
+        return self._finite(mapper).astype(np.float64, copy=False)
+
+    def factor(self, mapper: ArrayMapper) -> pd.Categorical:
+        """Any column as a factor of the levels present, in declared order or else sorted."""
+        return self._column(mapper).factor()
+
+    def kind(self, mapper: ArrayMapper) -> Kind:
+        """What `mapper` gives. Whole numbers are ``"integer"``, whatever their dtype."""
+        picked = self._pick(mapper)
+        if isinstance(picked, str):
+            column = self.columns[picked]
+            if column.is_factor:
+                return "factor"
+            if column.kind in ("boolean", "date"):
+                return "boolean" if column.kind == "boolean" else "date"
+        values = self._finite(mapper)
+        if values.dtype == bool:
+            return "boolean"
+        return "integer" if np.array_equal(values, np.rint(values)) else "number"
+
+    def is_factor(self, mapper: ArrayMapper) -> bool:
+        """Whether `mapper` is a factor of its own accord; numbers or dates as text are refused."""
+        picked = self._pick(mapper)
+        if not isinstance(picked, str):
+            return False
+        refuse_disguised(picked, self.columns[picked], self.rows)
+        return self.columns[picked].is_factor
+
+    def to_dict(self) -> dict[str, NDArray[Any]]:
+        """The columns as users know them: dates as datetime64 in UTC, levels by value."""
+        return {name: column.to_numpy() for name, column in self.columns.items()}
+
+    def grid(self, values: Mapping[str, Any]) -> Table:
+        """A table like this one with the given columns, and every other at a typical value.
+
+        Parameters
+        ----------
+        values
+            Columns of one length, or scalars, under the names that `sources` gives. Dates may be
+            given as days. A column left out is held at its median, or its most frequent level.
+        """
+        given = Table.read(values) if values else Table({}, np.arange(1), ())
+        for name in given.columns.keys() - self.columns.keys():
+            raise unknown("column", name, self.columns)
+        columns = {}
+        for name, column in self.columns.items():
+            new = given.columns.get(name)
+            if new is None:
+                new = column.take(np.full(len(given), _typical_row(column)))
+            elif new.kind == "number" and not column.is_factor:
+                new = replace(new, kind=column.kind)
+            columns[name] = new
+        return replace(self, columns=columns, rows=given.rows)
+
+    def _pick(self, mapper: ArrayMapper) -> str | tuple[str, ...] | None:
+        """The column or columns that `mapper` is, or None if it computes something."""
+        if mapper.op == "input":
+            return self.names[0] if self.flat else self.names
+        if mapper.op != "index" or (whole := self._pick(mapper.args[0])) is None:
+            return None
+        names = (whole,) if isinstance(whole, str) else whole
+
+        def one(key: Any) -> str:
+            if isinstance(key, str):
+                if key not in names:
+                    raise unknown("column", key, names)
+                return key
+            if not -len(names) <= key < len(names):
+                raise GAMError(f"{mapper} is out of range: there are {len(names)} column(s).")
+            return names[key]
+
+        match key := _constant(mapper.args[1]):
+            case None:
+                return names
+            case slice():
+                return names[key]
+            case list():
+                return tuple(map(one, key))
+        return one(key)
+
+    def _column(self, mapper: ArrayMapper) -> Column:
+        picked = self._pick(mapper)
+        if isinstance(picked, tuple) and len(picked) == 1:
+            picked = picked[0]
+        if isinstance(picked, str):
+            return self.columns[picked]
+        return read_column(str(mapper), self._finite(mapper))
+
+    def _floats(self, name: str) -> Floats:
+        column = self.columns[name]
+        if column.is_factor:
+            raise not_numbers(name, column, self.rows)
+        return column.values.astype(np.float64, copy=False)
+
+    def _finite(self, mapper: ArrayMapper) -> NDArray[Any]:
+        with np.errstate(all="ignore"):
+            values = np.asarray(self._evaluate(mapper))
+        if self._pick(mapper) is not None:
+            return values
+        if values.dtype.kind not in "fiub" or values.ndim > 2 or values.shape[:1] != (len(self),):
+            raise GAMError(
+                f"{mapper} must give real numbers for each of {len(self)} rows, but gave "
+                f"{values.dtype} of shape {values.shape}."
+            )
+        if not (finite := np.isfinite(values)).all():
+            first = tuple(np.argwhere(~finite)[0])
+            row = self.take(slice(first[0], first[0] + 1))
+            where = ", ".join(
+                f"{n!r} is {row.columns[n].to_numpy()[0]}" for n in self.sources(mapper)
+            )
+            raise GAMError(
+                f"{mapper} is {values[first]} in row {row.rows[0]}, where {where}. "
+                "Change the transform, or leave such rows out."
+            )
+        return values
+
+    def _evaluate(self, node: Any) -> Any:
+        if not isinstance(node, ArrayMapper) or node.op in ("slice", "list"):
+            return _constant(node)
+        picked = self._pick(node)
+        if isinstance(picked, str):
+            return self._floats(picked)
+        if picked is not None:
+            return np.array([self._floats(n) for n in picked]).reshape(len(picked), len(self)).T
+        if node.op != "index" and any(isinstance(arg, str) for arg in node.args):
+            return self._compare_with_text(node)
+        args = [self._evaluate(arg) for arg in node.args]
+        if callable(node.op):
+            return node.op(*args)
+        try:
+            if node.op == "index":
+                return args[0][:, args[1]]
+            result = getattr(np, node.op)(*(np.asarray(arg, dtype=np.float64) for arg in args))
+        except (IndexError, TypeError, ValueError) as error:
+            raise GAMError(f"{node} cannot be computed on these data: {error}") from error
+        if result.dtype == bool and node.op not in ("isnan", "isfinite"):
+            for operand in node.children:  # A comparison must not hide a NaN, as in log(-1) > 0.
+                if operand.op != "list" and np.isnan(args[node.args.index(operand)]).any():
+                    self._finite(operand)
+        return result
+
+    def _compare_with_text(self, node: ArrayMapper) -> Booleans:
+        """``g == 'a'`` on a factor, or ``day > '2020-03-01'`` on dates."""
+        mapper, text = node.args
+        column = self._column(mapper)
+        if column.kind == "date":
+            stamp = pd.to_datetime(text, utc=True, format="ISO8601", errors="coerce")
+            if pd.isna(stamp):
+                raise GAMError(f"In {node}, write the date as in '2020-03-01'.")
+            return getattr(np, str(node.op))(column.values, read_column(text, [stamp]).values)
+        if not column.is_factor or node.op not in ("equal", "not_equal"):
+            raise GAMError(
+                f"In {node}, text can only be compared with a date, or by == or != with a factor."
+            )
+        matches = np.array([level == text for level in column.levels], dtype=bool)
+        return matches[column.values] == (node.op == "equal")
+
+
+def _constant(node: Any) -> Any:
+    """The Python value of a constant in a tree."""
+    if not isinstance(node, ArrayMapper):
+        return node
+    return slice(*node.args) if node.op == "slice" else list(node.args)
+
+
+def _typical_row(column: Column) -> int:
+    """A row that holds the most frequent level, or the median."""
+    if column.is_factor:
+        return int(np.argmax(column.values == np.bincount(column.values).argmax()))
+    middle = (len(column.values) - 1) // 2
+    return int(np.argpartition(column.values, middle)[middle])

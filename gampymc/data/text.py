@@ -1,0 +1,71 @@
+"""Checks on text that is about to be used as numbers or as a factor."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from gampymc.arrays import Integers
+from gampymc.data.column import Column, Level
+from gampymc.errors import GAMError
+
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
+# Also as spreadsheets write them: 1,5 and 1 200,50 and $3 and 12% and <0.1.
+_NUMBER_LIKE = re.compile(r"[<>]?[-+−]?[$€£]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[%€]?")
+_DATE_LIKE = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}-(0[1-9]|1[0-2])|\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{2,4})"
+    r"([T ]\d\d?:.*)?"
+)
+
+
+def refuse_disguised(name: str, column: Column, rows: Integers) -> None:
+    """Refuse text of which most distinct values read as numbers or as dates."""
+    if column.kind == "text" and (fault := _disguise(column, rows)):
+        raise GAMError(f"Column {name!r} {fault}. If it really is a factor, write C({name}).")
+
+
+def not_numbers(name: str, column: Column, rows: Integers) -> GAMError:
+    """The error for text or a categorical in a place that needs numbers."""
+    if column.kind == "text" and (fault := _disguise(column, rows)):
+        return GAMError(f"Column {name!r} {fault}.")
+    held = "text" if column.kind == "text" else "categorical"
+    example = f" (such as {column.levels[column.values[0]]!r})" if len(rows) else ""
+    return GAMError(
+        f"Column {name!r} is {held}{example}, but numbers are needed here. Convert it to "
+        f"numbers, or use it as a factor: {name}, re({name}) or by={name}."
+    )
+
+
+def refuse_stray_spaces(name: str, levels: Iterable[Level]) -> None:
+    """Refuse two levels that differ only in white space."""
+    seen: dict[str, str] = {}
+    for level in levels:
+        if isinstance(level, str):
+            twin = seen.setdefault(" ".join(level.split()), level)
+            if twin != level:
+                raise GAMError(
+                    f"Column {name!r} has the levels {twin!r} and {level!r}, which differ only "
+                    "in spaces. Strip the spaces, or rename one level if they are distinct."
+                )
+
+
+def _disguise(column: Column, rows: Integers) -> str | None:
+    """What is wrong with text that is really numbers or dates, and the fix."""
+    codes, first_rows = np.unique(column.values, return_index=True)
+    order = np.argsort(first_rows)
+    texts = [str(column.levels[code]) for code in codes[order].tolist()]
+
+    def mostly(pattern: re.Pattern[str]) -> bool:
+        return 2 * sum(bool(pattern.fullmatch(text.strip())) for text in texts) > len(texts)
+
+    if mostly(_DATE_LIKE):
+        return f"holds dates as text, such as {texts[0]!r}. Convert it with pd.to_datetime"
+    if not mostly(_NUMBER_LIKE):
+        return None
+    for text, row in zip(texts, rows[first_rows[order]], strict=True):
+        if not _NUMBER.fullmatch(text.strip()):
+            return (
+                f"looks numeric but is text, because of {text!r} in row {row}. Convert it to "
+                "numbers, for example with the na_values= or decimal= of pd.read_csv"
+            )
+    return f"holds numbers as text, such as {texts[0]!r}. Convert it with pd.to_numeric"
