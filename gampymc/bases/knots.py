@@ -1,0 +1,102 @@
+"""Where a basis puts its knots. Nothing here depends on the rows' order, origin or units."""
+
+import numpy as np
+from numba import njit
+
+from gampymc.arrays import Floats, Integers
+from gampymc.bases.spline import Spline, wrap
+from gampymc.data.expression import ArrayMapper
+from gampymc.errors import GAMError
+
+_ROUNDING = 8 * np.finfo(float).eps
+_SAME_PHASE = 1e-9
+
+
+def distinct_values(values: Floats, period: float | None = None) -> Floats:
+    """The sorted values, or phases, without those that differ only by rounding."""
+    if period is None:
+        return _thin(np.sort(values), 0.0)
+    slack = _SAME_PHASE * period + _ROUNDING * np.abs(values).max()
+    return _thin(np.sort(wrap(values, values.min() - slack, period)), slack)
+
+
+def require_variation(label: str | None, input: ArrayMapper, values: Floats) -> None:
+    """Refuse an input that takes one value."""
+    if values.max() - values.min() <= _ROUNDING * abs(values[0]):
+        raise GAMError(
+            f"{label} needs at least two distinct values of {input}, but it is always "
+            f"{values[0]:g}. Leave the term out."
+        )
+
+
+def quantile_spline(
+    input: ArrayMapper, distinct: Floats, size: int, period: float | None
+) -> Spline:
+    """At most `size` B-splines, with knots at quantiles of the sorted distinct values.
+
+    They are cubic, except that three values make a parabola and two a line.
+    """
+    if period:
+        size = max(3, min(size, len(distinct)))
+        closed = np.append(distinct, distinct[0] + period)
+        return Spline.cyclic(input, _quantiles(closed, size + 1)[:-1], period)
+    size = min(size, len(distinct))
+    degree = min(3, size - 1)
+    return Spline.clamped(input, _quantiles(distinct, size - degree + 1), degree)
+
+
+def spread_points(points: Floats, count: int) -> Floats:
+    """At most `count` of the (n, d) points, each as far as can be from those before it.
+
+    Distance counts ranks as well as values, so that outliers cannot draw all the knots away from
+    the bulk of the data.
+    """
+    shares = np.linspace(0, 1, 21)
+    marks = np.quantile(points, shares, axis=0).T
+    extents = marks[:, -1] - marks[:, 0]
+    bulk = np.where(marks[:, -2] > marks[:, 1], marks[:, -2] - marks[:, 1], extents)
+    ranks = [
+        np.interp(axis, mark, shares) * width / bulk.max()
+        for axis, mark, width in zip(points.T, marks, bulk, strict=True)
+    ]
+    features = np.column_stack([(points - marks[:, 0]) / extents.max(), *ranks])
+    # A slight tilt settles the ties that gridded data are full of, whatever the rounding.
+    tilt = 1 + 1e-3 * features @ np.cos(np.arange(1.0, features.shape[1] + 1))
+    return points[_farthest(features, tilt, count)]
+
+
+def _quantiles(ordered: Floats, count: int) -> Floats:
+    ranks = np.linspace(0, len(ordered) - 1, count)
+    below = ranks.astype(int)
+    above = np.minimum(below + 1, len(ordered) - 1)
+    return ordered[below] + (ranks - below) * (ordered[above] - ordered[below])
+
+
+@njit(cache=True, nogil=True)
+def _thin(ordered: Floats, slack: float) -> Floats:
+    count, last = 1, ordered[0]
+    for value in ordered[1:]:
+        ordered[count] = value
+        count += value - last > slack + _ROUNDING * abs(value)
+        last = value
+    return ordered[:count]
+
+
+@njit(cache=True, nogil=True)
+def _farthest(features: Floats, tilt: Floats, count: int) -> Integers:
+    chosen = np.empty(count, np.int64)
+    gap = np.full(len(features), np.inf)
+    best = np.argmax(tilt)
+    for k in range(count):
+        chosen[k] = best
+        widest = 1e-16
+        for i in range(len(features)):
+            squared = 0.0
+            for axis in range(features.shape[1]):
+                squared += (features[i, axis] - features[chosen[k], axis]) ** 2
+            gap[i] = min(gap[i], squared * tilt[i])
+            if gap[i] > widest:
+                widest, best = gap[i], i
+        if best == chosen[k]:
+            return chosen[: k + 1]
+    return chosen

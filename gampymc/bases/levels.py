@@ -1,0 +1,56 @@
+"""Indicators of a factor's levels."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gampymc.arrays import Integers
+from gampymc.bases.plain import OneInput
+from gampymc.bases.rows import Rows
+from gampymc.data.expression import ArrayMapper
+from gampymc.data.table import Table
+from gampymc.errors import unknown
+
+
+@dataclass(frozen=True)
+class Levels(OneInput):
+    """One function a level.
+
+    Attributes
+    ----------
+    coding : "full", "contrast" or "random"
+        A contrast leaves out the first level. Only a random factor accepts levels that it has not
+        seen, and gives them rows of zeros.
+    """
+
+    levels: tuple[Any, ...]
+    coding: str
+
+    @classmethod
+    def of(cls, table: Table, input: ArrayMapper, coding: str) -> "Levels":
+        """The levels present in the table."""
+        return cls(input, tuple(table.factor(input).categories.tolist()), coding)
+
+    @property
+    def size(self) -> int:
+        return len(self.levels) - (self.coding == "contrast")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(str(level) for level in self.levels[-self.size :])
+
+    def codes(self, table: Table) -> Integers:
+        """Each row's position in `levels`. Each unseen level has a negative number of its own."""
+        factor = table.factor(self.input)
+        present = factor.categories.tolist()
+        position = {level: i for i, level in enumerate(self.levels)}
+        found = np.array([position.get(level, ~i) for i, level in enumerate(present)], np.int32)
+        codes = found[factor.codes]
+        if self.coding != "random" and (codes < 0).any():
+            raise unknown(f"level of {self.input}:", present[~codes.min()], self.levels)
+        return codes
+
+    def rows(self, table: Table) -> Rows:
+        index = self.codes(table)[:, None] - np.int32(self.coding == "contrast")
+        return Rows((index >= 0).astype(float), np.maximum(index, 0), self.size)

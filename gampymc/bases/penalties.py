@@ -1,0 +1,158 @@
+"""Ways to make a `Shrinkage`: from a roughness, from a stated precision, and from others."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from gampymc.arrays import Booleans, Floats
+from gampymc.bases.shrinkage import Shrinkage
+
+ROUGHNESS_REACH = 10.0
+"""A wiggly curve needs an sd many times its own rms, since its prior is mostly slow bends."""
+
+AMPLITUDE_REACH = 1.0
+"""The sd of a group effect or of a Gaussian process is close to its rms."""
+
+_EVERYWHERE = 1e-10  # The measure's share that is not on the data, which keeps it definite.
+
+
+def unpenalised(size: int, constant: Floats | None = None) -> Shrinkage:
+    """Coefficients that are all free."""
+    zeros = np.zeros(size)
+    return Shrinkage(zeros, None, zeros, np.empty((0, size)), (), np.empty(0), constant=constant)
+
+
+def exchangeable(size: int) -> Shrinkage:
+    """Independent coefficients with one sd."""
+    zeros = np.zeros(size)
+    return Shrinkage(zeros, None, zeros, np.ones((1, size)), ("",), np.array([AMPLITUDE_REACH]))
+
+
+def stated(mean: Floats, precision: Floats) -> Shrinkage:
+    """Normal(mean, precision⁻¹). Directions that have no precision are free."""
+    root, fixed = None, np.diag(precision)
+    if np.count_nonzero(precision) > np.count_nonzero(fixed):
+        scale = np.sqrt(np.where(fixed > 0, fixed, 1))
+        fixed, vectors = np.linalg.eigh(precision / scale / scale[:, None])
+        root, fixed = vectors / scale[:, None], np.where(fixed > 1e-13 * fixed[-1], fixed, 0)
+    return replace(unpenalised(len(mean)), mean=mean, root=root, fixed=fixed)
+
+
+def roughness(lines: Floats, bends: Floats, gram: Floats) -> Shrinkage:
+    """A smoothness prior in the coordinates of Demmler and Reinsch, for a basis that sums to one.
+
+    The coordinates are the constant, the lines, then ever faster bends, and they are orthonormal
+    under `gram`. At sd = 1 the bends have a prior mean square of one under it.
+
+    Parameters
+    ----------
+    lines : (size, d)
+        The functions, other than the constant, that are not penalised.
+    bends : (size, r)
+        A root of the covariance of the others.
+    gram : (size, size)
+        The mean outer product of the basis' rows.
+    """
+    size = len(gram)
+    measure = np.linalg.cholesky(gram + _EVERYWHERE * gram.trace() / size * np.eye(size)).T
+    flat = np.column_stack([np.ones(size), lines])
+    unit, triangle = np.linalg.qr(measure @ flat)
+    flat = flat @ np.linalg.inv(triangle) * np.sign(np.diag(triangle))
+    bends = bends - flat * np.sign(np.diag(triangle)) @ (unit.T @ (measure @ bends))
+    _, spread, turn = np.linalg.svd(measure @ bends, full_matrices=False)
+    on_data = np.sum(bends * (gram @ bends))
+    if on_data <= 1e-3 * np.sum(spread**2):  # Too few distinct points to show any bend.
+        return replace(unpenalised(flat.shape[1], np.ones(size)), mean=np.zeros(size), root=flat)
+    spread = np.maximum(spread, 1e-15 * spread[0])
+    root = np.hstack([flat, bends @ turn.T / spread])
+    penalty = np.concatenate([np.zeros(flat.shape[1]), on_data / spread**2])
+    return Shrinkage(
+        mean=np.zeros(size),
+        root=root,
+        fixed=np.zeros(len(penalty)),
+        penalties=penalty[None],
+        names=("",),
+        reach=np.array([ROUGHNESS_REACH]),
+        constant=np.ones(size),
+    )
+
+
+def root_of(prior: Shrinkage) -> Floats:
+    """The root as an array, also where it is the identity."""
+    return np.eye(len(prior.mean)) if prior.root is None else prior.root
+
+
+def without_constant(prior: Shrinkage) -> Shrinkage:
+    """Drop the first coordinate, which in a `roughness` and in products of them is the constant."""
+    return replace(
+        prior,
+        root=root_of(prior)[:, 1:],
+        fixed=prior.fixed[1:],
+        penalties=prior.penalties[:, 1:],
+        constant=None,
+    )
+
+
+def centred(prior: Shrinkage, means: Floats) -> Shrinkage:
+    """Shift each coordinate's function to mean zero, given the means of a basis that sums to 1."""
+    root = root_of(prior)
+    return replace(prior, root=root - means @ root)
+
+
+def rescaled(prior: Shrinkage, gram: Floats, which: Booleans | None = None) -> Shrinkage:
+    """Scale the penalties so that each, on its own and at sd = 1, leaves a mean square of one."""
+    root, penalties = root_of(prior), prior.penalties
+    squares = np.sum(root * (gram @ root), axis=0)
+    total = np.divide(squares, penalties, np.zeros_like(penalties), where=penalties > 0).sum(axis=1)
+    wanted = total > 0 if which is None else which & (total > 0)
+    return replace(prior, penalties=penalties * np.where(wanted, total, 1)[:, None])
+
+
+def kronecker_sum(margins: Sequence[Shrinkage], names: Sequence[str]) -> Shrinkage:
+    """The prior of a tensor product: each margin's precision acts along its own axis."""
+    counts = [len(margin.fixed) for margin in margins]
+
+    def along(axis: int, precision: Floats) -> Floats:
+        parts = [precision if i == axis else np.ones(count) for i, count in enumerate(counts)]
+        return reduce(np.kron, parts)
+
+    fixed = np.sum([along(axis, margin.fixed) for axis, margin in enumerate(margins)], axis=0)
+    penalties = [along(axis, row) for axis, each in enumerate(margins) for row in each.penalties]
+    constants = [margin.constant for margin in margins if margin.constant is not None]
+    return Shrinkage(
+        mean=reduce(np.kron, [margin.mean for margin in margins]),
+        root=reduce(np.kron, map(root_of, margins)),
+        fixed=fixed,
+        penalties=np.reshape(penalties, (-1, len(fixed))),
+        names=_names(margins, names),
+        reach=np.concatenate([margin.reach for margin in margins]),
+        constant=reduce(np.kron, constants) if len(constants) == len(margins) else None,
+    )
+
+
+def joined(parts: Sequence[Shrinkage], names: Sequence[str]) -> Shrinkage:
+    """Independent priors on consecutive runs of coefficients, each with its own sds."""
+    plain = all(part.root is None for part in parts)
+    return Shrinkage(
+        mean=np.concatenate([part.mean for part in parts]),
+        root=None if plain else block_diag(*map(root_of, parts)),
+        fixed=np.concatenate([part.fixed for part in parts]),
+        penalties=block_diag(*[part.penalties for part in parts]),
+        names=_names(parts, names),
+        reach=np.concatenate([part.reach for part in parts]),
+        correlation=parts[0].correlation,
+    )
+
+
+def _names(parts: Sequence[Shrinkage], names: Sequence[str]) -> tuple[str, ...]:
+    full = [
+        f"{name}:{own}" if own else name
+        for part, name in zip(parts, names, strict=True)
+        for own in part.names
+    ]
+    if len(full) == 1:
+        return ("",)
+    return tuple(name if full.count(name) == 1 else f"{name}:{i}" for i, name in enumerate(full))

@@ -1,0 +1,201 @@
+"""B-splines on any knots: their rows, and the prior that penalises their curvature."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from scipy.linalg import null_space
+
+from gampymc.arrays import Floats, Integers
+from gampymc.bases.basis import column
+from gampymc.bases.plain import OneInput
+from gampymc.bases.rows import Rows
+from gampymc.data.expression import ArrayMapper
+from gampymc.data.table import Table
+
+
+@dataclass(frozen=True)
+class Spline(OneInput):
+    """B-splines, held as one polynomial for each interval and function.
+
+    Attributes
+    ----------
+    knots : (intervals + 1 + 2 degree,)
+        The breaks between intervals, and `degree` more knots at each end.
+    pieces : (intervals + 2, degree + 1, degree + 1)
+        For each interval, the coefficients of its non-zero functions in rising powers of the
+        position within it, from 0 to 1. The first and the last piece lie beyond the breaks.
+    period : float, optional
+        With one, the breaks span one period and the functions repeat.
+    """
+
+    knots: Floats
+    pieces: Floats
+    period: float | None = None
+
+    @classmethod
+    def on_knots(
+        cls, input: ArrayMapper, knots: Floats, degree: int, extrapolate: bool = True
+    ) -> "Spline":
+        """B-splines that go on as straight lines beyond the breaks, or else are zero there."""
+        inside = _polynomials(knots, degree)
+        pieces = np.zeros((len(inside) + 2, degree + 1, degree + 1))
+        pieces[1:-1] = inside
+        if extrapolate:
+            pieces[0, :, :2] = inside[0, :, :2]
+            pieces[-1, :, 0] = inside[-1].sum(axis=1)
+            pieces[-1, :, 1:2] = inside[-1] @ np.arange(degree + 1.0)[:, None]
+        return cls(input, knots, pieces)
+
+    @classmethod
+    def clamped(cls, input: ArrayMapper, breaks: Floats, degree: int = 3) -> "Spline":
+        """B-splines whose end knots are repeated."""
+        knots = np.concatenate([[breaks[0]] * degree, breaks, [breaks[-1]] * degree])
+        return cls.on_knots(input, knots, degree)
+
+    @classmethod
+    def cyclic(cls, input: ArrayMapper, breaks: Floats, period: float) -> "Spline":
+        """Cubic B-splines, one for each of `breaks`, which lie within one period."""
+        turns, which = np.divmod(np.arange(-3, len(breaks) + 4), len(breaks))
+        knots = breaks[which] + turns * period
+        return cls(input, knots, cls.on_knots(input, knots, 3).pieces, period)
+
+    @property
+    def degree(self) -> int:
+        return self.pieces.shape[1] - 1
+
+    @property
+    def breaks(self) -> Floats:
+        return self.knots[self.degree : len(self.knots) - self.degree]
+
+    @property
+    def size(self) -> int:
+        return len(self.pieces) - 2 + (0 if self.period else self.degree)
+
+    def rows(self, table: Table) -> Rows:
+        return self.at(column(table, self.input))
+
+    def at(self, values: Floats) -> Rows:
+        """The functions at (n,) values of the input."""
+        if self.period:
+            values = wrap(values, self.breaks[0], self.period)
+        width = (0,) * (self.degree + 1)
+        return Rows(*_evaluate(values, self.breaks, self.pieces, self.size, width), self.size)
+
+    def flexure(self) -> tuple[Floats, Floats]:
+        """The prior ∝ exp(−½ ∫ f″²), with the breaks' span as the unit of length.
+
+        The penalty is never formed, since uneven knots make it too ill-conditioned to decompose.
+        The jumps in the control polygon's slope have a well-conditioned covariance, and two
+        running sums turn them into coefficients. Below degree 2 the jumps stand in for f″.
+
+        Returns
+        -------
+        lines : (size, 0 or 1)
+            The coefficients of a sloping line, which costs nothing. A cycle has none.
+        root : (size, r)
+            A root of the covariance, up to lines and constants.
+        """
+        degree, size = self.degree, self.size
+        gaps = np.diff(self.knots) / (self.breaks[-1] - self.breaks[0])
+        if degree == 0:
+            steps = (gaps[1:] + gaps[:-1]) / 2
+        else:
+            steps = np.convolve(gaps[1:-1], np.ones(degree) / degree, "valid")
+        if self.period:
+            jumps, steps = self._jumps(gaps), steps[:size]
+            jumps = jumps @ null_space(jumps.sum(axis=0, keepdims=True))
+            slopes = _running_sum(jumps[:-1])
+            slopes -= steps @ slopes / steps.sum()
+            return np.empty((size, 0)), _running_sum(steps[:-1, None] * slopes[:-1])
+        jumps = self._jumps(gaps) if degree > 1 else np.diag(np.sqrt((steps[1:] + steps[:-1]) / 2))
+        return _running_sum(steps[:, None]), _running_sum(steps[:, None] * _running_sum(jumps))
+
+    def _jumps(self, gaps: Floats) -> Floats:
+        """A root of the covariance of the jumps in slope: f″ is a spline two degrees lower."""
+        lower = self.degree - 2
+        count = self.size if self.period else self.size - 2
+        widths = gaps[self.degree : -self.degree]
+        mass = _mass(_polynomials(self.knots[2:-2], lower), widths, count)
+        spans = np.convolve(gaps[2:-2], np.ones(lower + 1) / (lower + 1), "valid")[:count]
+        scale = np.sqrt(np.diag(mass))
+        inverse = np.linalg.inv(np.linalg.cholesky(mass / scale / scale[:, None]))
+        return (spans / scale)[:, None] * inverse.T
+
+
+def wrap(values: Floats, start: float, period: float) -> Floats:
+    """The values, moved by whole periods to lie in the one that begins at `start`."""
+    return values - period * np.floor((values - start) / period)
+
+
+def _running_sum(steps: Floats) -> Floats:
+    """Rows whose differences are `steps`. The middle one is zero, so long tails cancel nothing."""
+    middle = len(steps) // 2
+    total = np.zeros((len(steps) + 1, steps.shape[1]))
+    total[middle + 1 :] = steps[middle:].cumsum(axis=0)
+    total[:middle] = -steps[:middle][::-1].cumsum(axis=0)[::-1]
+    return total
+
+
+@njit(cache=True, nogil=True)
+def _polynomials(knots: Floats, degree: int) -> Floats:
+    """The Cox-de Boor recursion, carried out on each interval's polynomials."""
+    pieces = np.zeros((len(knots) - 2 * degree - 1, degree + 1, degree + 1))
+    for i in range(len(pieces)):
+        at, piece = i + degree, pieces[i]
+        piece[0, 0] = 1.0
+        for d in range(1, degree + 1):
+            for j in range(d - 1, -1, -1):
+                low, high = knots[at - d + 1 + j], knots[at + 1 + j]
+                slope = (knots[at + 1] - knots[at]) / (high - low)
+                for power in range(d, -1, -1):
+                    raised = slope * piece[j, power - 1] if power else 0.0
+                    share = piece[j, power] / (high - low)
+                    piece[j + 1, power] += share * (knots[at] - low) + raised
+                    piece[j, power] = share * (high - knots[at]) - raised
+    return pieces
+
+
+@njit(cache=True, nogil=True)
+def _mass(pieces: Floats, widths: Floats, size: int) -> Floats:
+    """The integral of the product of each pair of B-splines."""
+    mass = np.zeros((size, size))
+    order = pieces.shape[1]
+    for i in range(len(pieces)):
+        for a, b, p, q in np.ndindex((order, order, order, order)):
+            area = widths[i] * pieces[i, a, p] * pieces[i, b, q] / (p + q + 1)
+            mass[(i + a) % size, (i + b) % size] += area
+    return mass
+
+
+@njit(cache=True, nogil=True, inline="always")
+def interval(breaks: Floats, value: float) -> int:
+    """The interval that holds the value, or the nearest. The search has no branch to mispredict."""
+    low, count = 0, len(breaks) - 1
+    while count > 1:
+        half = count >> 1
+        low += half * (breaks[np.uint32(low + half)] <= value)
+        count -= half
+    return low
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _evaluate(
+    values: Floats, breaks: Floats, pieces: Floats, size: int, width: tuple[int, ...]
+) -> tuple[Floats, Integers]:
+    order = len(width)  # A tuple's length is known when compiling, so the inner loops unroll.
+    value = np.empty((len(values), order))
+    index = np.empty((len(values), order), np.int32)
+    for i in range(len(values)):
+        at = interval(breaks, values[i])
+        low, high = breaks[np.uint32(at)], breaks[np.uint32(at + 1)]
+        above = values[i] > high
+        piece = np.uint32(at + 1 + above - (values[i] < low))
+        position = (values[i] - (high if above else low)) / (high - low)
+        for j in range(order):
+            total = pieces[piece, j, order - 1]
+            for power in range(order - 2, -1, -1):
+                total = total * position + pieces[piece, j, power]
+            value[i, j] = total
+            index[i, j] = at + j - size * (at + j >= size)
+    return value, index

@@ -1,0 +1,99 @@
+"""Terms with one coefficient for each column or level: fixed effects and group effects."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gampymc.bases.basis import Basis, check_size
+from gampymc.bases.composite import Product, distinct
+from gampymc.bases.levels import Levels
+from gampymc.bases.penalties import exchangeable, unpenalised
+from gampymc.bases.plain import Columns, Constant
+from gampymc.data.expression import ArrayMapper
+from gampymc.data.table import Table
+from gampymc.errors import GAMError, unknown
+from gampymc.formula.term import Size, Term, describe
+
+CODINGS = ("numeric", "full", "contrast")
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One input of a parametric term: a number, all its levels, or all but the first."""
+
+    input: ArrayMapper
+    coding: str
+
+    def __post_init__(self) -> None:
+        if self.coding not in CODINGS:
+            raise unknown("coding", self.coding, CODINGS)
+
+    def basis(self, table: Table) -> Basis:
+        if self.coding == "numeric":
+            return Columns(self.input, table.numbers(self.input).size // len(table))
+        levels = Levels.of(table, self.input, self.coding)
+        if levels.size == 0:
+            raise GAMError(
+                f"The factor {self.input} has only the level {levels.levels[0]!r}, so there is "
+                "nothing to contrast it with. Leave it out."
+            )
+        return levels
+
+
+@dataclass(frozen=True)
+class _Unsized:
+    """A term whose size the data dictate."""
+
+    label: str
+
+    automatic = False
+
+    def too_small(self, size: Size) -> str:
+        raise TypeError(f"{self.label} has no size to choose.")
+
+
+@dataclass(frozen=True)
+class Parametric(_Unsized):
+    """The unpenalised product of some factors. With none it is the intercept."""
+
+    factors: tuple[Factor, ...] = ()
+
+    @property
+    def inputs(self) -> tuple[ArrayMapper, ...]:
+        return distinct(factor.input for factor in self.factors)
+
+    def build(self, table: Table, size: Size | None = None) -> Term:
+        parts = tuple(factor.basis(table) for factor in self.factors) or (Constant(),)
+        basis = parts[0] if len(parts) == 1 else Product(parts)
+        check_size(self.label, basis.size, "Write a factor with many levels as re(g).")
+        sums_to_one = all(factor.coding == "full" for factor in self.factors)
+        prior = unpenalised(basis.size, np.ones(basis.size) if sums_to_one else None)
+        centre = np.zeros(basis.size)
+        return Term(self.label, "parametric", basis, prior, centre, describe(basis, table))
+
+
+@dataclass(frozen=True)
+class RandomEffect(_Unsized):
+    """An intercept for each group, or a slope on the uncentred `slope`, with one sd."""
+
+    group: ArrayMapper
+    slope: ArrayMapper | None = None
+
+    @property
+    def inputs(self) -> tuple[ArrayMapper, ...]:
+        return (self.group,) if self.slope is None else (self.group, self.slope)
+
+    def build(self, table: Table, size: Size | None = None) -> Term:
+        basis: Basis = Levels.of(table, self.group, "random")
+        if self.slope is not None:
+            require_nonzero(self.label, table, self.slope)
+            basis = Product((basis, Columns(self.slope)))
+        covariates = describe(basis, table, by=self.inputs[1:])
+        prior = exchangeable(basis.size)
+        return Term(self.label, "group", basis, prior, np.zeros(basis.size), covariates)
+
+
+def require_nonzero(label: str, table: Table, multiplier: ArrayMapper) -> None:
+    """Refuse a term that is multiplied by zero in every row."""
+    if not table.numbers(multiplier).any():
+        raise GAMError(f"{label} is multiplied by {multiplier}, which is always 0. Leave it out.")

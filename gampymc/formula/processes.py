@@ -1,0 +1,141 @@
+"""Gaussian-process terms whose grid and truncation follow the data."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from gampymc.arrays import Floats
+from gampymc.bases.basis import MOST_COEFFICIENTS, Basis, moments
+from gampymc.bases.kernels import Stationary
+from gampymc.bases.penalties import exchangeable
+from gampymc.bases.process import NODES_PER_FUNCTION, covering, lattice, tabulate
+from gampymc.bases.shrinkage import Shrinkage
+from gampymc.data.expression import ArrayMapper
+from gampymc.data.table import Table
+from gampymc.errors import GAMError, unknown
+from gampymc.formula import options
+from gampymc.formula.smooths import Shape, Smoother, varying_points
+from gampymc.formula.term import Size
+
+ENERGY = 1 - 1e-6
+"""The share of the variance that a basis keeps, where its size allows."""
+
+LARGEST_PROCESS = 400
+LARGEST_LEARNED = 240
+"""The most functions in a basis, with the length scale given and with it learned."""
+
+MOST_INPUTS = 4
+
+
+class _Recipe(NamedTuple):
+    profile: str
+    shape: float
+    density: float  # The functions needed for each length scale along an input.
+    size: int  # The starting size for one input.
+
+
+KERNELS = {
+    "expsquared": _Recipe("expsquared", 1.0, 1.7, 36),
+    "periodic": _Recipe("expsquared", 1.0, 1.7, 25),
+    "rationalquadratic": _Recipe("rationalquadratic", 1.0, 3.0, 48),
+    "ou": _Recipe("matern", 0.5, 12.0, 80),
+    "matern32": _Recipe("matern", 1.5, 7.0, 64),
+    "matern52": _Recipe("matern", 2.5, 4.0, 48),
+}
+_SURFACE_SIZE = 100
+_BOUNDARY = 4  # The functions that an input's two ends take up.
+
+
+@dataclass(frozen=True)
+class GaussianProcess(Smoother):
+    """A stationary process with sd as its amplitude. Without `corrlen`, that is learned.
+
+    A `period` makes any kernel repeat, with `corrlen` still in the input's units. The kernel
+    "periodic" is exp(−2 sin²(πd / period) / corrlen²), whose `corrlen` is in radians.
+    """
+
+    inputs: tuple[ArrayMapper, ...]  # type: ignore[misc]
+    kernel: str = "expsquared"
+    corrlen: float | None = None
+    period: float | None = None
+    energy: float | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.kernel, str) or self.kernel not in KERNELS:
+            raise unknown(f"kernel in {self.label}:", self.kernel, KERNELS)
+        for name in ("corrlen", "period"):
+            if getattr(self, name) is not None:
+                options.positive(self.label, name, getattr(self, name))
+        if self.energy is not None:
+            options.share(self.label, "energy", self.energy)
+        if self.kernel == "periodic" and self.period is None:
+            raise GAMError(f"{self.label} has a periodic kernel but no period. Give period=.")
+        if self.period is not None and len(self.inputs) > 1:
+            raise GAMError(f"{self.label} has a period, which needs a single input. Use te().")
+        if len(self.inputs) > MOST_INPUTS:
+            raise GAMError(
+                f"{self.label} has {len(self.inputs)} inputs, and the limit is {MOST_INPUTS}. "
+                "Split it into several terms."
+            )
+
+    @property
+    def automatic(self) -> bool:
+        return self.energy is None
+
+    def too_small(self, size: Size) -> str:
+        return (
+            f"The basis of {self.label} is too small for the data: its energy is too low. "
+            "Leave out energy so that the basis sizes itself."
+        )
+
+    def shape(self, table: Table, size: Size | None, copies: int = 1) -> Shape:
+        at = varying_points(self.label, table, self.inputs)
+        recipe, dimensions = KERNELS[self.kernel], len(self.inputs)
+        radius = 1.0 if self.kernel == "periodic" else (self.period or 0) / (2 * np.pi)
+        # In several dimensions the same accuracy is out of reach for the rough kernels.
+        density = recipe.density if dimensions == 1 else min(recipe.density, 4) * 0.8
+
+        def place(count: int) -> tuple[Floats, float, float]:
+            """The nodes for `count` functions, their step, and the length that they cover."""
+            if self.period:
+                step = self.period / (NODES_PER_FUNCTION * count)
+                nodes = at.min() + step * np.arange(NODES_PER_FUNCTION * count)[:, None]
+                return nodes, step, 2 * np.pi * radius
+            nodes, step = lattice(at, NODES_PER_FUNCTION * count)
+            return nodes, step, step * len(nodes) ** (1 / dimensions)
+
+        most = self._most(copies)
+        count = cast(int, size) or min(most, recipe.size if dimensions == 1 else _SURFACE_SIZE)
+        nodes, step, length = place(count)
+        if self.corrlen and size is None:
+            needed = min(most, (density * length / self.corrlen + _BOUNDARY) ** dimensions)
+            if needed > count:
+                count = math.ceil(needed)
+                nodes, step, length = place(count)
+
+        learned = self.corrlen is None
+        across = max(count ** (1 / dimensions) - _BOUNDARY / dimensions, 1)
+        corrlen = self.corrlen or density * length / across
+        kernel = Stationary(recipe.profile, corrlen, 1.0, recipe.shape, self.period, radius)
+        energy = self.energy or (ENERGY if size is None or learned else 1.0)
+        kept = count if self.automatic else most
+        basis = covering(self.inputs, kernel, nodes, step, energy, kept, learned)
+        prior = exchangeable(basis.size)
+        if learned:
+            prior = replace(prior, correlation=tabulate(basis, kernel, length / 4))
+        return Shape(basis, count, prior)
+
+    def prior(self, shape: Shape, table: Table, by: Floats | None = None) -> Shrinkage:
+        return cast(Shrinkage, shape.prior)
+
+    def centre(self, basis: Basis, table: Table) -> Floats:
+        return moments(basis, table)[0]
+
+    def enlarged(self, size: Size, growth: Floats, table: Table, copies: int = 1) -> int:
+        return min(math.ceil(cast(int, size) * growth.max() ** len(growth)), self._most(copies))
+
+    def _most(self, copies: int) -> int:
+        largest = LARGEST_PROCESS if self.corrlen else LARGEST_LEARNED
+        return max(8, min(largest, MOST_COEFFICIENTS // copies))

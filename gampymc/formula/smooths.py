@@ -1,0 +1,266 @@
+"""Penalised splines: curves, thin-plate surfaces and tensor products."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from gampymc.arrays import Floats
+from gampymc.bases.basis import MOST_COEFFICIENTS, Basis, check_size, column, moments, points
+from gampymc.bases.composite import Product
+from gampymc.bases.knots import distinct_values, quantile_spline, require_variation, spread_points
+from gampymc.bases.penalties import centred, kronecker_sum, rescaled, roughness, without_constant
+from gampymc.bases.shrinkage import Shrinkage
+from gampymc.bases.spline import Spline
+from gampymc.bases.thin_plate import ThinPlate
+from gampymc.data.expression import ArrayMapper
+from gampymc.data.table import Table
+from gampymc.errors import GAMError
+from gampymc.formula import options
+from gampymc.formula.term import Size, Term, describe
+
+CURVE_SIZE = 20
+SURFACE_SIZE = 50
+MARGIN_SIZES = {1: CURVE_SIZE, 2: 8, 3: 5}
+"""The default size of a tensor's margins, by their number. More margins have the least, 3."""
+
+LARGEST_CURVE = 400
+LARGEST_SURFACE = 600
+"""A basis that sizes itself stops at these many functions."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A basis fitted to the training rows, before any prior.
+
+    Attributes
+    ----------
+    size : Size
+        The size that builds it again.
+    prior : Shrinkage, optional
+        Its prior, where that does not depend on the rows.
+    """
+
+    basis: Basis
+    size: Size
+    prior: Shrinkage | None = None
+
+
+@dataclass(frozen=True)
+class Smoother(ABC):
+    """A smooth function of some inputs, which may stand alone or vary by another input."""
+
+    label: str
+
+    if TYPE_CHECKING:  # A field of some smoothers, and a property of the others.
+
+        @property
+        def inputs(self) -> tuple[ArrayMapper, ...]: ...
+
+    @property
+    @abstractmethod
+    def automatic(self) -> bool: ...
+
+    @abstractmethod
+    def shape(self, table: Table, size: Size | None, copies: int = 1) -> Shape:
+        """Place the basis, leaving room within the size limit for `copies` of it."""
+
+    @abstractmethod
+    def enlarged(self, size: Size, growth: Floats, table: Table, copies: int = 1) -> Size:
+        """The size that resolves `growth` times more along each input, as far as is allowed."""
+
+    def prior(self, shape: Shape, table: Table, by: Floats | None = None) -> Shrinkage:
+        """The prior, centred over the table's rows, or else for the function times `by`."""
+        basis = cast(Spline | ThinPlate, shape.basis)
+        means, gram = moments(basis, table, None if by is None else by**2)
+        prior = roughness(*basis.flexure(), gram)
+        return centred(without_constant(prior), means) if by is None else prior
+
+    def centre(self, basis: Basis, table: Table) -> Floats:
+        return np.zeros(basis.size)
+
+    def build(self, table: Table, size: Size | None = None) -> Term:
+        shape = self.shape(table, size)
+        basis, prior = shape.basis, self.prior(shape, table)
+        centre, covariates = self.centre(basis, table), describe(basis, table)
+        return Term(self.label, "smooth", basis, prior, centre, covariates, size=shape.size)
+
+    def too_small(self, size: Size) -> str:
+        return (
+            f"The basis of {self.label} is too small for the data: k is too small. "
+            f"Try k={size}, or leave out k and knots so that the basis sizes itself."
+        )
+
+
+@dataclass(frozen=True)
+class Smooth(Smoother):
+    """A cubic spline with `k` functions, penalised by its integrated squared second derivative.
+
+    `knots` are the breaks between its pieces, and the data's ends join them if they lie outside.
+    """
+
+    input: ArrayMapper
+    k: int | None = None
+    knots: tuple[float, ...] | None = None
+    period: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.period is not None:
+            options.positive(self.label, "period", self.period)
+        if self.k is not None:
+            check_size(self.label, options.whole(self.label, "k", self.k, 3), "Lower k.")
+        if self.knots is not None:
+            if self.k is not None:
+                raise GAMError(f"{self.label} has both k and knots. The knots set k: leave it out.")
+            knots = options.increasing(self.label, "knots", self.knots, 1)
+            check_size(self.label, len(knots) + 2, "Give fewer knots.")
+            if self.period and len(distinct_values(knots, self.period)) < 3:
+                raise GAMError(f"{self.label} has too few knots. Give at least 3 within a period.")
+            object.__setattr__(self, "knots", tuple(knots.tolist()))
+
+    @property
+    def inputs(self) -> tuple[ArrayMapper, ...]:
+        return (self.input,)
+
+    @property
+    def automatic(self) -> bool:
+        return self.k is None and self.knots is None
+
+    def shape(self, table: Table, size: Size | None, copies: int = 1) -> Shape:
+        values = column(table, self.input)
+        distinct = distinct_values(values, self.period)
+        require_variation(self.label, self.input, distinct[[0, -1]])
+        if self.knots is None:
+            count = (
+                self.k or cast(int, size) or max(3, min(CURVE_SIZE, MOST_COEFFICIENTS // copies))
+            )
+            spline = quantile_spline(self.input, distinct, count, self.period)
+        elif self.period:
+            breaks = distinct_values(np.array(self.knots), self.period)
+            spline = Spline.cyclic(self.input, breaks, self.period)
+        else:
+            ends = min(distinct[0], self.knots[0]), max(distinct[-1], self.knots[-1])
+            spline = Spline.clamped(self.input, distinct_values(np.array([*self.knots, *ends])))
+        return Shape(spline, spline.size)
+
+    def enlarged(self, size: Size, growth: Floats, table: Table, copies: int = 1) -> int:
+        distinct = len(distinct_values(column(table, self.input), self.period))
+        wanted = math.ceil(cast(int, size) * growth[0])
+        return min(wanted, distinct, LARGEST_CURVE, MOST_COEFFICIENTS // copies)
+
+
+@dataclass(frozen=True)
+class Surface(Smoother):
+    """An isotropic thin-plate spline through `k` knots."""
+
+    inputs: tuple[ArrayMapper, ...]  # type: ignore[misc]
+    k: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.k is not None:
+            k = options.whole(self.label, "k", self.k, len(self.inputs) + 2)
+            check_size(self.label, k, "Lower k.")
+
+    @property
+    def automatic(self) -> bool:
+        return self.k is None
+
+    def shape(self, table: Table, size: Size | None, copies: int = 1) -> Shape:
+        at = varying_points(self.label, table, self.inputs)
+        dimensions = len(self.inputs)
+        default = min(SURFACE_SIZE * max(1, dimensions - 1), MOST_COEFFICIENTS // copies)
+        knots = spread_points(at, self.k or cast(int, size) or max(dimensions + 2, default))
+        spread = (knots - knots.mean(axis=0)) / np.ptp(at, axis=0)
+        if np.linalg.matrix_rank(spread, rtol=1e-7) < dimensions:
+            raise GAMError(
+                f"The inputs of {self.label} lie on a line or plane, so they span no surface. "
+                "Leave out one that the others determine."
+            )
+        return Shape(ThinPlate.through(self.inputs, knots), len(knots))
+
+    def enlarged(self, size: Size, growth: Floats, table: Table, copies: int = 1) -> int:
+        wanted = math.ceil(cast(int, size) * growth.max() ** len(growth))
+        most = min(wanted, LARGEST_SURFACE, MOST_COEFFICIENTS // copies)
+        return len(spread_points(points(table, self.inputs), most))
+
+
+@dataclass(frozen=True)
+class Tensor(Smoother):
+    """The tensor product of one spline for each input, with one penalty a margin.
+
+    `k`, `period` and `knots` have one entry a margin. `interaction_only` leaves out every function
+    that is constant along a margin.
+    """
+
+    inputs: tuple[ArrayMapper, ...]  # type: ignore[misc]
+    k: tuple[int | None, ...] | None = None
+    period: tuple[float | None, ...] | None = None
+    knots: tuple[tuple[float, ...] | None, ...] | None = None
+    interaction_only: bool = False
+
+    def __post_init__(self) -> None:
+        least = [each.k or len(each.knots or ()) or 3 for each in self.margins]
+        check_size(self.label, math.prod(least), "Lower k, or use fewer margins.")
+
+    @property
+    def margins(self) -> tuple[Smooth, ...]:
+        columns = [self._each(name) for name in ("k", "knots", "period")]
+        return tuple(Smooth(self.label, *row) for row in zip(self.inputs, *columns, strict=True))
+
+    def _each(self, name: str) -> Any:
+        value = getattr(self, name)
+        if value is None:
+            return [None] * len(self.inputs)
+        if not isinstance(value, tuple | list) or len(value) != len(self.inputs):
+            raise GAMError(
+                f"{self.label} has {name}={value!r}. "
+                f"Give one entry for each of its {len(self.inputs)} margins."
+            )
+        return value
+
+    @property
+    def automatic(self) -> bool:
+        return any(margin.automatic for margin in self.margins)
+
+    def shape(self, table: Table, size: Size | None, copies: int = 1) -> Shape:
+        count = len(self.inputs)
+        room = int((MOST_COEFFICIENTS / copies) ** (1 / count))
+        sizes = cast(tuple, size) or (max(3, min(MARGIN_SIZES.get(count, 3), room)),) * count
+        parts = [each.shape(table, k).basis for each, k in zip(self.margins, sizes, strict=True)]
+        basis = Product(tuple(parts))
+        check_size(self.label, basis.size, "Lower k, or use fewer margins.")
+        return Shape(basis, tuple(part.size for part in parts))
+
+    def prior(self, shape: Shape, table: Table, by: Floats | None = None) -> Shrinkage:
+        splines = cast(tuple[Spline, ...], cast(Product, shape.basis).parts)
+        margins = [roughness(*each.flexure(), moments(each, table)[1]) for each in splines]
+        if self.interaction_only:
+            margins = [without_constant(margin) for margin in margins]
+        prior = kronecker_sum(margins, [str(input) for input in self.inputs])
+        means, gram = moments(shape.basis, table, None if by is None else by**2)
+        if by is None:
+            prior = centred(prior if self.interaction_only else without_constant(prior), means)
+        return rescaled(prior, gram)
+
+    def enlarged(self, size: Size, growth: Floats, table: Table, copies: int = 1) -> Size:
+        sizes = np.array(size)
+        wanted = np.array(
+            [
+                each.enlarged(k, factor, table) if each.automatic == self.automatic else k
+                for each, k, factor in zip(self.margins, sizes, growth[:, None], strict=True)
+            ]
+        ).clip(sizes)
+        most = min(LARGEST_SURFACE, MOST_COEFFICIENTS // copies)
+        while wanted.prod() > most and (wanted > sizes).any():
+            wanted[np.argmax(wanted / sizes)] -= 1
+        return tuple(wanted.tolist())
+
+
+def varying_points(label: str, table: Table, inputs: tuple[ArrayMapper, ...]) -> Floats:
+    """The (n, d) values of inputs that must each take more than one value."""
+    at = points(table, inputs)
+    for input, values in zip(inputs, at.T, strict=True):
+        require_variation(label, input, values)
+    return at

@@ -1,0 +1,127 @@
+"""Smooths that vary with another input: by a number, by a factor, or at random by group."""
+
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from gampymc.arrays import Floats
+from gampymc.bases.basis import MOST_COEFFICIENTS, check_size, column, moments
+from gampymc.bases.composite import Product, distinct
+from gampymc.bases.levels import Levels
+from gampymc.bases.penalties import AMPLITUDE_REACH, joined, root_of, roughness
+from gampymc.bases.plain import Columns
+from gampymc.bases.shrinkage import Shrinkage
+from gampymc.bases.spline import Spline
+from gampymc.data.expression import ArrayMapper
+from gampymc.data.table import Table
+from gampymc.formula.parametric import require_nonzero
+from gampymc.formula.smooths import Shape, Smooth, Smoother, varying_points
+from gampymc.formula.term import Size, Term, describe
+
+GROUP_CURVE_SIZE = 10
+
+
+@dataclass(frozen=True)
+class By:
+    """A smooth times a number, or a separate smooth, with its own sds, for each level."""
+
+    label: str
+    term: Smoother
+    by: ArrayMapper
+    factor: bool
+
+    @property
+    def inputs(self) -> tuple[ArrayMapper, ...]:
+        return distinct((*self.term.inputs, self.by))
+
+    @property
+    def automatic(self) -> bool:
+        return self.term.automatic
+
+    def too_small(self, size: Size) -> str:
+        return replace(self.term, label=self.label).too_small(size)
+
+    def build(self, table: Table, size: Size | None = None) -> Term:
+        smoother = replace(self.term, label=self.label)
+        if self.factor:
+            levels = Levels.of(table, self.by, "full")
+            shape = smoother.shape(table, size, levels.size)
+            basis = Product((levels, shape.basis))
+            check_size(self.label, basis.size, "Lower k, or merge levels.")
+            prior, centre = self._by_level(shape, levels, table), smoother.centre(basis, table)
+        else:
+            require_nonzero(self.label, table, self.by)
+            shape = smoother.shape(table, size)
+            basis = Product((Columns(self.by), shape.basis))
+            prior = replace(smoother.prior(shape, table, column(table, self.by)), constant=None)
+            centre = np.zeros(basis.size)
+        covariates = describe(basis, table, by=(self.by,))
+        return Term(self.label, "smooth", basis, prior, centre, covariates, size=shape.size)
+
+    def _by_level(self, shape: Shape, levels: Levels, table: Table) -> Shrinkage:
+        codes, parts = levels.codes(table), []
+        for code, name in enumerate(levels.names):
+            own = table.take(np.flatnonzero(codes == code))
+            if shape.prior is None:
+                varying_points(f"Level {name!r} of {self.label}", own, self.term.inputs)
+            prior = self.term.prior(shape, own)
+            parts.append(replace(prior, reach=prior.reach * np.sqrt(len(own) / len(table))))
+        return joined(parts, levels.names)
+
+
+@dataclass(frozen=True)
+class FactorSmooth:
+    """A random curve for each group. All share the sds of their wiggle, slope and level."""
+
+    label: str
+    input: ArrayMapper
+    group: ArrayMapper
+    k: int | None = None
+    period: float | None = None
+
+    def __post_init__(self) -> None:
+        Smooth(self.label, self.input, self.k, period=self.period)  # It checks the options.
+
+    @property
+    def term(self) -> Smooth:
+        """The smooth that each group has a copy of."""
+        return Smooth(self.label, self.input, self.k, period=self.period)
+
+    @property
+    def inputs(self) -> tuple[ArrayMapper, ...]:
+        return self.input, self.group
+
+    @property
+    def automatic(self) -> bool:
+        return self.k is None
+
+    def too_small(self, size: Size) -> str:
+        return self.term.too_small(size)
+
+    def build(self, table: Table, size: Size | None = None) -> Term:
+        levels = Levels.of(table, self.group, "random")
+        default = max(3, min(GROUP_CURVE_SIZE, MOST_COEFFICIENTS // levels.size))
+        spline = cast(Spline, self.term.shape(table, size or default).basis)
+        basis = Product((levels, spline))
+        check_size(self.label, basis.size, "Lower k, or use re(g) + re(g, x) for many groups.")
+
+        curve = roughness(*spline.flexure(), moments(spline, table)[1])
+        unit = np.eye(len(curve.fixed))
+        parts: dict[str, tuple[Floats, float]] = {}
+        if curve.names:
+            parts["wiggle"] = curve.penalties[0], curve.reach[0]
+        if not self.period:
+            parts["slope"] = unit[1], AMPLITUDE_REACH
+        parts["level"] = unit[0], AMPLITUDE_REACH
+        penalties, reach = zip(*parts.values(), strict=True)
+        prior = Shrinkage(
+            mean=np.zeros(basis.size),
+            root=np.kron(np.eye(levels.size), root_of(curve)),
+            fixed=np.tile(curve.fixed, levels.size),
+            penalties=np.tile(penalties, levels.size),
+            names=tuple(parts),
+            reach=np.array(reach),
+        )
+        centre, covariates = np.zeros(basis.size), describe(basis, table, by=(self.group,))
+        return Term(self.label, "group", basis, prior, centre, covariates, size=spline.size)
