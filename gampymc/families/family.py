@@ -1,0 +1,241 @@
+"""What every family offers, and the little that each must supply."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from gampymc.arrays import Floats, Integers
+from gampymc.errors import GAMError, unknown
+from gampymc.families.jet import Jet
+from gampymc.families.links import LINKS, Link
+from gampymc.families.response import REAL, Origin, Response, Support
+from gampymc.priors import DefaultPrior
+
+type Guesses = dict[str, tuple[float, DefaultPrior]]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A positive parameter of a family. Its value is exp(power · ρ)."""
+
+    name: str
+    power: float = 1.0
+
+
+@dataclass(frozen=True)
+class Start:
+    """What the response alone says about a model.
+
+    Attributes
+    ----------
+    location
+        A constant η, before the offset, that fits the response's mean.
+    unit
+        The scale of η, of which default priors are multiples.
+    values, priors
+        A rough value and the default prior for each of the family's parameters.
+    """
+
+    location: float
+    unit: float
+    values: dict[str, float]
+    priors: dict[str, DefaultPrior]
+
+
+@dataclass(frozen=True)
+class Family:
+    """A distribution for the response, with a link for its mean.
+
+    A subclass sets the class attributes, and writes `log_likelihood`, `log_constant`,
+    `distribution`, `variance`, `random` and `cdf`. Arrays broadcast, with rows on the last axis.
+
+    Attributes
+    ----------
+    links
+        The names of the links that it takes, the default first.
+    parameters
+        Its own parameters, in the order in which its methods take them.
+    precision_weights
+        Whether a row's weight scales its precision. Otherwise it multiplies its log-likelihood.
+    """
+
+    link_name: str | None = None
+
+    name: ClassVar[str]
+    links: ClassVar[tuple[str, ...]]
+    parameters: ClassVar[tuple[Parameter, ...]] = ()
+    support: ClassVar[Support] = REAL
+    discrete: ClassVar[bool] = False
+    precision_weights: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if self.link_name is None:
+            object.__setattr__(self, "link_name", self.links[0])
+        if self.link_name not in self.links:
+            raise unknown(f"{self.name} link", self.link_name, self.links)
+
+    @property
+    def link(self) -> Link:
+        return LINKS[str(self.link_name)]
+
+    @property
+    def exact(self) -> bool:
+        """Whether the coefficients are exactly Gaussian, given the hyperparameters."""
+        return False
+
+    def log_likelihood(self, response: Response, eta: Any, *logs: Any, **_: Any) -> Any:
+        """Each row's weighted log-likelihood, less `log_constant`, in NumPy and SciPy ufuncs.
+
+        `logs` are the logs of the parameters. Any argument may be a `Jet`. Where the link gives
+        an impossible mean, the result is NaN or −inf.
+        """
+        raise NotImplementedError
+
+    def log_constant(self, response: Response) -> Floats:
+        """The terms of each row's log-likelihood that are free of η and the parameters, (n,)."""
+        return np.zeros(len(response))
+
+    def distribution(self, eta: Any, *values: Any, **sizes: Any) -> tuple[Any, dict[str, Any]]:
+        """The PyMC distribution's class and its arguments, from tensors; see `variance`."""
+        raise NotImplementedError
+
+    def variance(self, mean: Any, *values: Any, **sizes: Any) -> Floats:
+        """The variance of an observation.
+
+        `values` are the parameters themselves, in order or by name. `sizes` are `weights` and
+        `trials`: both are optional, and a family ignores those that do not shape an observation.
+        """
+        raise NotImplementedError
+
+    def random(self, rng: np.random.Generator, mean: Any, *values: Any, **sizes: Any) -> Any:
+        """One observation for each element of the broadcast arguments; see `variance`."""
+        raise NotImplementedError
+
+    def cdf(self, y: Any, mean: Any, *values: Any, **sizes: Any) -> Floats:
+        """The probability of an observation of at most `y`, for any real `y`; see `variance`."""
+        raise NotImplementedError
+
+    def guess(self, response: Response, mean: Floats) -> Guesses:
+        """A rough value and the default prior for each parameter, given rough means (n,)."""
+        return {parameter.name: (1.0, log_normal(1.0, 3.0)) for parameter in self.parameters}
+
+    def expand(self, response: Response, arguments: Sequence[Floats | float], order: int) -> Jet:
+        """The log-likelihood with its derivatives up to `order`, in η and then the `logs`."""
+        seeds = (Jet.variable(value, index, order) for index, value in enumerate(arguments))
+        return self.log_likelihood(response, *seeds)
+
+    def read(
+        self,
+        values: Floats | pd.Categorical,
+        trials: Floats | None,
+        weights: Floats,
+        name: str,
+        rows: Integers,
+    ) -> Response:
+        """Check the response called `name`, whose `rows` are positions in the user's data.
+
+        Labels come as a categorical, which is `ordered` if the user declared its levels.
+        """
+        origin = Origin(name, rows, self.name)
+        origin.require(weights >= 0, "weights of 0 or more.", ("has the weight", weights))
+        return self._read(values, trials, weights, origin)
+
+    def _read(
+        self, values: Any, trials: Floats | None, weights: Floats, origin: Origin
+    ) -> Response:
+        if trials is not None:
+            raise GAMError(
+                f"The response {origin.name!r} has trials, which the {self.name} family does not "
+                "take. Use family='binomial'."
+            )
+        y = origin.numbers(values)
+        origin.require(self.support.contains(y), self.support.rule, ("is", y))
+        return Response(y, weights, discrete=self.discrete)
+
+    def start(self, response: Response, offset: Floats | None = None) -> Start:
+        """Starting values and default priors, which follow the response's location and scale."""
+        link, average = self.link, self._safe_mean(response)
+        location = link.apply(average)
+        mean = np.full(len(response), average)
+        if offset is not None and offset.any():
+            # Under a link that can leave the support, one of the other two keeps every row inside.
+            located = link.locate(average, offset, response.weights)
+            for candidate in (located, location - offset.min(), location - offset.max()):
+                mean = link.inverse(candidate + offset)
+                if self.support.lower <= mean.min() and mean.max() <= self.support.upper:
+                    location = candidate
+                    break
+            else:
+                raise GAMError(
+                    f"The offset runs from {offset.min():g} to {offset.max():g}, which takes the "
+                    f"mean out of its range under the {link.name} link. Use link={self.links[0]!r}."
+                )
+        guesses = self.guess(response, mean)
+        return Start(
+            float(location),
+            float(link.unit(average, spread(response, mean))),
+            {name: float(value) for name, (value, _) in guesses.items()},
+            {name: prior for name, (_, prior) in guesses.items()},
+        )
+
+    def _safe_mean(self, response: Response) -> float:
+        """The weighted mean, moved by half an observation if it lies on the support's edge."""
+        mean = float(np.average(response.y, weights=response.weights))
+        half = 0.5 / (response.weights.sum() + 1)
+        if mean <= self.support.lower:
+            return self.support.lower + half
+        if mean >= self.support.upper:
+            return self.support.upper - half
+        return spread(response, 0.0) if self.link.name == "log" and mean <= 0 else mean
+
+    def observe(
+        self,
+        name: str,
+        eta: Any,
+        parameters: Mapping[str, Any],
+        response: Response,
+        dims: str | Sequence[str] | None = None,
+    ) -> Any:
+        """Add the observed variable to the current PyMC model. `parameters` are not logs."""
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        kind, arguments = self.distribution(
+            pt.as_tensor(eta),
+            *(pt.as_tensor(parameters[own.name], dtype="float64") for own in self.parameters),
+            weights=response.weigh(1.0),
+            trials=response.trials,
+        )
+        data = {"observed": response.observed, "dims": dims}
+        if self.precision_weights or (response.repeats == 1).all():
+            return kind(name, **arguments, **data)
+
+        def draw(_: Any, *inputs: Any) -> Any:
+            return kind.dist(**dict(zip([*arguments, "size"], inputs, strict=True)))
+
+        def logp(value: Any, repeats: Any, *inputs: Any) -> Any:
+            return repeats * pm.logp(draw(repeats, *inputs, None), value)
+
+        inputs = response.repeats, *arguments.values()
+        return pm.CustomDist(
+            name, *inputs, dist=draw, logp=logp, class_name=f"Weighted{kind.__name__}", **data
+        )
+
+
+def spread(response: Response, mean: Floats | float) -> float:
+    """The weighted rms of y about `mean`. If that is only rounding: the size of y, or else 1."""
+    size = float(np.abs(response.y).max())
+    residual = response.y - mean
+    if np.abs(residual).max() <= 4 * np.spacing(size):
+        return size or 1.0
+    return float(np.sqrt(np.average(residual**2, weights=response.weights)))
+
+
+def log_normal(median: float, sigma: float) -> DefaultPrior:
+    """The default for a dispersion: it spans many decades, and has Gaussian tails in ρ."""
+    return DefaultPrior("LogNormal", {"mu": float(np.log(median)), "sigma": sigma})

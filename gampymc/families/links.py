@@ -1,0 +1,206 @@
+"""Links between the mean μ of the response and the linear predictor η."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from gampymc.arrays import Floats
+from gampymc.families.jet import log_gompertz, softplus
+
+
+@dataclass(frozen=True)
+class Link:
+    """η = apply(μ). The other methods take η as an array, a jet or, where stated, a tensor."""
+
+    name: ClassVar[str]
+
+    def apply(self, mean: Any) -> Any:
+        raise NotImplementedError
+
+    def inverse(self, eta: Any) -> Any:
+        """μ, also of a PyTensor tensor."""
+        return self._inverse_tensor(eta) if hasattr(eta, "owner") else self._inverse(eta)
+
+    def log_mean(self, eta: Any) -> Any:
+        """log μ, which is NaN for a negative mean."""
+        return np.log(self.inverse(eta))
+
+    def log_complement(self, eta: Any) -> Any:
+        """log(1 − μ), which is NaN for a mean above 1."""
+        return np.log1p(-self.inverse(eta))
+
+    def log_odds_tensor(self, eta: Any) -> Any:
+        """logit μ of a tensor: the form in which PyMC keeps both tails of a probability."""
+        import pytensor.tensor as pt
+
+        mean = self.inverse(eta)
+        return pt.log(mean) - pt.log1p(-mean)
+
+    def unit(self, mean: float, spread: float) -> float:
+        """A large but plausible change in η, for a response of this mean and sd."""
+        return 1.0
+
+    def locate(self, mean: float, offset: Floats, weights: Floats) -> float:
+        """The constant that, added to `offset`, gives means with the weighted average `mean`."""
+        from scipy.optimize import brentq
+
+        def excess(location: float) -> float:
+            return np.average(self.inverse(location + offset), weights=weights) - mean
+
+        centre = self.apply(mean)
+        return brentq(excess, centre - offset.max() - 1, centre - offset.min() + 1)
+
+    def _inverse(self, eta: Any) -> Any:
+        raise NotImplementedError
+
+    def _inverse_tensor(self, eta: Any) -> Any:
+        return self._inverse(eta)
+
+
+class Identity(Link):
+    name = "identity"
+
+    def apply(self, mean: Any) -> Any:
+        return mean
+
+    def _inverse(self, eta: Any) -> Any:
+        return eta
+
+    def unit(self, mean: float, spread: float) -> float:
+        return spread
+
+    def locate(self, mean: float, offset: Floats, weights: Floats) -> float:
+        return mean - np.average(offset, weights=weights)
+
+
+class Log(Link):
+    name = "log"
+
+    def apply(self, mean: Any) -> Any:
+        return np.log(mean)
+
+    def _inverse(self, eta: Any) -> Any:
+        return np.exp(eta)
+
+    def _inverse_tensor(self, eta: Any) -> Any:
+        return eta.exp()
+
+    def log_mean(self, eta: Any) -> Any:
+        return eta
+
+    def log_complement(self, eta: Any) -> Any:
+        return log_gompertz(np.log(-eta))
+
+    def locate(self, mean: float, offset: Floats, weights: Floats) -> float:
+        return np.log(mean) - special.logsumexp(offset, b=weights / weights.sum())
+
+
+class Inverse(Link):
+    name = "inverse"
+
+    def apply(self, mean: Any) -> Any:
+        return np.divide(1.0, mean)
+
+    def _inverse(self, eta: Any) -> Any:
+        return np.divide(1.0, eta)
+
+    def _inverse_tensor(self, eta: Any) -> Any:
+        return 1 / eta
+
+    def log_mean(self, eta: Any) -> Any:
+        return -np.log(eta)
+
+    def unit(self, mean: float, spread: float) -> float:
+        return 1 / mean
+
+    def locate(self, mean: float, offset: Floats, weights: Floats) -> float:
+        """Only roughly: what matters is that every η stays on the right of the pole."""
+        return 1 / mean - offset.min()
+
+
+class Logit(Link):
+    name = "logit"
+
+    def apply(self, mean: Any) -> Any:
+        return special.logit(mean)
+
+    def _inverse(self, eta: Any) -> Any:
+        return special.expit(eta)
+
+    def _inverse_tensor(self, eta: Any) -> Any:
+        import pytensor.tensor as pt
+
+        return pt.sigmoid(eta)
+
+    def log_mean(self, eta: Any) -> Any:
+        return -softplus(-eta)
+
+    def log_complement(self, eta: Any) -> Any:
+        return -softplus(eta)
+
+    def log_odds_tensor(self, eta: Any) -> Any:
+        return eta
+
+
+class Probit(Link):
+    name = "probit"
+
+    def apply(self, mean: Any) -> Any:
+        return special.ndtri(mean)
+
+    def _inverse(self, eta: Any) -> Any:
+        return special.ndtr(eta)
+
+    def _inverse_tensor(self, eta: Any) -> Any:
+        import pytensor.tensor as pt
+
+        return pt.erfc(-eta / np.sqrt(2)) / 2
+
+    def log_mean(self, eta: Any) -> Any:
+        return special.log_ndtr(eta)
+
+    def log_complement(self, eta: Any) -> Any:
+        return special.log_ndtr(-eta)
+
+    def log_odds_tensor(self, eta: Any) -> Any:
+        import pymc as pm
+
+        return pm.logcdf(pm.Normal.dist(), eta) - pm.logcdf(pm.Normal.dist(), -eta)
+
+    def unit(self, mean: float, spread: float) -> float:
+        return 0.6  # Near μ = ½, this moves μ as far as one logit does.
+
+
+class Cloglog(Link):
+    name = "cloglog"
+
+    def apply(self, mean: Any) -> Any:
+        return np.log(-np.log1p(-mean))
+
+    def _inverse(self, eta: Any) -> Any:
+        with np.errstate(over="ignore"):
+            return -np.expm1(-np.exp(eta))
+
+    def _inverse_tensor(self, eta: Any) -> Any:
+        return -(-eta.exp()).expm1()
+
+    def log_mean(self, eta: Any) -> Any:
+        return log_gompertz(eta)
+
+    def log_complement(self, eta: Any) -> Any:
+        return -np.exp(eta)
+
+    def log_odds_tensor(self, eta: Any) -> Any:
+        import pytensor.tensor as pt
+
+        return pt.log1mexp(-eta.exp()) + eta.exp()
+
+    def unit(self, mean: float, spread: float) -> float:
+        return 0.7  # Near μ = ½, this moves μ as far as one logit does.
+
+
+LINKS: dict[str, Link] = {
+    link.name: link for link in (Identity(), Log(), Inverse(), Logit(), Probit(), Cloglog())
+}
