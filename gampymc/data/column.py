@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal
 
@@ -87,8 +88,23 @@ def read_column(name: str, raw: Any) -> Column:
     if isinstance(dtype, np.dtype) and dtype.kind in "fiubMm" and not np.ma.isMaskedArray(raw):
         return _from_numpy(raw.to_numpy() if isinstance(raw, pd.Series) else np.asarray(raw))
     if isinstance(raw, list | tuple):
-        return _from_objects(name, pd.Series(raw, dtype=object))
+        values = [row[0] for row in raw] if _is_one_wide(raw) else raw
+        return _from_objects(name, pd.Series(values, dtype=object))
     return _from_pandas(name, pd.Series(raw))
+
+
+def cross(factors: list[pd.Categorical]) -> Column:
+    """The combinations that occur of some factors' levels, named as in ``a:1``."""
+    codes, combinations = pd.MultiIndex.from_arrays(factors).factorize(sort=True)
+    levels = tuple(
+        ":".join(str(level).replace(":", r"\:") for level in combination)
+        for combination in combinations
+    )
+    return Column(codes, "category", levels)
+
+
+def _is_one_wide(rows: list[Any] | tuple[Any, ...]) -> bool:
+    return all(isinstance(row, list | tuple) and len(row) == 1 for row in rows)
 
 
 def _from_numpy(values: NDArray[Any]) -> Column:
@@ -171,7 +187,7 @@ def _from_objects(name: str, series: pd.Series) -> Column:
         return _from_integers(series)
     if held == "string":
         return _from_text(series)
-    if held == "boolean" or held in _NUMBERS or all(isinstance(v, Real) for v in present):
+    if held == "boolean" or held in _NUMBERS or all(isinstance(v, Real | Decimal) for v in present):
         values = np.full(len(series), np.nan)
         values[~missing] = present.to_numpy(dtype=np.float64)
         return Column(values, "boolean" if held == "boolean" else "number")

@@ -31,7 +31,7 @@ _INFIX = {
     "power": ("**", 7),
 }
 _NEGATION, _ATOM = 6, 8
-_STRUCTURE = ("input", "index", "slice", "list")
+_STRUCTURE = ("input", "index", "slice", "list", "cross", "pi")
 
 
 def _operator(name: str, *, reflected: bool = False) -> Callable[[Any, Any], ArrayMapper]:
@@ -55,8 +55,9 @@ class ArrayMapper:
     ----------
     op
         ``"input"``; ``"index"``, whose arguments are a mapper and the columns to take from it;
-        ``"slice"`` or ``"list"``, which spell those constants; the name of a NumPy ufunc; or a
-        Python function.
+        ``"slice"`` or ``"list"``, which spell those constants; ``"cross"``, the combinations of
+        some factors; ``"pi"``, which is π unless the data have a column of that name; the name
+        of a NumPy ufunc; or a Python function.
     args
         The operands: mappers, numbers and strings.
     """
@@ -219,6 +220,10 @@ def _spell(node: Any) -> tuple[str, int]:
             return ":".join("" if b is None else str(b) for b in bounds).removesuffix(":"), _ATOM
         case "list", items:
             return f"[{', '.join(map(_show, items))}]", _ATOM
+        case "pi", _:
+            return "pi", _ATOM
+        case "cross", factors:
+            return ":".join(map(_show, factors)), _ATOM
         case "negative", (operand,):
             return f"-{_show(operand, _NEGATION + 1)}", _NEGATION
         case str(op), (left, right) if op in _INFIX:

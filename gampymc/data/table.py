@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gampymc.arrays import Booleans, Floats, Integers
-from gampymc.data.column import Column, read_column
+from gampymc.data.column import Column, cross, read_column
 from gampymc.data.expression import ArrayMapper, x
 from gampymc.data.source import Source, open_source
 from gampymc.data.text import not_numbers, refuse_disguised
@@ -94,7 +94,7 @@ class Table:
         return tuple(dict.fromkeys(names))
 
     def numbers(self, mapper: ArrayMapper) -> Floats:
-        """Finite values, (n,) or (n, d), with dates as days since 1970 UTC. Do not write to them."""
+        """Finite values, (n,) or (n, d), with dates as days since 1970 UTC. Not a copy."""
         return self._finite(mapper).astype(np.float64, copy=False)
 
     def factor(self, mapper: ArrayMapper) -> pd.Categorical:
@@ -103,6 +103,8 @@ class Table:
 
     def kind(self, mapper: ArrayMapper) -> Kind:
         """What `mapper` gives. Whole numbers are ``"integer"``, whatever their dtype."""
+        if mapper.op == "cross":
+            return "factor"
         picked = self._pick(mapper)
         if isinstance(picked, str):
             column = self.columns[picked]
@@ -153,6 +155,8 @@ class Table:
         """The column or columns that `mapper` is, or None if it computes something."""
         if mapper.op == "input":
             return self.names[0] if self.flat else self.names
+        if mapper.op == "pi" and "pi" in self.names:
+            return "pi"
         if mapper.op != "index" or (whole := self._pick(mapper.args[0])) is None:
             return None
         names = (whole,) if isinstance(whole, str) else whole
@@ -181,6 +185,8 @@ class Table:
             picked = picked[0]
         if isinstance(picked, str):
             return self.columns[picked]
+        if mapper.op == "cross":
+            return cross([self.factor(part) for part in mapper.children])
         return read_column(str(mapper), self._finite(mapper))
 
     def _floats(self, name: str) -> Floats:
@@ -219,6 +225,8 @@ class Table:
             return self._floats(picked)
         if picked is not None:
             return np.array([self._floats(n) for n in picked]).reshape(len(picked), len(self)).T
+        if node.op == "pi":
+            return np.pi
         if node.op != "index" and any(isinstance(arg, str) for arg in node.args):
             return self._compare_with_text(node)
         args = [self._evaluate(arg) for arg in node.args]

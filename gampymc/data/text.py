@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-import numpy as np
+import pandas as pd
 
 from gampymc.arrays import Integers
 from gampymc.data.column import Column, Level
@@ -12,9 +12,13 @@ from gampymc.errors import GAMError
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 # Also as spreadsheets write them: 1,5 and 1 200,50 and $3 and 12% and <0.1.
 _NUMBER_LIKE = re.compile(r"[<>]?[-+−]?[$€£]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[%€]?")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE_LIKE = re.compile(
-    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}-(0[1-9]|1[0-2])|\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{2,4})"
-    r"([T ]\d\d?:.*)?"
+    rf"""( \d{{4}}[-/.]\d\d?[-/.]\d\d? | \d{{4}}-(0[1-9]|1[0-2])
+         | \d\d?[-/.]\d\d?[-/.]\d{{2,4}} | (\d\d?[-\s])?{_MONTH}[-\s](\d\d?,?\s)?\d{{2,4}}
+         )([T\s]\d\d?:.*)?
+       | \d\d?:\d\d(:\d\d)?""",
+    re.VERBOSE | re.IGNORECASE,
 )
 
 
@@ -51,19 +55,19 @@ def refuse_stray_spaces(name: str, levels: Iterable[Level]) -> None:
 
 def _disguise(column: Column, rows: Integers) -> str | None:
     """What is wrong with text that is really numbers or dates, and the fix."""
-    codes, first_rows = np.unique(column.values, return_index=True)
-    order = np.argsort(first_rows)
-    texts = [str(column.levels[code]) for code in codes[order].tolist()]
+    codes = pd.unique(column.values)  # In order of first appearance.
+    texts = [str(column.levels[code]) for code in codes.tolist()]
 
     def mostly(pattern: re.Pattern[str]) -> bool:
         return 2 * sum(bool(pattern.fullmatch(text.strip())) for text in texts) > len(texts)
 
     if mostly(_DATE_LIKE):
-        return f"holds dates as text, such as {texts[0]!r}. Convert it with pd.to_datetime"
+        return f"holds dates or times as text, such as {texts[0]!r}. Convert it with pd.to_datetime"
     if not mostly(_NUMBER_LIKE):
         return None
-    for text, row in zip(texts, rows[first_rows[order]], strict=True):
+    for text, code in zip(texts, codes, strict=True):
         if not _NUMBER.fullmatch(text.strip()):
+            row = rows[(column.values == code).argmax()]
             return (
                 f"looks numeric but is text, because of {text!r} in row {row}. Convert it to "
                 "numbers, for example with the na_values= or decimal= of pd.read_csv"

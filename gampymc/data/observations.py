@@ -1,0 +1,201 @@
+"""Training data: the inputs, the response and the weights, on the rows that have all three."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gampymc.arrays import Floats, Integers
+from gampymc.data.column import Column, Level, read_column
+from gampymc.data.expression import ArrayMapper, x
+from gampymc.data.source import Source, open_source
+from gampymc.data.table import Table
+from gampymc.data.text import refuse_stray_spaces
+from gampymc.errors import GAMError, unknown, warn
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The left side of a formula: what is modelled, out of how many trials, and which event."""
+
+    name: str
+    value: ArrayMapper
+    trials: ArrayMapper | None = None
+    event: Level | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """The rows that a model is fitted to.
+
+    Attributes
+    ----------
+    table
+        The columns that the terms and offsets use.
+    response : (n,)
+        Floats, or a categorical where the data declare one.
+    event
+        The level that counts as 1, where the formula names one.
+    trials, weights : (n,)
+        The weights are positive, and ones unless `weighted`.
+    dropped, n_dropped
+        The number of missing values by column, and of the rows left out for them.
+    """
+
+    table: Table
+    response: Floats | pd.Categorical
+    response_name: str
+    event: Level | None
+    trials: Floats | None
+    weights: Floats
+    weighted: bool
+    dropped: dict[str, int]
+    n_dropped: int
+
+    @property
+    def rows(self) -> Integers:
+        """Each row's position in the caller's data."""
+        return self.table.rows
+
+
+def observe(
+    data: Any, inputs: Iterable[ArrayMapper], outcome: Outcome | None, y: Any, weights: Any
+) -> Observations:
+    """Read and check training data, and leave out rows that are incomplete or weigh nothing.
+
+    `y` and `weights` are column names, or values matched to the rows by position. Given with an
+    `outcome`, `y` stands for the first column that it reads.
+    """
+    source = open_source(data)
+    table = Table.unchecked(source, inputs)
+    outcome, left = _read_outcome(source, table, outcome, y)
+    if not table.columns and source.n_rows is None:
+        table = replace(table, rows=left.rows)
+    _check_length(f"The response {outcome.name!r}", len(left), len(table))
+    weighing = _beside(source, "weights", weights, len(table))
+
+    parts = (table, left, weighing)
+    counted = np.ones(len(table), dtype=bool)
+    for column in weighing.columns.values():
+        if not column.is_factor:
+            counted = column.values != 0
+    complete, dropped = counted.copy(), {}
+    for part in parts:
+        for name, missing in part.missing().items():
+            if count := int((missing & counted).sum()):
+                dropped[name] = count
+                complete &= ~missing
+    counts = ", ".join(f"{count} in {name!r}" for name, count in dropped.items())
+    if not complete.any():
+        reason = f"Values are missing: {counts}." if dropped else "Every weight is zero."
+        raise GAMError(
+            f"No rows are left to fit. {reason}" if len(table) else "The data have no rows."
+        )
+
+    table, left, weighing = (part.keep(complete) for part in parts)
+    for name, column in (table.columns | left.columns).items():
+        if column.is_factor:
+            refuse_stray_spaces(name, column.factor().categories.tolist())
+    observations = Observations(
+        table=table,
+        response=_response(left, outcome),
+        response_name=outcome.name,
+        event=outcome.event,
+        trials=None if outcome.trials is None else left.numbers(outcome.trials),
+        weights=np.ones(len(table)) if weights is None else _weights(weighing),
+        weighted=weights is not None,
+        dropped=dropped,
+        n_dropped=int(counted.sum()) - len(table),
+    )
+    if dropped:
+        warn(
+            f"Left out {observations.n_dropped} of {len(complete)} rows for missing values: "
+            f"{counts}."
+        )
+    return observations
+
+
+def _read_outcome(
+    source: Source, table: Table, outcome: Outcome | None, y: Any
+) -> tuple[Outcome, Table]:
+    """The outcome, made from `y` if the formula has none, and the columns that it reads."""
+    if outcome is None and y is None:
+        raise GAMError("There is no response. Pass y, or name it in the formula, as in 'y ~ s(x)'.")
+    label = y if isinstance(y, str) else getattr(y, "name", None)
+    label = label if isinstance(label, str) and label else "y"
+    outcome = outcome or Outcome(label, x[label])
+    first = outcome.value.columns[0]
+    in_data = first if y is None and outcome.value == x[first] else y
+    if isinstance(in_data, str) and in_data in table.columns:
+        raise GAMError(
+            f"Column {in_data!r} is both the response and an input. Remove it from the terms, or "
+            "pick their columns by name, as in x['name']."
+        )
+    given = {} if y is None else {first: _column(source, "y", y)}
+    mappers = [outcome.value] if outcome.trials is None else [outcome.value, outcome.trials]
+    layout = Table({}, np.arange(0), (*source.names, *given))
+    columns, n_rows = source.read(name for name in layout.sources(*mappers) if name not in given)
+    for column in given.values():
+        if columns:
+            _check_length("y", len(column.values), n_rows)
+        n_rows = len(column.values)
+    return outcome, replace(layout, columns=given | columns, rows=np.arange(n_rows))
+
+
+def _column(source: Source, name: str, values: Any) -> Column:
+    return (
+        source.read([values])[0][values] if isinstance(values, str) else read_column(name, values)
+    )
+
+
+def _beside(source: Source, name: str, values: Any, n_rows: int) -> Table:
+    """A table of the one column that an argument gives or names, or of none."""
+    if values is None:
+        return Table({}, np.arange(n_rows), ())
+    column = _column(source, name, values)
+    _check_length(name, len(column.values), n_rows)
+    name = values if isinstance(values, str) else name
+    return Table({name: column}, np.arange(n_rows), (name,), flat=True)
+
+
+def _check_length(what: str, length: int, n_rows: int) -> None:
+    if length != n_rows:
+        raise GAMError(
+            f"{what} has {length} values, but the data have {n_rows} rows. Give one a row."
+        )
+
+
+def _weights(table: Table) -> Floats:
+    weights = table.numbers(x)
+    if (negative := weights < 0).any():
+        first = negative.argmax()
+        raise GAMError(
+            f"Column {table.names[0]!r} is {weights[first]:g} in row {table.rows[first]}, but a "
+            "weight must not be negative. A weight of zero leaves a row out."
+        )
+    return weights
+
+
+def _response(table: Table, outcome: Outcome) -> Floats | pd.Categorical:
+    if outcome.event is not None:
+        factor = table.factor(outcome.value)
+        levels = factor.categories.tolist()
+        for code, level in enumerate(levels):
+            if level == outcome.event or str(level) == str(outcome.event):
+                return (factor.codes == code).astype(np.float64)
+        raise unknown(f"level of {outcome.value}", outcome.event, levels)
+    if outcome.trials is not None or not table.is_factor(outcome.value):
+        return table.numbers(outcome.value)
+    (name,) = table.sources(outcome.value)
+    column = table.columns[name]
+    if column.kind == "text":
+        raise GAMError(
+            f"The response {name!r} is text, and the event is never guessed. Name it, as in "
+            f'"{name}[{column.levels[-1]!r}] ~ ...", or give 0 and 1, booleans, or a '
+            "categorical whose second level is the event."
+        )
+    if len(column.levels) == 2:  # The declared event holds even if only one level occurs.
+        return pd.Categorical.from_codes(column.values, pd.Index(column.levels))
+    return column.factor()

@@ -1,0 +1,88 @@
+"""A string formula, lowered to the same terms that the algebra builds."""
+
+import ast
+
+from gampymc.data.expression import ArrayMapper
+from gampymc.data.observations import Outcome
+from gampymc.errors import GAMError
+from gampymc.formula.calls import OPTIONS, bar, penalised
+from gampymc.formula.expansion import atoms, expand
+from gampymc.formula.predictor import Interaction, Predictor, Request
+from gampymc.formula.syntax import Side, split
+from gampymc.formula.terms import FactorSmooth, RandomEffect
+from gampymc.formula.variables import Variable, arguments, variable
+
+
+def parse(formula: str) -> tuple[Outcome | None, Predictor]:
+    """The left side of a formula, if it has one, and the predictor on its right."""
+    left, right = split(formula)
+    return None if left is None else _outcome(left), _predictor(right)
+
+
+def _outcome(side: Side) -> Outcome:
+    node = side.tree
+    if (function := side.called(node)) in ("p", "prop", "proportion", "cbind"):
+        successes, other = (variable(side, argument) for argument in arguments(side, node, 2))
+        trials = successes.input + other.input if function == "cbind" else other.input
+        return Outcome(successes.label, successes.input, trials)
+    if isinstance(node, ast.Subscript):
+        response, number = variable(side, node.value), side.leaf(node.slice, "number")
+        event = (
+            side.leaf(node.slice, "string", "name", "quoted") if number is None else float(number)
+        )
+        if event is None:
+            raise GAMError(f"In {side.text(node)[:200]}, name one level, as in status['case'].")
+        return Outcome(response.label, response.input, event=event)
+    if isinstance(node, ast.BoolOp):
+        raise GAMError(
+            f"The response {side.text(node)[:200]} is not supported. Write p(successes, trials) "
+            "for binomial counts, pass weights= to fit, or put logical operations inside I()."
+        )
+    response = variable(side, node)
+    if response.role == "factor":
+        raise GAMError(f"In place of {response.label}, name the event, as in status['case'] ~ ...")
+    return Outcome(response.label, response.input)
+
+
+def _predictor(side: Side) -> Predictor:
+    numbers: dict[ast.expr, int] = {}
+    variables: dict[int, Variable] = {}
+    first_use: dict[tuple[ArrayMapper, str | None], int] = {}
+    whole_terms: dict[int, ast.expr] = {}
+    for number, node in enumerate(atoms(side)):
+        if isinstance(node, ast.BoolOp) or side.called(node) in (*OPTIONS, "offset"):
+            whole_terms[number] = node
+        else:
+            found = variable(side, node)
+            number = first_use.setdefault((found.input, found.role), number)
+            variables.setdefault(number, found)
+        numbers[node] = number
+
+    products = expand(side, numbers)
+    specs: list[Request] = [
+        Interaction(tuple(variables[number] for number in product))
+        for product in products
+        if all(number in variables for number in product)
+    ]
+    crossed = {number for product in products if len(product) > 1 for number in product}
+    offsets = []
+    for number, node in whole_terms.items():
+        if number in crossed or (number,) not in products:
+            raise GAMError(
+                f"{side.text(node)[:200]} can only be added to other terms, not crossed with them "
+                "or subtracted. For an interaction, write s(x, by=g) or te(a, b)."
+            )
+        if isinstance(node, ast.BoolOp):
+            specs += bar(side, node)
+        elif isinstance(node, ast.Call) and side.called(node) != "offset":
+            specs.append(penalised(side, node))
+        else:
+            offsets.append(variable(side, arguments(side, node, 1)[0]).input)
+    if not specs:
+        raise GAMError(f"{side.text(side.tree)[:200]!r} has no term to fit. Keep the intercept.")
+    groupings = tuple(
+        spec.group
+        for spec in specs
+        if isinstance(spec, FactorSmooth) or (isinstance(spec, RandomEffect) and spec.slope is None)
+    )
+    return Predictor(tuple(specs), tuple(dict.fromkeys(offsets)), groupings)

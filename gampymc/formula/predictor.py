@@ -1,0 +1,157 @@
+"""One linear predictor as it was asked for, and the decisions about it that wait for data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from gampymc.data.expression import ArrayMapper
+from gampymc.data.table import Table
+from gampymc.errors import GAMError
+from gampymc.formula.expansion import full_rank
+from gampymc.formula.smooths import Smoother
+from gampymc.formula.term import TermSpec
+from gampymc.formula.terms import By, Factor, Parametric, RandomEffect
+from gampymc.formula.variables import Variable
+
+_AMBIGUOUS = range(3, 11)  # So many distinct integers may well be codes for groups.
+
+
+@dataclass(frozen=True)
+class Interaction:
+    """A product of variables, each of which may be a factor. With none, the intercept."""
+
+    variables: tuple[Variable, ...]
+
+    @property
+    def inputs(self) -> tuple[ArrayMapper, ...]:
+        """The expressions that it reads."""
+        return tuple(variable.input for variable in self.variables)
+
+
+@dataclass(frozen=True)
+class Varying:
+    """A smooth with a ``by=`` variable, which may be a factor or a multiplier."""
+
+    label: str
+    term: Smoother
+    by: Variable
+
+    @property
+    def inputs(self) -> tuple[ArrayMapper, ...]:
+        """The expressions that it reads."""
+        return (*self.term.inputs, self.by.input)
+
+    def resolve(self, table: Table) -> By:
+        """The term for these data."""
+        factor = self.by.is_factor(table)
+        if self.by.role is None and not factor and table.kind(self.by.input) == "integer":
+            count = len(pd.unique(table.numbers(self.by.input)))
+            if count in _AMBIGUOUS:
+                raise GAMError(
+                    f"{self.label} is ambiguous: {self.by.label!r} holds {count} distinct "
+                    f"integers. Write by=C({self.by.label}) for one curve a level, or "
+                    f"by=I({self.by.label}) to multiply one curve by it."
+                )
+        return By(self.label, self.term, self.by.input, factor)
+
+
+@dataclass(frozen=True)
+class RandomPair:
+    """mgcv's ``s(a, b, bs="re")``, where either variable, or both, may be the group."""
+
+    first: Variable
+    second: Variable
+
+    @property
+    def inputs(self) -> tuple[ArrayMapper, ...]:
+        """The expressions that it reads."""
+        return self.first.input, self.second.input
+
+    def resolve(self, table: Table) -> RandomEffect:
+        """The term for these data."""
+        a, b = self.first, self.second
+        if a.is_factor(table) and b.is_factor(table):
+            return RandomEffect(f"re({a.label}:{b.label})", ArrayMapper("cross", self.inputs))
+        for group, slope in ((a, b), (b, a)):
+            if group.is_factor(table):
+                return RandomEffect(f"re({group.label}, {slope.label})", group.input, slope.input)
+        raise GAMError(
+            f"In s({a.label}, {b.label}, bs='re'), neither variable is a factor. Write "
+            "re(group, slope) instead."
+        )
+
+
+type Request = TermSpec | Interaction | Varying | RandomPair
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """The terms and the offsets of one distribution parameter.
+
+    Attributes
+    ----------
+    groupings
+        The groups whose means a random effect among `specs` already holds.
+    """
+
+    specs: tuple[Request, ...]
+    offsets: tuple[ArrayMapper, ...] = ()
+    groupings: tuple[ArrayMapper, ...] = ()
+
+    @property
+    def inputs(self) -> tuple[ArrayMapper, ...]:
+        """Every expression that the terms and the offsets read."""
+        return (*(mapper for spec in self.specs for mapper in spec.inputs), *self.offsets)
+
+    def resolve(self, table: Table) -> tuple[TermSpec, ...]:
+        """The terms for these data: the parametric ones of a string first, then the others."""
+        interactions = [spec for spec in self.specs if isinstance(spec, Interaction)]
+        others: list[TermSpec] = []
+        for spec in self.specs:
+            if isinstance(spec, Varying):
+                term = spec.resolve(table)
+                others.append(term)
+                if term.factor and not self._holds_means(spec.by, interactions, table):
+                    interactions.append(Interaction((spec.by,)))
+            elif isinstance(spec, RandomPair):
+                others.append(spec.resolve(table))
+            elif not isinstance(spec, Interaction):
+                others.append(spec)
+        return (*_parametric(interactions, table), *others)
+
+    def _holds_means(self, group: Variable, interactions: list[Interaction], table: Table) -> bool:
+        return group.input in self.groupings or any(
+            group.input in term.inputs and all(v.is_factor(table) for v in term.variables)
+            for term in interactions
+        )
+
+
+def _parametric(interactions: list[Interaction], table: Table) -> list[Parametric]:
+    """Code the factors to full rank. Two spellings of one variable, g and C(g), count once."""
+    numbers: dict[tuple[ArrayMapper, bool], int] = {}
+    atoms: dict[Variable, int] = {}
+    for variable in dict.fromkeys(v for term in interactions for v in term.variables):
+        key = variable.input, variable.is_factor(table)
+        atoms[variable] = numbers.setdefault(key, len(numbers))
+    factors = frozenset(number for (_, factor), number in numbers.items() if factor)
+
+    distinct: dict[frozenset[int], dict[int, Variable]] = {}
+    for term in sorted(interactions, key=lambda term: len(term.variables)):
+        product = {atoms[variable]: variable for variable in term.variables}
+        distinct.setdefault(frozenset(product), product)
+    products = list(distinct.values())
+
+    terms = []
+    for product, blocks in zip(
+        products, full_rank(tuple(map(tuple, products)), factors), strict=True
+    ):
+        for block in blocks:
+            used = {atom: variable for atom, variable in product.items() if atom in block}
+            coded = tuple(
+                Factor(v.input, "contrast" if block[a] else "full" if a in factors else "numeric")
+                for a, v in used.items()
+            )
+            terms.append(Parametric(":".join(v.label for v in used.values()) or "Intercept", coded))
+    return terms

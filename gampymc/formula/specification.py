@@ -1,0 +1,124 @@
+"""A whole model's formulas, in either spelling, before any data are seen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gampymc.arrays import Booleans
+from gampymc.data.expression import ArrayMapper, x
+from gampymc.data.observations import Observations, Outcome, observe
+from gampymc.data.prediction import read_like
+from gampymc.data.table import Table
+from gampymc.errors import GAMError
+from gampymc.formula.parser import parse
+from gampymc.formula.predictor import Predictor
+from gampymc.formula.term import Term, TermSpec
+
+__all__ = ["Observations", "Predictor", "Specification"]
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    """What was asked for.
+
+    Attributes
+    ----------
+    formula
+        The strings, or the algebra's formula, from which `from_formula` rebuilds all of this.
+    predictors
+        By distribution parameter, with ``"mu"`` first.
+    outcome
+        The left side of the first string; None where the response is passed as ``y``.
+    """
+
+    formula: Any
+    predictors: dict[str, Predictor]
+    outcome: Outcome | None = None
+
+    @classmethod
+    def from_formula(cls, formula: Any) -> Specification:
+        """Check a string, a list of strings (one a distribution parameter) or a `Formula`."""
+        if isinstance(formula, str):
+            return cls(formula, *_parse_all([formula]))
+        if isinstance(formula, list | tuple) and {type(text) for text in formula} == {str}:
+            return cls(tuple(formula), *_parse_all(formula))
+        if not getattr(formula, "specs", None):
+            raise GAMError(
+                "The formula must be a string such as 'y ~ s(x)', a list of strings, or a "
+                f"Formula with at least one term, not {formula!r:.200}."
+            )
+        specs = tuple(
+            replace(spec, label=f"term_{position}") if spec.label is None else spec
+            for position, spec in enumerate(formula.specs)
+        )
+        return cls(formula, {"mu": Predictor(specs)})
+
+    @property
+    def response_name(self) -> str:
+        """The response as the formula spells it, or ``"y"``."""
+        return "y" if self.outcome is None else self.outcome.name
+
+    @property
+    def trials(self) -> ArrayMapper | None:
+        """The number of trials of a binomial response, if the formula gives it."""
+        return None if self.outcome is None else self.outcome.trials
+
+    @property
+    def inputs(self) -> tuple[ArrayMapper, ...]:
+        """Every expression that the terms and the offsets read."""
+        return tuple(mapper for part in self.predictors.values() for mapper in part.inputs)
+
+    def observe(self, data: Any, y: Any = None, weights: Any = None) -> Observations:
+        """Read training data, leaving out the rows that are incomplete or weigh nothing."""
+        return observe(data, self.inputs, self.outcome, y, weights)
+
+    def read(
+        self, data: Any, training: Table, inputs: Iterable[ArrayMapper] | None = None
+    ) -> tuple[Table, Booleans]:
+        """Read new data: the complete rows, and which rows of `data` those are."""
+        return read_like(data, training, self.inputs if inputs is None else inputs)
+
+    def resolve(self, table: Table) -> dict[str, tuple[TermSpec, ...]]:
+        """Settle what depends on the columns' kinds, and give each term its unique label."""
+        taken: set[str] = set()
+
+        def labelled(spec: Any, parameter: str) -> TermSpec:
+            label = stem = spec.label if parameter == "mu" else f"{parameter}_{spec.label}"
+            repeat = 1
+            while label.replace(" ", "") in taken:
+                repeat += 1
+                label = f"{stem}_{repeat}"
+            taken.add(label.replace(" ", ""))
+            return spec if label == spec.label else replace(spec, label=label)
+
+        return {
+            parameter: tuple(labelled(spec, parameter) for spec in predictor.resolve(table))
+            for parameter, predictor in self.predictors.items()
+        }
+
+    def build(
+        self, table: Table, sizes: Mapping[str, Any] | None = None
+    ) -> dict[str, tuple[Term, ...]]:
+        """Fit every term's basis to `table`. `sizes` overrides automatic sizes, by label."""
+        return {
+            parameter: tuple(spec.build(table, (sizes or {}).get(spec.label)) for spec in specs)
+            for parameter, specs in self.resolve(table).items()
+        }
+
+
+def _parse_all(formulas: Sequence[str]) -> tuple[dict[str, Predictor], Outcome | None]:
+    outcome, mean = parse(formulas[0])
+    predictors = {"mu": mean}
+    for formula in formulas[1:]:
+        left, predictor = parse(formula)
+        if left is None or left != Outcome(left.name, x[left.name]):
+            raise GAMError(
+                f"Each formula after the first names a parameter of the family, as in "
+                f"'sigma ~ s(x)', but {formula!r:.200} does not."
+            )
+        if left.name in predictors:
+            raise GAMError(f"There are two formulas for {left.name!r}. Join their terms in one.")
+        predictors[left.name] = predictor
+    return predictors, outcome

@@ -1,0 +1,189 @@
+"""Columns, transforms and option values in a formula, lowered through a list of what is allowed."""
+
+import ast
+import math
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Literal
+
+import numpy as np
+
+from gampymc.data.expression import ArrayMapper, x
+from gampymc.data.table import Table
+from gampymc.errors import GAMError, unknown
+from gampymc.formula.syntax import MAX_DEPTH, Side
+
+TERM_FUNCTIONS = ("s", "te", "ti", "gp", "re", "fs", "offset")
+
+_FACTOR_MARKS = ("C", "factor", "as.factor")
+_UFUNCS = (
+    *("log", "log2", "log10", "log1p", "exp", "exp2", "expm1", "sqrt", "cbrt", "square", "power"),
+    *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "tanh"),
+    *("arcsinh", "arccosh", "arctanh", "deg2rad", "hypot", "floor", "ceil", "sign"),
+    *("minimum", "maximum"),
+)
+_FUNCTIONS = {name: name for name in _UFUNCS} | {
+    "abs": "absolute",
+    "asin": "arcsin",
+    "acos": "arccos",
+    "atan": "arctan",
+    "atan2": "arctan2",
+    "asinh": "arcsinh",
+    "ceiling": "ceil",
+    "pmin": "minimum",
+    "pmax": "maximum",
+}
+_OPERATORS = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.Pow: "power",
+    ast.USub: "negative",
+    ast.UAdd: "positive",
+    ast.Not: "logical_not",
+    ast.And: "logical_and",
+    ast.Or: "logical_or",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
+}
+_CONSTANTS = {"None": None, "NULL": None, "NA": None, "pi": math.pi, "np.pi": math.pi}
+_TRUTHS = {"True": 1.0, "TRUE": 1.0, "False": 0.0, "FALSE": 0.0}
+_INSTEAD = {
+    "t2": "Use 'te' for a tensor product.",
+    "poly": "Use s(x) for a curve, or x + I(x**2) for a polynomial.",
+    "hsgp": "Use 'gp' for a Gaussian process.",
+    **dict.fromkeys(("bs", "ns", "cr", "cs", "cc", "lo"), "Use s(x) for a spline."),
+    **dict.fromkeys(
+        ("scale", "center", "standardize"),
+        "The default priors follow each column's location and scale, so leave it out.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column or a transform, and the role that ``C()``, ``I()`` or a transform forces on it."""
+
+    label: str
+    input: ArrayMapper
+    role: Literal["factor", "number"] | None
+
+    def is_factor(self, table: Table) -> bool:
+        """Whether it is a factor in these data."""
+        return table.is_factor(self.input) if self.role is None else self.role == "factor"
+
+
+def variable(side: Side, node: ast.expr) -> Variable:
+    """Lower ``x``, ``C(g)``, ``log(x)``, ``I(x**2)`` and their like."""
+    label = side.text(node)
+    if label == "." and side.leaf(node, "name"):
+        raise GAMError("'.' for every other column is not supported. List the terms.")
+    if (name := side.leaf(node, "name", "quoted")) is not None:
+        return Variable(label, x[name], None)
+    if side.called(node) in _FACTOR_MARKS:
+        fix = " To choose the reference level, put it first in a categorical column."
+        (inner,) = arguments(side, node, 1, fix)
+        return Variable(label, variable(side, inner).input, "factor")
+    mapper = _lower(side, node)
+    if not isinstance(mapper, ArrayMapper) or not mapper.columns:
+        raise GAMError(f"{label} uses no column. Put a column name that is a number in backticks.")
+    return Variable(label, mapper, "number")
+
+
+def arguments(side: Side, call: Any, count: int, fix: str = "") -> list[ast.expr]:
+    """The arguments of a call that takes `count` of them, and no option."""
+    if len(call.args) != count or call.keywords:
+        raise GAMError(
+            f"In {side.text(call)}, {side.called(call)}() takes {count} argument(s) and no "
+            f"options.{fix}"
+        )
+    return list(call.args)
+
+
+def constant(side: Side, node: ast.expr) -> Any:
+    """An option's value: None, a string, a finite number, or a tuple of such values."""
+    if (text := side.leaf(node, "string")) is not None:
+        return text
+    if (name := side.leaf(node, "name")) in _CONSTANTS:
+        return _CONSTANTS[str(name)]
+    if isinstance(node, ast.Tuple | ast.List):
+        return tuple(constant(side, item) for item in node.elts)
+    if isinstance(node, ast.Call) and side.called(node) in ("c", "list") and not node.keywords:
+        return tuple(constant(side, item) for item in node.args)
+    mapper = _lower(side, node)
+    if isinstance(mapper, ArrayMapper) and mapper.columns:
+        raise GAMError(
+            f"An option cannot refer to {mapper.columns[0]!r}, since a formula sees no Python "
+            "variables. Write the value itself, and put text in quotes."
+        )
+    with np.errstate(all="ignore"):
+        value = _fold(mapper)
+    if not math.isfinite(value):
+        raise GAMError(f"The option value {side.text(node)} is not a finite number.")
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value
+
+
+def _fold(node: Any) -> float:
+    if not isinstance(node, ArrayMapper):
+        return float(node)
+    if node.op == "pi":
+        return math.pi
+    return float(getattr(np, str(node.op))(*map(_fold, node.args)))
+
+
+def _lower(side: Side, node: ast.expr, depth: int = 0) -> ArrayMapper | float:
+    def apply(name: str, *operands: ast.expr) -> ArrayMapper:
+        return ArrayMapper(name, tuple(_lower(side, operand, depth + 1) for operand in operands))
+
+    if depth > MAX_DEPTH:
+        raise GAMError(
+            f"A transform chains more than {MAX_DEPTH} operations. Compute it beforehand."
+        )
+    if (number := side.leaf(node, "number")) is not None:
+        return float(number)
+    if (name := side.leaf(node, "name")) in ("pi", "np.pi"):
+        return ArrayMapper("pi") if name == "pi" else math.pi
+    if name in _TRUTHS:
+        return _TRUTHS[str(name)]
+    if (name := side.leaf(node, "name", "quoted")) is not None:
+        return x[name]
+    match node:
+        case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+            return apply(_OPERATORS[type(op)], left, right)
+        case ast.UnaryOp(op, operand):
+            return apply(_OPERATORS[type(op)], operand)
+        case ast.BoolOp(op, values):
+            lowered = [_lower(side, value, depth + len(values)) for value in values]
+            return reduce(lambda a, b: ArrayMapper(_OPERATORS[type(op)], (a, b)), lowered)
+        case ast.Compare(left, [op], [right]) if type(op) in _OPERATORS:
+            column, text = side.leaf(left, "name", "quoted"), side.leaf(right, "string")
+            if column is not None and text is not None:
+                return ArrayMapper(_OPERATORS[type(op)], (x[column], text))
+            return apply(_OPERATORS[type(op)], left, right)
+        case ast.Call() if (function := side.called(node)) is not None:
+            if function == "I":
+                return _lower(side, arguments(side, node, 1)[0], depth + 1)
+            ufunc = _ufunc(function)
+            return apply(ufunc, *arguments(side, node, getattr(np, ufunc).nin))
+    raise GAMError(
+        f"{side.text(node)[:200]} is not allowed here. A formula takes columns, numbers, "
+        "arithmetic, comparisons and functions such as log; compute anything else beforehand."
+    )
+
+
+def _ufunc(function: str) -> str:
+    name = function.removeprefix("np.").removeprefix("numpy.")
+    if name in _FUNCTIONS:
+        return _FUNCTIONS[name]
+    if function in (*TERM_FUNCTIONS, *_FACTOR_MARKS):
+        raise GAMError(f"{function}() cannot be used inside a transform, a smooth or the response.")
+    if function in _INSTEAD:
+        raise GAMError(f"The function {function!r} is not supported. {_INSTEAD[function]}")
+    raise unknown("function", function, (*TERM_FUNCTIONS, "C", "I", *_FUNCTIONS))

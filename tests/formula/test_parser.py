@@ -1,0 +1,300 @@
+import builtins
+import math
+import time
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from gampymc.data.expression import ArrayMapper, x
+from gampymc.data.observations import Outcome
+from gampymc.data.table import Table
+from gampymc.errors import GAMError
+from gampymc.formula.parser import parse
+from gampymc.formula.terms import (
+    By,
+    FactorSmooth,
+    GaussianProcess,
+    RandomEffect,
+    Smooth,
+    Surface,
+    Tensor,
+)
+
+A, B, G, H = x["a"], x["b"], x["g"], x["h"]
+DATA = {
+    "a": np.array([0.5, 1.5, 2.5, 4.0]),
+    "b": np.array([1.1, 0.2, 3.0, 0.7]),
+    "g": list("uvuv"),
+    "h": list("ppqq"),
+    "day": np.arange("2020-01-01", "2020-01-05", dtype="datetime64[D]"),
+}
+TABLE = Table.read(DATA)
+NONE = (None, None)
+
+
+def terms(right):
+    return parse(f"y ~ {right}")[1].resolve(TABLE)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("s( a,k = 12 )", Smooth("s(a)", A, k=12)),
+        ("s(log(a), bs='cr')", Smooth("s(log(a))", np.log(A))),
+        ("s(a, knots=c(-1, 1/2, 3))", Smooth("s(a)", A, knots=(-1, 0.5, 3))),
+        ('s(a, bs="cc", period=2*pi)', Smooth("s(a)", A, period=2 * math.pi)),
+        ("s(a, b, k=30, bs='tp')", Surface("s(a, b)", (A, B), k=30)),
+        ("te(a, b, k=5)", Tensor("te(a, b)", (A, B), (5, 5), NONE, NONE)),
+        ("ti(a, b, k=[4, 6])", Tensor("ti(a, b)", (A, B), (4, 6), NONE, NONE, True)),
+        ("te(a, b, period=(None, 24))", Tensor("te(a, b)", (A, B), NONE, (None, 24), NONE)),
+        ("te(a, b, bs=c('cc', 'cr'), period=7)", Tensor("te(a, b)", (A, B), NONE, (7, None), NONE)),
+        ("ti(a, k=6)", Smooth("ti(a)", A, k=6)),
+        ("gp(a, b)", GaussianProcess("gp(a, b)", (A, B))),
+        (
+            "gp(a, kernel='periodic', corrlen=.5, period=7, energy=0.9)",
+            GaussianProcess("gp(a)", (A,), "periodic", 0.5, 7, 0.9),
+        ),
+        ("re(g)", RandomEffect("re(g)", G)),
+        ("(1|g)", RandomEffect("re(g)", G)),
+        ("s(g, bs='re')", RandomEffect("re(g)", G)),
+        ("re(g, a)", RandomEffect("re(g, a)", G, A)),
+        ("(0 + a | g)", RandomEffect("re(g, a)", G, A)),
+        ("s(a, g, bs='re')", RandomEffect("re(g, a)", G, A)),
+        ("s(g, h, bs='re')", RandomEffect("re(g:h)", ArrayMapper("cross", (G, H)))),
+        ("(1|g/h)", RandomEffect("re(g:h)", ArrayMapper("cross", (G, H)))),
+        ("fs(a, g, k=5)", FactorSmooth("fs(a, g)", A, G, k=5)),
+        ("s(a, g, bs='fs')", FactorSmooth("fs(a, g)", A, G)),
+        ("s(a, by=b, k=5)", By("s(a, by=b)", Smooth("s(a, by=b)", A, k=5), B, False)),
+        ("gp(a, by=g)", By("gp(a, by=g)", GaussianProcess("gp(a, by=g)", (A,)), G, True)),
+    ],
+)
+def test_penalised_terms(text, expected):
+    assert terms(text)[-1] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ("1", "Intercept"),
+        ("a*b", "Intercept a b a:b"),
+        ("0 + a", "a"),
+        ("a - 1", "a"),
+        ("-1 + a + a", "a"),
+        ("a*b - b", "Intercept a a:b"),
+        ("g/a", "Intercept g g:a"),
+        ("(a + b + g)^2 - b:a", "Intercept a b g a:g b:g"),
+        ("s(a) + g + C(g) + I(a^2)", "Intercept g I(a^2) s(a)"),
+        ("a +\n  (1|g/h)", "Intercept a re(g) re(g:h)"),
+    ],
+)
+def test_the_algebra_of_terms(text, labels):
+    assert [term.label for term in terms(text)] == labels.split()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("I(2*a^2 - -b/4)", 2 * DATA["a"] ** 2 + DATA["b"] / 4),
+        ("I(-a^2)", -(DATA["a"] ** 2)),
+        ("np.log(a + 1e-1)", np.log(DATA["a"] + 0.1)),
+        ("sin(2*pi*a/7)", np.sin(2 * np.pi * DATA["a"] / 7)),
+        ("pmax(a %% 2, b)", [1.1, 1.5, 3, 0.7]),
+        ("I(a > 1 & b < 1)", [0, 1, 0, 1]),
+        ("I((a > 1) + (b > 0.5))", [1, 1, 2, 2]),
+        ("I(g == 'u' | !(h != 'q'))", [1, 0, 1, 1]),
+        ("I(day >= '2020-01-03')", [0, 0, 1, 1]),
+    ],
+)
+def test_transforms(text, expected):
+    term = terms(text)[-1]
+    assert term.label == text
+    assert_allclose(TABLE.numbers(*term.inputs), expected)
+
+
+def test_a_column_named_pi_wins_over_the_constant():
+    (mapper,) = parse("y ~ I(a * pi)")[1].inputs
+    assert_allclose(mapper({"a": [2], "pi": [5]}), [10])
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["Solar.R", "lambda", "température", "s", "C", "µg", "आयु", "None", "`flow rate (m/s)`", "`~`"],
+)
+def test_any_column_name(name):
+    bare = name.strip("`")
+    outcome, predictor = parse(f"{name} ~ {name} + s({name})")
+    assert outcome.value == x[bare]
+    assert predictor.inputs == (x[bare], x[bare])
+    assert predictor.specs[-1].label == f"s({bare})"
+
+
+@pytest.mark.parametrize(
+    ("left", "outcome"),
+    [
+        ("", None),
+        ("log(a)", Outcome("log(a)", np.log(A))),
+        ("p(a, b)", Outcome("a", A, trials=B)),
+        ("cbind(a, b)", Outcome("a", A, trials=A + B)),
+        ("g['the case']", Outcome("g", G, event="the case")),
+        ("g[2]", Outcome("g", G, event=2)),
+    ],
+)
+def test_responses(left, outcome):
+    assert parse(f"{left} ~ 1")[0] == outcome
+
+
+def test_offsets():
+    predictor = parse("y ~ offset(log(a)) + offset(b)")[1]
+    assert predictor.offsets == predictor.inputs == (np.log(A), B)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("s(a, bs='mpi')", "'mpi'.*'ps'"),
+        ("t2(a, b)", "'t2'.*'te'"),
+        ("s(a, perod=2)", "'perod'.*Did you mean 'period'"),
+        ("s(a, sp=2)", "'sp'"),
+        ("gp(a, kernel='matern')", "Did you mean 'matern"),
+        ("lgo(a)", "Did you mean 'log'"),
+        ("s(a, bs='cc')", "needs period"),
+        ("te(a, b, period=24)", "one entry a variable"),
+        ("te(a, b, k=(4, 5, 6))", "each of the 2"),
+        ("s(a, b, period=2)", "period= is not supported"),
+        ("s(g, bs='re', k=3)", "k= is not supported"),
+        ("s(a, b, bs='re')", "neither variable is a factor"),
+        ("s(a, k=2.5)", "whole number"),
+        ("s(a, k=n)", "'n'.*no Python variables"),
+        ("s(a, k=9**9**9)", "not a finite number"),
+        ("s(a, k=5, k=6)", "given twice"),
+        ("s(a, 10)", "10 uses no column"),
+        ("s()", "number of variables"),
+        ("s(C(a))", "is a factor"),
+        ("(a|g)", r"\(a\|g\).*re\(g\) \+ re\(g, a\)"),
+        ("(1 + b|g)", r"re\(g\) \+ re\(g, b\)"),
+        ("s(a):g", "by=g"),
+        ("s(a) - s(a)", "subtracted"),
+        ("log(s(a))", "inside a transform"),
+        ("a^2", r"I\(a\^2\)"),
+        ("2*a", r"I\(2 \* x\)"),
+        ("a > 1", r"I\(a > 1\)"),
+        ("poly(a, 2)", "'poly'"),
+        ("C(g, Treatment)", "reference level"),
+        (".", "List the terms"),
+        ("0", "no term"),
+        ("", "no terms"),
+        ("a ~ b", "several '~'"),
+        ("flow rate", "backticks"),
+        ("s(a", "brackets"),
+        ("s(`a)", "Close the quote"),
+        ("__import__('os')", "Unknown function '__import__'"),
+        ("a.__class__", "attribute"),
+        ("I(a.mean())", "Unknown function 'a.mean'"),
+        ("log(a).real", "cannot be read"),
+        ("I(a[0])", "not allowed"),
+        ("I([a for a in b])", "cannot be read"),
+    ],
+)
+def test_refusals(text, message):
+    with pytest.raises(GAMError, match=message):
+        terms(text)
+
+
+def test_nothing_is_evaluated(monkeypatch):
+    terms("g*a")  # Imports are done by now.
+    with monkeypatch.context() as patch:
+        for name in ("eval", "exec"):
+            patch.delattr(builtins, name)
+        found = terms("0 + h*g*log(b) + s(a, k=2*5)")
+    assert len(found) == 8
+
+
+def joined(operator, count):
+    return operator.join(f"a{i}" for i in range(count))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a" * 30_000,
+        "(" * 5000 + "a" + ")" * 5000,
+        "-" * 15_000 + "a",
+        "log(" * 150 + "a" + ")" * 150,
+        "+".join("a" * 9000),
+        joined("*", 40),
+        joined(":", 7),
+        f"I({joined('+', 2000)})",
+        f"I({joined('&', 2000)})",
+        f"{joined('+', 1500)} ~ a",
+        f"({joined('+', 100)})**2",
+        f"({joined('+', 100)})**6",
+        "(a + b)**99999999999",
+    ],
+    ids=lambda text: text[:12],
+)
+def test_a_formula_past_the_limits_is_refused_at_once(text):
+    start = time.process_time()
+    with pytest.raises(GAMError):
+        parse(text)
+    assert time.process_time() - start < 2
+
+
+def test_a_long_formula_within_the_limits():
+    assert len(parse(f"y ~ {joined(' + ', 900)}")[1].specs) == 901
+
+
+LEAVES = st.sampled_from(
+    [
+        "a",
+        "b",
+        "g",
+        "h",
+        "day",
+        "0",
+        "1",
+        "2",
+        "5",
+        ".5",
+        "1e999",
+        "'cc'",
+        "'re'",
+        "'u'",
+        "None",
+        "pi",
+        "`a`",
+        "()",
+    ]
+)
+KEYWORDS = st.sampled_from(["", "", "k=", "by=", "bs=", "knots=", "period=", "kernel=", "*"])
+FUNCTIONS = st.sampled_from(
+    ["", *["s", "te", "ti", "gp", "re", "fs", "offset", "C", "I", "log", "c", "p"]]
+)
+OPERATORS = st.sampled_from([*"+++-*/:^|&>~", "==", "**", "+-"])
+PHRASES = st.recursive(
+    LEAVES,
+    lambda inner: (
+        st.tuples(inner, OPERATORS, inner).map("".join)
+        | st.builds("{}[{}]".format, inner, inner)
+        | st.builds(
+            lambda name, first, rest: f"{name}({', '.join([first, *map(''.join, rest)])})",
+            FUNCTIONS,
+            inner,
+            st.lists(st.tuples(KEYWORDS, inner), max_size=3),
+        )
+    ),
+    max_leaves=8,
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=400)
+@given(PHRASES | st.text() | st.text("ab01s()[],+-*/:^|~=!'`. "))
+def test_any_string_parses_or_is_refused(text):
+    try:
+        resolved = parse(text)[1].resolve(TABLE)
+    except GAMError:
+        return
+    assert resolved
+    assert all(term.label for term in resolved)
