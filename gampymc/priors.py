@@ -44,7 +44,7 @@ class DefaultPrior:
     """A prior on a positive number, by its PyMC name and arguments. It works without PyMC."""
 
     name: str
-    arguments: dict[str, float]
+    arguments: dict[str, Any]
 
     @property
     def support(self) -> tuple[float, float]:
@@ -64,8 +64,10 @@ class DefaultPrior:
         return getattr(pm, self.name).dist(**self.arguments)
 
     def __str__(self) -> str:
-        listed = ", ".join(f"{name}={value:.3g}" for name, value in self.arguments.items())
-        return f"{self.name}({listed})"
+        def show(value: float | Floats) -> str:
+            return np.array2string(np.array(value), formatter={"all": "{:.3g}".format})
+
+        return f"{self.name}({', '.join(f'{k}={show(v)}' for k, v in self.arguments.items())})"
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,1 @@
+"""The PyMC models. Importing one of these modules imports PyMC."""

@@ -1,0 +1,1 @@
+"""From the Laplace step to posterior draws: the certificate, the methods and the ladder."""

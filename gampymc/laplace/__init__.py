@@ -1,0 +1,1 @@
+"""The Laplace step, on arrays: the criterion, its derivatives and its modes."""

@@ -1,0 +1,61 @@
+"""The joint PyMC model of coefficients and hyperparameters, non-centred."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from gampymc.arrays import Floats
+from gampymc.assembly.structure import ROW, Structure
+from gampymc.backend.variables import (
+    Tensor,
+    coordinates,
+    declare,
+    declare_hypers,
+    dims,
+    latent_from_z,
+    observe,
+    part_coefficients,
+    record_rho,
+)
+from gampymc.families import Response
+from gampymc.formula.specification import Observations
+from gampymc.priors import StatedPrior
+
+
+def joint_model(
+    structure: Structure, observations: Observations, response: Response, rho_hat: Floats
+) -> pm.Model:
+    """The model whose variables are those of `Structure.variables`."""
+    with pm.Model(coords=coordinates(structure) | {ROW: observations.rows}) as model:
+        values = declare_hypers(structure)
+        record_rho(structure, values)
+        coefficients = declare_coefficients(structure, values)
+        observe(structure, observations, response, coefficients, values, structure.felt(rho_hat))
+    return model
+
+
+def declare_coefficients(structure: Structure, values: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Each term's coefficients as a vector, by label, as variables of the current model."""
+    coefficients = {}
+    for part in structure.parts:
+        spans, pieces = structure.spans_in(part), [pt.zeros(0)]
+        if (name := f"{part.name}_z") in structure.standard_spans:
+            shape = len(structure.vectors[name].coordinates)
+            z = pt.specify_shape(pm.Normal(name, dims=dims(structure, name)), shape)
+            pieces = [latent_from_z(part, z, values)]
+        for label in part.labels:
+            if isinstance(prior := structure.stated.get(label), StatedPrior):
+                coefficients[label] = declare(structure, structure.names[label], prior)
+                pieces.append(coefficients[label] - part.shrinkage.mean[spans[label]])
+            elif isinstance(prior, np.ndarray):
+                coefficients[label] = pt.constant(part.shrinkage.mean[spans[label]])
+        together = part_coefficients(part, pt.concatenate(pieces))
+        for label in part.labels:
+            if label not in coefficients:
+                name, own = structure.names[label], together[spans[label]]
+                own = own if name in structure.vectors else own[0]
+                own = pm.Deterministic(name, own, dims=dims(structure, name) or None)
+                coefficients[label] = pt.atleast_1d(own)
+    return coefficients

@@ -1,0 +1,138 @@
+"""The pieces that all the PyMC models share: hyperparameters, prior scales and the likelihood."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.shape_utils import change_dist_size
+
+from gampymc.assembly.hypers import Hyper
+from gampymc.assembly.structure import ROW, Part, Structure
+from gampymc.bases.rows import Rows
+from gampymc.bases.shrinkage import Correlation
+from gampymc.families import Response
+from gampymc.formula.specification import Observations
+from gampymc.priors import Prior
+
+type Tensor = Any
+
+# The uniform cubic B-splines on one interval, by powers of the position in it.
+_B_SPLINES = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
+
+
+def coordinates(structure: Structure) -> dict[str, Any]:
+    return {vector.dim: vector.coordinates for vector in structure.vectors.values()}
+
+
+def dims(structure: Structure, name: str) -> tuple[str, ...]:
+    return (structure.vectors[name].dim,) if name in structure.vectors else ()
+
+
+def declare(structure: Structure, name: str, prior: Prior) -> Tensor:
+    """Name a prior in the current model, and return it as a vector."""
+    shape = (len(structure.vectors[name].coordinates),) if name in structure.vectors else ()
+    variable = prior.distribution()
+    if variable.type.shape != shape:
+        variable = change_dist_size(variable, shape)
+    pm.modelcontext(None).register_rv(variable, name, dims=dims(structure, name) or None)
+    return pt.atleast_1d(variable)
+
+
+def declare_hypers(structure: Structure) -> dict[str, Tensor]:
+    """Each hyperparameter as a vector. The free ones become variables of the current model."""
+    return {
+        hyper.name: pt.constant(hyper.value)
+        if hyper.prior is None
+        else declare(structure, hyper.name, hyper.prior)
+        for hyper in structure.hypers
+    }
+
+
+def record_rho(structure: Structure, values: Mapping[str, Tensor]) -> Tensor | None:
+    """Record ρ in the current model, if there is any."""
+    parts = [_rho(hyper, values[hyper.name]) for hyper in structure.hypers if hyper.prior]
+    if not parts:
+        return None
+    return pm.Deterministic("rho", pt.concatenate(parts), dims=dims(structure, "rho"))
+
+
+def _rho(hyper: Hyper, value: Tensor) -> Tensor:
+    lower, width = hyper.bounds
+    if lower.any() or np.isfinite(width).any():
+        return -pt.log(1 / (value - lower) - 1 / width) / hyper.power
+    return pt.log(value) / hyper.power
+
+
+def prior_sds(part: Part, values: Mapping[str, Tensor]) -> Tensor:
+    """The prior sd of each of a part's coordinates, before any correlation."""
+    prior = part.shrinkage
+    if not len(prior.penalties):
+        return pt.constant(prior.fixed**-0.5)
+    strengths = values[f"{part.name}_sd"][:, None] ** -2 * prior.penalties
+    return (prior.fixed + strengths.sum(axis=0)) ** -0.5
+
+
+def correlation_factor(correlation: Correlation, length: Tensor) -> Tensor:
+    """L(ℓ), as `Correlation` defines it."""
+    intervals = len(correlation.table) - 3
+    position = pt.clip((pt.log(length[0]) - correlation.low) / correlation.step, 0, intervals)
+    first = pt.clip(pt.floor(position).astype("int64"), 0, intervals - 1)
+    f = position - first
+    weights = pt.stack([1.0, f, f**2, f**3]) @ _B_SPLINES
+    nodes = pt.constant(correlation.table)[first + np.arange(4)]
+    return (weights[:, None, None] * nodes).sum(axis=0)
+
+
+def latent_from_z(part: Part, z: Tensor, values: Mapping[str, Tensor]) -> Tensor:
+    """The part's first coordinates, from as many standard normal variables."""
+    if (correlation := part.shrinkage.correlation) is not None:
+        lower = correlation_factor(correlation, values[f"{part.name}_corrlen"])
+        z = (z.reshape((-1, correlation.table.shape[1])) @ lower.T).ravel()
+    return z * prior_sds(part, values)[: z.type.shape[0]]
+
+
+def part_coefficients(part: Part, latent: Tensor) -> Tensor:
+    prior = part.shrinkage
+    coefficients = latent if prior.root is None else pt.dot(prior.root, latent)
+    return coefficients + prior.mean if prior.mean.any() else coefficients
+
+
+def contribution(name: str, rows: Rows, coefficients: Tensor) -> Tensor:
+    """One term's part of a predictor. Its basis becomes data of the current model."""
+    if rows.index is None or rows.size <= 8 * rows.value.shape[1]:
+        return pt.dot(pm.Data(f"{name}_basis", rows.dense()), coefficients)
+    columns = pm.Data(f"{name}_columns", rows.index)
+    return (pm.Data(f"{name}_basis", rows.value) * coefficients[columns]).sum(axis=1)
+
+
+def observe(
+    structure: Structure,
+    observations: Observations,
+    response: Response,
+    coefficients: Mapping[str, Tensor],
+    values: Mapping[str, Tensor],
+    floor: float,
+) -> None:
+    """Add the likelihood to the current model, given each term's coefficients by label.
+
+    `floor` is what the engine adds to the residual sum of squares, where that matters.
+    """
+    table, predictors = observations.table, {}
+    for key, terms in structure.terms.items():
+        parts = [table.numbers(o) for o in structure.specification.predictors[key].offsets]
+        for term in terms:
+            own = coefficients[term.label]
+            if term.basis.inputs or term.basis.size > 1:
+                parts.append(contribution(structure.names[term.label], term.basis.rows(table), own))
+            else:
+                parts.append(pt.broadcast_to(own, (len(table),)))
+        predictors[key] = sum(parts[1:], pt.as_tensor(parts[0]))
+    parameters = {
+        p.name: pt.exp(predictors[p.name]) if p.name in predictors else values[p.name][0]
+        for p in structure.family.parameters
+    }
+    structure.family.observe(structure.response, predictors["mu"], parameters, response, ROW)
+    if floor:
+        pm.Potential("sigma_floor", -floor / (2 * parameters["sigma"] ** 2))

@@ -1,0 +1,38 @@
+"""NUTS over coefficients and hyperparameters together, started and scaled from the Laplace step."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gampymc.arrays import Floats
+from gampymc.inference.chains import heavy_modes, run_until_healthy
+from gampymc.inference.samplers import Care, model_sampler
+from gampymc.inference.target import Draws, Target
+from gampymc.laplace.modes import Mode
+
+_ATTEMPTS = (Care(0.9, 500, 1, 8), Care(0.98, 800, 2, 9), Care(0.998, 1000, 2, 10))
+
+
+def joint_nuts(target: Target) -> Draws:
+    solution = target.solution
+
+    def criterion(rho: Floats) -> Floats:
+        points = (solution.criterion.at(row, solution.mode.point.latent) for row in rho)
+        return np.array([np.inf if point is None else point.value for point in points])
+
+    modes = heavy_modes(solution.modes)
+    runs = [_from_mode(target, mode) for mode in modes]
+    return run_until_healthy(runs, modes, criterion, 500, _ATTEMPTS, target.request)
+
+
+def _from_mode(target: Target, mode: Mode) -> Callable[[Care], Draws]:
+    from gampymc.backend.scaled import scaled_model
+
+    sampler = model_sampler(scaled_model(target.solution, mode), "rho_latent", target.request)
+
+    def run(care: Care) -> Draws:
+        chains = sampler(care)
+        rho, latent = np.split(chains.values, [target.dimension], axis=2)
+        return Draws(rho, chains.stats, latent=latent)
+
+    return run

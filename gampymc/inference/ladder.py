@@ -1,0 +1,131 @@
+"""The ladder. Every decision to escalate is made here, and recorded with its reason."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from gampymc.assembly.solution import Solution
+from gampymc.errors import warn
+from gampymc.inference.certificate import K_HAT_LIMIT, Certificate, Tier
+from gampymc.inference.importance import importance
+from gampymc.inference.joint_check import Completed, complete
+from gampymc.inference.joint_nuts import joint_nuts
+from gampymc.inference.nuts import nuts
+from gampymc.inference.plugin import plugin
+from gampymc.inference.posterior import Posterior
+from gampymc.inference.quadrature import quadrature
+from gampymc.inference.target import Draws, Method, Request, Target
+
+METHODS: dict[str, tuple[Method, str]] = {
+    "plugin": (plugin, "The plug-in at ρ̂"),
+    "importance": (importance, "Importance sampling"),
+    "quadrature": (quadrature, "Quadrature over ρ"),
+    "nuts": (nuts, "NUTS over ρ"),
+    "joint_nuts": (joint_nuts, "NUTS on the joint model"),
+}
+_EDF_DRAWS = 128
+
+_log = logging.getLogger("gampymc")
+_log.setLevel(logging.INFO)
+if not logging.root.handlers:
+    _log.addHandler(logging.StreamHandler())
+
+
+def infer(solution: Solution, inference: str, request: Request) -> Posterior:
+    """Draw from the posterior, by the method asked for or by the cheapest that passes."""
+    request.check_size(solution.design.size)
+    target = Target.from_solution(solution, request)
+    certificate = target.weighed.certificate if target.dimension else None
+    reasons = [_describe(certificate, len(target.modes))]
+    if inference == "auto":
+        method, result = _climb(target, certificate, reasons)
+        problem = result.draws.flaw
+    else:
+        method, result = inference, _completed(target, _draw(target, inference))
+        reasons = ["as asked", *reasons, *filter(None, [result.verdict])]
+        problem = _unsupported(method, certificate, result)
+    exact = not target.dimension and target.surrogate is None and not solution.structure.non_normal
+    title = "The exact posterior" if exact and method == "plugin" else METHODS[method][1]
+    reason = f"{title}: {'; '.join(reasons)}."
+    _log.info(reason)
+    if problem is not None:
+        advice = "A simpler model or tighter priors may help."
+        if method not in ("nuts", "joint_nuts") or not result.passed:
+            advice = "Use inference='auto'."
+        warn(problem := f"{title} may be inaccurate: {problem}. {advice}")
+
+    draws, mode = result.draws, solution.mode
+    assert draws.latent is not None
+    mean = draws.latent.mean(axis=(0, 1)) if draws.mean is None else draws.mean
+    some = draws.rho.reshape(request.total, target.dimension)[:: request.total // _EDF_DRAWS]
+    edf = mode.point.edf() if method == "plugin" else target.marginal.edf(some)
+    if request.draws < request.length:
+        kept = np.arange(request.draws) * request.length // request.draws
+        draws = draws.take(np.tile(kept, (request.chains, 1)))
+    assert draws.latent is not None
+    return Posterior(
+        rho=draws.rho,
+        latent=draws.latent,
+        mean=mean,
+        exact=mode.point.factor if exact and method != "joint_nuts" else None,
+        edf=edf,
+        stats=draws.stats,
+        method=method,
+        reason=reason,
+        problem=problem,
+        certificate=certificate and replace(certificate, k_hat_joint=result.k_hat),
+        rho_hat=mode.rho,
+        hessian=mode.hessian,
+    )
+
+
+def _climb(
+    target: Target, certificate: Certificate | None, reasons: list[str]
+) -> tuple[str, Completed]:
+    if certificate is None:
+        gaussian = target.surrogate is None and not target.solution.structure.non_normal
+        method = "plugin" if gaussian else "importance"
+    else:
+        method = "nuts" if certificate.tier == Tier.escalate else "importance"
+    draws = _draw(target, method)
+    if method == "importance" and draws.flaw:
+        reasons.append(draws.flaw)
+        method, draws = "nuts", nuts(target)
+    result = _completed(target, draws)
+    reasons.extend(filter(None, [result.verdict]))
+    if result.passed:
+        return method, result
+    return "joint_nuts", Completed(joint_nuts(target), result.k_hat)
+
+
+def _draw(target: Target, method: str) -> Draws:
+    if target.dimension or method in ("plugin", "joint_nuts"):
+        return METHODS[method][0](target)
+    shape = target.request.chains, target.request.length
+    return Draws(np.empty((*shape, 0)), {"lp": np.full(shape, -target.modes[0].point.value)})
+
+
+def _completed(target: Target, draws: Draws) -> Completed:
+    return complete(target, draws) if draws.latent is None else Completed(draws)
+
+
+def _describe(certificate: Certificate | None, modes: int) -> str:
+    if certificate is None:
+        return "there are no free hyperparameters"
+    if not np.isfinite(certificate.k_hat):
+        return "the Laplace approximation of ρ could not be certified"
+    side = "above" if certificate.tier == Tier.escalate else "within"
+    mixed = f", with {modes} modes mixed" if modes > 1 else ""
+    return f"k̂ = {certificate.k_hat:.2f} is {side} the limit of {K_HAT_LIMIT}{mixed}"
+
+
+def _unsupported(method: str, certificate: Certificate | None, result: Completed) -> str | None:
+    """What speaks against a method that the user forced."""
+    allowed = {
+        "plugin": [Tier.plug_in_certified],
+        "importance": [Tier.plug_in_certified, Tier.importance_correct],
+    }
+    if certificate is not None and certificate.tier not in allowed.get(method, Tier):
+        return f"the certificate (k̂ = {certificate.k_hat:.2f}) does not support it"
+    return result.draws.flaw if result.passed else result.verdict

@@ -1,0 +1,25 @@
+"""The plug-in: ρ̂, with the first-order covariance V + J H⁻¹ J' of the coefficients."""
+
+import numpy as np
+
+from gampymc.errors import GAMError
+from gampymc.inference.target import Draws, Target
+
+
+def plugin(target: Target) -> Draws:
+    request, solution = target.request, target.solution
+    if labels := solution.structure.non_normal:
+        raise GAMError(
+            f"inference='plugin' cannot honour the non-Normal prior on {', '.join(labels)}. "
+            "Use inference='auto'."
+        )
+    mode, shape = solution.mode, (request.chains, request.length)
+    z = request.rng.standard_normal((request.total, target.dimension))
+    noise = request.rng.standard_normal((request.total, len(mode.point.latent)))
+    latent = mode.point.latent + mode.point.factor.colour(noise) + z @ mode.scale.T @ mode.jacobian
+    return Draws(
+        rho=(mode.rho + z @ mode.scale.T).reshape(*shape, target.dimension),
+        stats={"lp": (-mode.point.value - np.vecdot(z, z) / 2).reshape(shape)},
+        latent=latent.reshape(*shape, -1),
+        mean=mode.point.latent,
+    )

@@ -1,0 +1,170 @@
+"""The criterion −log π(ρ | y), with its exact gradient and Hessian.
+
+    V(ρ) = f(û, φ) + ½ û'Pû + ½ log|G + P| − ½ log|P| − log π(ρ),
+
+where û is the mode of u given ρ, and G = f_uu there. This is REML for Gaussian data, and its
+Laplace version for the other families.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gampymc.arrays import Floats
+from gampymc.laplace.hyperprior import Hyperprior, unpack
+from gampymc.laplace.likelihood import Expansion, Likelihood, Quadratic
+from gampymc.laplace.penalty import Penalty
+from gampymc.linalg import Arrow, Factor
+
+_MAX_STEPS = 100
+_MAX_HALVINGS = 40
+
+
+@dataclass(frozen=True)
+class Point:
+    """The criterion at one ρ, with the mode of u, the factor of G + P, and f's expansion there."""
+
+    rho: Floats
+    value: float
+    latent: Floats
+    factor: Factor
+    precision: Arrow
+    expansion: Expansion
+
+    def edf(self) -> Floats:
+        """Each coordinate's effective degrees of freedom: the diagonal of I − (G + P)⁻¹P."""
+        v, p = self.factor.inverse, self.precision
+        return 1 - np.concatenate([(v.head * p.head).sum(axis=1), v.tail * p.tail])
+
+
+class Derivatives(NamedTuple):
+    """The criterion's gradient (K,) and Hessian (K, K), and dû/dρ (K, size)."""
+
+    gradient: Floats
+    hessian: Floats
+    jacobian: Floats
+
+
+@dataclass(frozen=True)
+class Criterion:
+    likelihood: Likelihood
+    penalty: Penalty
+    hyperprior: Hyperprior
+
+    @property
+    def family(self) -> slice:
+        """Where φ lies among the logs of the hyperparameters."""
+        lengths = {run.length for run in self.penalty.runs}
+        return slice(len(self.penalty.strengths), len(self.hyperprior.logs) - len(lengths))
+
+    def at(self, rho: Floats, start: Floats) -> Point | None:
+        """Evaluate at ρ, seeking û from `start`. None means that ρ is infeasible."""
+        logs, _, cost = unpack(self.hyperprior, rho)
+        with np.errstate(all="ignore"):
+            precision, log_determinant = self.penalty.precision(logs)
+            try:
+                u, expansion, factor = self._inner_mode(start, logs[self.family], precision)
+            except np.linalg.LinAlgError:
+                return None
+        fit = expansion.value + u @ (precision @ u) / 2
+        value = float(fit + (factor.log_determinant - log_determinant) / 2 + cost[0].sum())
+        return Point(rho, value, u, factor, precision, expansion) if np.isfinite(value) else None
+
+    def _inner_mode(
+        self, u: Floats, phi: Floats, precision: Arrow
+    ) -> tuple[Floats, Expansion, Factor]:
+        """Newton's method, until a step would no longer change log|G + P|."""
+        expansion = self.likelihood.expand(u, phi)
+        if isinstance(self.likelihood, Quadratic):
+            factor = (expansion.curvature + precision).factor()
+            u = u - factor.solve(expansion.gradient + precision @ u)
+            return u, self.likelihood.expand(u, phi), factor
+        previous = np.inf
+        for _ in range(_MAX_STEPS):
+            step, decrement = newton_step(expansion, precision, u)
+            if decrement < 1e-15 or previous / 2 < decrement < 1e-8:  # or rounding has the say
+                break
+            previous = decrement
+            u, expansion = descend(self.likelihood, phi, precision, u, expansion, step)
+        return u, expansion, (expansion.curvature + precision).factor()
+
+    def derivatives(self, point: Point) -> Derivatives:
+        """Differentiate at `point`, through û and through the curvature's dependence on it."""
+        logs, chain, cost = unpack(self.hyperprior, point.rho)
+        gradient, hessian, jacobian = self._by_logs(point, logs)
+        return Derivatives(
+            chain[0] * gradient + cost[1],
+            np.outer(chain[0], chain[0]) * hessian + np.diag(chain[1] * gradient + cost[2]),
+            chain[0][:, None] * jacobian,
+        )
+
+    def _by_logs(self, point: Point, logs: Floats) -> Derivatives:
+        """Derivatives with respect to the free logs, without the prior on ρ."""
+        u, factor, f, free = point.latent, point.factor, point.expansion, self.hyperprior.free
+        place = {int(index): k for k, index in enumerate(free)}
+        prior = self.penalty.derivatives(logs)
+        slopes = {place[i]: change for i, change in prior.first.items() if i in place}
+        dphi = np.eye(len(logs))[free, self.family]
+
+        # û moves so that the gradient in u stays zero.
+        pushes = np.zeros((len(free), len(u)))
+        for k, change in slopes.items():
+            pushes[k] = change @ u
+        gradient = dphi @ f.phi_gradient + (pushes @ u - prior.gradient[free]) / 2
+        pushes += dphi @ f.mixed
+        du = -factor.solve(pushes.T).T
+        hessian = dphi @ f.phi_hessian @ dphi.T + pushes @ du.T
+        hessian -= prior.hessian[np.ix_(free, free)] / 2
+
+        # The rest is ½ log|G + P|. The second derivatives of û enter through one adjoint.
+        bend = self.likelihood.bend(u, logs[self.family], factor.inverse, du, dphi)
+        adjoint = factor.solve(bend.gradient)
+        twice = bend.hessian - (bend.mixed @ adjoint) @ dphi.T
+        whitened = np.zeros((len(free), len(flat := factor.inverse.flat())))
+        for k, curvature in enumerate(bend.changes):
+            parts = [part for part in (curvature, slopes.get(k)) if part is not None]
+            if parts:
+                change = sum(parts[1:], parts[0])
+                white = factor.whiten(change)
+                whitened[k] = white.flat()
+                gradient[k] += white.diagonal().sum() / 2
+                twice[k] -= du @ (change @ adjoint)
+            if k in slopes:
+                twice[:, k] -= du @ (slopes[k] @ adjoint)
+        for (i, j), change in prior.second.items():
+            if i in place and j in place:
+                term = flat @ change.flat() + (u - adjoint) @ (change @ u)
+                twice[place[i], place[j]] += term if i == j else 2 * term
+        hessian += (twice - whitened @ whitened.T) / 2
+        return Derivatives(gradient, (hessian + hessian.T) / 2, du)
+
+
+def newton_step(expansion: Expansion, precision: Arrow, u: Floats) -> tuple[Floats, float]:
+    """A step downhill in u, also where f is not convex, and twice the gain that it predicts."""
+    gradient, curvature = expansion.gradient + precision @ u, expansion.curvature + precision
+    try:
+        factor = curvature.factor()
+    except np.linalg.LinAlgError:
+        factor = curvature.definite().factor()
+    step = -factor.solve(gradient)
+    return step, float(-step @ gradient)
+
+
+def descend(
+    likelihood: Likelihood,
+    phi: Floats,
+    precision: Arrow,
+    u: Floats,
+    expansion: Expansion,
+    step: Floats,
+) -> tuple[Floats, Expansion]:
+    """Take `step`, halved until f + ½u'Pu does not rise by more than rounding."""
+    before = expansion.value + u @ (precision @ u) / 2
+    for halvings in range(_MAX_HALVINGS):
+        trial = u + step / 2**halvings
+        there = likelihood.expand(trial, phi)
+        after = there.value + trial @ (precision @ trial) / 2
+        if after <= before + 1e-9 + 1e-12 * abs(before) and np.isfinite(there.gradient).all():
+            return trial, there
+    raise np.linalg.LinAlgError("No step lowers the penalised deviance.")

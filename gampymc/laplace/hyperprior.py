@@ -1,0 +1,166 @@
+"""The prior on ρ, and the map from ρ to the hyperparameters, as arrays for compiled code.
+
+Every hyperparameter is positive, and the engine works with its log. A free one, with a prior
+on (lower, lower + width), is
+
+    value = lower + 1 / (exp(−s) + 1 / width),    s = power · ρ,
+
+which is exp(power · ρ) for the usual prior on (0, ∞).
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from gampymc.arrays import Booleans, Floats, Integers
+
+_STEP = 0.01
+_OFFSETS = _STEP * np.arange(-2502, 2503)
+
+
+class Hyperprior(NamedTuple):
+    """K free hyperparameters, among others that are pinned.
+
+    Attributes
+    ----------
+    logs : (all,)
+        The log of each pinned value, and of a typical value of each free one.
+    free : (K,)
+        Which of them each element of ρ sets.
+    power, lower, width : (K,)
+    low, step : (K,)
+        The s at which each table starts, and the spacing of its nodes.
+    table : (K, nodes)
+        Uniform cubic B-spline coefficients of −log π(ρ_k) over s, Jacobian included. One table
+        serves any distribution that a user may state, to about 1e-9.
+    """
+
+    logs: Floats
+    free: Integers
+    power: Floats
+    lower: Floats
+    width: Floats
+    low: Floats
+    step: Floats
+    table: Floats
+
+    def to_logs(self, rho: Floats) -> Floats:
+        """The logs of all hyperparameters, from ρ along the last axis."""
+        logs = np.tile(self.logs, (*rho.shape[:-1], 1))
+        logs[..., self.free] = np.log(bounded(self.power * rho, self.lower, self.width))
+        return logs
+
+    def to_rho(self, logs: Floats) -> Floats:
+        """The inverse of `to_logs`. A value beyond its bounds is taken to be just inside."""
+        return unbounded(np.exp(logs[..., self.free]), self.lower, self.width) / self.power
+
+    def tables(self, rho: Floats) -> Floats:
+        """−log π(ρ_k) for each k, from ρ of shape (m, K)."""
+        return _tables(self, np.ascontiguousarray(rho))
+
+    def holding(self, held: Booleans, rho: Floats) -> "Hyperprior":
+        """This prior with the `held` elements pinned where `rho` has them."""
+        logs = self.logs.copy()
+        logs[self.free[held]] = self.to_logs(rho)[self.free[held]]
+        return Hyperprior(logs, *(field[~held] for field in self[1:]))  # type: ignore[arg-type]
+
+    def replacing(self, k: int, cost: Callable[[Floats], Floats], ends: Floats) -> "Hyperprior":
+        """This prior with −log π(ρ_k) = `cost` between the two `ends`, and linear beyond them."""
+        low, step, table = self.low.copy(), self.step.copy(), self.table.copy()
+        s = np.linspace(*np.sort(self.power[k] * ends), len(_OFFSETS))
+        low[k], step[k], table[k] = s[2], s[1] - s[0], _coefficients(cost(s / self.power[k]))
+        return self._replace(low=low, step=step, table=table)
+
+
+def bounded(s: Floats, lower: Floats, width: Floats) -> Floats:
+    """The value at s; see the module's description. Tensors work too."""
+    return lower + 1 / (np.exp(-s) + 1 / width)
+
+
+def unbounded(value: Floats, lower: Floats, width: Floats) -> Floats:
+    above = np.clip(value - lower, 1e-3 * np.minimum(lower, width) + 1e-300, 0.999 * width)
+    return -np.log(1 / above - 1 / width)
+
+
+def tabulate(
+    log_density: Callable[[Floats], Floats], typical: Floats, lower: Floats, width: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """`low`, `step` and `table` of K priors, whose `log_density` takes an (m, K) array."""
+    s = unbounded(typical, lower, width) + _OFFSETS[:, None]
+    with np.errstate(all="ignore"):
+        cost = s + 2 * np.log(np.exp(-s) + 1 / width) - log_density(bounded(s, lower, width))
+    for column in cost.T:  # where the density underflows, it goes on falling steeply
+        usable = np.abs(column) < 1e100
+        if not usable.all():
+            first, last = np.flatnonzero(usable)[[0, -1]]
+            column[:first] = column[first] + np.arange(first, 0, -1)
+            column[last:] = column[last] + np.arange(len(column) - last)
+    return s[2], np.full(len(typical), _STEP), np.ascontiguousarray(_coefficients(cost).T)
+
+
+def _coefficients(values: Floats) -> Floats:
+    """B-spline coefficients from values at the nodes. Local, and exact for cubics."""
+    return (8 * values[1:-1] - values[:-2] - values[2:]) / 6
+
+
+@njit(cache=True, nogil=True)
+def spline_weights(position: float, intervals: int) -> tuple[int, Floats]:
+    """Where a uniform cubic B-spline is read: the first of four coefficients, and their weights.
+
+    The weights (3, 4) give the value and two derivatives. `position` counts intervals, and is
+    held to the table.
+    """
+    inside = min(position, float(intervals)) if position > 0 else 0.0
+    first = min(int(inside), intervals - 1)
+    f = inside - first
+    g = 1 - f
+    weights = np.empty((3, 4))
+    weights[0] = g**3 / 6, 2 / 3 - f * f * (1 - f / 2), 2 / 3 - g * g * (1 - g / 2), f**3 / 6
+    weights[1] = -g * g / 2, f * (1.5 * f - 2), g * (2 - 1.5 * g), f * f / 2
+    weights[2] = g, 3 * f - 2, 3 * g - 2, f
+    return first, weights
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def unpack(prior: Hyperprior, rho: Floats) -> tuple[Floats, Floats, Floats]:
+    """Evaluate everything that depends on one element of ρ alone.
+
+    Returns
+    -------
+    logs : (all,)
+    chain : (2, K)
+        The first and second derivative of each free log with respect to its ρ.
+    cost : (3, K)
+        −log π(ρ_k), and its two derivatives.
+    """
+    logs, chain, cost = prior.logs.copy(), np.empty((2, len(rho))), np.zeros((3, len(rho)))
+    intervals = prior.table.shape[1] - 3
+    for k in range(len(rho)):
+        power = prior.power[k]
+        s = power * rho[k]
+        above = 1 / (np.exp(-s) + 1 / prior.width[k])
+        value, room = prior.lower[k] + above, 1 - above / prior.width[k]
+        slope = above * room / value
+        logs[prior.free[k]] = np.log(value)
+        chain[0, k], chain[1, k] = power * slope, power**2 * slope * (2 * room - 1 - slope)
+
+        position = (s - prior.low[k]) / prior.step[k]
+        first, weights = spline_weights(position, intervals)
+        for order in range(3):
+            for j in range(4):
+                cost[order, k] += weights[order, j] * prior.table[k, first + j]
+        beyond = position - min(max(position, 0.0), intervals)
+        cost[0, k] += beyond * cost[1, k]
+        cost[1, k] *= power / prior.step[k]
+        cost[2, k] *= 0.0 if beyond else (power / prior.step[k]) ** 2
+    return logs, chain, cost
+
+
+@njit(cache=True, nogil=True)
+def _tables(prior: Hyperprior, rho: Floats) -> Floats:
+    out = np.empty(rho.shape)
+    for i in range(len(rho)):
+        out[i] = unpack(prior, rho[i])[2][0]
+    return out

@@ -1,0 +1,163 @@
+"""A Gaussian stand-in for any other likelihood, so that no draw of ρ needs an inner solve.
+
+Each row's log-likelihood is replaced by the quadratic that fits it best over that row's
+posterior, which also moves the coefficients from their mode towards their mean. The family's
+own parameters get a marginal density each. This is only a proposal: exact weights follow it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+from scipy.interpolate import CubicSpline
+from scipy.special import logsumexp
+
+from gampymc.arrays import Floats
+from gampymc.design import Block
+from gampymc.laplace.criterion import Criterion, Point
+from gampymc.laplace.hyperprior import Hyperprior
+from gampymc.laplace.likelihood import Quadratic, RowLikelihood
+from gampymc.laplace.modes import Mode, shares
+from gampymc.laplace.search import family_mask
+from gampymc.linalg import Arrow
+from gampymc.parallel import slices, thread_map
+
+_SWEEPS = 12
+_OFFSETS = np.array([-11, -6.5, -4, -2.6, -1.6, -0.8, 0, 0.8, 1.6, 2.6, 4, 6.5, 11])  # in sds
+_VALUES_AT_ONCE = 2**16
+
+
+@dataclass(frozen=True)
+class Surrogate:
+    """The exact criterion, and the quadratic one that stands in for it."""
+
+    exact: Criterion
+    quadratic: Criterion
+
+    def log_weights(self, rho: Floats, u: Floats) -> Floats:
+        """log of the exact joint density over the stand-in's, at draws (m, K) and (m, size)."""
+        rows, stand_in = self.exact.likelihood, self.quadratic.likelihood
+        assert isinstance(rows, RowLikelihood) and isinstance(stand_in, Quadratic)
+        phi = self.exact.hyperprior.to_logs(rho)[:, self.exact.family].T[:, :, None]
+        coefficients = rows.design.lift(u)
+
+        def sums(block: Block) -> tuple[Floats]:
+            @np.errstate(all="ignore")
+            def some(part: slice) -> Floats:
+                return rows.values(block, block.predictors(coefficients[part]), phi[:, part])
+
+            parts = slices(len(u), max(8, _VALUES_AT_ONCE // block.offset.shape[1]))
+            spread = thread_map if len(rows.design.spans) == 1 else map
+            return (np.concatenate(list(spread(some, parts))),)
+
+        tables = self.quadratic.hyperprior.tables(rho) - self.exact.hyperprior.tables(rho)
+        return stand_in.residual_squares(u) / 2 + tables.sum(axis=1) - rows.design.sum(sums)[0]
+
+
+def surrogate(criterion: Criterion, modes: Sequence[Mode]) -> Surrogate:
+    """Build the stand-in around `modes`, by damped fixed-point sweeps from the Laplace step."""
+    points = [mode.point for mode in modes]
+    u, f = points[0].latent, points[0].expansion
+    current = replace(
+        criterion, likelihood=Quadratic(u, 0.0, -f.gradient, f.curvature.definite(), 0)
+    )
+    best, smallest, damping = (current, points), np.inf, 1.0
+    for _ in range(_SWEEPS):
+        try:
+            proposed = _average(criterion, points, shares(modes), current, damping)
+        except np.linalg.LinAlgError:
+            break
+        current = replace(criterion, likelihood=proposed)
+        moved = [point for old in points if (point := current.at(old.rho, old.latent))]
+        if len(moved) < len(points):
+            break
+        step = moved[0].latent - points[0].latent
+        change = step @ ((proposed.gram + moved[0].precision) @ step) / damping**2
+        points = moved
+        if change < smallest:
+            best, smallest = (current, points), change
+        else:
+            damping /= 2
+        if change < 0.02:
+            break
+    current, points = best
+    hyperprior = _family_marginals(criterion, modes[0], points[0])
+    return Surrogate(criterion, replace(current, hyperprior=hyperprior))
+
+
+def _spread(rows: RowLikelihood, block: Block, point: Point) -> tuple[Floats, Floats]:
+    """The mean (D, n) of each row's predictors, and a square root (n, D, D) of their covariance."""
+    design = rows.design
+    covariance = block.matrix.leverage(design.lift_covariance(point.factor.inverse)).T
+    if rows.predictors == 1:
+        root = np.sqrt(np.maximum(covariance, 0))
+    else:
+        root = np.linalg.cholesky(covariance * (1 + 1e-9 * np.eye(rows.predictors)) + 1e-300)
+    return block.predictors(design.lift(point.latent)), root
+
+
+def _average(
+    exact: Criterion, points: Sequence[Point], mass: Floats, current: Criterion, damping: float
+) -> Quadratic:
+    """Average each row's gradient and curvature over its predictors, by Gauss-Hermite."""
+    rows, previous = exact.likelihood, current.likelihood
+    assert isinstance(rows, RowLikelihood) and isinstance(previous, Quadratic)
+    design, d = rows.design, rows.predictors
+    nodes, weights = hermegauss(5 if d == 1 and design.n_rows < 50_000 else 3)
+    weights /= weights.sum()
+
+    def sums(block: Block) -> tuple[Floats, Arrow]:
+        gradient, curvature = np.zeros_like(block.offset), np.zeros((d, *block.offset.shape))
+        for point, share in zip(points, mass, strict=True):
+            mean, root = _spread(rows, block, point)
+            phi = exact.hyperprior.to_logs(point.rho)[exact.family]
+            for chosen in map(list, product(range(len(nodes)), repeat=d)):
+                eta = mean + np.einsum("nab,b->an", root, nodes[chosen])
+                _, first, second = rows.tensors(block, eta, phi, 2)
+                gradient += share * weights[chosen].prod() * first[:d]
+                curvature += share * weights[chosen].prod() * second[:d, :d]
+        return block.matrix.transpose_times(gradient), block.matrix.gram(curvature)
+
+    gradient, curvature = design.sum(sums)
+    if not np.isfinite(gradient).all():
+        raise np.linalg.LinAlgError("The posterior reaches where the likelihood is undefined.")
+    centre = mass @ [point.latent for point in points]
+    before = previous.score - previous.gram @ (centre - previous.centre)
+    score = (1 - damping) * before - damping * design.lower(gradient)
+    gram = (1 - damping) * previous.gram + damping * design.lower_gram(curvature)
+    return Quadratic(centre, 0.0, score, gram.definite(), 0)
+
+
+def _family_marginals(exact: Criterion, mode: Mode, point: Point) -> Hyperprior:
+    """The prior on ρ, with the family's parameters' tables replaced by their posteriors'."""
+    rows, prior, own = exact.likelihood, exact.hyperprior, np.flatnonzero(family_mask(exact))
+    assert isinstance(rows, RowLikelihood)
+    if not len(own):
+        return prior
+    sds = np.minimum(np.linalg.norm(mode.scale[own], axis=1), 1.0)
+    axes = mode.rho[own, None] + sds[:, None] * _OFFSETS
+    rho = np.tile(mode.rho, (len(_OFFSETS) ** len(own), 1))
+    rho[:, own] = list(product(*axes))
+    grid = prior.to_logs(rho)[:, exact.family]
+
+    def sums(block: Block) -> tuple[Floats]:
+        mean, root = _spread(rows, block, point)
+        steps = np.sqrt(len(mean)) * root.transpose(1, 2, 0)
+        eta = mean[:, None] + np.concatenate([steps, -steps], axis=1)
+        return (np.array([rows.values(block, eta, phi).mean() for phi in grid]),)
+
+    cost = rows.design.sum(sums)[0] + prior.tables(rho)[:, own].sum(axis=1)
+    cost = np.nan_to_num(cost - np.nanmin(cost), nan=1e6, posinf=1e6)
+    cost = cost.reshape((len(_OFFSETS),) * len(own))
+    # The coefficients' posterior was held fixed, which makes these marginals a little narrow.
+    cost /= 1 + min(0.3, 3 * point.edf().sum() / rows.design.n_rows)
+    for axis, k in enumerate(own):
+        marginal = np.moveaxis(cost, axis, 0)
+        while marginal.ndim > 1:
+            marginal = -logsumexp(-marginal, b=np.gradient(_OFFSETS), axis=-1)
+        # A steep wall on one side would make a spline through the raw values ring.
+        tamed = CubicSpline(axes[axis], np.arcsinh((marginal - marginal.min()) / 30))
+        prior = prior.replacing(k, lambda r, f=tamed: 30 * np.sinh(f(r)), axes[axis, [0, -1]])  # type: ignore[misc]
+    return prior

@@ -1,0 +1,167 @@
+"""`GAM`, the front door."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+from gampymc.assembly.problem import Problem, Stated
+from gampymc.assembly.solution import Solution, solve
+from gampymc.errors import GAMError, unknown
+from gampymc.families import Family, get_family
+from gampymc.fit import Fit
+from gampymc.formula.algebra import Formula
+from gampymc.formula.specification import Specification
+from gampymc.inference.certificate import DEFAULT_SEED, generator
+from gampymc.inference.ladder import METHODS, infer
+from gampymc.inference.target import Request
+from gampymc.parallel import one_blas_thread
+from gampymc.priors import read_prior
+from gampymc.progress import showing_progress
+from gampymc.results.laplace import Laplace
+
+if TYPE_CHECKING:
+    import pymc as pm
+    from xarray import DataTree
+
+
+@dataclass(frozen=True, eq=False)
+class GAM:
+    """A Bayesian additive model. It is immutable, and holds no data.
+
+    Parameters
+    ----------
+    formula : str, Formula or list of str
+        `"y ~ s(x) + g"`, a formula of the algebra, or one string for each distribution
+        parameter: `["y ~ s(x)", "sigma ~ s(x)"]`.
+    family : str or Family
+    link : str, optional
+        The family's usual link by default.
+    priors : dict, optional
+        By label, a PyMC distribution such as `pm.HalfCauchy.dist(5)`, or a number that pins the
+        value. It concerns a penalised term's sd, an unpenalised term's coefficients, a parameter
+        of the family, or a length scale (`"gp(x)_corrlen"`), in the data's units.
+    """
+
+    formula: str | Formula | Sequence[str]
+    family: str | Family = "gaussian"
+    _: KW_ONLY
+    link: str | None = None
+    priors: Mapping[str, Any] | None = None
+    _specification: Specification = field(init=False, repr=False)
+    _family: Family = field(init=False, repr=False)
+    _priors: Stated = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        specification = Specification.from_formula(self.formula)
+        family = get_family(self.family, self.link)
+        parameters = [parameter.name for parameter in family.parameters]
+        for name in specification.predictors:
+            if name not in ("mu", *parameters):
+                raise unknown(f"parameter of the {family.name} family", name, parameters)
+        if not isinstance(self.priors, Mapping | None):
+            raise GAMError(f"priors is {self.priors!r}. Give a dict from labels to priors.")
+        priors = {label: read_prior(label, prior) for label, prior in (self.priors or {}).items()}
+        object.__setattr__(self, "_specification", specification)
+        object.__setattr__(self, "_family", family)
+        object.__setattr__(self, "_priors", priors)
+
+    def fit(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        inference: str = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        random_seed: Any = DEFAULT_SEED,
+        nuts_sampler: str = "nutpie",
+        progressbar: bool = True,
+    ) -> Fit:
+        """Draw from the full posterior, by the cheapest method that passes its check.
+
+        Parameters
+        ----------
+        data : frame, dict of columns, or array
+        y : array or column name, optional
+            The response, where the formula names none.
+        weights : array or column name, optional
+            A GLM's prior weights. Zero removes the row.
+        inference : {"auto", "plugin", "importance", "quadrature", "nuts", "joint_nuts"}
+            Forcing a method that the certificate does not support gives a warning.
+        draws, chains : int
+            There are `draws` in each chain.
+        random_seed : int, Generator or None
+            The default is fixed, so the same call gives the same fit.
+        nuts_sampler : {"nutpie", "pymc"}
+        progressbar : bool
+            Whether to show a bar on work that takes more than a moment.
+        """
+        if inference not in ("auto", *METHODS):
+            raise unknown("inference", inference, ["auto", *METHODS])
+        if nuts_sampler not in ("nutpie", "pymc"):
+            raise unknown("nuts_sampler", nuts_sampler, ["nutpie", "pymc"])
+        for name, count in (("draws", draws), ("chains", chains)):
+            if not isinstance(count, Integral) or count < 1:
+                raise GAMError(f"{name} is {count!r}, but it must be a positive integer.")
+        request = Request(int(draws), int(chains), generator(random_seed), nuts_sampler)
+        with one_blas_thread(), showing_progress(progressbar):
+            solution = self._solve(data, y, weights)
+            posterior = infer(solution, inference, request)
+        problem = solution.problem
+        return Fit(solution.structure, problem.observations, problem.response, posterior)
+
+    def sample(self, data: Any, y: Any = None, **options: Any) -> "DataTree":
+        """`fit`, with the same arguments, but returning the InferenceData as `pm.sample` does."""
+        return self.fit(data, y, **options).idata
+
+    def laplace(self, data: Any, y: Any = None, *, weights: Any = None) -> Laplace:
+        """The Laplace step alone: ρ̂, the Hessian there, and the coefficients given ρ̂."""
+        return Laplace(self._solve(data, y, weights))
+
+    def to_pymc(
+        self, data: Any, y: Any = None, *, weights: Any = None, marginal: bool = False
+    ) -> "pm.Model":
+        """An ordinary PyMC model with the bases, priors and names that `fit` would use.
+
+        It holds coefficients and hyperparameters, non-centred, or with `marginal=True` the
+        hyperparameters alone.
+        """
+        from gampymc.backend.joint import joint_model
+        from gampymc.backend.marginal import marginal_model
+
+        solution = self._solve(data, y, weights)
+        if marginal:
+            return marginal_model(solution)
+        seen, response = solution.problem.observations, solution.problem.response
+        return joint_model(solution.structure, seen, response, solution.mode.rho)
+
+    def prior_predictive(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        draws: int = 500,
+        random_seed: Any = DEFAULT_SEED,
+    ) -> "DataTree":
+        """InferenceData of prior and prior predictive draws, with no fit.
+
+        The data give the bases their knots, and the default priors their scale.
+        """
+        from gampymc.results.prior import prior_predictive
+
+        problem = self._pose(data, y, weights)
+        structure = problem.unfitted()
+        return prior_predictive(
+            structure, problem.observations, problem.response, draws, random_seed
+        )
+
+    def _pose(self, data: Any, y: Any, weights: Any) -> Problem:
+        observations = self._specification.observe(data, y, weights)
+        return Problem.pose(self._specification, self._family, self._priors, observations)
+
+    def _solve(self, data: Any, y: Any, weights: Any) -> Solution:
+        with one_blas_thread():
+            return solve(self._pose(data, y, weights))
