@@ -80,6 +80,15 @@ def leaves(basis: Basis) -> Iterator[Basis]:
         yield basis
 
 
+def summands(basis: Basis) -> list[tuple[Basis, ...]]:
+    """The basis multiplied out: products of leaves that, side by side, have all its functions."""
+    if isinstance(basis, Stack):
+        return [summand for part in basis.parts for summand in summands(part)]
+    if isinstance(basis, Product):
+        return [sum(chosen, ()) for chosen in itertools.product(*map(summands, basis.parts))]
+    return [(basis,)]
+
+
 def distinct(inputs: Iterable[ArrayMapper]) -> tuple[ArrayMapper, ...]:
     """The inputs, in order, without repeats."""
     return tuple(dict.fromkeys(inputs))

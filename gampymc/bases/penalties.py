@@ -57,11 +57,11 @@ def roughness(lines: Floats, bends: Floats, gram: Floats) -> Shrinkage:
         The mean outer product of the basis' rows.
     """
     size = len(gram)
-    measure = np.linalg.cholesky(gram + _EVERYWHERE * gram.trace() / size * np.eye(size)).T
+    measure = np.linalg.cholesky(gram + _EVERYWHERE * (gram.trace() or 1) / size * np.eye(size)).T
     flat = np.column_stack([np.ones(size), lines])
-    unit, triangle = np.linalg.qr(measure @ flat)
+    triangle = np.linalg.qr(measure @ flat, mode="r")
     flat = flat @ np.linalg.inv(triangle) * np.sign(np.diag(triangle))
-    bends = bends - flat * np.sign(np.diag(triangle)) @ (unit.T @ (measure @ bends))
+    bends = bends - flat @ ((measure @ flat).T @ (measure @ bends))
     _, spread, turn = np.linalg.svd(measure @ bends, full_matrices=False)
     on_data = np.sum(bends * (gram @ bends))
     if on_data <= 1e-3 * np.sum(spread**2):  # Too few distinct points to show any bend.
@@ -136,6 +136,10 @@ def kronecker_sum(margins: Sequence[Shrinkage], names: Sequence[str]) -> Shrinka
 def joined(parts: Sequence[Shrinkage], names: Sequence[str]) -> Shrinkage:
     """Independent priors on consecutive runs of coefficients, each with its own sds."""
     plain = all(part.root is None for part in parts)
+    ones = next((i for i, part in enumerate(parts) if part.constant is not None), None)
+    runs = [
+        part.constant if i == ones else np.zeros(len(part.mean)) for i, part in enumerate(parts)
+    ]
     return Shrinkage(
         mean=np.concatenate([part.mean for part in parts]),
         root=None if plain else block_diag(*map(root_of, parts)),
@@ -144,6 +148,7 @@ def joined(parts: Sequence[Shrinkage], names: Sequence[str]) -> Shrinkage:
         names=_names(parts, names),
         reach=np.concatenate([part.reach for part in parts]),
         correlation=parts[0].correlation,
+        constant=None if ones is None else np.concatenate(runs),
     )
 
 

@@ -1,0 +1,218 @@
+"""The priors of the algebra: a tree that mirrors a term's basis, and lowers to a `Shrinkage`."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, cast
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from gampymc.arrays import Floats
+from gampymc.bases import penalties
+from gampymc.bases.basis import Basis, moments
+from gampymc.bases.composite import Product, Stack
+from gampymc.bases.shrinkage import Shrinkage
+from gampymc.bases.spline import Spline
+from gampymc.data.table import Table
+from gampymc.errors import GAMError
+
+VAGUE = 1e-6
+"""The precision that an unstated prior shows as."""
+
+type Gaussian = tuple[Floats, Floats]  # The mean and the precision matrix.
+
+
+@dataclass(frozen=True)
+class Unstated:
+    """The default, which follows the data's scale. `constant` is as in `Shrinkage`."""
+
+    constant: Floats | None = None
+
+    def shown(self, basis: Basis) -> Gaussian:
+        return np.zeros(basis.size), VAGUE * np.eye(basis.size)
+
+    def shrinkage(self, basis: Basis, table: Table | None) -> Shrinkage:
+        return penalties.unpenalised(basis.size, self.constant)
+
+
+@dataclass(frozen=True)
+class Stated:
+    """A Gaussian prior, taken literally."""
+
+    mean: Floats
+    precision: Floats
+
+    @classmethod
+    def read(cls, owner: str, prior: Any, size: int) -> "Stated":
+        """Check a user's `(mean, precision)`: scalars, vectors, or a precision matrix."""
+        try:
+            mean, precision = (np.array(part, dtype=float) for part in prior)
+            mean = np.broadcast_to(mean.reshape(-1), size).copy()
+            if precision.shape != (size, size):
+                precision = np.diag(np.broadcast_to(precision.squeeze(), size))
+        except (TypeError, ValueError):
+            raise GAMError(
+                f"The prior of {owner} must be (mean, precision) for {size} coefficient(s): "
+                f"numbers, vectors of that length, or a {size} by {size} precision. "
+                f"It is {prior!r:.120}."
+            ) from None
+        if not (np.isfinite(mean).all() and np.isfinite(precision).all()):
+            raise GAMError(f"The prior of {owner} is not finite. Give a finite mean and precision.")
+        scale = np.sqrt(np.abs(np.diag(precision)) + (np.diag(precision) == 0))
+        unit = precision / scale / scale[:, None]
+        if np.abs(unit - unit.T).max() > 1e-8 or np.linalg.eigvalsh(unit)[0] < -1e-8:
+            raise GAMError(
+                f"The precision of {owner} is not valid. Give one that is symmetric and positive "
+                "semi-definite."
+            )
+        return cls(mean, precision)
+
+    def shown(self, basis: Basis) -> Gaussian:
+        return self.mean, self.precision
+
+    def shrinkage(self, basis: Basis, table: Table | None) -> Shrinkage:
+        return penalties.stated(self.mean, self.precision)
+
+
+@dataclass(frozen=True)
+class Amplitude:
+    """Independent weights with one learned sd."""
+
+    def shown(self, basis: Basis) -> Gaussian:
+        return np.zeros(basis.size), np.eye(basis.size)
+
+    def shrinkage(self, basis: Basis, table: Table | None) -> Shrinkage:
+        return penalties.exchangeable(basis.size)
+
+
+@dataclass(frozen=True)
+class Rough:
+    """A spline's roughness penalty. Until there are data, its grid stands in for them."""
+
+    def shown(self, basis: Basis) -> Gaussian:
+        return _at_unit_sd(self.shrinkage(basis, None))
+
+    def shrinkage(self, basis: Basis, table: Table | None) -> Shrinkage:
+        spline = cast(Spline, basis)
+        if table is None:
+            ranks = np.arange(len(spline.breaks))
+            rows = spline.at(np.interp(np.arange(0.05, ranks[-1], 0.1), ranks, spline.breaks))
+            gram = (rows.matrix().T @ rows.dense()) / len(rows.value)
+        else:
+            gram = moments(spline, table)[1]
+        return penalties.roughness(*spline.flexure(), gram)
+
+
+@dataclass(frozen=True)
+class Multiplied:
+    """The prior of a basis that has since been multiplied by an input."""
+
+    part: "Belief"
+
+    def shown(self, basis: Basis) -> Gaussian:
+        return self.part.shown(cast(Product, basis).parts[0])
+
+    def shrinkage(self, basis: Basis, table: Table | None) -> Shrinkage:
+        return replace(self.part.shrinkage(cast(Product, basis).parts[0], table), constant=None)
+
+
+@dataclass(frozen=True)
+class Joined:
+    """Independent priors for the parts of a `Stack`."""
+
+    parts: tuple["Belief", ...]
+
+    def shown(self, basis: Basis) -> Gaussian:
+        return side_by_side([prior.shown(part) for prior, part in _pairs(self, basis)])
+
+    def shrinkage(self, basis: Basis, table: Table | None) -> Shrinkage:
+        parts = [prior.shrinkage(part, table) for prior, part in _pairs(self, basis)]
+        return penalties.joined(parts, [str(i) for i in range(len(parts))])
+
+
+@dataclass(frozen=True)
+class Crossed:
+    """The prior of a `Product`.
+
+    Precisions multiply, and one sd is learned if any factor's is. With a penalised spline among
+    the factors they add instead, each along its own margin and with its own sd. A factor with no
+    stated prior counts as if its functions had an rms of one, so that its units do not matter.
+    """
+
+    parts: tuple["Belief", ...]
+
+    def shown(self, basis: Basis) -> Gaussian:
+        prior = self.shrinkage(basis, None)
+        if is_rough(prior).any():
+            return _at_unit_sd(prior)
+        means, precisions = zip(*(p.shown(part) for p, part in _pairs(self, basis)), strict=True)
+        return reduce(np.kron, means), reduce(np.kron, precisions)
+
+    def shrinkage(self, basis: Basis, table: Table | None) -> Shrinkage:
+        bases = cast(Product, basis).parts
+        factors = [prior.shrinkage(part, table) for prior, part in _pairs(self, basis)]
+        precisions = [_precision(f, part, table) for f, part in zip(factors, bases, strict=True)]
+        if any(is_rough(factor).any() for factor in factors):
+            margins = [
+                factor if is_rough(factor).any() else _standardised(factor, precision)
+                for factor, precision in zip(factors, precisions, strict=True)
+            ]
+            names = [", ".join(map(str, part.inputs)) for part in bases]
+            return penalties.kronecker_sum(margins, names)
+
+        precision = reduce(np.kron, precisions)
+        free = reduce(np.kron, [factor.free for factor in factors])
+        stated = reduce(np.kron, [factor.fixed > 0 for factor in factors])
+        learned = ~reduce(np.kron, [~factor.penalties.any(axis=0) for factor in factors])
+        constants = [factor.constant for factor in factors if factor.constant is not None]
+        plain = all(factor.root is None for factor in factors)
+        prior = replace(
+            penalties.unpenalised(basis.size),
+            mean=reduce(np.kron, [factor.mean for factor in factors]),
+            root=None if plain else reduce(np.kron, map(penalties.root_of, factors)),
+            fixed=precision * np.where(stated, 1, VAGUE) * ~(free | learned),
+            constant=reduce(np.kron, constants) if len(constants) == len(factors) else None,
+        )
+        if not learned.any():
+            return prior
+        reach = np.array([penalties.AMPLITUDE_REACH])
+        return replace(prior, penalties=(precision * learned)[None], names=("",), reach=reach)
+
+
+type Belief = Unstated | Stated | Amplitude | Rough | Multiplied | Joined | Crossed
+
+
+def is_rough(prior: Shrinkage) -> np.ndarray:
+    """Which of the penalties are a spline's."""
+    return prior.reach == penalties.ROUGHNESS_REACH
+
+
+def side_by_side(parts: list[Gaussian]) -> Gaussian:
+    """The joint distribution of independent Gaussians."""
+    means, precisions = zip(*parts, strict=True)
+    return np.concatenate(means), block_diag(*precisions)
+
+
+def _pairs(prior: Joined | Crossed, basis: Basis) -> list[tuple[Belief, Basis]]:
+    return list(zip(prior.parts, cast(Product | Stack, basis).parts, strict=True))
+
+
+def _at_unit_sd(prior: Shrinkage) -> Gaussian:
+    inverse = np.linalg.inv(penalties.root_of(prior))
+    precision = prior.fixed + prior.penalties.sum(axis=0) + VAGUE * prior.free
+    return prior.mean, (inverse.T * precision) @ inverse
+
+
+def _precision(prior: Shrinkage, basis: Basis, table: Table | None) -> Floats:
+    """Each coordinate's precision at sd = 1. For a free one, its function's mean square."""
+    precision = prior.fixed + prior.penalties.sum(axis=0)
+    if table is not None and prior.free.any():
+        root = penalties.root_of(prior)
+        precision += prior.free * np.sum(root * (moments(basis, table)[1] @ root), axis=0)
+    return np.where(precision > 0, precision, 1)
+
+
+def _standardised(prior: Shrinkage, precision: Floats) -> Shrinkage:
+    root = penalties.root_of(prior) / np.sqrt(precision)
+    scaled = prior.penalties / precision
+    return replace(prior, root=root, fixed=prior.fixed / precision, penalties=scaled)

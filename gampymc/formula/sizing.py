@@ -1,0 +1,129 @@
+"""Whether a fitted term's basis is too small for the data, and what size would do."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from gampymc.arrays import Floats
+from gampymc.bases.basis import Basis, column
+from gampymc.bases.composite import leaves, summands
+from gampymc.bases.eigenbasis import Eigenbasis
+from gampymc.bases.levels import Levels
+from gampymc.bases.spectrum import Axis, shortfall
+from gampymc.bases.spline import Spline, wrap
+from gampymc.bases.thin_plate import ThinPlate
+from gampymc.data.table import Table
+from gampymc.formula.smooths import Smoother, Tensor
+from gampymc.formula.term import Size, Term, TermSpec
+from gampymc.formula.varying import By, FactorSmooth
+
+CROWDED = 0.75
+"""A basis that sizes itself grows once a penalty leaves this share of its coordinates in use."""
+
+_HEADROOM = 1.5  # A new basis follows length scales this many times shorter than was asked for.
+_MARKS = 7
+
+
+def resize(
+    spec: TermSpec,
+    term: Term,
+    table: Table,
+    residuals: Floats,
+    weights: Floats,
+    edf: Floats,
+    corrlen: float | None = None,
+) -> Size | None:
+    """A larger size for the term, if the data ask for one and the limits allow it.
+
+    They ask when the residuals hold a pattern that is too fine for the basis, when a learned length
+    scale is too short for it, or when it sizes itself and is nearly used up. A size that the user
+    chose is not questioned merely for being used up, since that is often why it was chosen.
+
+    Parameters
+    ----------
+    residuals, weights : (n,)
+        The working residuals and weights of the term's predictor.
+    edf : (p,)
+        The effective degrees of freedom of each of the term's coordinates.
+    corrlen : float, optional
+        A low quantile of the length scale's posterior, where that is learned.
+    """
+    if term.kind == "algebra":
+        return _algebra_size(term, table, residuals, weights)
+    smoother = spec.term if isinstance(spec, By | FactorSmooth) else spec
+    if not isinstance(smoother, Smoother) or term.size is None:
+        return None
+
+    parts, prior = list(leaves(term.basis)), term.shrinkage
+    interaction = isinstance(smoother, Tensor) and smoother.interaction_only
+    growth = _shortfall(parts, term, table, residuals, weights, interaction)
+    even = np.ones(len(smoother.inputs))
+    if prior.correlation and corrlen is not None and corrlen < prior.correlation.shortest:
+        shorter = even * _HEADROOM * prior.correlation.shortest / corrlen
+        growth = shorter if growth is None else np.maximum(growth, shorter)
+    if growth is None and spec.automatic and _crowded(term, edf, isinstance(spec, FactorSmooth)):
+        growth = even * 2 ** (1 / len(even))
+    if growth is None:
+        return None
+    copies = math.prod(part.size for part in parts if isinstance(part, Levels))
+    larger = smoother.enlarged(term.size, growth, table, copies)
+    return larger if np.prod(larger) > np.prod(term.size) else None
+
+
+def _crowded(term: Term, edf: Floats, first_only: bool) -> bool:
+    penalised = term.shrinkage.penalties[: 1 if first_only else None] > 0
+    return bool((penalised @ edf > CROWDED * penalised.sum(axis=1)).any())
+
+
+def _algebra_size(term: Term, table: Table, residuals: Floats, weights: Floats) -> int | None:
+    for parts in summands(term.basis):
+        truncated = any(isinstance(part, Eigenbasis) and part.lost > 1e-9 for part in parts)
+        penalised = term.shrinkage.names and any(isinstance(part, Spline) for part in parts)
+        if truncated or penalised:
+            growth = _shortfall(list(parts), term, table, residuals, weights, False)
+            if growth is not None:
+                return math.ceil(term.basis.size * growth.prod())
+    return None
+
+
+def _shortfall(
+    parts: list[Basis],
+    term: Term,
+    table: Table,
+    residuals: Floats,
+    weights: Floats,
+    interaction_only: bool,
+) -> Floats | None:
+    """Test the product of some bases. Those that have no axis choose a group, or multiply."""
+    axes: list[Axis] = []
+    groups = None
+    for part in parts:
+        if isinstance(part, Spline | ThinPlate | Eigenbasis):
+            axes += _axes(part, term, table)
+        elif isinstance(part, Levels):
+            groups = part.codes(table)
+        else:
+            by = part.rows(table).value[:, 0]
+            residuals = np.divide(residuals, by, np.zeros(len(by)), where=by != 0)
+            weights = weights * by**2
+    if any(axis.marks[0] == axis.marks[-1] for axis in axes):
+        return None
+    return shortfall(axes, residuals, weights, groups, interaction_only)
+
+
+def _axes(basis: Spline | ThinPlate | Eigenbasis, term: Term, table: Table) -> Iterator[Axis]:
+    ranges = {each.input: np.array([each.low, each.high]) for each in term.covariates}
+    for input in basis.inputs:
+        axis = Axis(column(table, input), ranges[input], basis.size ** (1 / len(basis.inputs)))
+        if isinstance(basis, Spline):
+            # A few of the knots follow the data's density, and leave a steady wave coherent.
+            ranks = np.arange(len(basis.breaks))
+            marks = np.interp(np.linspace(0, ranks[-1], _MARKS), ranks, basis.breaks)
+            axis = replace(axis, marks=marks)
+        elif isinstance(basis, Eigenbasis) and basis.period:
+            axis = replace(axis, marks=axis.marks[0] + np.array([0, basis.period]))
+        if period := getattr(basis, "period", None):
+            axis = replace(axis, values=wrap(axis.values, axis.marks[0] - 1e-7 * period, period))
+        yield axis
