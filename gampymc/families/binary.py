@@ -73,6 +73,7 @@ class Binomial(_Events):
                 ("is", successes),
                 ("out of", trials),
             )
+            origin.require(trials.any(keepdims=True), "some trials.", ("is out of", trials))
             return Response(successes / np.maximum(trials, 1), weights * trials, trials, None, True)
         y, event = origin.events(values)
         if BINARY.contains(y).all():

@@ -139,7 +139,8 @@ class Family:
     ) -> Response:
         """Check the response called `name`, whose `rows` are positions in the user's data.
 
-        Labels come as a categorical, which is `ordered` if the user declared its levels.
+        A categorical must have the levels that the user declared, since their order names the
+        event. Plain text is refused when the data are read.
         """
         origin = Origin(name, rows, self.name)
         origin.require(weights >= 0, "weights of 0 or more.", ("has the weight", weights))

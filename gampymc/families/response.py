@@ -159,16 +159,16 @@ class Origin:
         )
 
     def events(self, values: Floats | pd.Categorical) -> tuple[Floats, str]:
-        """A binary response as floats, and its event. Only `ordered` levels can declare one."""
+        """A binary response as floats, and its event: 1, or the second of two levels."""
         if not isinstance(values, pd.Categorical):
             return self.numbers(values), "1"
         levels = values.categories.tolist()
-        if len(levels) == 2 and values.ordered:
+        if len(levels) == 2:
             return values.codes.astype(np.float64), str(levels[1])
         listed = ", ".join(map(repr, levels[:5])) + (", ..." if len(levels) > 5 else "")
         column = self.name if self.name.isidentifier() else f"`{self.name}`"
         raise GAMError(
-            f"The response {self.name!r} has the labels {listed}, and the event is never guessed. "
+            f"The response {self.name!r} has the levels {listed}, and the event is never guessed. "
             f"Name it in the formula, as in {column}[{levels[-1]!r}] ~, or give a categorical "
             "with two levels, the second of which is the event."
         )

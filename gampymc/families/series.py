@@ -135,32 +135,40 @@ def _log_gompertz(xs: Floats, rates: Floats, out: Floats) -> None:
 @njit(cache=True, nogil=True, error_model="numpy")
 def _stirling(logs: Floats, xs: Floats, out: Floats) -> None:
     for i, x in enumerate(xs):
-        # Γ(z + 1) = z Γ(z) carries a small x up to where the series holds.
-        z, rising, s1, s2, s3, s4 = x, 1.0, 0.0, 0.0, 0.0, 0.0
-        while z < _LARGE:
-            z += 1
-            rising *= z
-            if len(out) > 1:
-                r = x / z
-                s1, s2, s3, s4 = s1 + r, s2 + r**2, s3 + r**3, s4 + r**4
-        value = d1 = d2 = d3 = d4 = 0.0  # the series, and zᵏ times its k-th derivative in z
-        inverse = 1 / z
-        term = inverse
-        for j in range(len(_STIRLING)):
-            part, m = _STIRLING[j] * term, 2.0 * j + 1
-            value += part
-            d1 -= m * part
-            d2 += m * (m + 1) * part
-            d3 -= m * (m + 1) * (m + 2) * part
-            d4 += m * (m + 1) * (m + 2) * (m + 3) * part
-            term *= inverse * inverse
-        if z != x:  # Add (z + ½) log z − (x + ½) log x − (z − x) − log(rising); scale by xᵏ.
-            log_z, r = math.log(z), x * inverse
-            value += (z + 0.5) * log_z - (x + 0.5) * logs[i] - (z - x) - math.log(rising)
-            d1 = r * (d1 + 0.5) + x * (log_z - logs[i]) - 0.5 - s1
-            d2 = r**2 * (d2 + z - 0.5) - x + 0.5 + s2
-            d3 = r**3 * (d3 - z + 1) + x - 1 - 2 * s3
-            d4 = r**4 * (d4 + 2 * z - 3) - 2 * x + 3 + 6 * s4
-        terms = (value, d1, d1 + d2, d1 + 3 * d2 + d3, d1 + 7 * d2 + 6 * d3 + d4)
-        for k in range(len(out)):
-            out[k, i] = terms[k]
+        if x < _LARGE:
+            out[0, i] = math.lgamma(x + 1) - (x + 0.5) * logs[i] + x - LOG_ROOT_TWO_PI
+        else:
+            inverse, total = 1 / x, 0.0
+            for j in range(len(_STIRLING) - 1, -1, -1):
+                total = total * inverse**2 + _STIRLING[j]
+            out[0, i] = total * inverse
+        if len(out) > 1:
+            slopes = _stirling_slopes(logs[i], x)
+            for k in range(1, len(out)):
+                out[k, i] = slopes[k - 1]
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _stirling_slopes(log_x: float, x: float) -> tuple[float, float, float, float]:
+    # Γ(z + 1) = z Γ(z) carries a small x up to a z where the series holds.
+    z, s1, s2, s3, s4 = x, 0.0, 0.0, 0.0, 0.0
+    while z < _LARGE:
+        z += 1
+        r = x / z
+        s1, s2, s3, s4 = s1 + r, s2 + r**2, s3 + r**3, s4 + r**4
+    d1 = d2 = d3 = d4 = 0.0  # zᵏ times the series' k-th derivative in z
+    term = inverse = 1 / z
+    for j in range(len(_STIRLING)):
+        part, m = _STIRLING[j] * term, 2.0 * j + 1
+        d1 -= m * part
+        d2 += m * (m + 1) * part
+        d3 -= m * (m + 1) * (m + 2) * part
+        d4 += m * (m + 1) * (m + 2) * (m + 3) * part
+        term *= inverse**2
+    if z != x:  # The same at x, by (z + ½) log z − (x + ½) log x − log((x + 1) ⋯ z).
+        r = x * inverse
+        d1 = r * (d1 + 0.5) + x * (math.log(z) - log_x) - 0.5 - s1
+        d2 = r**2 * (d2 + z - 0.5) - x + 0.5 + s2
+        d3 = r**3 * (d3 - z + 1) + x - 1 - 2 * s3
+        d4 = r**4 * (d4 + 2 * z - 3) - 2 * x + 3 + 6 * s4
+    return d1, d1 + d2, d1 + 3 * d2 + d3, d1 + 7 * d2 + 6 * d3 + d4
