@@ -16,6 +16,7 @@ from gampymc.formula.syntax import Side, summands
 MAX_TERMS = 1000
 MAX_ORDER = 6
 _MAX_PRODUCTS = 20_000  # Before duplicates are removed.
+_MAX_MARGINS = 8 * MAX_TERMS  # An interaction of n factors spans 2ⁿ of them.
 
 type Product = tuple[int, ...]
 
@@ -95,6 +96,11 @@ def full_rank(
     """
     if not factors:
         return tuple((dict.fromkeys(product, False),) for product in products)
+    if sum(2 ** len(factors.intersection(product)) for product in products) > _MAX_MARGINS:
+        raise GAMError(
+            f"The interactions of factors span more than {_MAX_MARGINS:,} margins, which is the "
+            "limit. Leave out those of high order, or write them as re(a:b)."
+        )
     stand_in = pd.DataFrame(
         {
             f"v{atom}": pd.Categorical(["a", "b"]) if atom in factors else [0.0, 1.0]

@@ -42,7 +42,7 @@ class Specification:
         """Check a string, a list of strings (one a distribution parameter) or a `Formula`."""
         if isinstance(formula, str):
             return cls(formula, *_parse_all([formula]))
-        if isinstance(formula, list | tuple) and {type(text) for text in formula} == {str}:
+        if isinstance(formula, list | tuple) and {isinstance(f, str) for f in formula} == {True}:
             return cls(tuple(formula), *_parse_all(formula))
         if not getattr(formula, "specs", None):
             raise GAMError(
@@ -102,8 +102,9 @@ class Specification:
         self, table: Table, sizes: Mapping[str, Any] | None = None
     ) -> dict[str, tuple[Term, ...]]:
         """Fit every term's basis to `table`. `sizes` overrides automatic sizes, by label."""
+        chosen = sizes or {}
         return {
-            parameter: tuple(spec.build(table, (sizes or {}).get(spec.label)) for spec in specs)
+            parameter: tuple(spec.build(table, chosen.get(str(spec.label))) for spec in specs)
             for parameter, specs in self.resolve(table).items()
         }
 

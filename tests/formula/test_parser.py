@@ -242,6 +242,13 @@ def test_a_formula_past_the_limits_is_refused_at_once(text):
     assert time.process_time() - start < 2
 
 
+def test_too_many_interactions_of_factors_are_refused_before_they_are_coded():
+    table = Table.read({f"a{i}": ["u", "v"] for i in range(200)})
+    text = " + ".join(f"{joined(':', 5)}:a{i}" for i in range(5, 200))
+    with pytest.raises(GAMError, match="margins"):
+        parse(text)[1].resolve(table)
+
+
 def test_a_long_formula_within_the_limits():
     assert len(parse(f"y ~ {joined(' + ', 900)}")[1].specs) == 901
 

@@ -1,11 +1,15 @@
+from types import SimpleNamespace
+
 import formulaic
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from gampymc.data.expression import x
 from gampymc.errors import GAMError
 from gampymc.formula.specification import Specification
+from gampymc.formula.terms import Smooth
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -123,6 +127,13 @@ def test_an_exposure_is_needed_at_prediction_but_trials_only_on_request():
     assert spec.read({"diet": 400}, seen.table, [spec.trials])[0].numbers(spec.trials) == [400]
     with pytest.raises(GAMError, match="Unknown column 'b'"):
         spec.read({"a": 1}, seen.table)
+
+
+def test_unnamed_terms_are_numbered_by_position_and_read_arrays():
+    specs = (Smooth(None, x[:, 0]), Smooth("trend", x[:, 1]), Smooth(None, x[:, 0] * x[:, 1]))
+    spec = Specification.from_formula(SimpleNamespace(specs=specs))
+    table = spec.observe(FRAME[["a", "b"]].to_numpy(), FRAME["y"]).table
+    assert [term.label for term in spec.build(table)["mu"]] == ["term_0", "trend", "term_2"]
 
 
 def test_a_specification_is_rebuilt_from_its_formula():
