@@ -98,8 +98,9 @@ def _multiply(a: Rows, b: Rows) -> Rows:
     size = a.size * b.size
     if a.index is None and b.index is None:
         return Rows((a.value[:, :, None] * b.value[:, None, :]).reshape(-1, size), None, size)
-    left, right = (np.require(rows.columns, np.int32, "CW") for rows in (a, b))
-    return Rows(*_sparse_product(a.value, left, b.value, right, b.size), size)
+    left, right = (np.require(rows.columns, np.int32, ["C", "W"]) for rows in (a, b))
+    value, index = _sparse_product(a.value, left, b.value, right, b.size)
+    return Rows(value, index, size)
 
 
 @njit(cache=True, nogil=True)

@@ -177,7 +177,7 @@ def leading(covariance: Floats, spare: float, most: int) -> tuple[Floats, Floats
         )
     variances = np.where(variances > _ROUNDING * variances[0], variances, 0)
     tails = variances[::-1].cumsum()[::-1]
-    count = min(most, max(1, np.count_nonzero(tails > spare * (1 + 1e-9))))
+    count = min(most, max(1, int(np.sum(tails > spare * (1 + 1e-9)))))
     vectors = vectors[:, :count]
     first = np.argmax(np.abs(vectors) > 1e-6 * np.abs(vectors).max(axis=0), axis=0)
     signs = np.sign(vectors[first, np.arange(count)])

@@ -86,7 +86,7 @@ def _thin(ordered: Floats, slack: float) -> Floats:
 def _farthest(features: Floats, tilt: Floats, count: int) -> Integers:
     chosen = np.empty(count, np.int64)
     gap = np.full(len(features), np.inf)
-    best = np.argmax(tilt)
+    best = int(np.argmax(tilt))
     for k in range(count):
         chosen[k] = best
         widest = 1e-16

@@ -1,8 +1,9 @@
 """Ways to make a `Shrinkage`: from a roughness, from a stated precision, and from others."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -17,6 +18,11 @@ AMPLITUDE_REACH = 1.0
 """The sd of a group effect or of a Gaussian process is close to its rms."""
 
 _EVERYWHERE = 1e-10  # The measure's share that is not on the data, which keeps it definite.
+
+
+def kron(arrays: Iterable[Any]) -> Any:
+    """The Kronecker product of any number of arrays."""
+    return reduce(np.kron, arrays)
 
 
 def unpenalised(size: int, constant: Floats | None = None) -> Shrinkage:
@@ -117,19 +123,19 @@ def kronecker_sum(margins: Sequence[Shrinkage], names: Sequence[str]) -> Shrinka
 
     def along(axis: int, precision: Floats) -> Floats:
         parts = [precision if i == axis else np.ones(count) for i, count in enumerate(counts)]
-        return reduce(np.kron, parts)
+        return kron(parts)
 
     fixed = np.sum([along(axis, margin.fixed) for axis, margin in enumerate(margins)], axis=0)
     penalties = [along(axis, row) for axis, each in enumerate(margins) for row in each.penalties]
     constants = [margin.constant for margin in margins if margin.constant is not None]
     return Shrinkage(
-        mean=reduce(np.kron, [margin.mean for margin in margins]),
-        root=reduce(np.kron, map(root_of, margins)),
+        mean=kron([margin.mean for margin in margins]),
+        root=kron(map(root_of, margins)),
         fixed=fixed,
         penalties=np.reshape(penalties, (-1, len(fixed))),
         names=_names(margins, names),
         reach=np.concatenate([margin.reach for margin in margins]),
-        constant=reduce(np.kron, constants) if len(constants) == len(margins) else None,
+        constant=kron(constants) if len(constants) == len(margins) else None,
     )
 
 
@@ -137,7 +143,7 @@ def joined(parts: Sequence[Shrinkage], names: Sequence[str]) -> Shrinkage:
     """Independent priors on consecutive runs of coefficients, each with its own sds."""
     plain = all(part.root is None for part in parts)
     ones = next((i for i, part in enumerate(parts) if part.constant is not None), None)
-    runs = [
+    runs: list[Any] = [
         part.constant if i == ones else np.zeros(len(part.mean)) for i, part in enumerate(parts)
     ]
     return Shrinkage(

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from gampymc.arrays import Floats
+from gampymc.arrays import Floats, Integers
 from gampymc.bases.eigenbasis import Eigenbasis, Mixture, Region, leading, weight_root
 from gampymc.bases.kernels import Stationary
 from gampymc.bases.shrinkage import Correlation
@@ -48,7 +48,7 @@ def lattice(at: Floats, count: int) -> tuple[Floats, float]:
     return nodes, spacing
 
 
-def _distinct_rows(cells: np.ndarray, last: np.ndarray) -> np.ndarray:
+def _distinct_rows(cells: Integers, last: Integers) -> Integers:
     shape = tuple(last + 1)
     flat = np.sort(np.ravel_multi_index(tuple(cells.T), shape))
     return np.column_stack(np.unravel_index(flat[np.diff(flat, prepend=-1) > 0], shape))

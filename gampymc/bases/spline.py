@@ -80,7 +80,8 @@ class Spline(OneInput):
         if self.period:
             values = wrap(values, self.breaks[0], self.period)
         width = (0,) * (self.degree + 1)
-        return Rows(*_evaluate(values, self.breaks, self.pieces, self.size, width), self.size)
+        value, index = _evaluate(values, self.breaks, self.pieces, self.size, width)
+        return Rows(value, index, self.size)
 
     def flexure(self) -> tuple[Floats, Floats]:
         """The prior ∝ exp(−½ ∫ f″²), with the breaks' span as the unit of length.

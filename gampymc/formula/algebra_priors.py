@@ -1,16 +1,16 @@
 """The priors of the algebra: a tree that mirrors a term's basis, and lowers to a `Shrinkage`."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any, cast
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from gampymc.arrays import Floats
+from gampymc.arrays import Booleans, Floats
 from gampymc.bases import penalties
 from gampymc.bases.basis import Basis, moments
 from gampymc.bases.composite import Product, Stack
+from gampymc.bases.penalties import kron
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spline import Spline
 from gampymc.data.table import Table
@@ -146,7 +146,7 @@ class Crossed:
         if is_rough(prior).any():
             return _at_unit_sd(prior)
         means, precisions = zip(*(p.shown(part) for p, part in _pairs(self, basis)), strict=True)
-        return reduce(np.kron, means), reduce(np.kron, precisions)
+        return kron(means), kron(precisions)
 
     def shrinkage(self, basis: Basis, table: Table | None) -> Shrinkage:
         bases = cast(Product, basis).parts
@@ -160,18 +160,18 @@ class Crossed:
             names = [", ".join(map(str, part.inputs)) for part in bases]
             return penalties.kronecker_sum(margins, names)
 
-        precision = reduce(np.kron, precisions)
-        free = reduce(np.kron, [factor.free for factor in factors])
-        stated = reduce(np.kron, [factor.fixed > 0 for factor in factors])
-        learned = ~reduce(np.kron, [~factor.penalties.any(axis=0) for factor in factors])
+        precision = kron(precisions)
+        free = kron([factor.free for factor in factors])
+        stated = kron([factor.fixed > 0 for factor in factors])
+        learned = ~kron([~factor.penalties.any(axis=0) for factor in factors])
         constants = [factor.constant for factor in factors if factor.constant is not None]
         plain = all(factor.root is None for factor in factors)
         prior = replace(
             penalties.unpenalised(basis.size),
-            mean=reduce(np.kron, [factor.mean for factor in factors]),
-            root=None if plain else reduce(np.kron, map(penalties.root_of, factors)),
+            mean=kron([factor.mean for factor in factors]),
+            root=None if plain else kron(map(penalties.root_of, factors)),
             fixed=precision * np.where(stated, 1, VAGUE) * ~(free | learned),
-            constant=reduce(np.kron, constants) if len(constants) == len(factors) else None,
+            constant=kron(constants) if len(constants) == len(factors) else None,
         )
         if not learned.any():
             return prior
@@ -182,7 +182,7 @@ class Crossed:
 type Belief = Unstated | Stated | Amplitude | Rough | Multiplied | Joined | Crossed
 
 
-def is_rough(prior: Shrinkage) -> np.ndarray:
+def is_rough(prior: Shrinkage) -> Booleans:
     """Which of the penalties are a spline's."""
     return prior.reach == penalties.ROUGHNESS_REACH
 

@@ -128,7 +128,7 @@ def Matern1d(
     sd: Any = None,
     name: str | None = None,
 ) -> Formula:
-    """The Matérn kernel of smoothness `nu` in √(2 nu) d / corrlen, with `ExpSquared1d`'s options."""
+    """The Matérn kernel of order `nu` in √(2 nu) d / corrlen, with `ExpSquared1d`'s options."""
     if options.positive("Matern1d", "nu", nu) > LARGEST_NU:
         raise GAMError(f"Matern1d has nu={nu}, and the limit is {LARGEST_NU}. Use ExpSquared1d.")
     kernel = Stationary("matern", corrlen, sigma, nu)

@@ -9,7 +9,7 @@ from gampymc.arrays import Floats
 from gampymc.bases.basis import MOST_COEFFICIENTS, check_size, column, moments
 from gampymc.bases.composite import Product, distinct
 from gampymc.bases.levels import Levels
-from gampymc.bases.penalties import AMPLITUDE_REACH, joined, root_of, roughness
+from gampymc.bases.penalties import AMPLITUDE_REACH, joined, kron, root_of, roughness
 from gampymc.bases.plain import Columns
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spline import Spline
@@ -117,7 +117,7 @@ class FactorSmooth:
         penalties, reach = zip(*parts.values(), strict=True)
         prior = Shrinkage(
             mean=np.zeros(basis.size),
-            root=np.kron(np.eye(levels.size), root_of(curve)),
+            root=kron([np.eye(levels.size), root_of(curve)]),
             fixed=np.tile(curve.fixed, levels.size),
             penalties=np.tile(penalties, levels.size),
             names=tuple(parts),
