@@ -31,12 +31,9 @@ class LogDensityOp(Op):
     def make_node(self, position: Tensor) -> Apply:
         return Apply(self, [pt.as_tensor(position)], [pt.dscalar(), pt.dvector()])
 
-    def evaluate(self, position: Floats) -> tuple[Floats, Floats]:
-        value, gradient = self.function(np.array(position, dtype=float))
-        return np.array(value), gradient
-
     def perform(self, node: Apply, inputs: list[Floats], outputs: list[list[Any]]) -> None:
-        outputs[0][0], outputs[1][0] = self.evaluate(inputs[0])
+        value, gradient = self.function(inputs[0].copy())
+        outputs[0][0], outputs[1][0] = np.array(value), gradient
 
     def pullback(
         self, inputs: list[Tensor], outputs: list[Tensor], cotangents: Any
@@ -46,13 +43,13 @@ class LogDensityOp(Op):
 
 @numba_funcify.register(LogDensityOp)
 def _compile(op: LogDensityOp, **_: Any) -> Any:
-    evaluate = op.evaluate
+    function = op.function
 
     @numba_njit
     def call(position: Floats) -> tuple[Floats, Floats]:
-        with numba.objmode(value="array(float64, 0d, C)", gradient="float64[::1]"):
-            value, gradient = evaluate(position)
-        return value, gradient
+        with numba.objmode(value="float64", gradient="float64[::1]"):
+            value, gradient = function(position.copy())
+        return np.array(value), gradient
 
     return call
 
