@@ -12,7 +12,7 @@ from scipy.fft import dctn
 from scipy.special import chdtri
 
 from gampymc.arrays import Floats, Integers
-from gampymc.bases.spline import interval
+from gampymc.bases.spline import intervals
 
 FALSE_ALARMS = 0.005
 """A bound on the chance that pure noise fails the test."""
@@ -113,8 +113,9 @@ def _strongest(power: Floats, speeds: Floats, filled: Floats) -> Floats | None:
 def _refine(cell: Integers, values: Floats, marks: Floats, side: int) -> None:
     per_stretch = side / (len(marks) - 1)
     slopes = per_stretch / (marks[1:] - marks[:-1])
+    found = intervals(marks, values)
     for i in range(len(values)):
-        at = np.uint32(interval(marks, values[i]))
+        at = np.uint32(found[i])
         # The nudge keeps evenly spaced values off the cells' borders.
         position = at * per_stretch + (values[i] - marks[at]) * slopes[at] + 1e-4
         cell[i] = cell[i] * side + int(min(max(position, 0.0), side - 1.0))

@@ -169,15 +169,20 @@ def _mass(pieces: Floats, widths: Floats, size: int) -> Floats:
     return mass
 
 
-@njit(cache=True, nogil=True, inline="always")
-def interval(breaks: Floats, value: float) -> int:
-    """The interval that holds the value, or the nearest. The search has no branch to mispredict."""
-    low, count = 0, len(breaks) - 1
-    while count > 1:
-        half = count >> 1
-        low += half * (breaks[np.uint32(low + half)] <= value)
-        count -= half
-    return low
+@njit(cache=True, nogil=True)
+def intervals(breaks: Floats, values: Floats) -> Integers:
+    """The interval that holds each value, or the nearest one."""
+    inner = breaks[1:-1]
+    if len(inner) > 256:
+        return np.searchsorted(inner, values, side="right")
+    # Counting beats bisection: it runs on vectors, and has no branch to mispredict.
+    found = np.zeros(len(values), np.int64)
+    for start in range(0, len(values), 512):
+        counts, chunk = found[start : start + 512], values[start : start + 512]
+        for edge in inner:
+            for i in range(len(chunk)):
+                counts[i] += chunk[i] >= edge
+    return found
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -187,8 +192,9 @@ def _evaluate(
     order = len(width)  # A tuple's length is known when compiling, so the inner loops unroll.
     value = np.empty((len(values), order))
     index = np.empty((len(values), order), np.int32)
+    found = intervals(breaks, values)
     for i in range(len(values)):
-        at = interval(breaks, values[i])
+        at = found[i]
         low, high = breaks[np.uint32(at)], breaks[np.uint32(at + 1)]
         above = values[i] > high
         piece = np.uint32(at + 1 + above - (values[i] < low))
