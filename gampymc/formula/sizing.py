@@ -23,6 +23,7 @@ CROWDED = 0.75
 """A basis that sizes itself grows once a penalty leaves this share of its coordinates in use."""
 
 _HEADROOM = 1.5  # A new basis follows length scales this many times shorter than was asked for.
+_LONGEST_JUMP = 3.0  # A length scale far below what its basis can show is only a guess.
 _MARKS = 7
 
 
@@ -38,7 +39,7 @@ def resize(
     """A larger size for the term, if the data ask for one and the limits allow it.
 
     They ask when the residuals hold a pattern that is too fine for the basis, when a learned length
-    scale is too short for it, or when it sizes itself and is nearly used up. A size that the user
+    scale is too short for it, or when, with no such scale, it is nearly used up. A size that the user
     chose is not questioned merely for being used up, since that is often why it was chosen.
 
     Parameters
@@ -61,9 +62,10 @@ def resize(
     growth = _shortfall(parts, term, table, residuals, weights, interaction)
     even = np.ones(len(smoother.inputs))
     if prior.correlation and corrlen is not None and corrlen < prior.correlation.shortest:
-        shorter = even * _HEADROOM * prior.correlation.shortest / corrlen
+        shorter = even * min(_HEADROOM * prior.correlation.shortest / corrlen, _LONGEST_JUMP)
         growth = shorter if growth is None else np.maximum(growth, shorter)
-    if growth is None and spec.automatic and _crowded(term, edf, isinstance(spec, FactorSmooth)):
+    may_crowd = spec.automatic and prior.correlation is None
+    if growth is None and may_crowd and _crowded(term, edf, isinstance(spec, FactorSmooth)):
         growth = even * 2 ** (1 / len(even))
     if growth is None:
         return None
