@@ -38,9 +38,9 @@ def resize(
 ) -> Size | None:
     """A larger size for the term, if the data ask for one and the limits allow it.
 
-    They ask when the residuals hold a pattern that is too fine for the basis, when a learned length
-    scale is too short for it, or when, with no such scale, it is nearly used up. A size that the user
-    chose is not questioned merely for being used up, since that is often why it was chosen.
+    They ask when the residuals hold a pattern that is too fine for the basis, or when a learned
+    length scale is too short for it. Any other basis that sizes itself also grows when it is nearly
+    used up; one that the user chose does not, since that is often why it was chosen.
 
     Parameters
     ----------
