@@ -1,15 +1,17 @@
 """The joint model in coordinates where the Laplace step says that it is standard normal.
 
 Neither a centred nor a non-centred model suits a smooth: the data fix its first coordinates,
-and the prior fixes its last. So each coordinate v, with prior sd s(ρ) and likelihood precision g,
-is written as its own approximate conditional given ρ,
+and the prior fixes its last. So each coordinate v, with prior sd s and likelihood precision g,
+is written as its own approximate conditional,
 
     v = (b + w √(g + 1/s²)) / (g + 1/s²),
 
-which moves between the two forms as ρ does. Then (ρ, w) are whitened at the mode.
+which moves between the two forms as s follows ρ, and as g follows the dispersion. Then (ρ, w)
+are whitened at the mode. All terms share a few vector operations, which keeps compilation short.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pymc as pm
@@ -18,142 +20,99 @@ from scipy.linalg import solve_triangular
 
 from gampymc.arrays import Floats
 from gampymc.assembly.solution import Solution
-from gampymc.assembly.structure import ROW, Part
-from gampymc.backend.variables import (
-    Tensor,
-    correlation_factor,
-    observe,
-    part_coefficients,
-    prior_sds,
-)
+from gampymc.assembly.structure import ROW, Structure
+from gampymc.backend.variables import Tensor, correlation_factor, likelihood
 from gampymc.laplace.hyperprior import bounded
-from gampymc.laplace.likelihood import Quadratic
 from gampymc.laplace.modes import Mode
 from gampymc.laplace.penalty import Run
+from gampymc.priors import StatedPrior
 
 
 @dataclass(frozen=True)
-class _Centring:
-    """What the parts need: the mode, a draw `near` it under ρ̂, and the hyperparameters."""
+class _Frame:
+    """Coordinates v with u = axes @ v in the head, whose prior sds are all 1 at the mode."""
 
     solution: Solution
     mode: Mode
-    near: Tensor
-    values: dict[str, Tensor]
-    noise_ratio: Tensor  # how far the likelihood's precision has moved from the mode's
 
-    @property
+    @cached_property
     def logs(self) -> Floats:
         return self.solution.structure.hyperprior.to_logs(self.mode.rho)
 
-    def plain(self, part: Part) -> tuple[Tensor, Tensor]:
-        """A part's coordinates, and their log prior with the Jacobian."""
-        structure, curvature = self.solution.structure, self.mode.point.expansion.curvature
-        penalty, span = structure.penalty, structure.latent_spans[part.name]
-        sds = penalty.diagonal(self.logs)[span] ** -0.5
-        information, turn = np.abs(curvature.diagonal()[span]) * sds**2, None
-        if span.start < penalty.head and len(part.shrinkage.penalties):
-            # Coordinates under one penalty can be rotated until the data see them one by one.
-            turn, own = np.eye(part.size), structure.hyper_spans[f"{part.name}_sd"]
-            for k in range(own.start, own.stop):
-                block = penalty.exclusive(k)
-                here = block - span.start
-                scaled = curvature.head[np.ix_(block, block)] * np.outer(sds[here], sds[here])
-                values, turn[np.ix_(here, here)] = np.linalg.eigh(scaled)
-                information[here] = np.abs(values)
-        centre, offset = self.mode.point.latent[span] / sds, self.near[span] / sds
-        if turn is not None:
-            centre, offset = centre @ turn, pt.dot(offset, turn)
-        ratio = prior_sds(part, self.values) / sds
-        total = 1 + information * self.noise_ratio * ratio**2
-        z = centre * (1 + information) * self.noise_ratio * ratio / total
-        z += offset * pt.sqrt((1 + information) / total)
-        latent = sds * (z * ratio if turn is None else pt.dot(turn, z * ratio))
-        return latent, -(z**2 + pt.log(total)).sum() / 2
+    @cached_property
+    def sds(self) -> Floats:
+        return self.solution.structure.penalty.diagonal(self.logs) ** -0.5
 
-    def correlated(self, part: Part, i: int, run: Run) -> tuple[Tensor, Tensor]:
-        """The same for a run, whose coordinates are conditioned on those before them."""
-        point, length = self.mode.point, self.values[f"{part.name}_corrlen"]
-        information = np.abs(point.expansion.curvature.diagonal()[run.span])
-        at_mode = np.exp(self.logs[run.sd]) * run.factor(self.logs)
-        lower = self.values[f"{part.name}_sd"][i] * correlation_factor(run.correlation, length)
-        identity, pivots = np.eye(len(information)), pt.diagonal(lower)
+    @cached_property
+    def axes(self) -> Floats:
+        """Coordinates under one penalty are rotated until the data see them one by one."""
+        penalty, curvature = self.solution.structure.penalty, self.mode.point.expansion.curvature
+        sds, turn = self.sds[: penalty.head], np.eye(penalty.head)
+        for block in map(penalty.exclusive, range(len(penalty.strengths))):
+            square = np.ix_(block, block)
+            turn[square] = np.linalg.eigh(curvature.head[square] * np.outer(sds[block], sds[block]))[1]
+        return sds[:, None] * turn
 
-        gain = information * at_mode.diagonal()
-        system = solve_triangular(at_mode, identity, lower=True) + np.diag(gain)
-        system /= np.sqrt(1 + gain * at_mode.diagonal())[:, None]
-        w = pt.dot(system, self.near[run.span] + point.latent[run.span])
-        w -= gain * point.latent[run.span] / np.sqrt(1 + gain * at_mode.diagonal())
+    def inward(self, u: Floats) -> Floats:
+        """v from u, along the first axis."""
+        p = len(self.axes)
+        turn, scaled = self.axes / self.sds[:p, None], (u.T / self.sds).T
+        return np.concatenate([turn.T @ scaled[:p], scaled[p:]])
 
-        gains = information * self.noise_ratio * pivots
-        total = 1 + gains * pivots
-        right = gains * point.latent[run.span] + w * pt.sqrt(total)
-        z = pt.linalg.solve_triangular(identity + gains[:, None] * lower, right, lower=True)
-        return pt.dot(lower, z), -(z**2 + pt.log(total)).sum() / 2
+    @cached_property
+    def information(self) -> Floats:
+        curvature, p = self.mode.point.expansion.curvature, len(self.axes)
+        head = (self.axes * (curvature.head @ self.axes)).sum(axis=0)
+        return np.abs(np.concatenate([head, curvature.tail * self.sds[p:] ** 2]))
 
-    def linear(self, part: Part) -> tuple[Tensor, Tensor]:
-        """The same for unpenalised terms, where stated priors may have bounds."""
-        structure, point = self.solution.structure, self.mode.point
-        free, sds = self.near + point.latent, np.sqrt(point.factor.inverse.diagonal())
-        default = structure.standard_spans.get(f"{part.name}_z", slice(0))
-        pieces = [free[default]]
-        log_prior = -(structure.penalty.fixed[default] * free[default] ** 2).sum() / 2
-        for label, own in structure.spans_in(part).items():
-            if (span := structure.stated_spans.get(label)) is None:
-                continue
-            prior, mean = structure.stated[label], part.shrinkage.mean[own]
-            assert not isinstance(prior, np.ndarray)
-            (low, high), width = prior.support, sds[span]
-            value = raw = free[span] + mean
-            slope = pt.ones_like(raw)
-            if np.isfinite(low).all():
-                value = low + width * pt.softplus((raw - low) / width)
-                slope = pt.sigmoid((raw - low) / width)
-            if np.isfinite(high).all():
-                value = value - width * pt.softplus((raw - high) / width)
-                slope = slope - pt.sigmoid((raw - high) / width)
-            pieces.append(value - mean)
-            log_prior += (pm.logp(prior.distribution(), value) + pt.log(slope)).sum()
-        return pt.concatenate(pieces), log_prior
+    @cached_property
+    def columns(self) -> tuple[Floats, Floats]:
+        """The offsets (D, n), and the head's columns (D, p, n) in v."""
+        design = self.solution.design
+        lifted = design.lift(np.pad(self.axes.T, ((0, 0), (0, design.tail))))
+        blocks = design.map(lambda block: (block.offset, block.matrix.times(lifted)))
+        offsets, columns = (np.concatenate(each, axis=-1) for each in zip(*blocks, strict=True))
+        return offsets, columns
 
 
 def scaled_model(solution: Solution, mode: Mode) -> pm.Model:
-    """The joint model over one vector, `position`. It records `rho` and `latent`."""
+    """The joint model over one vector, `position`. It records ρ and u as `rho_latent`."""
     structure, problem, factor = solution.structure, solution.problem, mode.point.factor
-    count, head = len(mode.rho), len(factor.lower)
+    frame, penalty, count = _Frame(solution, mode), structure.penalty, len(mode.rho)
+    head, centre = penalty.head, frame.inward(mode.point.latent)
+    owner = np.repeat([p.predictor for p in structure.parts], [p.size for p in structure.parts])
     with pm.Model(coords={ROW: problem.observations.rows}) as model:
-        position = pm.Flat("position", shape=count + len(mode.point.latent))
+        position = pm.Flat("position", shape=count + len(centre))
         rho = mode.rho + pt.dot(mode.scale, position[:count]) if count else pt.zeros(0)
-        near = pt.dot(factor.root, position[count : count + head])
+        near = pt.dot(frame.inward(factor.root), position[count : count + head])
         if structure.tail:
-            near = near[head:].inc(position[count + head :] / np.sqrt(factor.tail))
-        values, log_prior = _hypers(solution, rho)
+            near = near[head:].inc(position[count + head :] / np.sqrt(factor.tail) / frame.sds[head:])
+        values, log_prior = _hypers(structure, rho)
+        logs = pt.log(pt.concatenate([pt.zeros(0), *values.values()]))
+        precision = pt.constant(penalty.fixed)
+        if len(penalty.strengths):
+            precision += pt.dot(pt.exp(-2 * logs[: len(penalty.strengths)]), penalty.strengths)
+        ratio = (precision * frame.sds**2) ** -0.5
 
-        ratio = 1.0
-        if isinstance(solution.criterion.likelihood, Quadratic):
-            ratio = (structure.values(mode.rho)["sigma"][0] / values["sigma"][0]) ** 2
-        centring = _Centring(solution, mode, near, values, ratio)
-        latent, coefficients = [], {}
-        for part in structure.parts:
-            span = structure.latent_spans[part.name]
-            runs = [run for run in structure.penalty.runs if span.start <= run.start < span.stop]
-            pieces = [centring.correlated(part, i, run) for i, run in enumerate(runs)]
-            pieces = pieces or [centring.linear(part) if part.linear else centring.plain(part)]
-            latent.append(pt.concatenate([piece for piece, _ in pieces]))
-            log_prior += sum(log for _, log in pieces)
-            together = part_coefficients(part, latent[-1])
-            coefficients |= {label: together[s] for label, s in structure.spans_in(part).items()}
+        # The mean comes last, since the dispersion decides how sharply the data see it.
+        v, predictors = pt.zeros(len(centre)), {}
+        for d, key in reversed(list(enumerate(structure.terms))):
+            own = np.flatnonzero(owner == key)
+            sharpness = _sharpness(frame, own, predictors, logs) if key == "mu" else 1.0
+            part, density = _conditional(frame, own, near[own], ratio[own], sharpness, logs)
+            v, log_prior = v[own].set(part), log_prior + density
+            predictors[key] = _predictor(frame, d, own, part)
         pm.Potential("prior", log_prior)
+        latent = [pt.dot(frame.axes, v[:head]), v[head:] * frame.sds[head:]]
         pm.Deterministic("rho_latent", pt.concatenate([rho, *latent]))
-        floor = structure.felt(mode.rho)
-        observe(structure, problem.observations, problem.response, coefficients, values, floor)
+        likelihood(structure, problem.response, predictors, values, structure.felt(mode.rho))
     return model
 
 
-def _hypers(solution: Solution, rho: Tensor) -> tuple[dict[str, Tensor], Tensor]:
+def _hypers(structure: Structure, rho: Tensor) -> tuple[dict[str, Tensor], Tensor]:
     """The hyperparameters from ρ, and the log prior of ρ."""
     values, log_prior, k = {}, pt.constant(0.0, dtype="float64"), 0
-    for hyper in solution.structure.hypers:
+    for hyper in structure.hypers:
         if hyper.prior is None:
             values[hyper.name] = pt.constant(hyper.value)
             continue
@@ -163,3 +122,100 @@ def _hypers(solution: Solution, rho: Tensor) -> tuple[dict[str, Tensor], Tensor]
         log_prior += (pm.logp(hyper.prior.distribution(), value) + jacobian).sum()
         k += len(hyper.value)
     return values, log_prior
+
+
+def _sharpness(frame: _Frame, own: np.ndarray, predictors: dict[str, Tensor], logs: Tensor) -> Tensor:
+    """The likelihood's precision on the mean's coordinates, relative to that at the mode."""
+    structure = frame.solution.structure
+    if structure.family.discrete or not structure.family.parameters:
+        return 1.0
+    dispersion = structure.family.parameters[0]
+    if dispersion.name not in predictors:
+        k = structure.hyper_spans[dispersion.name].start
+        return pt.exp((logs[k] - frame.logs[k]) / dispersion.power)
+    (offsets, columns), p = frame.columns, len(frame.axes)
+    at_mode = offsets[1] + frame.inward(frame.mode.point.latent)[:p] @ columns[1]
+    weights = np.exp((at_mode - at_mode.mean()) / dispersion.power)
+    shares = (columns[0, own[own < p]] ** 2 + 1e-200) * weights
+    change = pt.exp((predictors[dispersion.name] - at_mode) / dispersion.power)
+    head = pt.dot(shares / shares.sum(axis=1, keepdims=True), change)
+    return pt.concatenate([head, pt.ones(structure.tail)]) if structure.tail else head
+
+
+def _conditional(
+    frame: _Frame, own: np.ndarray, near: Tensor, ratio: Tensor, sharpness: Tensor, logs: Tensor
+) -> tuple[Tensor, Tensor]:
+    """One predictor's coordinates v, and their log prior with the Jacobian.
+
+    `near` is the deviation from the mode that they would have at ρ̂, and `ratio` their prior sds.
+    """
+    structure, information = frame.solution.structure, frame.information[own]
+    centre = frame.inward(frame.mode.point.latent)[own]
+    gain = information * sharpness
+    total = 1 + gain * ratio**2
+    z = centre * (1 + gain) * ratio / total + near * pt.sqrt((1 + information) / total)
+    v, density = z * ratio, -(z**2 + pt.log(total)) / 2
+
+    def within(span: slice) -> slice:
+        start = int(np.searchsorted(own, span.start))
+        return slice(start, start + span.stop - span.start)
+
+    for run in structure.penalty.runs:
+        if run.start in own:
+            here = within(run.span)
+            part, each = _correlated(frame, run, centre[here], near[here], gain[here], logs)
+            v, density = v[here].set(part), density[here].set(each)
+    for label in structure.non_normal:
+        if (span := structure.stated_spans[label]).start in own:
+            here = within(span)
+            part, each = _stated(frame, label, v[here])
+            v, density = v[here].set(part), density[here].inc(each + z[here] ** 2 / 2)
+    return v, density.sum()
+
+
+def _correlated(
+    frame: _Frame, run: Run, centre: Floats, near: Tensor, gain: Tensor, logs: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The same for a run, where each coordinate is conditioned on those before it."""
+    at_mode, identity = run.factor(frame.logs), np.eye(len(centre))
+    weight = frame.information[run.span] * at_mode.diagonal()
+    system = solve_triangular(at_mode, identity, lower=True) + np.diag(weight)
+    w = (pt.dot(system, near + centre) - weight * centre) / np.sqrt(1 + weight * at_mode.diagonal())
+
+    lower = correlation_factor(run.correlation, pt.exp(logs[[run.length]]))
+    lower *= pt.exp(logs[run.sd] - frame.logs[run.sd])
+    weights = gain * pt.diagonal(lower)
+    total = 1 + weights * pt.diagonal(lower)
+    right = weights * centre + w * pt.sqrt(total)
+    z = pt.linalg.solve_triangular(identity + weights[:, None] * lower, right, lower=True)
+    return pt.dot(lower, z), -(z**2 + pt.log(total)) / 2
+
+
+def _stated(frame: _Frame, label: str, v: Tensor) -> tuple[Tensor, Tensor]:
+    """Coordinates with a non-Normal prior, bent into its support, and that prior's log density."""
+    structure, point = frame.solution.structure, frame.mode.point
+    span, prior = structure.stated_spans[label], structure.stated[label]
+    assert isinstance(prior, StatedPrior)
+    mean = structure.coefficients(np.zeros(len(point.latent)))[structure.spans[label]]
+    (low, high), width = prior.support, np.sqrt(point.factor.inverse.diagonal()[span])
+    value = raw = mean + frame.sds[span] * v
+    slope = pt.ones_like(raw)
+    if np.isfinite(low).all():
+        value = low + width * pt.softplus((raw - low) / width)
+        slope = pt.sigmoid((raw - low) / width)
+    if np.isfinite(high).all():
+        value -= width * pt.softplus((raw - high) / width)
+        slope -= pt.sigmoid((raw - high) / width)
+    return (value - mean) / frame.sds[span], pm.logp(prior.distribution(), value) + pt.log(slope)
+
+
+def _predictor(frame: _Frame, d: int, own: np.ndarray, v: Tensor) -> Tensor:
+    structure, (offsets, columns) = frame.solution.structure, frame.columns
+    head = own[own < len(frame.axes)]
+    eta = offsets[d] + pt.dot(v[: len(head)], columns[d, head])
+    if len(head) < len(own):
+        group = structure.by_label[structure.parts[-1].labels[0]]
+        rows = group.basis.rows(frame.solution.problem.observations.table)
+        effects = v[len(head) :] * frame.sds[-structure.tail :]
+        eta += rows.value[:, 0] * effects[rows.columns[:, 0]]
+    return eta

@@ -129,6 +129,17 @@ def observe(
             else:
                 parts.append(pt.broadcast_to(own, (len(table),)))
         predictors[key] = sum(parts[1:], pt.as_tensor(parts[0]))
+    likelihood(structure, response, predictors, values, floor)
+
+
+def likelihood(
+    structure: Structure,
+    response: Response,
+    predictors: Mapping[str, Tensor],
+    values: Mapping[str, Tensor],
+    floor: float,
+) -> None:
+    """`observe`, given the linear predictors themselves."""
     parameters = {
         p.name: pt.exp(predictors[p.name]) if p.name in predictors else values[p.name][0]
         for p in structure.family.parameters

@@ -81,6 +81,10 @@ def observe(
     for column in weighing.columns.values():
         if not column.is_factor:
             counted = column.values != 0
+    if outcome.trials is not None:  # no trials weigh nothing either
+        known = np.flatnonzero(~np.any(list(left.missing().values()), axis=0) & counted)
+        seen = left.take(known)
+        counted[known] = (seen.numbers(outcome.trials) != 0) | (seen.numbers(outcome.value) != 0)
     complete, dropped = counted.copy(), {}
     for part in parts:
         for name, missing in part.missing().items():
@@ -94,7 +98,7 @@ def observe(
             f"No rows are left to fit. {reason}" if len(table) else "The data have no rows."
         )
 
-    table, left, weighing = (part.keep(complete) for part in parts)
+    table, left, weighing = (part.keep(complete).copy() for part in parts)
     for name, column in (table.columns | left.columns).items():
         if column.is_factor:
             refuse_stray_spaces(name, column.factor().categories.tolist())

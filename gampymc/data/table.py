@@ -83,6 +83,11 @@ class Table:
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         return Table(columns, self.rows[rows], self.names, self.flat, self.named)
 
+    def copy(self) -> Table:
+        """A table that later edits to the caller's data cannot reach."""
+        columns = {name: replace(c, values=c.values.copy()) for name, c in self.columns.items()}
+        return replace(self, columns=columns)
+
     def sources(self, *mappers: ArrayMapper) -> tuple[str, ...]:
         """The names of the columns that `mappers` read, whether by name or by position."""
         names: list[str] = []

@@ -2,11 +2,8 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
-from gampymc.arrays import Floats
 from gampymc.inference.chains import heavy_modes, run_until_healthy
-from gampymc.inference.samplers import Care, function_sampler
+from gampymc.inference.samplers import Care, marginal_sampler
 from gampymc.inference.target import Draws, Target
 from gampymc.laplace.modes import Mode
 
@@ -20,16 +17,10 @@ def nuts(target: Target) -> Draws:
 
 
 def _from_mode(target: Target, mode: Mode) -> Callable[[Care], Draws]:
-    centre, scale, gradient = mode.rho, mode.scale, target.marginal.gradient
-
-    def log_density(position: Floats) -> tuple[float, Floats]:
-        value, slope = gradient(centre + scale @ position)
-        return -value, -slope @ scale
-
-    sampler = function_sampler(log_density, target.dimension, target.request)
+    sampler = marginal_sampler(target.marginal, mode.rho, mode.scale, target.request)
 
     def run(care: Care) -> Draws:
         chains = sampler(care)
-        return Draws(centre + np.matvec(scale, chains.values), chains.stats)
+        return Draws(mode.rho + chains.values @ mode.scale.T, chains.stats)
 
     return run

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.inference.target import Request
+from gampymc.laplace.marginal import Marginal
 from gampymc.progress import bar
 
 # nutpie's names for the statistics that ArviZ reads under PyMC's.
@@ -43,36 +45,29 @@ class Chains:
 type Sampler = Callable[[Care], Chains]
 
 
-def function_sampler(
-    log_density: Callable[[Floats], tuple[float, Floats]], size: int, request: Request
-) -> Sampler:
-    """Sample a function that gives a log density and its gradient. nutpie compiles nothing."""
-    if request.nuts_sampler == "pymc":
-        from gampymc.backend.marginal import density_model
+def marginal_sampler(marginal: Marginal, centre: Floats, scale: Floats, request: Request) -> Sampler:
+    """Sample `position`, where ρ = centre + scale @ position. For nutpie, nothing is compiled."""
+    if request.nuts_sampler == "nutpie":
+        from gampymc.inference.native import whitened_model
 
-        return model_sampler(density_model(log_density, size), "position", request)
-    from nutpie.compiled_pyfunc import from_pyfunc
+        return partial(_nutpie, whitened_model(marginal, centre, scale), "position", request)
+    from gampymc.backend.marginal import density_model
 
-    compiled = from_pyfunc(
-        size,
-        lambda: log_density,
-        lambda *seeds: lambda position: {"position": position},
-        [np.dtype(float)],
-        [(size,)],
-        ["position"],
-        make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-1, 1, size),
-    )
-    return lambda care: _nutpie(compiled, "position", request, care)
+    def log_density(position: Floats) -> tuple[float, Floats]:
+        value, slope = marginal.gradient(centre + scale @ position)
+        return -value, -slope @ scale
+
+    return model_sampler(density_model(log_density, len(centre)), "position", request)
 
 
 def model_sampler(model: Any, name: str, request: Request) -> Sampler:
     """Sample a PyMC model, and record its variable `name`."""
     if request.nuts_sampler == "pymc":
-        return lambda care: _pymc(model, name, request, care)
+        return partial(_pymc, model, name, request)
     import nutpie
 
     compiled = nutpie.compile_pymc_model(model, var_names=[name])
-    return lambda care: _nutpie(compiled, name, request, care)
+    return partial(_nutpie, compiled, name, request)
 
 
 def _nutpie(compiled: Any, name: str, request: Request, care: Care) -> Chains:
