@@ -1,0 +1,1 @@
+"""What a posterior says: InferenceData, predictions, effects and checks, whichever method ran."""

@@ -1,0 +1,273 @@
+"""`Fit`, the front door to everything that a posterior says."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from gampymc.arrays import Floats
+from gampymc.assembly.structure import ROW
+from gampymc.inference.certificate import DEFAULT_SEED, Certificate
+from gampymc.results import effects, marginals, residuals
+from gampymc.results.check import Check, check
+from gampymc.results.fitted import Fitted
+from gampymc.results.grid import prediction_grid
+from gampymc.results.groups import extended
+from gampymc.results.idata import SAMPLE, base_groups, route, tree
+from gampymc.results.loo import loo
+from gampymc.results.mixture import NO_QUANTILES
+from gampymc.results.predictive import mean_of
+from gampymc.results.request import Labels, at_data, beside, level, tails
+from gampymc.results.summary import Summary, summarise
+
+if TYPE_CHECKING:
+    import pymc as pm
+    from arviz_stats.utils import ELPDDataLOO
+    from xarray import DataArray, DataTree
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Fitted):
+    """A fitted model, as `GAM.fit` returns it.
+
+    The predict methods give one value for each row of `data`, in order, and NaN for a row with a
+    missing covariate. Without `data`, they use the rows that were fitted. They share these options:
+
+    exclude : label or labels
+        Terms to leave out, such as ``"re(g)"``. Their columns are then not needed.
+    weights : number, array or column name
+        The weights of new observations. A fit with weights needs them.
+    random_seed : int, Generator or None
+        For new observations, the effects of new groups, and processes beyond their data.
+
+    Intervals are equal-tailed. `ci_prob` defaults to ArviZ's setting, and each frame holds its
+    level in ``attrs["ci_prob"]``.
+    """
+
+    @cached_property
+    def idata(self) -> "DataTree":
+        """InferenceData, with the certificate and the route in its attrs."""
+        return tree(base_groups(self), route(self))
+
+    def to_idata(
+        self, groups: str | Iterable[str] = (), *, random_seed: Any = DEFAULT_SEED
+    ) -> "DataTree":
+        """A new InferenceData, with further `groups`.
+
+        They may be "log_likelihood", "posterior_predictive", "prior", "prior_predictive" and
+        "log_prior".
+        """
+        return extended(self, groups, random_seed)
+
+    @property
+    def certificate(self) -> Certificate | None:
+        """How well the Laplace approximation did; None if no hyperparameter is free."""
+        return self.posterior.certificate
+
+    @property
+    def inference(self) -> str:
+        """The method that made the draws."""
+        return self.posterior.method
+
+    @cached_property
+    def pymc_model(self) -> "pm.Model":
+        """The joint PyMC model, which PyMC's functions accept together with `idata`."""
+        from gampymc.backend.joint import joint_model
+
+        return joint_model(self.structure, self.observations, self.response, self.posterior.rho_hat)
+
+    def predict(
+        self,
+        data: Any = None,
+        *,
+        exclude: Labels = None,
+        weights: Any = None,
+        random_seed: Any = DEFAULT_SEED,
+    ) -> Floats:
+        """The posterior mean of the expected response: for binomial data, of the probability."""
+        model, rows = at_data(self, data, "mean", exclude, weights, random_seed)
+        return rows.spread(mean_of(model.mu, model.family.link))
+
+    def predict_variance(
+        self,
+        data: Any = None,
+        *,
+        exclude: Labels = None,
+        weights: Any = None,
+        random_seed: Any = DEFAULT_SEED,
+    ) -> tuple[Floats, Floats]:
+        """The mean and the variance of a new observation: for binomial data, of the successes."""
+        model, rows = at_data(self, data, "observation", exclude, weights, random_seed)
+        mean, sd = model.band("observation", NO_QUANTILES).T
+        return rows.spread(mean.copy()), rows.spread(sd**2)
+
+    def predict_interval(
+        self,
+        data: Any = None,
+        kind: str = "mean",
+        ci_prob: float | None = None,
+        *,
+        exclude: Labels = None,
+        weights: Any = None,
+        random_seed: Any = DEFAULT_SEED,
+    ) -> pd.DataFrame:
+        """`mean`, `sd`, `lower` and `upper` of the "mean", the "link" or an "observation".
+
+        The link includes the offset. The frame has the index of `data`, if that has one.
+        """
+        ci_prob = level(ci_prob)
+        model, rows = at_data(self, data, kind, exclude, weights, random_seed)
+        return rows.band(model.band(kind, tails(ci_prob)), ci_prob)
+
+    def predict_draws(
+        self,
+        data: Any = None,
+        kind: str = "mean",
+        *,
+        exclude: Labels = None,
+        weights: Any = None,
+        random_seed: Any = DEFAULT_SEED,
+    ) -> "DataArray":
+        """Draws of the "mean", the "link" or an "observation", over chain, draw and row."""
+        from xarray import DataArray
+
+        model, rows = at_data(self, data, kind, exclude, weights, random_seed)
+        draws = rows.spread(model.draws(kind), axis=-1)
+        coords = dict(zip((*SAMPLE, ROW), map(np.arange, draws.shape), strict=True))
+        if data is None:
+            coords[ROW] = self.observations.rows
+        return DataArray(draws, coords, name=kind)
+
+    def predict_grid(
+        self,
+        over: str | Sequence[str],
+        at: Mapping[str, Any] | None = None,
+        kind: str = "mean",
+        ci_prob: float | None = None,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """Every covariate, then `predict_interval`, on a grid with the other covariates held fixed.
+
+        Parameters
+        ----------
+        over : column name or names
+            Each runs over its training range, or its levels.
+        at : dict, optional
+            A value for a column, or several, each of which gets the whole grid. A column that is
+            not given is held at its median, or at its most frequent level.
+        """
+        grid = prediction_grid(self, over, {} if at is None else at, options.get("weights"))
+        return beside(grid, self.predict_interval(grid, kind, ci_prob, **options))
+
+    def effect(
+        self,
+        label: str,
+        data: Any = None,
+        *,
+        derivative: int = 0,
+        along: str | None = None,
+        simultaneous: bool = False,
+        ci_prob: float | None = None,
+        random_seed: Any = DEFAULT_SEED,
+    ) -> pd.DataFrame:
+        """One term on the link scale: its columns, then `mean`, `sd`, `lower` and `upper`.
+
+        A smooth is centred over the training rows.
+
+        Parameters
+        ----------
+        data : optional
+            Where to evaluate it. The default is a grid, on which a numeric `by` is 1.
+        derivative : {0, 1, 2}
+            Per unit of the data's own column, or per day of a date.
+        along : column name, optional
+            The direction of the derivative, for a term with several axes.
+        simultaneous : bool
+            Whether the band holds the whole curve with probability `ci_prob`, or each point.
+        """
+        options = effects.Options(derivative, along, simultaneous, level(ci_prob), random_seed)
+        return effects.effect(self, label, data, options)
+
+    def difference(
+        self,
+        label: str,
+        a: Any,
+        b: Any,
+        data: Any = None,
+        *,
+        derivative: int = 0,
+        along: str | None = None,
+        simultaneous: bool = False,
+        ci_prob: float | None = None,
+        random_seed: Any = DEFAULT_SEED,
+    ) -> pd.DataFrame:
+        """Level `a` minus level `b` of a smooth by a factor, group means included; see `effect`."""
+        options = effects.Options(derivative, along, simultaneous, level(ci_prob), random_seed)
+        return effects.difference(self, label, (a, b), data, options)
+
+    def contrast(
+        self,
+        data_a: Any,
+        data_b: Any,
+        kind: str = "difference",
+        ci_prob: float | None = None,
+        *,
+        exclude: Labels = None,
+        random_seed: Any = DEFAULT_SEED,
+    ) -> pd.DataFrame:
+        """The "difference" or "ratio" of two expected responses, or their difference on the "link".
+
+        Rows are paired by position, and a single row is paired with each of the other's.
+        """
+        return effects.contrast(self, (data_a, data_b), kind, exclude, level(ci_prob), random_seed)
+
+    def residuals(self, *, random_seed: Any = DEFAULT_SEED) -> pd.DataFrame:
+        """`observed`, `fitted`, `link`, `residual` and `quantile_residual` of each training row.
+
+        All are at the posterior mean of the link. Quantile residuals are standard normal under a
+        right model of any family; those of counts are randomised.
+        """
+        return residuals.residual_table(self, random_seed)
+
+    def partial_residuals(self, label: str) -> pd.DataFrame:
+        """A term's columns, its `effect`, and that plus the working residual, by training row."""
+        return residuals.partial_residuals(self, label)
+
+    def summary(self, ci_prob: float | None = None) -> Summary:
+        """The terms, coefficients and priors, and the certificate's verdict, as text or HTML."""
+        return summarise(self, level(ci_prob))
+
+    def check(self) -> Check:
+        """Basis size, concurvity, autocorrelation and sampler health, with what to do about each."""
+        return check(self)
+
+    def loo(self) -> "ELPDDataLOO":
+        """ArviZ's leave-one-out result, for `az.compare`, with no array of draws by rows."""
+        return loo(self)
+
+    @property
+    def mean_theta(self) -> list[Floats]:
+        """The posterior mean of the coefficients, one array a term."""
+        return [self.ensemble.mean[span].copy() for span in self.structure.spans.values()]
+
+    @property
+    def covariance_theta(self) -> Floats:
+        """The posterior covariance of all the coefficients, term after term."""
+        return self.ensemble.covariance.dense()
+
+    def predict_marginals(self, data: Any = None) -> list[Floats]:
+        """Each term's posterior mean contribution to its predictor, uncentred."""
+        return marginals.predict_marginals(self, data)
+
+    def marginal_residuals(self, data: Any, y: Any) -> list[Floats]:
+        """For each term of the mean, `y` less all the other terms: its partial residuals."""
+        return marginals.marginal_residuals(self, data, y)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Fit of {self.observations.response_name} on {', '.join(self.labels)}: "
+            f"{self.structure.family.name}, {len(self.response):,} rows, {self.inference}>"
+        )

@@ -1,0 +1,176 @@
+"""Draws of a model's parameters, in the forms that sums over rows need."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from gampymc.arrays import Floats, Integers
+from gampymc.assembly.structure import Structure
+from gampymc.bases.novelty import Draws
+from gampymc.bases.rows import Rows
+from gampymc.linalg import Factor
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """The coefficients' covariance, scale · root root' + diag(own).
+
+    Attributes
+    ----------
+    root : (P, r)
+    own : (P,)
+    head : (p,)
+        The coefficients outside the largest grouping factor, whose own block is never formed.
+    """
+
+    root: Floats
+    scale: float
+    own: Floats
+    head: Integers
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return self.scale * np.einsum("ij,ij->i", self.root, self.root) + self.own
+
+    @cached_property
+    def _columns(self) -> tuple[Floats, Integers]:
+        """The (P, p) columns of the head, and each coefficient's place among them, or −1."""
+        place = np.full(len(self.root), -1)
+        place[self.head] = np.arange(len(self.head))
+        return self.scale * (self.root @ self.root[self.head].T), place
+
+    def dense(self) -> Floats:
+        """The whole (P, P) matrix."""
+        return self.scale * (self.root @ self.root.T) + np.diag(self.own)
+
+    def bound(self, rows: Rows) -> Floats:
+        """The (n,) sd that each row's product with the coefficients would have if none cancelled."""
+        return np.einsum("ij,ij->i", np.abs(rows.value), np.sqrt(self.diagonal)[rows.columns])
+
+    def quadratic(self, rows: Rows, shared: Integers | None) -> Floats:
+        """Each row's variance from the matrix's entries; NaN where it needs one that is not formed.
+
+        `shared` are the rows' columns, if all have the same.
+        """
+        columns, place = self._columns
+        if shared is None:
+            return _quadratic(rows.value, rows.columns, columns, place, self.diagonal)
+        return np.einsum(
+            "ij,ij->i", rows.value @ columns[np.ix_(shared, place[shared])], rows.value
+        )
+
+    def squares(self, rows: Rows) -> Floats:
+        """Each row's variance as a sum of squares, which is slower but survives cancellation."""
+        matrix = rows.matrix()
+        product = matrix @ self.root
+        return self.scale * np.einsum("ij,ij->i", product, product) + (matrix * matrix) @ self.own
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """S equally weighted draws of a model's P coefficients and its hyperparameters.
+
+    Attributes
+    ----------
+    rho, latent : (chains, draws, K) and (chains, draws, size)
+    latent_mean : (size,)
+    exact : Factor, optional
+        The precision of `latent`, where that is exactly Gaussian.
+    """
+
+    structure: Structure
+    rho: Floats
+    latent: Floats
+    latent_mean: Floats
+    exact: Factor | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(chains, draws)."""
+        return self.latent.shape[:2]
+
+    @property
+    def count(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    @cached_property
+    def coefficients(self) -> Floats:
+        """(S, P)."""
+        return self.structure.coefficients(self.latent.reshape(self.count, -1))
+
+    @cached_property
+    def values(self) -> dict[str, Floats]:
+        """Every hyperparameter (S, elements), pinned ones included."""
+        return self.structure.values(self.rho.reshape(self.count, self.rho.shape[-1]))
+
+    @cached_property
+    def mean(self) -> Floats:
+        """The (P,) mean, which has less Monte Carlo error than `average`."""
+        return self.structure.coefficients(self.latent_mean)
+
+    @cached_property
+    def average(self) -> Floats:
+        """The (P,) average of the draws."""
+        return self.structure.coefficients(self.latent.mean(axis=(0, 1)))
+
+    @cached_property
+    def deviations(self) -> Floats:
+        """The draws less their average, (P, S)."""
+        return self._lift((self.latent - self.latent.mean(axis=(0, 1))).reshape(self.count, -1).T)
+
+    @cached_property
+    def standardised(self) -> NDArray[np.float32]:
+        """`deviations` in units of their sds, and in single precision."""
+        sds = np.sqrt(self.covariance.diagonal)[:, None]
+        out = np.zeros(self.deviations.shape, np.float32)
+        return np.divide(self.deviations, sds, out=out, where=sds > 0)
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        structure = self.structure
+        tail = structure.spans[structure.parts[-1].labels[0]] if structure.tail else slice(0)
+        own, head = np.zeros(len(self.mean)), np.delete(np.arange(len(self.mean)), tail)
+        if self.exact is None:
+            return Covariance(self.deviations, 1 / self.count, own, head)
+        own[tail] = 1 / self.exact.tail
+        return Covariance(self._lift(self.exact.root), 1.0, own, head)
+
+    def of_term(self, label: str) -> Draws:
+        name = self.structure.names[label]
+        sd = self.values.get(f"{name}_sd", np.empty((self.count, 0)))
+        length = self.values.get(f"{name}_corrlen")
+        coefficients = self.coefficients[:, self.structure.spans[label]]
+        return Draws(coefficients, sd, None if length is None else length[:, 0])
+
+    def _lift(self, changes: Floats) -> Floats:
+        """The changes (P, m) in the coefficients that these (size, m) in u make."""
+        structure, out = self.structure, np.empty((len(self.mean), changes.shape[1]))
+        for part in structure.parts:
+            own, root = changes[structure.latent_spans[part.name]], part.shrinkage.root
+            lifted = own if root is None else root @ own
+            for label, span in structure.spans_in(part).items():
+                out[structure.spans[label]] = lifted[span]
+        return out
+
+
+@njit(cache=True, nogil=True)
+def _quadratic(
+    value: Floats, index: Integers, columns: Floats, place: Integers, diagonal: Floats
+) -> Floats:
+    out = np.zeros(len(value))
+    for i in range(len(value)):
+        for a in range(value.shape[1]):
+            j, total = index[i, a], 0.0
+            for b in range(a):
+                k = index[i, b]
+                if place[k] >= 0:
+                    total += value[i, b] * columns[j, place[k]]
+                elif place[j] >= 0:
+                    total += value[i, b] * columns[k, place[j]]
+                else:
+                    total += value[i, b] * (diagonal[j] if j == k else np.nan)
+            out[i] += value[i, a] * (2 * total + value[i, a] * diagonal[j])
+    return out

@@ -1,0 +1,161 @@
+"""InferenceData, under the names of the joint PyMC model."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gampymc.arrays import Floats
+from gampymc.assembly.structure import ROW, Structure
+from gampymc.data.observations import Observations
+from gampymc.families import Response
+from gampymc.families.series import LOG_ROOT_TWO_PI
+from gampymc.priors import StatedPrior
+from gampymc.results.ensemble import Ensemble
+from gampymc.results.fitted import Fitted
+from gampymc.results.predictive import Place
+from gampymc.results.request import at_training
+
+if TYPE_CHECKING:
+    from xarray import Dataset, DataTree
+
+SAMPLE = ("chain", "draw")
+
+type Variables = dict[str, tuple[tuple[str, ...], Any]]
+
+
+def tree(groups: Mapping[str, "Dataset"], attrs: Mapping[str, Any] | None = None) -> "DataTree":
+    """InferenceData with those of the `groups` that hold anything."""
+    from xarray import Dataset, DataTree
+
+    children = {name: DataTree(group) for name, group in groups.items() if group.data_vars}
+    return DataTree(Dataset(attrs=attrs), children)
+
+
+def base_groups(fit: Fitted) -> dict[str, "Dataset"]:
+    """The groups that every fit has."""
+    stats = {name: (SAMPLE, values) for name, values in fit.posterior.stats.items()}
+    return {
+        "posterior": parameter_group(fit.ensemble),
+        "sample_stats": _dataset(stats, {}),
+        **data_groups(fit.structure, fit.observations, fit.response),
+    }
+
+
+def route(fit: Fitted) -> dict[str, Any]:
+    """The method and the certificate, as attributes that netCDF can hold."""
+    posterior, certificate = fit.posterior, fit.posterior.certificate
+    attrs: dict[str, Any] = {
+        "inference_library": "gampymc",
+        "inference": posterior.method,
+        "reason": posterior.reason,
+        "warning": posterior.problem,
+    }
+    if certificate is not None:
+        attrs |= {n: getattr(certificate, n) for n in ("k_hat", "ess", "n_samples", "k_hat_joint")}
+        attrs["tier"] = str(certificate.tier)
+    return {name: value for name, value in attrs.items() if value is not None}
+
+
+def parameter_group(ensemble: Ensemble) -> "Dataset":
+    """Every variable of the joint model."""
+    coefficients = ensemble.coefficients.reshape(*ensemble.shape, -1)
+    draws = ensemble.structure.variables(ensemble.rho, ensemble.latent, coefficients)
+    return _named(ensemble.structure, draws, SAMPLE)
+
+
+def data_groups(
+    structure: Structure, observations: Observations, response: Response
+) -> dict[str, "Dataset"]:
+    """observed_data, and constant_data: the covariates, the weights and what is pinned."""
+    pinned = {hyper.name: hyper.value for hyper in structure.hypers if hyper.prior is None}
+    for label, value in structure.stated.items():
+        if isinstance(value, np.ndarray):
+            pinned[structure.names[label]] = np.resize(value, structure.by_label[label].basis.size)
+    pinned = {name: v if name in structure.vectors else v[0] for name, v in pinned.items()}
+    by_row = {"weights": observations.weights} if observations.weighted else {}
+    if response.trials is not None:
+        by_row["trials"] = response.trials
+    taken = {*SAMPLE, ROW, *pinned, *(vector.dim for vector in structure.vectors.values())}
+    for column, values in observations.table.to_dict().items():
+        name = column.replace("/", "∕")
+        while name in taken or name in by_row:
+            name += "_data"
+        by_row[name] = values
+    rows = {ROW: observations.rows}
+    observed = _dataset({structure.response: ((ROW,), response.observed)}, rows)
+    constant = {name: ((ROW,), values) for name, values in by_row.items()}
+    return {
+        "observed_data": observed,
+        "constant_data": _named(structure, pinned, (), constant, observed.coords[ROW]),
+    }
+
+
+def predictive_group(
+    ensemble: Ensemble, observations: Observations, response: Response, seed: int
+) -> "Dataset":
+    """A new observation for each draw, at each training row."""
+    draws = at_training(ensemble, observations, response, seed).draws("observation")
+    if response.discrete:  # a draw from a heavy-tailed prior can exceed any integer
+        draws = np.minimum(draws, 2.0**62, out=draws).astype(np.int64)
+    return _by_row(ensemble.structure, observations, draws)
+
+
+def log_likelihood(at: Place, response: Response) -> Floats:
+    """The (S, n) log-likelihood of the training rows at one block of them."""
+    family, own = at.whole.family, response.take(at.span)
+    arguments = (each.T for each in at.arguments())
+    return family.log_likelihood(own, *arguments) + family.log_constant(own)
+
+
+def log_likelihood_group(fit: Fitted) -> "Dataset":
+    model = at_training(fit.ensemble, fit.observations, fit.response)
+    values = model.fill(lambda at: log_likelihood(at, fit.response))
+    return _by_row(fit.structure, fit.observations, values)
+
+
+def log_prior_group(structure: Structure, posterior: "Dataset") -> "Dataset":
+    """The log prior density of each free variable of the joint model."""
+    priors = {hyper.name: hyper.prior for hyper in structure.hypers if hyper.prior is not None}
+    for label, prior in structure.stated.items():
+        if isinstance(prior, StatedPrior):
+            priors[structure.names[label]] = prior
+    densities = {}
+    for name, prior in priors.items():
+        draws = posterior[name].to_numpy()
+        flat = draws.reshape(draws.shape[0] * draws.shape[1], -1)
+        densities[name] = prior.log_density(flat).reshape(draws.shape)
+    for name in structure.standard_spans:
+        densities[name] = -0.5 * posterior[name].to_numpy() ** 2 - LOG_ROOT_TWO_PI
+    return _named(structure, densities, SAMPLE)
+
+
+def _by_row(structure: Structure, observations: Observations, values: np.ndarray) -> "Dataset":
+    return _dataset({structure.response: ((*SAMPLE, ROW), values)}, {ROW: observations.rows})
+
+
+def _named(
+    structure: Structure,
+    values: Mapping[str, Floats],
+    leading: tuple[str, ...],
+    by_row: Variables | None = None,
+    rows: Any = None,
+) -> "Dataset":
+    """The model's variables with their dimensions, after any that have a value for each row."""
+    variables, coords = dict(by_row or {}), {ROW: rows} if by_row else {}
+    for name, value in values.items():
+        vector = structure.vectors.get(name)
+        variables[name] = (*leading, vector.dim) if vector else leading, value
+        if vector:
+            coords[vector.dim] = np.array(vector.coordinates)
+    return _dataset(variables, coords)
+
+
+def _dataset(variables: Variables, coords: Mapping[str, Any]) -> "Dataset":
+    from xarray import Dataset
+
+    dims, first = next(iter(variables.values()), ((), None))
+    if dims[:2] != SAMPLE:
+        return Dataset(variables, coords)
+    counted = {dim: np.arange(size) for dim, size in zip(SAMPLE, first.shape, strict=False)}
+    return Dataset(variables, counted | dict(coords), {"sample_dims": list(SAMPLE)})

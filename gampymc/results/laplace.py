@@ -1,0 +1,98 @@
+"""The Laplace step on its own: a point fit, with the curvature around it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gampymc.arrays import Floats
+from gampymc.assembly.solution import Solution
+from gampymc.errors import GAMError
+from gampymc.results.ensemble import Ensemble
+from gampymc.results.request import Labels, NewRows, inputs_of, kept_terms, linears
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Laplace:
+    """The heaviest mode ρ̂ of the hyperparameters, and the coefficients given ρ̂."""
+
+    solution: Solution
+
+    @property
+    def rho_hat(self) -> Floats:
+        """(K,) the minimum of the criterion."""
+        return self.solution.mode.rho
+
+    @property
+    def hessian(self) -> Floats:
+        """(K, K) the criterion's exact Hessian there."""
+        return self.solution.mode.hessian
+
+    def criterion(self, rho: Any) -> float | None:
+        """−log π(ρ | y) up to a constant, or None where `rho` (K,) is infeasible."""
+        values = np.atleast_1d(rho)
+        if values.shape != self.rho_hat.shape or values.dtype.kind not in "iuf":
+            names = ", ".join(map(str, self.solution.structure.vectors["rho"].coordinates))
+            raise GAMError(
+                f"rho has the shape {values.shape} and the type {values.dtype}. "
+                f"Give {len(self.rho_hat)} numbers, for: {names}."
+            )
+        if not np.isfinite(values).all():
+            return None
+        point = self.solution.criterion.at(values.astype(float), self.solution.mode.point.latent)
+        return None if point is None else point.value
+
+    @property
+    def coefficients(self) -> Floats:
+        """(P,) the mode of the coefficients given ρ̂, term after term as in `labels`."""
+        return self._ensemble.mean
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """(P, P) the covariance of the coefficients given ρ̂."""
+        return self._ensemble.covariance.dense()
+
+    @property
+    def labels(self) -> list[str]:
+        """The terms' labels, in the order of the formula."""
+        return list(self.solution.structure.by_label)
+
+    @property
+    def edf(self) -> dict[str, float]:
+        """Each term's effective degrees of freedom at ρ̂, by label."""
+        return self.solution.structure.edf(self.solution.mode.point.edf())
+
+    @property
+    def hyperparameters(self) -> dict[str, float]:
+        """The sds, the family's parameters and the length scales at ρ̂, in the data's units."""
+        structure = self.solution.structure
+        values = structure.values(self.rho_hat)
+        return {
+            label: float(value)
+            for hyper in structure.hypers
+            for label, value in zip(hyper.labels, values[hyper.name], strict=True)
+        }
+
+    def predict(self, data: Any = None, *, exclude: Labels = None) -> Floats:
+        """The expected response at the mode, one value a row, without the terms in `exclude`."""
+        structure, training = self.solution.structure, self.solution.problem.observations.table
+        terms = kept_terms(structure, exclude, every=False)
+        rows = NewRows.read(structure, training, data, inputs_of(structure, terms))
+        eta = linears(self._ensemble, terms, rows.table, 0)["mu"].mean()
+        return rows.spread(structure.family.link.inverse(eta))
+
+    def __repr__(self) -> str:
+        family, rows = self.solution.structure.family, len(self.solution.problem.response)
+        edf = ", ".join(f"{label} {value:.2f}" for label, value in self.edf.items())
+        values = ", ".join(f"{name} {value:.4g}" for name, value in self.hyperparameters.items())
+        return (
+            f"Laplace step: {family.name} family, {family.link.name} link, {rows:,} rows\n"
+            f"  edf: {edf}\n  hyperparameters: {values or 'none'}"
+        )
+
+    @cached_property
+    def _ensemble(self) -> Ensemble:
+        point = self.solution.mode.point
+        rho, latent = point.rho[None, None], point.latent[None, None]
+        return Ensemble(self.solution.structure, rho, latent, point.latent, point.factor)

@@ -1,0 +1,110 @@
+"""Leave-one-out cross-validation by Pareto-smoothed importance sampling, a block at a time.
+
+It gives what `arviz.loo` gives, but smooths all of a block's rows at once.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import softmax
+
+from gampymc.arrays import Floats
+from gampymc.assembly.structure import ROW
+from gampymc.errors import GAMError, warn
+from gampymc.results.fitted import Fitted
+from gampymc.results.idata import log_likelihood
+from gampymc.results.request import at_training
+
+if TYPE_CHECKING:
+    from arviz_stats.utils import ELPDDataLOO
+
+_BLOCK_ROWS = 32  # so that a block's draws stay in cache
+_FEWEST_DRAWS = 25  # a fifth of them is the shortest tail that can be fitted
+_MOST_MONITORED = 600
+
+
+def loo(fit: Fitted) -> "ELPDDataLOO":
+    """See `Fit.loo`."""
+    from arviz_stats.utils import ELPDDataLOO
+    from xarray import DataArray
+
+    count, n = fit.ensemble.count, len(fit.response)
+    if count < _FEWEST_DRAWS:
+        raise GAMError(f"loo() needs at least {_FEWEST_DRAWS} draws, but the fit has {count}.")
+    efficiency = _efficiency(fit)
+    tail = int(3 * np.sqrt(count / efficiency) if count * efficiency > 225 else count / 5)
+    model = at_training(fit.ensemble, fit.observations, fit.response)
+    blocks = model.map(lambda at: pointwise(log_likelihood(at, fit.response).T, tail), _BLOCK_ROWS)
+    elpd, density, k = np.hstack(list(blocks))
+    good_k = min(1 - 1 / np.log10(count), 0.7)
+    if doubtful := int((k > good_k).sum()):
+        warn(
+            f"Pareto k is above {good_k:.2f} at {doubtful} of {n} rows, most of all at row "
+            f"{fit.observations.rows[k.argmax()]}, so LOO is unreliable there. Such rows are "
+            "influential: check them, or use a family with heavier tails."
+        )
+    coords = {ROW: fit.observations.rows}
+    return ELPDDataLOO(
+        elpd=float(elpd.sum()),
+        se=float(np.sqrt(n * elpd.var())),
+        p=float((density - elpd).sum()),
+        n_samples=count,
+        n_data_points=n,
+        scale="log",
+        warning=bool(doubtful),
+        good_k=good_k,
+        elpd_i=DataArray(elpd, coords, ROW, "elpd_i"),
+        pareto_k=DataArray(k, coords, ROW, "pareto_k"),
+    )
+
+
+def pointwise(logs: Floats, tail: int) -> Floats:
+    """Each row's elpd, log predictive density and Pareto k, (3, n), from log-likelihoods (n, S).
+
+    The `tail` largest weights, which are those of the lowest likelihoods, are smoothed.
+    """
+    count = logs.shape[1]
+    logs = np.partition(np.ascontiguousarray(logs), tail, axis=1)
+    logs[:, :tail] = -np.sort(-logs[:, :tail], axis=1)
+    lowest, highest = logs[:, tail - 1], logs.max(axis=1)
+    density = highest + np.log(np.exp(logs - highest[:, None]).mean(axis=1))
+    weights = np.exp(lowest[:, None] - logs)
+    raw, cutoff = weights[:, :tail], weights[:, tail, None]
+    k, scale = _fit_pareto(raw - cutoff)
+    survival = 1 - (np.arange(tail) + 0.5) / tail
+    smooth = cutoff + (scale / k)[:, None] * np.expm1(-k[:, None] * np.log(survival))
+    smooth = np.where(np.isfinite(smooth), np.minimum(smooth, 1.0), raw)
+    # Outside the tail, a weight times its likelihood is the lowest likelihood.
+    ratios = (smooth * np.exp(np.minimum(logs[:, :tail] - lowest[:, None], 700))).sum(axis=1)
+    total = smooth.sum(axis=1) + weights[:, tail:].sum(axis=1)
+    elpd = lowest + np.log((count - tail + ratios) / total)
+    # No fit means a tail that is flat, or one whose largest weight swamps the others.
+    return np.stack(
+        [elpd, density, np.where(np.isfinite(k), k, np.where(cutoff[:, 0] > 0.5, 0, np.inf))]
+    )
+
+
+def _fit_pareto(excess: Floats) -> tuple[Floats, Floats]:
+    """The generalised Pareto's shape and scale for each sorted row, by Zhang and Stephens' rule."""
+    size = excess.shape[1]
+    points = 30 + int(np.sqrt(size))
+    quartile = excess[:, int(size / 4 + 0.5) - 1, None]
+    theta = 1 / excess[:, -1:] + (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (3 * quartile)
+    shapes = np.log1p(-theta[:, :, None] * excess[:, None, :]).mean(axis=2)
+    best = (theta * softmax(size * (np.log(-theta / shapes) - shapes), axis=1)).sum(axis=1)
+    k = np.log1p(-best[:, None] * excess).mean(axis=1)
+    return (size * k + 5) / (size + 10), -k / best  # as if ten more points had shown 0.5
+
+
+def _efficiency(fit: Fitted) -> float:
+    """The variables' average effective sample size, as a share of the draws."""
+    from arviz_stats.base import array_stats
+
+    ensemble = fit.ensemble
+    if ensemble.shape[0] == 1:
+        return 1.0
+    coefficients = ensemble.coefficients.reshape(*ensemble.shape, -1)
+    variables = fit.structure.variables(ensemble.rho, ensemble.latent, coefficients).values()
+    columns = [column for each in variables for column in np.atleast_3d(each).transpose(2, 0, 1)]
+    ess = array_stats.ess(np.array(columns[:: 1 + len(columns) // _MOST_MONITORED]), method="mean")
+    return float(np.nanmean(ess)) / ensemble.count

@@ -1,0 +1,238 @@
+"""The posterior of the link, the mean and a new observation, at some rows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtri
+
+from gampymc.arrays import Floats, Integers
+from gampymc.errors import GAMError, unknown
+from gampymc.families import Family, Link
+from gampymc.families.links import LINKS
+from gampymc.parallel import thread_map
+from gampymc.results.linear import WINDOW, Block, Linear, windows
+from gampymc.results.mixture import (
+    NO_QUANTILES,
+    Mixture,
+    nearly_linear,
+    observation_quantiles,
+    valid_mean,
+)
+
+KINDS = ("mean", "link", "observation")
+IDENTITY = LINKS["identity"]
+MOST_DRAWN = 500_000_000
+"""The most numbers in an array of draws by rows."""
+
+# Three points a quantity stand for the draws of a row whose noise has this many times the variance
+# of its mean, and whose modelled parameters have logs that reach no further than this.
+_NOISE_RATIO, _LOG_REACH = 5.0, 0.25
+
+
+def mean_of(linear: Linear, link: Link) -> Floats:
+    """The (n,) posterior mean of the inverse link of `linear`."""
+    if link is IDENTITY:
+        return linear.mean()
+    return np.concatenate(list(linear.map(lambda block: _band(block, link, NO_QUANTILES)[:, 0])))
+
+
+def band_of(linear: Linear, link: Link, probabilities: Floats) -> Floats:
+    """Its mean, sd and quantiles, (n, 2 + q)."""
+    return np.concatenate(list(linear.map(lambda block: _band(block, link, probabilities))))
+
+
+@np.errstate(all="ignore")
+def _band(block: Block, link: Link, probabilities: Floats) -> Floats:
+    if link is IDENTITY and not len(probabilities):
+        return np.column_stack([block.mean, np.sqrt(block.variance)])
+    centre, sd, shape = block.shape(probabilities)
+    quantiles = np.sort(link.inverse(centre[:, None] + sd[:, None] * shape.quantiles), axis=1)
+    if link is IDENTITY:
+        return np.column_stack([block.mean, np.sqrt(block.variance), quantiles])
+    rule = Mixture.matching(centre, sd, shape)
+    mean, variance = rule.moments(link.inverse(rule.nodes[0]))
+    for rows in windows(~nearly_linear(rule, link)):
+        draws = link.inverse(block.draws(rows))
+        mean[rows], variance[rows] = draws.mean(axis=1), draws.var(axis=1)
+    return np.column_stack([mean, np.sqrt(variance), quantiles])
+
+
+def check_kind(kind: str) -> None:
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise unknown("kind", kind, KINDS)
+
+
+def empty_draws(count: int, n_rows: int) -> Floats:
+    """An array (draws, rows), unless that would be too large."""
+    if count * n_rows > MOST_DRAWN:
+        raise GAMError(
+            f"{count:,} draws of {n_rows:,} rows would take {count * n_rows * 8e-9:.1f} GB, and "
+            f"the limit is {MOST_DRAWN * 8e-9:.0f} GB. Ask for fewer rows at a time, or use "
+            "predict_interval() and loo(), which hold no such array."
+        )
+    return np.empty((count, n_rows))
+
+
+@dataclass(frozen=True, eq=False)
+class Predictive:
+    """A model at n rows.
+
+    Attributes
+    ----------
+    predictors : by distribution parameter
+        Only "mu" is needed for the link and the mean.
+    sizes : (n,) arrays
+        An observation's "weights" and "trials", where it has them.
+    """
+
+    predictors: dict[str, Linear]
+    sizes: dict[str, Floats] = field(default_factory=dict)
+
+    @property
+    def mu(self) -> Linear:
+        return self.predictors["mu"]
+
+    @property
+    def family(self) -> Family:
+        return self.mu.ensemble.structure.family
+
+    def band(self, kind: str, probabilities: Floats) -> Floats:
+        """The mean, sd and quantiles (n, 2 + q) of one of `KINDS`."""
+        if kind != "observation":
+            return band_of(self.mu, IDENTITY if kind == "link" else self.family.link, probabilities)
+        most = 2048 if len(probabilities) else 8192
+        return np.concatenate(list(self.map(lambda at: at.band(probabilities), most)))
+
+    def draws(self, kind: str) -> Floats:
+        """The (chains, draws, n) draws of one of `KINDS`."""
+        return self.fill(lambda at: at.draws(kind))
+
+    def fill(self, function: Callable[["Place"], Floats]) -> Floats:
+        """The (chains, draws, n) array of a function that gives (S, m) at a few rows."""
+        out = empty_draws(self.mu.ensemble.count, len(self.mu))
+
+        def store(at: Place) -> None:
+            out[:, at.span] = function(at)
+
+        list(self.map(store, WINDOW))
+        return out.reshape(*self.mu.ensemble.shape, len(self.mu))
+
+    def map[R](self, function: Callable[["Place"], R], most: int) -> Iterator[R]:
+        """`function` at each block of at most `most` rows in turn, on all cores."""
+
+        @np.errstate(all="ignore")
+        def visit(span: slice) -> R:
+            blocks = {name: linear.block(span) for name, linear in self.predictors.items()}
+            sizes = {name: size[span] for name, size in self.sizes.items()}
+            return function(Place(self, span, blocks, sizes))
+
+        return thread_map(visit, max((p.blocks(most) for p in self.predictors.values()), key=len))
+
+    @cached_property
+    def shared_logs(self) -> dict[str, Floats]:
+        """The (1, S) logs of the family's parameters that have no predictor."""
+        values = self.mu.ensemble.values
+        return {
+            p.name: np.log(values[p.name]).T for p in self.family.parameters if p.name in values
+        }
+
+    @cached_property
+    def shared_rule(self) -> Mixture:
+        """A few points that stand for `shared_logs`."""
+        logs = np.vstack([np.empty((0, self.mu.ensemble.count)), *self.shared_logs.values()])
+        return Mixture.of_shared(logs)
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """A `Predictive` at one block of rows."""
+
+    whole: Predictive
+    span: slice
+    blocks: dict[str, Block]
+    sizes: dict[str, Floats]
+
+    def arguments(self, rows: Integers | None = None) -> list[Floats]:
+        """The draws (m, S) or (1, S) of η and the parameters' logs, at one of `windows`."""
+        found = self.whole.shared_logs | {k: block.draws(rows) for k, block in self.blocks.items()}
+        return [found[name] for name in self._names]
+
+    def draws(self, kind: str) -> Floats:
+        """(S, n)."""
+        family = self.whole.family
+        if kind != "observation":
+            eta = self.blocks["mu"].draws().T
+            return eta if kind == "link" else family.link.inverse(eta)
+        eta, *logs = (each.T for each in self.arguments())
+        rng = np.random.default_rng([self.whole.mu.seed, self.span.start, self.span.stop])
+        values = (np.exp(np.clip(log, -300, 300)) for log in logs)
+        return family.random(rng, valid_mean(family, eta), *values, **self.sizes)
+
+    def band(self, probabilities: Floats) -> Floats:
+        """The mean, sd and quantiles (n, 2 + q) of a new observation."""
+        family, mu = self.whole.family, self.blocks["mu"]
+        mean, sd = _band(mu, family.link, NO_QUANTILES).T
+        trials = self.sizes.get("trials", 1.0)
+        noise = self._noise(np.clip(mean, family.support.lower, family.support.upper), sd)
+        total = np.sqrt((sd * trials) ** 2 + noise)
+        if not len(probabilities) or (mu.linear.ensemble.exact is not None and family.exact):
+            quantiles = mean[:, None] + total[:, None] * ndtri(probabilities)
+        else:
+            quantiles = self._quantiles(probabilities, _NOISE_RATIO * (sd * trials) ** 2 < noise)
+        return np.column_stack([mean * trials, total, quantiles])
+
+    @property
+    def _names(self) -> list[str]:
+        return ["mu", *(parameter.name for parameter in self.whole.family.parameters)]
+
+    @cached_property
+    def _rules(self) -> dict[str, Mixture]:
+        """Three points for each predictor but the mean's."""
+        blocks = {name: block for name, block in self.blocks.items() if name != "mu"}
+        return {k: Mixture.matching(*block.shape(NO_QUANTILES)) for k, block in blocks.items()}
+
+    @cached_property
+    def _uncertain(self) -> np.ndarray:
+        """The rows at which a modelled parameter is too uncertain for three points."""
+        uncertain = np.zeros(len(self.blocks["mu"]), bool)
+        for rule in self._rules.values():
+            uncertain |= np.ptp(rule.nodes[0], axis=0) > 2 * _LOG_REACH
+        return uncertain
+
+    def _with_parameters(self, first: Mixture) -> Mixture:
+        """`first`, then the logs of the family's parameters in order, taken as independent."""
+        joint = Mixture.independent([first, self.whole.shared_rule, *self._rules.values()])
+        nodes = dict(zip(["mu", *self.whole.shared_logs, *self._rules], joint.nodes, strict=True))
+        return Mixture(joint.weights, tuple(nodes[name] for name in self._names))
+
+    def _noise(self, mean: Floats, sd: Floats) -> Floats:
+        """The expected variance about the mean. That is quadratic in it, so two points suffice."""
+        family = self.whole.family
+        pair = Mixture(np.full((2, 1), 0.5), (np.stack([mean - sd, mean + sd]),))
+        joint = self._with_parameters(pair)
+        means, *logs = joint.nodes
+        noise = joint.expect(family.variance(means, *map(np.exp, logs), **self.sizes))
+        for rows in windows(self._uncertain):
+            eta, *logs = (each.T for each in self.arguments(rows))
+            values = valid_mean(family, eta), *map(np.exp, logs)
+            noise[rows] = family.variance(*values, **self._sizes(rows)).mean(axis=0)
+        return np.maximum(noise, 0.0)
+
+    def _quantiles(self, probabilities: Floats, noisy: np.ndarray) -> Floats:
+        family, rule = self.whole.family, Mixture.matching(*self.blocks["mu"].shape(NO_QUANTILES))
+        out = np.empty((len(noisy), len(probabilities)))
+        simple = noisy & nearly_linear(rule, family.link) & ~self._uncertain
+        if simple.any():
+            few = self._with_parameters(rule).take(simple)
+            out[simple] = observation_quantiles(family, few, self._sizes(simple), probabilities)
+        if not simple.all():
+            parts = [Mixture.stratified(self.arguments(rows)) for rows in windows(~simple)]
+            nodes = tuple(map(np.hstack, zip(*(part.nodes for part in parts), strict=True)))
+            many, sizes = Mixture(parts[0].weights, nodes), self._sizes(~simple)
+            out[~simple] = observation_quantiles(family, many, sizes, probabilities)
+        return out
+
+    def _sizes(self, rows: np.ndarray) -> dict[str, Floats]:
+        return {name: size[rows] for name, size in self.sizes.items()}

@@ -1,0 +1,79 @@
+"""Draws from the prior, with no model to compile."""
+
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gampymc.arrays import Floats
+from gampymc.assembly.structure import Structure
+from gampymc.data.observations import Observations
+from gampymc.errors import GAMError
+from gampymc.families import Response
+from gampymc.inference.certificate import DEFAULT_SEED, generator
+from gampymc.priors import DefaultPrior, Prior
+from gampymc.results.ensemble import Ensemble
+from gampymc.results.idata import data_groups, parameter_group, predictive_group, tree
+from gampymc.results.request import seed_of
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+PRIOR_DRAWS = 500
+
+_SAMPLERS: dict[str, Any] = {
+    "HalfCauchy": lambda rng, size, beta: beta * np.abs(rng.standard_cauchy(size)),
+    "HalfStudentT": lambda rng, size, nu, sigma: sigma * np.abs(rng.standard_t(nu, size)),
+    "LogNormal": lambda rng, size, mu, sigma: rng.lognormal(mu, sigma, size),
+    "Gamma": lambda rng, size, alpha, beta: rng.gamma(alpha, 1 / beta, size),
+    "InverseGamma": lambda rng, size, alpha, beta: 1 / rng.gamma(alpha, 1 / beta, size),
+}
+
+
+def prior_predictive(
+    structure: Structure,
+    observations: Observations,
+    response: Response,
+    draws: int = PRIOR_DRAWS,
+    random_seed: Any = DEFAULT_SEED,
+) -> "DataTree":
+    """InferenceData of one chain of prior draws, and of an observation at each row for each."""
+    rng = generator(random_seed)
+    ensemble = prior_ensemble(structure, draws, rng)
+    groups = {
+        "prior": parameter_group(ensemble),
+        "prior_predictive": predictive_group(ensemble, observations, response, seed_of(rng)),
+    }
+    return tree(groups | data_groups(structure, observations, response))
+
+
+def prior_ensemble(structure: Structure, draws: int, rng: np.random.Generator) -> Ensemble:
+    """Hyperparameters from their priors, then coefficients given those."""
+    if not isinstance(draws, Integral) or draws < 1:
+        raise GAMError(f"draws is {draws!r}, but it must be a positive integer.")
+    free = [
+        hyper.to_rho(_draw(hyper.prior, (draws, len(hyper.value)), rng))
+        for hyper in structure.hypers
+        if hyper.prior is not None
+    ]
+    rho = np.hstack([np.empty((draws, 0)), *free])
+    logs, penalty = structure.hyperprior.to_logs(rho), structure.penalty
+    latent = rng.standard_normal((draws, len(penalty.fixed))) / np.sqrt(penalty.diagonal(logs))
+    for run in penalty.runs:
+        for u, own in zip(latent, logs, strict=True):
+            u[run.span] = run.factor(own) @ u[run.span]
+    origin = structure.coefficients(np.zeros(len(penalty.fixed)))
+    for label, prior in structure.non_normal.items():
+        centre = origin[structure.spans[label]]
+        latent[:, structure.stated_spans[label]] = _draw(prior, (draws, len(centre)), rng) - centre
+    return Ensemble(structure, rho[None], latent[None], latent.mean(axis=0))
+
+
+def _draw(prior: Prior, shape: tuple[int, int], rng: np.random.Generator) -> Floats:
+    if isinstance(prior, DefaultPrior):
+        return _SAMPLERS[prior.name](rng, shape, **prior.arguments)
+    import pymc as pm
+    from pymc.distributions.shape_utils import change_dist_size
+
+    variable = change_dist_size(prior.distribution(), shape)
+    return np.asarray(pm.draw(variable, random_seed=rng, mode="FAST_COMPILE"), dtype=float)

@@ -1,0 +1,216 @@
+"""From a user's arguments to the rows, terms and levels that they mean, and back to tables."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gampymc.arrays import Booleans, Floats
+from gampymc.assembly.structure import Structure
+from gampymc.data.column import read_column
+from gampymc.data.expression import ArrayMapper
+from gampymc.data.observations import Observations
+from gampymc.data.source import open_source
+from gampymc.data.table import Table
+from gampymc.errors import GAMError
+from gampymc.families import Response
+from gampymc.families.response import is_count
+from gampymc.formula.term import Term
+from gampymc.inference.certificate import DEFAULT_SEED, generator
+from gampymc.results.ensemble import Ensemble
+from gampymc.results.fitted import Fitted
+from gampymc.results.linear import Linear
+from gampymc.results.predictive import Predictive, check_kind
+
+COLUMNS = ("mean", "sd", "lower", "upper")
+
+type Labels = str | Iterable[str] | None
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    """The complete rows of a user's data, which rows those are, and the data's pandas index."""
+
+    table: Table
+    complete: Booleans
+    index: pd.Index | None = None
+
+    @classmethod
+    def read(
+        cls, structure: Structure, training: Table, data: Any, inputs: Iterable[ArrayMapper]
+    ) -> "NewRows":
+        """The columns of `data` that `inputs` need. None stands for the training rows."""
+        if data is None:
+            return cls(training, np.ones(len(training), bool), pd.Index(training.rows))
+        index = data.index if isinstance(data, pd.DataFrame | pd.Series) else None
+        return cls(*structure.specification.read(data, training, inputs), index)
+
+    def only(self, kept: Booleans) -> "NewRows":
+        """These rows, but with those of the data that are not `kept` counted as incomplete."""
+        return NewRows(self.table.take(kept[self.complete]), self.complete & kept, self.index)
+
+    def spread(self, values: Floats, axis: int = 0) -> Floats:
+        """`values` for the complete rows, with NaN in the others' places."""
+        if self.complete.all():
+            return values
+        gaps = np.flatnonzero(~self.complete)
+        return np.insert(values, gaps - np.arange(len(gaps)), np.nan, axis=axis)
+
+    def frame(
+        self, values: Floats, columns: Iterable[str], covariates: Iterable[str] = ()
+    ) -> pd.DataFrame:
+        """Some covariates, then `values` (n, columns), with NaN in the incomplete rows."""
+        frame = pd.DataFrame(self.spread(values), columns=list(columns))
+        if covariates:
+            known = self.table.to_dict()
+            shown = pd.DataFrame({n: known[n] for n in covariates}, np.flatnonzero(self.complete))
+            frame = beside(shown.reindex(frame.index), frame)
+        return frame if self.index is None else frame.set_axis(self.index)
+
+    def band(self, values: Floats, ci_prob: float, covariates: Iterable[str] = ()) -> pd.DataFrame:
+        """The frame of `COLUMNS`, with its level in ``attrs["ci_prob"]``."""
+        frame = self.frame(values, COLUMNS, covariates)
+        frame.attrs["ci_prob"] = ci_prob
+        return frame
+
+
+def beside(covariates: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
+    """Both frames as one. A covariate that has a result's name gives it up."""
+    frame = covariates.join(results, lsuffix="_covariate")
+    frame.attrs = results.attrs
+    return frame
+
+
+def level(ci_prob: float | None) -> float:
+    """The probability of an interval: ArviZ's setting, unless one is given."""
+    if ci_prob is None:
+        from arviz_base import rcParams
+
+        return float(rcParams["stats.ci_prob"])
+    if not isinstance(ci_prob, Real) or not 0 < float(ci_prob) < 1:
+        raise GAMError(f"ci_prob is {ci_prob!r}. Give a number between 0 and 1, such as 0.95.")
+    return float(ci_prob)
+
+
+def tails(ci_prob: float) -> Floats:
+    """The probabilities at the ends of an equal-tailed interval."""
+    return np.array([1 - ci_prob, 1 + ci_prob]) / 2
+
+
+def seed_of(random_seed: Any) -> int:
+    """One number from a `random_seed` argument, from which blocks of rows start their streams."""
+    return int(generator(random_seed).integers(2**63))
+
+
+def kept_terms(structure: Structure, exclude: Labels, every: bool) -> dict[str, tuple[Term, ...]]:
+    """The terms not in `exclude`, by predictor: of the mean alone, or of `every` one."""
+    labels = () if exclude is None else exclude if pd.api.types.is_list_like(exclude) else [exclude]
+    dropped = {structure.term(str(label)).label for label in labels}
+    return {
+        name: tuple(term for term in terms if term.label not in dropped)
+        for name, terms in structure.terms.items()
+        if every or name == "mu"
+    }
+
+
+def inputs_of(structure: Structure, terms: Mapping[str, tuple[Term, ...]]) -> list[ArrayMapper]:
+    """What these predictors' terms and offsets read."""
+    offsets = [each for name in terms for each in structure.specification.predictors[name].offsets]
+    return [each for group in terms.values() for term in group for each in term.inputs] + offsets
+
+
+def linears(
+    ensemble: Ensemble, terms: Mapping[str, tuple[Term, ...]], table: Table, seed: int
+) -> dict[str, Linear]:
+    """Each predictor at the table's rows, with its offsets."""
+    asked = ensemble.structure.specification.predictors
+    return {
+        name: Linear(ensemble, group, table, asked[name].offsets, seed=seed)
+        for name, group in terms.items()
+    }
+
+
+def at_training(
+    ensemble: Ensemble, observations: Observations, response: Response, seed: int = 0
+) -> Predictive:
+    """The whole model at the rows that it was fitted to."""
+    predictors = linears(ensemble, ensemble.structure.terms, observations.table, seed)
+    return Predictive(predictors, _training_sizes(response))
+
+
+def at_data(
+    fit: Fitted,
+    data: Any,
+    kind: str,
+    exclude: Labels = None,
+    weights: Any = None,
+    random_seed: Any = DEFAULT_SEED,
+) -> tuple[Predictive, NewRows]:
+    """As much of the model as `kind` needs, at the complete rows of `data`."""
+    check_kind(kind)
+    structure, observed = fit.structure, kind == "observation"
+    terms = kept_terms(structure, exclude, every=observed)
+    trials = structure.specification.trials if observed and data is not None else None
+    inputs = inputs_of(structure, terms) + ([] if trials is None else [trials])
+    rows = NewRows.read(structure, fit.observations.table, data, inputs)
+    sizes = {}
+    if observed and data is None and weights is None:
+        sizes = _training_sizes(fit.response)
+    elif observed:
+        given = _new_weights(fit, data, weights, len(rows.complete))
+        rows = rows.only(~np.isnan(given))
+        sizes = {"weights": given[rows.complete]}
+        if trials is not None:
+            sizes["trials"] = _new_trials(rows.table, trials)
+        elif fit.response.trials is not None:
+            sizes["trials"] = sizes["weights"]
+    return Predictive(linears(fit.ensemble, terms, rows.table, seed_of(random_seed)), sizes), rows
+
+
+def per_row(name: str, values: Any, data: Any, n_rows: int) -> Floats:
+    """(n_rows,) numbers from an argument that gives them, or names their column in `data`."""
+    if isinstance(values, str):
+        column = open_source(data).read([values])[0][values]
+    else:
+        column = read_column(name, values)
+    if column.is_factor:
+        raise GAMError(f"{name} holds labels, such as {column.levels[:1]}. Give numbers.")
+    if len(column.values) != n_rows and (isinstance(values, str) or np.ndim(values)):
+        raise GAMError(
+            f"{name} has {len(column.values)} values, but the data have {n_rows} rows. "
+            "Give one a row."
+        )
+    return np.resize(column.values.astype(float), n_rows)
+
+
+def _training_sizes(response: Response) -> dict[str, Floats]:
+    trials = {} if response.trials is None else {"trials": response.trials}
+    return {"weights": response.weights} | trials
+
+
+def _new_weights(fit: Fitted, data: Any, weights: Any, n_rows: int) -> Floats:
+    if weights is None and fit.observations.weighted:
+        raise GAMError(
+            "The model was fitted with weights, so a new observation needs one too. Pass weights=: "
+            "a number, one a row, or the name of a column."
+        )
+    given = per_row("weights", 1.0 if weights is None else weights, data, n_rows)
+    if (wrong := (given <= 0) | np.isinf(given)).any():
+        raise GAMError(
+            f"weights is {given[wrong][0]:g} in row {wrong.argmax()}, but the weight of a new "
+            "observation must be positive and finite."
+        )
+    return given
+
+
+def _new_trials(table: Table, trials: ArrayMapper) -> Floats:
+    counts = table.numbers(trials)
+    if not (valid := is_count(counts)).all():
+        raise GAMError(
+            f"{trials} is {counts[~valid][0]:g} in row {table.rows[valid.argmin()]}, but the "
+            "number of trials must be a whole number from 0 up."
+        )
+    return counts

@@ -1,0 +1,191 @@
+"""The term table, the coefficients, the priors, and how the draws were made."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from gampymc.arrays import Floats
+from gampymc.assembly.hypers import Hyper
+from gampymc.formula.term import Term
+from gampymc.inference.certificate import K_HAT_LIMIT, Tier
+from gampymc.inference.posterior import Posterior
+from gampymc.priors import StatedPrior
+from gampymc.results.fitted import Fitted
+from gampymc.results.linear import Linear
+from gampymc.results.report import Report, Section, number, percent
+from gampymc.results.request import COLUMNS, tails
+
+_TIERS = {
+    Tier.plug_in_certified: "fits it well",
+    Tier.importance_correct: "is close enough for importance weights to correct it",
+    Tier.escalate: "is too far from it for importance weights to be trusted",
+}
+_METHODS = {
+    "plugin": "hold the hyperparameters at their mode, with a first-order correction",
+    "importance": "are an importance-weighted mixture over the hyperparameters",
+    "quadrature": "come from quadrature over the hyperparameters",
+    "nuts": "come from NUTS over the hyperparameters",
+    "joint_nuts": "come from NUTS over coefficients and hyperparameters together",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary(Report):
+    """What `Fit.summary` shows.
+
+    Attributes
+    ----------
+    terms : DataFrame
+        For each penalised term: its `edf` out of `size` coefficients; the `rms` of its fitted
+        effect over the training rows; and the median and interval of its `sd`, which is the prior
+        rms of its penalised part. A term with several sds has a further row for each.
+    coefficients, parameters : DataFrame
+        `mean`, `sd`, `lower` and `upper` of the unpenalised terms' coefficients, and of the
+        family's parameters and the length scales.
+    priors : DataFrame
+        Each `prior`, and whether it is a "default", "stated" or "pinned".
+    model, verdict : str
+        The formula, the family and the rows; the certificate and the route, in plain words.
+    """
+
+    model: str
+    terms: pd.DataFrame
+    coefficients: pd.DataFrame
+    parameters: pd.DataFrame
+    priors: pd.DataFrame
+    verdict: str
+    ci_prob: float
+
+    def sections(self) -> Iterator[Section]:
+        interval = f"{percent(self.ci_prob)} equal-tailed intervals"
+        yield "Model", self.model
+        yield f"Terms (median sd, {interval})", self.terms
+        yield f"Coefficients ({interval})", self.coefficients
+        yield f"Parameters ({interval})", self.parameters
+        yield "Priors", self.priors
+        yield "Inference", self.verdict
+
+
+def summarise(fit: Fitted, ci_prob: float) -> Summary:
+    structure, ends = fit.structure, tails(ci_prob)
+    plain = [label for part in structure.parts if part.linear for label in part.labels]
+    plain += [
+        label
+        for label, term in structure.by_label.items()
+        if label not in plain and term.basis.size == 1 and not len(term.shrinkage.penalties)
+    ]
+    penalised = [term for label, term in structure.by_label.items() if label not in plain]
+    sds = {f"{name}_sd" for name in structure.names.values()}
+    others = [hyper for hyper in structure.hypers if hyper.name not in sds]
+    return Summary(
+        _model(fit),
+        _table((row for t in penalised for row in _term_rows(fit, t, ends)), _TERM_COLUMNS),
+        _table((row for label in plain for row in _coefficient_rows(fit, label, ends)), COLUMNS),
+        _table((row for hyper in others for row in _parameter_rows(fit, hyper, ends)), COLUMNS),
+        _table(_prior_rows(fit, plain), ("prior", "source")),
+        verdict(fit.posterior),
+        ci_prob,
+    )
+
+
+def verdict(posterior: Posterior) -> str:
+    """The certificate and the route, in plain words."""
+    certificate, (chains, draws) = posterior.certificate, posterior.latent.shape[:2]
+    if certificate is None:
+        lines = [] if len(posterior.rho_hat) else ["No hyperparameter is free: nothing to certify."]
+    else:
+        lines = [
+            f"Certificate: {certificate.tier} (k̂ = {certificate.k_hat:.2f}, effective sample size "
+            f"{certificate.ess:,.0f} of {certificate.n_samples:,}). The Laplace approximation to "
+            f"the hyperparameters' posterior {_TIERS[certificate.tier]}."
+        ]
+        if (joint := certificate.k_hat_joint) is not None:
+            side = "within" if joint <= K_HAT_LIMIT else "above"
+            lines.append(
+                f"The joint check of the coefficients gave k̂ = {joint:.2f}, {side} the limit of "
+                f"{K_HAT_LIMIT}."
+            )
+    source = "are exact" if posterior.exact is not None else _METHODS[posterior.method]
+    lines += [f"The {chains} × {draws:,} draws {source}.", f"Route: {posterior.reason}"]
+    return "\n".join(lines + ([f"Warning: {posterior.problem}"] if posterior.problem else []))
+
+
+type _Row = tuple[str, list[object]]
+
+_TERM_COLUMNS = ("edf", "size", "rms", "sd", "lower", "upper")
+
+
+def _table(rows: Iterator[_Row], columns: tuple[str, ...]) -> pd.DataFrame:
+    found = dict(rows)
+    return pd.DataFrame(list(found.values()), list(found), list(columns))
+
+
+def _model(fit: Fitted) -> str:
+    structure, seen = fit.structure, fit.observations
+    formula, family = structure.specification.formula, structure.family
+    rows = f"Rows: {len(fit.response):,}" + (", weighted" if seen.weighted else "")
+    if seen.dropped:
+        counts = ", ".join(f"{count:,} in {name}" for name, count in seen.dropped.items())
+        rows += f"; {seen.n_dropped:,} dropped for missing values ({counts})"
+    lines = [
+        f"Formula: {'; '.join(formula) if isinstance(formula, tuple) else formula}",
+        f"Family: {family.name}, with the {family.link.name} link",
+        rows,
+    ]
+    if fit.response.event is not None:
+        outcome, named = structure.specification.outcome, seen.event is not None
+        name = outcome.value if outcome and named else seen.response_name
+        lines.append(f"Event: {name} = {seen.event if named else fit.response.event}")
+    return "\n".join(lines)
+
+
+def _term_rows(fit: Fitted, term: Term, ends: Floats) -> Iterator[_Row]:
+    effect = Linear(fit.ensemble, (term,), fit.observations.table, centred=True).mean()
+    whole = [fit.edf[term.label], term.basis.size, np.sqrt(np.mean(effect**2))]
+    sds = np.quantile(fit.ensemble.of_term(term.label).sd, [0.5, *ends], axis=0).T
+    if len(sds) == 1:
+        yield term.label, [*whole, *sds[0]]
+        return
+    yield term.label, [*whole, *[np.nan] * 3]
+    for name, own in zip(term.shrinkage.names, sds, strict=True):
+        yield f"{term.label}[{name}]", [*[np.nan] * 3, *own]
+
+
+def _coefficient_rows(fit: Fitted, label: str, ends: Floats) -> Iterator[_Row]:
+    ensemble, span = fit.ensemble, fit.structure.spans[label]
+    mean, sd = ensemble.mean[span], np.sqrt(ensemble.covariance.diagonal[span])
+    if ensemble.exact is None:
+        lower, upper = np.quantile(ensemble.coefficients[:, span], ends, axis=0)
+    else:
+        lower, upper = mean + ndtri(ends)[:, None] * sd
+    vector = fit.structure.vectors.get(fit.structure.names[label])
+    names = [f"{label}[{each}]" for each in vector.coordinates] if vector else [label]
+    return zip(names, np.column_stack([mean, sd, lower, upper]).tolist(), strict=True)
+
+
+def _parameter_rows(fit: Fitted, hyper: Hyper, ends: Floats) -> Iterator[_Row]:
+    for label, draws in zip(hyper.labels, fit.ensemble.values[hyper.name].T, strict=True):
+        yield label, [draws.mean(), np.std(draws - draws[0]), *np.quantile(draws, ends)]
+
+
+def _prior_rows(fit: Fitted, plain: list[str]) -> Iterator[_Row]:
+    def describe(prior: object) -> list[object]:
+        if isinstance(prior, np.ndarray):
+            return [", ".join(map(number, prior.ravel())), "pinned"]
+        return [str(prior), "stated" if isinstance(prior, StatedPrior) else "default"]
+
+    structure = fit.structure
+    for part in structure.parts:
+        for label in part.labels:
+            if label in structure.stated:
+                yield label, describe(structure.stated[label])
+            elif part.linear:
+                rms = number(part.shrinkage.fixed[0] ** -0.5)
+                yield label, [f"Normal, sd {rms} on orthonormalised columns", "default"]
+            elif label in plain or not len(part.shrinkage.penalties):
+                yield label, ["Normal, as in the formula", "stated"]
+    for hyper in structure.hypers:
+        yield hyper.name, describe(hyper.value if hyper.prior is None else hyper.prior)
