@@ -48,7 +48,7 @@ class Solution:
             eta, response = block.predictors(coefficients), block.response
             if not isinstance(rows, RowLikelihood):
                 return np.stack([response.y - eta, response.weights[None] * np.exp(-2 * phi)])
-            _, first, second = rows.tensors(block, eta, phi, 2)
+            _, first, second = rows.tensors(response, eta, phi, 2)
             return np.stack([-first[: len(eta)], second.diagonal().T[: len(eta)]])
 
         residuals, weights = np.concatenate(list(self.design.map(pieces)), axis=-1)

@@ -23,9 +23,12 @@ from gampymc.assembly.solution import Solution
 from gampymc.assembly.structure import ROW, Structure
 from gampymc.backend.variables import Tensor, correlation_factor, likelihood
 from gampymc.laplace.hyperprior import bounded
+from gampymc.laplace.likelihood import RowLikelihood
 from gampymc.laplace.modes import Mode
 from gampymc.laplace.penalty import Run
 from gampymc.priors import StatedPrior
+
+_JOINT_WORK = 3e6  # rows × coefficients²
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,13 @@ class _Frame:
         offsets, columns = (np.concatenate(each, axis=-1) for each in zip(*blocks, strict=True))
         return offsets, columns
 
+    @cached_property
+    def fitted(self) -> Floats:
+        """The predictors (D, n) at the mode."""
+        design = self.solution.design
+        coefficients = design.lift(self.mode.point.latent)
+        return np.hstack(list(design.map(lambda block: block.predictors(coefficients))))
+
 
 def scaled_model(solution: Solution, mode: Mode) -> pm.Model:
     """The joint model over one vector, `position`. It records ρ and u as `rho_latent`."""
@@ -98,8 +108,12 @@ def scaled_model(solution: Solution, mode: Mode) -> pm.Model:
         v, predictors = pt.zeros(len(centre)), {}
         for d, key in reversed(list(enumerate(structure.terms))):
             own = np.flatnonzero(owner == key)
-            sharpness = _sharpness(frame, own, predictors, logs) if key == "mu" else 1.0
-            part, density = _conditional(frame, own, near[own], ratio[own], sharpness, logs)
+            sharpness = _sharpness(frame, predictors, logs) if key == "mu" else pt.ones(())
+            if sharpness.ndim and _affordable(frame, own):
+                part, density = _jointly(frame, own, position[count + own], ratio[own], sharpness)
+            else:
+                typical = pt.exp(pt.log(sharpness).mean())
+                part, density = _conditional(frame, own, near[own], ratio[own], typical, logs)
             v, log_prior = v[own].set(part), log_prior + density
             predictors[key] = _predictor(frame, d, own, part)
         pm.Potential("prior", log_prior)
@@ -124,22 +138,43 @@ def _hypers(structure: Structure, rho: Tensor) -> tuple[dict[str, Tensor], Tenso
     return values, log_prior
 
 
-def _sharpness(frame: _Frame, own: np.ndarray, predictors: dict[str, Tensor], logs: Tensor) -> Tensor:
-    """The likelihood's precision on the mean's coordinates, relative to that at the mode."""
+def _sharpness(frame: _Frame, predictors: dict[str, Tensor], logs: Tensor) -> Tensor:
+    """The rows' precision on the mean, relative to that at the mode: one value, or one a row."""
     structure = frame.solution.structure
     if structure.family.discrete or not structure.family.parameters:
-        return 1.0
+        return pt.constant(1.0, dtype="float64")
     dispersion = structure.family.parameters[0]
-    if dispersion.name not in predictors:
-        k = structure.hyper_spans[dispersion.name].start
-        return pt.exp((logs[k] - frame.logs[k]) / dispersion.power)
-    (offsets, columns), p = frame.columns, len(frame.axes)
-    at_mode = offsets[1] + frame.inward(frame.mode.point.latent)[:p] @ columns[1]
-    weights = np.exp((at_mode - at_mode.mean()) / dispersion.power)
-    shares = (columns[0, own[own < p]] ** 2 + 1e-200) * weights
-    change = pt.exp((predictors[dispersion.name] - at_mode) / dispersion.power)
-    head = pt.dot(shares / shares.sum(axis=1, keepdims=True), change)
-    return pt.concatenate([head, pt.ones(structure.tail)]) if structure.tail else head
+    if dispersion.name in predictors:
+        return pt.exp((predictors[dispersion.name] - frame.fitted[1]) / dispersion.power)
+    k = structure.hyper_spans[dispersion.name].start
+    return pt.exp((logs[k] - frame.logs[k]) / dispersion.power)
+
+
+def _affordable(frame: _Frame, own: np.ndarray) -> bool:
+    """Whether the mean's coordinates can be conditioned jointly, at each step of the sampler."""
+    structure = frame.solution.structure
+    special = [run.start for run in structure.penalty.runs]
+    special += [structure.stated_spans[label].start for label in structure.non_normal]
+    plain = not structure.tail and not np.isin(special, own).any()
+    return plain and frame.solution.design.n_rows * len(own) ** 2 < _JOINT_WORK
+
+
+def _jointly(
+    frame: _Frame, own: np.ndarray, w: Tensor, ratio: Tensor, sharpness: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The mean's coordinates from their joint conditional, given each row's dispersion."""
+    solution, (offsets, columns) = frame.solution, frame.columns
+    rows, x = solution.criterion.likelihood, columns[0, own]
+    assert isinstance(rows, RowLikelihood)
+    phi = frame.logs[solution.criterion.family]
+    _, first, second = rows.tensors(solution.problem.response, frame.fitted, phi, 2)
+    weights = np.abs(second[0, 0])
+    precision = pt.dot(x * weights * sharpness, x.T) + np.eye(len(own)) / ratio**2
+    lower = pt.linalg.cholesky(precision)
+    pull = pt.dot(x * (weights * (frame.fitted[0] - offsets[0]) - first[0]), sharpness)
+    white = pt.linalg.solve_triangular(lower, pull, lower=True) + w
+    v = pt.linalg.solve_triangular(lower.T, white, lower=False)
+    return v, -((v / ratio) ** 2 / 2 + pt.log(ratio * pt.diagonal(lower))).sum()
 
 
 def _conditional(

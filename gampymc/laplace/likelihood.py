@@ -11,7 +11,7 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.design import Block, Design
-from gampymc.families import Family
+from gampymc.families import Family, Response
 from gampymc.linalg import Arrow
 
 
@@ -153,12 +153,12 @@ class RowLikelihood:
         """f over one block, summed over the last axis."""
         return -self.family.log_likelihood(block.response, *self.arguments(eta, phi)).sum(axis=-1)
 
-    def tensors(self, block: Block, eta: Floats, phi: Floats, order: int) -> list[Floats]:
+    def tensors(self, response: Response, eta: Floats, phi: Floats, order: int) -> list[Floats]:
         """Each row's f and its derivatives, of shapes (n,), (E, n), (E, E, n) and so on.
 
         The E variables are the predictors, then φ.
         """
-        jet = self.family.expand(block.response, self.arguments(eta, phi), order)
+        jet = self.family.expand(response, self.arguments(eta, phi), order)
         places, tensors = self._order, []
         for degree in range(order + 1):
             tensor = np.empty((len(places) ** degree, eta.shape[-1]))
@@ -171,7 +171,7 @@ class RowLikelihood:
         design, coefficients, d = self.design, self.design.lift(u), self.predictors
 
         def sums(block: Block) -> tuple[float, Floats, Arrow, Floats, Floats, Floats]:
-            value, first, second = self.tensors(block, block.predictors(coefficients), phi, 2)
+            value, first, second = self.tensors(block.response, block.predictors(coefficients), phi, 2)
             matrix = block.matrix
             mixed = [matrix.transpose_times(part[:d]) for part in second[d:]]
             return (
@@ -199,7 +199,7 @@ class RowLikelihood:
 
         def sums(block: Block) -> tuple[Floats, Floats, Floats, tuple[Arrow, ...], Floats]:
             matrix = block.matrix
-            *_, third, fourth = self.tensors(block, block.predictors(coefficients), phi, 4)
+            *_, third, fourth = self.tensors(block.response, block.predictors(coefficients), phi, 4)
             leverage = matrix.leverage(covariance)
             slope = np.einsum("abn,aben->en", leverage, third[:d, :d])
             curve = np.einsum("abn,abefn->efn", leverage, fourth[:d, :d])

@@ -115,7 +115,7 @@ def _average(
             phi = exact.hyperprior.to_logs(point.rho)[exact.family]
             for chosen in map(list, product(range(len(nodes)), repeat=d)):
                 eta = mean + np.einsum("nab,b->an", root, nodes[chosen])
-                _, first, second = rows.tensors(block, eta, phi, 2)
+                _, first, second = rows.tensors(block.response, eta, phi, 2)
                 gradient += share * weights[chosen].prod() * first[:d]
                 curvature += share * weights[chosen].prod() * second[:d, :d]
         return block.matrix.transpose_times(gradient), block.matrix.gram(curvature)
