@@ -1,0 +1,197 @@
+"""The plots of the formula algebra, with gammy's names and arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gampymc.errors import GAMError
+from gampymc.formula.algebra import Formula
+from gampymc.plot.canvas import against, caption, layout, shortened
+from gampymc.plot.panels import date_axes, draw
+from gampymc.results.densities import MOST_CURVES, marginals
+from gampymc.results.fitted import Fitted
+from gampymc.results.request import level
+from gampymc.results.sweeps import read_limits, sweeps, validation
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from matplotlib.image import AxesImage
+
+LARGEST_MATRIX = 4_000
+"""The most coefficients in a picture of their covariance."""
+
+_MOST_OUTLINES = 12
+
+
+def validation_plot(
+    fit: Fitted,
+    inputs: Any,
+    y: Any,
+    grid_limits: Any,
+    input_maps: Sequence[Any],
+    titles: Sequence[str] | None = None,
+    *,
+    xlabels: Sequence[str | tuple[str, str]] | None = None,
+    gridsize: int | None = None,
+    ci_prob: float | None = None,
+) -> Figure:
+    """Predicted against observed values, then each term with its band and partial residuals.
+
+    Parameters
+    ----------
+    inputs, y
+        The training data or any others. At most 3,000 rows are shown.
+    grid_limits : [low, high], one such pair an input column, or a dict of them by name
+    input_maps : one mapper a term
+        The axis of its panel, such as ``x[:, 0]``. One with two columns, such as ``x[:, 0:2]``,
+        draws a surface. Columns that it does not read are held midway between their limits.
+    titles, xlabels : one a term, optional
+        A surface takes a pair of names for its axes.
+    gridsize : int, optional
+        The points along each axis.
+    ci_prob : float, optional
+        The level of the bands. ArviZ's setting by default.
+    """
+    observed, predicted, panels = validation(
+        fit, inputs, y, grid_limits, input_maps, gridsize, level(ci_prob)
+    )
+    titles, xlabels = _each("titles", titles, panels), _each("xlabels", xlabels, panels)
+    figure, (first, *axes) = layout(1 + len(panels))
+    against(first, observed, predicted, fit.observations.response_name)
+    for ax, panel, title, names in zip(axes, panels, titles, xlabels, strict=True):
+        listed = [] if names is None else names if isinstance(names, list | tuple) else [names]
+        named = [replace(a, name=str(name)) for a, name in zip(panel.axes, listed, strict=False)]
+        sides = (*named, *panel.axes[len(named) :])
+        panel = replace(panel, title=panel.title if title is None else str(title), axes=sides)
+        draw(ax, panel, residuals=True, rug=len(sides) > 1)
+    return figure
+
+
+def gaussian1d_density_plot(fit: Fitted) -> Figure:
+    """The marginal density of each coefficient, by term, and of each free hyperparameter.
+
+    The densities are estimated from the draws, so they need not be Gaussian.
+    """
+    variables = marginals(fit)
+    figure, axes = layout(len(variables), size=(3.8, 2.6))
+    for ax, variable in zip(axes, variables, strict=True):
+        count = len(variable.curves)
+        for (values, density), colour in zip(variable.curves, _colours(count), strict=True):
+            if len(values) == 1:
+                ax.axvline(values[0], color=colour)
+            else:
+                ax.plot(values, density, color=colour, lw=1.6 if count < 4 else 0.9)
+                ax.fill_between(values, density, color=colour, alpha=0.25 / count**0.7, lw=0)
+        ax.set_ylim(bottom=0)
+        ax.locator_params(axis="x", nbins=5)
+        share = f"{count} of " if count < variable.size else ""
+        name = "value" if variable.size == 1 else f"{share}{variable.size:,} values"
+        caption(ax, variable.name, name, "density")
+    return figure
+
+
+def covariance_plot(
+    fit: Fitted, ax: Axes | None = None, linthresh: float | None = None, **imshow_options: Any
+) -> tuple[Axes, AxesImage]:
+    """The posterior covariance of all the coefficients, on a symmetric log scale.
+
+    Parameters
+    ----------
+    linthresh : float, optional
+        The size below which the colours are linear. By default, well below the median variance.
+    **imshow_options
+        For Matplotlib's `imshow`. With `norm`, `vmin` or `vmax` the scale is yours.
+    """
+    from matplotlib.colors import SymLogNorm
+    from matplotlib.ticker import MaxNLocator
+
+    spans, size = fit.structure.spans, len(fit.ensemble.mean)
+    if size > LARGEST_MATRIX:
+        raise GAMError(
+            f"The model has {size:,} coefficients, and covariance_plot shows at most "
+            f"{LARGEST_MATRIX:,}. Use fit.plot() for its terms."
+        )
+    covariance, options = fit.ensemble.covariance.dense(), {"cmap": "RdBu_r", **imshow_options}
+    variances, ticks = np.diag(covariance), None
+    if variances.any() and options.keys().isdisjoint({"norm", "vmin", "vmax"}):
+        if linthresh is None:
+            linthresh = 10 ** np.floor(np.log10(np.median(variances[variances > 0])) - 1)
+        options["norm"] = SymLogNorm(linthresh, vmin=-variances.max(), vmax=variances.max())
+        powers = np.arange(np.ceil(np.log10(linthresh)), np.log10(variances.max()))
+        decades = 10 ** powers[:: -(1 + len(powers) // 5)]
+        ticks = [*-decades, 0, *decades[::-1]]
+    figure, (ax,) = layout(1, ax, (4.2, 3.3))
+    image = ax.imshow(covariance, **options)
+    figure.colorbar(image, ax=ax, label="covariance", ticks=ticks).outline.set_visible(False)
+
+    middles = [(span.start + span.stop - 1) / 2 for span in spans.values()]
+    apart = np.diff(middles, prepend=-np.inf) > size / 25
+    names = [shortened(label) if room else "" for label, room in zip(spans, apart, strict=True)]
+    ax.set_yticks(middles, names)
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    for span in list(spans.values())[1:]:
+        ax.axhline(span.start - 0.5, color="white", lw=0.8)
+        ax.axvline(span.start - 0.5, color="white", lw=0.8)
+    ax.spines[:].set_visible(False)
+    caption(ax, x="coefficient")
+    return ax, image
+
+
+def basis_plot(
+    formula: Formula,
+    grid_limits: Any,
+    input_maps: Sequence[Any],
+    gridsize: int | None = None,
+    *,
+    ax: Axes | None = None,
+) -> Figure:
+    """Each term's basis functions, with `validation_plot`'s arguments. It needs no fit.
+
+    At most the first 60 functions of a term are drawn. In two dimensions the first 12 are, each as
+    the region where it has over 60% of its greatest size.
+    """
+    if not isinstance(formula, Formula):
+        raise GAMError(f"basis_plot takes a formula of the algebra, not {formula!r:.80}.")
+    inputs = [term.inputs for term in formula.terms]
+    grids = sweeps(read_limits(grid_limits), input_maps, inputs, gridsize)
+    figure, axes = layout(len(grids), ax)
+    for i, (each, term, sweep) in enumerate(zip(axes, formula.terms, grids, strict=True)):
+        sides = sweep.axes(sweep.table)
+        most = MOST_CURVES if len(sides) == 1 else _MOST_OUTLINES
+        functions = term.basis.rows(sweep.table).dense().T[:most]
+        for values, colour in zip(functions, _colours(len(functions)), strict=True):
+            if len(sides) == 1:
+                each.plot(sides[0].grid[0], values, color=colour, lw=1.2)
+            elif np.ptp(values) > 0:
+                heights = np.abs(values).reshape(sweep.shape) / np.abs(values).max()
+                mesh = sides[0].grid[0], sides[1].grid[0], heights
+                each.contourf(*mesh, [0.6, 1.1], colors=[colour], alpha=0.35)
+                each.contour(*mesh, [0.6], colors=[colour], linewidths=0.8)
+        title = sweep.title(term.label or f"term_{i}", term.inputs)
+        if len(functions) < term.basis.size:
+            title += f", {len(functions)} of {term.basis.size:,}"
+        caption(each, title, sides[0].name, sides[1].name if len(sides) > 1 else "basis function")
+        date_axes(each, sides)
+    return figure
+
+
+def _each(name: str, values: Sequence[Any] | None, panels: Sequence[Any]) -> Sequence[Any]:
+    if values is None:
+        return [None] * len(panels)
+    if not isinstance(values, list | tuple) or len(values) != len(panels):
+        raise GAMError(f"{name} is {values!r:.80}. Give a list of {len(panels)}, one a term.")
+    return values
+
+
+def _colours(count: int) -> list[Any]:
+    """Distinct colours for a few curves, and an ordered ramp for many."""
+    from matplotlib import colormaps
+
+    if count <= 6:
+        return [f"C{i}" for i in range(count)]
+    return list(colormaps["viridis"](np.linspace(0, 0.9, count)))

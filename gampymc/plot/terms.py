@@ -1,0 +1,58 @@
+"""A model's terms, each as its covariates ask."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from gampymc.errors import GAMError
+from gampymc.plot.canvas import layout
+from gampymc.plot.panels import draw
+from gampymc.results.fitted import Fitted
+from gampymc.results.panels import term_panels
+from gampymc.results.request import level
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+def term_plot(
+    fit: Fitted,
+    labels: str | Sequence[str] | None = None,
+    *,
+    ci_prob: float | None = None,
+    residuals: bool | None = None,
+    rug: bool = True,
+    ax: Axes | None = None,
+) -> Figure:
+    """Terms on the link scale, over the range of the training data.
+
+    A term of one number is a curve with its band, or one curve a level. A term of two is a surface,
+    blank far from the data, with dashed contours of its posterior sd; a third number is held at a
+    few values. A term of factors alone has an interval a level, and group effects are ranked.
+
+    Parameters
+    ----------
+    labels : str or list of str, optional
+        By default every term but the constants.
+    ci_prob : float, optional
+        The level of the pointwise intervals. ArviZ's setting by default.
+    residuals : bool, optional
+        Whether curves show partial residuals. By default they do, unless the response is discrete.
+    rug : bool
+        Whether to mark where the data are. Rugs and residuals show at most 3,000 rows.
+    ax : Axes, optional
+        Where to draw, if there is only one panel.
+    """
+    if labels is None:
+        varying = [label for label, term in fit.structure.by_label.items() if term.inputs]
+        labels = varying or fit.labels
+    chosen = list(labels) if isinstance(labels, list | tuple) else [str(labels)]
+    if not chosen:
+        raise GAMError(f"labels is empty. Choose some of {fit.labels}.")
+    panels = [panel for label in chosen for panel in term_panels(fit, label, level(ci_prob))]
+    figure, axes = layout(len(panels), ax)
+    for each, panel in zip(axes, panels, strict=True):
+        draw(each, panel, not fit.response.discrete if residuals is None else residuals, rug)
+    return figure
