@@ -87,8 +87,8 @@ def _basis(fit: Fitted) -> _Finding:
         rows[term.label] = term.basis.size, edf.sum(), "enough" if size is None else "too small"
         if size is not None and spec.automatic:
             problems.append(
-                f"{term.label} may be too small: it stopped growing at {term.basis.size} functions, "
-                f"and the data hint at finer detail. Set its size yourself (about {size}), and "
+                f"{term.label} may be too small: it stopped at {term.basis.size} functions, and "
+                f"the data hint at finer detail. Set its size yourself (about {size}), and "
                 "compare the two fits with loo()."
             )
         elif size is not None:
@@ -97,7 +97,8 @@ def _basis(fit: Fitted) -> _Finding:
 
 
 def _concurvity(fit: Fitted) -> _Finding:
-    rows, problems = {}, []
+    rows: dict[str, tuple[float, str]] = {}
+    problems = []
     for group in fit.structure.terms.values():
         terms = [term for term in group if term.kind != "group" and term.inputs]
         gram = _wobble(fit, terms)

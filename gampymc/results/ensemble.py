@@ -47,7 +47,7 @@ class Covariance:
         return self.scale * (self.root @ self.root.T) + np.diag(self.own)
 
     def bound(self, rows: Rows) -> Floats:
-        """The (n,) sd that each row's product with the coefficients would have if none cancelled."""
+        """The (n,) sd of each row's product with the coefficients, if nothing cancelled."""
         return np.einsum("ij,ij->i", np.abs(rows.value), np.sqrt(self.diagonal)[rows.columns])
 
     def quadratic(self, rows: Rows, shared: Integers | None) -> Floats:

@@ -59,7 +59,7 @@ def column_grid(training: Table, covariates: Sequence[Covariate], names: Sequenc
     axes = [_axis(training, covariates, name, POINTS[len(numbers)]) for name in numbers]
     _check_size([len(firsts), *map(len, axes)])
     rows, *lattice = (each.ravel() for each in np.meshgrid(firsts, *axes, indexing="ij"))
-    columns = {name: training.columns[name].take(rows) for name in factors}
+    columns = {name: training.columns[name].take(rows.astype(int)) for name in factors}
     table = replace(training, columns=columns, rows=np.arange(len(rows)))
     return with_values(table, dict(zip(numbers, lattice, strict=True)), training)
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 SAMPLE = ("chain", "draw")
 
-type Variables = dict[str, tuple[tuple[str, ...], Any]]
+type Variables = Mapping[str, tuple[tuple[str, ...], Any]]
 
 
 def tree(groups: Mapping[str, "Dataset"], attrs: Mapping[str, Any] | None = None) -> "DataTree":
@@ -117,9 +117,9 @@ def log_likelihood_group(fit: Fitted) -> "Dataset":
 def log_prior_group(structure: Structure, posterior: "Dataset") -> "Dataset":
     """The log prior density of each free variable of the joint model."""
     priors = {hyper.name: hyper.prior for hyper in structure.hypers if hyper.prior is not None}
-    for label, prior in structure.stated.items():
-        if isinstance(prior, StatedPrior):
-            priors[structure.names[label]] = prior
+    for label, stated in structure.stated.items():
+        if isinstance(stated, StatedPrior):
+            priors[structure.names[label]] = stated
     densities = {}
     for name, prior in priors.items():
         draws = posterior[name].to_numpy()
@@ -154,7 +154,7 @@ def _named(
 def _dataset(variables: Variables, coords: Mapping[str, Any]) -> "Dataset":
     from xarray import Dataset
 
-    dims, first = next(iter(variables.values()), ((), None))
+    dims, first = next(iter(variables.values()), ((), np.empty(0)))
     if dims[:2] != SAMPLE:
         return Dataset(variables, coords)
     counted = {dim: np.arange(size) for dim, size in zip(SAMPLE, first.shape, strict=False)}

@@ -46,7 +46,7 @@ def loo(fit: Fitted) -> "ELPDDataLOO":
     coords = {ROW: fit.observations.rows}
     return ELPDDataLOO(
         elpd=float(elpd.sum()),
-        se=float(np.sqrt(n * elpd.var())),
+        se=float(np.sqrt(n * elpd.var(ddof=min(1, n - 1)))),
         p=float((density - elpd).sum()),
         n_samples=count,
         n_data_points=n,

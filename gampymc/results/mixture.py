@@ -13,9 +13,9 @@ from gampymc.families import Family, Link
 from gampymc.results.shape import Shape, shape_of_draws
 
 NO_QUANTILES = np.empty(0)
+LARGEST = 1e150  # its square is still finite
 
 _STRATA = 256
-_LARGEST_MEAN = 1e150  # its square is still finite
 
 
 @dataclass(frozen=True)
@@ -117,9 +117,9 @@ def nearly_linear(rule: Mixture, link: Link) -> Booleans:
 def valid_mean(family: Family, eta: Floats) -> Floats:
     """The mean at η, held to the values that the family can take."""
     lower, upper = np.clip(
-        [family.support.lower, family.support.upper], -_LARGEST_MEAN, _LARGEST_MEAN
+        [family.support.lower, family.support.upper], -LARGEST, LARGEST
     )
-    return np.clip(family.link.inverse(eta), lower or 1 / _LARGEST_MEAN, upper)
+    return np.clip(family.link.inverse(eta), lower or 1 / LARGEST, upper)
 
 
 def observation_quantiles(

@@ -14,6 +14,7 @@ from gampymc.families.links import LINKS
 from gampymc.parallel import thread_map
 from gampymc.results.linear import WINDOW, Block, Linear, windows
 from gampymc.results.mixture import (
+    LARGEST,
     NO_QUANTILES,
     Mixture,
     nearly_linear,
@@ -168,7 +169,8 @@ class Place:
         eta, *logs = (each.T for each in self.arguments())
         rng = np.random.default_rng([self.whole.mu.seed, self.span.start, self.span.stop])
         values = (np.exp(np.clip(log, -300, 300)) for log in logs)
-        return family.random(rng, valid_mean(family, eta), *values, **self.sizes)
+        draws = family.random(rng, valid_mean(family, eta), *values, **self.sizes)
+        return np.clip(draws, -LARGEST, LARGEST)  # a draw from a heavy-tailed prior can overflow
 
     def band(self, probabilities: Floats) -> Floats:
         """The mean, sd and quantiles (n, 2 + q) of a new observation."""

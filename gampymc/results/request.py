@@ -79,7 +79,8 @@ class NewRows:
 
 def beside(covariates: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
     """Both frames as one. A covariate that has a result's name gives it up."""
-    frame = covariates.join(results, lsuffix="_covariate")
+    renamed = covariates.rename(columns={name: f"{name}_covariate" for name in results})
+    frame = pd.concat([renamed, results], axis=1)
     frame.attrs = results.attrs
     return frame
 

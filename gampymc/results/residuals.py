@@ -74,6 +74,6 @@ def working(fit: Fitted) -> dict[str, tuple[Floats, Floats]]:
 def _arguments(fit: Fitted) -> list[Any]:
     """The posterior means of η and of the logs of the family's parameters: (n,), or one number."""
     model = at_training(fit.ensemble, fit.observations, fit.response)
-    found = {name: logs.mean() for name, logs in model.shared_logs.items()}
+    found: dict[str, Any] = {name: logs.mean() for name, logs in model.shared_logs.items()}
     found |= {name: linear.mean() for name, linear in model.predictors.items()}
     return [found["mu"], *(found[parameter.name] for parameter in model.family.parameters)]
