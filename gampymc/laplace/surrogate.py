@@ -158,6 +158,9 @@ def _family_marginals(exact: Criterion, mode: Mode, point: Point) -> Hyperprior:
         while marginal.ndim > 1:
             marginal = -logsumexp(-marginal, b=np.gradient(_OFFSETS), axis=-1)
         # A steep wall on one side would make a spline through the raw values ring.
-        tamed = CubicSpline(axes[axis], np.arcsinh((marginal - marginal.min()) / 30))
+        heights = np.arcsinh((marginal - marginal.min()) / 30)
+        # The end slopes go on for ever, so they must rise as the last values do.
+        slopes = np.gradient(heights, axes[axis])[[0, -1]]
+        tamed = CubicSpline(axes[axis], heights, bc_type=[(1, slope) for slope in slopes])
         prior = prior.replacing(k, lambda r, f=tamed: 30 * np.sinh(f(r)), axes[axis, [0, -1]])  # type: ignore[misc]
     return prior
