@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gampymc.arrays import Floats
 from gampymc.errors import GAMError
 from gampymc.formula.algebra import Formula
 from gampymc.plot.canvas import against, caption, layout, shortened
 from gampymc.plot.panels import date_axes, draw
 from gampymc.results.densities import MOST_CURVES, marginals
 from gampymc.results.fitted import Fitted
+from gampymc.results.panels import Axis
 from gampymc.results.request import level
 from gampymc.results.sweeps import read_limits, sweeps, validation
 
@@ -25,7 +28,7 @@ if TYPE_CHECKING:
 LARGEST_MATRIX = 4_000
 """The most coefficients in a picture of their covariance."""
 
-_MOST_OUTLINES = 12
+_MOST_MAPS = 16
 
 
 def validation_plot(
@@ -152,8 +155,8 @@ def basis_plot(
 ) -> Figure:
     """Each term's basis functions, with `validation_plot`'s arguments. It needs no fit.
 
-    At most the first 60 functions of a term are drawn. In two dimensions the first 12 are, each as
-    the region where it has over 60% of its greatest size.
+    At most the first 60 functions of a term are drawn. In two dimensions the first 16 are, each as
+    a small map over the whole grid.
     """
     if not isinstance(formula, Formula):
         raise GAMError(f"basis_plot takes a formula of the algebra, not {formula!r:.80}.")
@@ -162,22 +165,33 @@ def basis_plot(
     figure, axes = layout(len(grids), ax)
     for i, (each, term, sweep) in enumerate(zip(axes, formula.terms, grids, strict=True)):
         sides = sweep.axes(sweep.table)
-        most = MOST_CURVES if len(sides) == 1 else _MOST_OUTLINES
-        functions = term.basis.rows(sweep.table).dense().T[:most]
-        for values, colour in zip(functions, _colours(len(functions)), strict=True):
-            if len(sides) == 1:
+        functions = term.basis.rows(sweep.table).dense().T.reshape(-1, *sweep.shape)
+        functions = functions[: MOST_CURVES if len(sides) == 1 else _MOST_MAPS]
+        if len(sides) == 1:
+            for values, colour in zip(functions, _colours(len(functions)), strict=True):
                 each.plot(sides[0].grid[0], values, color=colour, lw=1.2)
-            elif np.ptp(values) > 0:
-                heights = np.abs(values).reshape(sweep.shape) / np.abs(values).max()
-                mesh = sides[0].grid[0], sides[1].grid[0], heights
-                each.contourf(*mesh, [0.6, 1.1], colors=[colour], alpha=0.35)
-                each.contour(*mesh, [0.6], colors=[colour], linewidths=0.8)
+            date_axes(each, sides)
+        else:
+            _maps(each, sides, functions)
         title = sweep.title(term.label or f"term_{i}", term.inputs)
         if len(functions) < term.basis.size:
             title += f", {len(functions)} of {term.basis.size:,}"
         caption(each, title, sides[0].name, sides[1].name if len(sides) > 1 else "basis function")
-        date_axes(each, sides)
     return figure
+
+
+def _maps(ax: Axes, sides: tuple[Axis, ...], functions: Floats) -> None:
+    """Fill the panel with one small map for each of the (count, m, m) functions."""
+    columns = math.ceil(math.sqrt(len(functions)))
+    width, height = 1 / columns, 1 / math.ceil(len(functions) / columns)
+    for i, values in enumerate(functions):
+        left, bottom = i % columns * width, 1 - (i // columns + 1) * height
+        tile = ax.inset_axes((left, bottom, 0.95 * width, 0.95 * height), xticks=[], yticks=[])
+        steps = (np.abs(values).max() or 1) * np.linspace(-1.001, 1.001, 22)
+        tile.contourf(sides[0].grid[0], sides[1].grid[0], values, steps, cmap="RdBu_r")
+        tile.spines[:].set_visible(False)
+    ax.set(xticks=[], yticks=[])
+    ax.spines[:].set_visible(False)
 
 
 def _each(name: str, values: Sequence[Any] | None, panels: Sequence[Any]) -> Sequence[Any]:

@@ -74,6 +74,7 @@ def certificate_plot(fit: Fitted, *, ax: Axes | None = None) -> Figure:
         entries: dict[Any, str] = {bars: f"posterior ({fit.posterior.method})"}
         if margin.laplace is not None:
             entries[each.plot(margin.grid, margin.laplace, color="C1")[0]] = "Laplace"
+        each.locator_params(axis="x", nbins=6)
         caption(each, margin.name, "ρ", "density")
         if each is axes[0]:
             each.set_ylim(top=1.25 * each.get_ylim()[1])

@@ -68,7 +68,7 @@ def _curves(ax: Axes, panel: Panel, residuals: bool, rug: bool) -> None:
 
 
 def _surface(ax: Axes, panel: Panel, residuals: bool, rug: bool) -> None:
-    from matplotlib import colormaps, colors, ticker
+    from matplotlib import colors, ticker
 
     (first, second), far = panel.axes, False if panel.far is None else panel.far
     mean, sd = (np.ma.masked_where(far, panel.band[0, ..., j]) for j in (0, 1))
@@ -76,9 +76,10 @@ def _surface(ax: Axes, panel: Panel, residuals: bool, rug: bool) -> None:
     steps = ticker.MaxNLocator(20, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
     scale: dict[str, Any]
     if low < 0 < high:
-        scale = {"cmap": colormaps["RdBu_r"], "norm": colors.CenteredNorm(0, np.abs(steps).max())}
+        scale = {"cmap": "RdBu_r", "norm": colors.CenteredNorm(0, np.abs(steps).max())}
     else:
-        scale = {"cmap": colormaps["viridis"], "norm": colors.Normalize(steps[0], steps[-1])}
+        ramp = "OrRd" if high > 0 else "Blues_r"
+        scale = {"cmap": ramp, "norm": colors.Normalize(steps[0], steps[-1])}
     filled = ax.contourf(first.grid[0], second.grid[0], mean, steps, **scale)
     ticks = ticker.MaxNLocator(7, steps=[1, 2, 5, 10])
     bar = ax.figure.colorbar(filled, ax=ax, label=literal(panel.quantity), ticks=ticks)
