@@ -23,7 +23,6 @@ from gampymc.parallel import slices
 from gampymc.priors import DefaultPrior, StatedPrior, read_prior
 
 MAX_COEFFICIENTS = 3000  # not counting the largest grouping factor
-NOISE_FLOOR = 1e-7  # Gaussian noise below this share of the response's sd is rounding
 _SMALLEST_TAIL = 50
 _BLOCK_ROWS = 2**14
 
@@ -119,22 +118,20 @@ def assemble(
     likelihood: Likelihood
     if family.exact and len(terms) == 1:
         likelihood = Quadratic.from_gaussian(design, np.zeros(design.size))
-        gram, floor = (
-            likelihood.gram,
-            design.n_rows * (NOISE_FLOOR * problem.start.values["sigma"]) ** 2,
-        )
+        gram = likelihood.gram
     else:
         modelled = tuple(parameter.name in terms for parameter in family.parameters)
-        likelihood, each = RowLikelihood(design, family, modelled), np.eye(len(terms))[:, :, None]
+        likelihood = RowLikelihood(design, family, modelled, problem.start.floor)
+        each = np.eye(len(terms))[:, :, None]
         sums = design.sum(lambda block: (block.matrix.gram(each * block.response.weights),))
-        gram, floor = design.lower_gram(sums[0]), 0.0
+        gram = design.lower_gram(sums[0])
     ends = np.cumsum([part.size for part in parts])
     squares = np.split(gram.diagonal() / problem.response.weights.sum(), ends[:-1])
     parts = [_with_defaults(problem, *pair) for pair in zip(parts, squares, strict=True)]
     hypers = _hypers(problem, parts, squares, stated)
     structure = Structure(
         problem.specification, family, terms, tuple(parts), tail, hypers, coefficients, names,
-        response, floor,
+        response, design.n_rows * problem.start.floor,
     )  # fmt: skip
     criterion = Criterion(likelihood, structure.penalty, structure.hyperprior)
     return Assembled(structure, design, criterion, aliased)

@@ -75,7 +75,7 @@ class Structure:
     response : str
         The observed variable.
     floor : float
-        What is added to a Gaussian residual sum of squares, so that an exact fit stays proper.
+        `Family.floor`, summed over the rows. It keeps an exact fit proper.
     """
 
     specification: Specification
@@ -181,10 +181,11 @@ class Structure:
         return {name: values[..., span] for name, span in self.hyper_spans.items()}
 
     def felt(self, rho: Floats) -> float:
-        """The `floor`, or zero if it is only rounding beside the noise at this ρ."""
-        if self.floor and self.floor > 1e-6 * self.values(rho)["sigma"][0] ** 2:
-            return self.floor
-        return 0.0
+        """The `floor`, or zero if it is only rounding beside a constant noise at this ρ."""
+        dispersion = self.values(rho).get(self.family.parameters[0].name) if self.floor else None
+        if dispersion is None or self.floor * self.family.precision(np.log(dispersion[0])) < 1e-6:
+            return 0.0
+        return self.floor
 
     @cached_property
     def vectors(self) -> dict[str, Variable]:

@@ -119,7 +119,7 @@ def scaled_model(solution: Solution, mode: Mode) -> pm.Model:
         pm.Potential("prior", log_prior)
         latent = [pt.dot(frame.axes, v[:head]), v[head:] * frame.sds[head:]]
         pm.Deterministic("rho_latent", pt.concatenate([rho, *latent]))
-        likelihood(structure, problem.response, predictors, values, structure.felt(mode.rho))
+        likelihood(structure, problem.response, predictors, values, structure.floor)
     return model
 
 

@@ -146,4 +146,6 @@ def likelihood(
     }
     structure.family.observe(structure.response, predictors["mu"], parameters, response, ROW)
     if floor:
-        pm.Potential("sigma_floor", -floor / (2 * parameters["sigma"] ** 2))
+        name, dispersion = next(iter(parameters.items()))
+        precision = structure.family.precision(pt.log(dispersion))
+        pm.Potential(f"{name}_floor", -floor / 2 * precision.mean())

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from gampymc.arrays import Floats
-from gampymc.families.family import Family, Guesses, Parameter, log_normal
+from gampymc.families.family import NOISE_FLOOR, Family, Guesses, Parameter, log_normal
 from gampymc.families.jet import stirling
 from gampymc.families.response import POSITIVE, PROPORTIONS, Response
 from gampymc.families.series import LOG_ROOT_TWO_PI
@@ -34,6 +34,9 @@ class Gamma(Family):
         weight = response.weights.mean()
         variation = np.average((response.y / mean - 1) ** 2, weights=response.weights)
         return {"alpha": (1 / np.clip(variation, 1e-12, 20) / weight, log_normal(5 / weight, 4.0))}
+
+    def floor(self, response: Response, mean: Floats) -> float:
+        return NOISE_FLOOR**2 * float(response.weights.mean())
 
     def distribution(self, eta: Any, alpha: Any, *, weights: Any = 1.0, **_: Any) -> Any:
         import pymc as pm
@@ -77,6 +80,10 @@ class Beta(Family):
         most = np.average(mean * (1 - mean), weights=response.weights)
         share = np.average((response.y - mean) ** 2, weights=response.weights) / most
         return {"kappa": (1 / np.clip(share, 1e-12 * most, 0.9) - 1, log_normal(5 / most, 4.0))}
+
+    def floor(self, response: Response, mean: Floats) -> float:
+        """Higher than the others', since the two sides' terms cancel, and kappa scales the error."""
+        return (10 * NOISE_FLOOR) ** 2 * float(np.mean(response.weigh(4 * mean * (1 - mean))))
 
     def distribution(self, eta: Any, kappa: Any, **_: Any) -> Any:
         import pymc as pm

@@ -18,6 +18,8 @@ from gampymc.priors import DefaultPrior
 
 type Guesses = dict[str, tuple[float, DefaultPrior]]
 
+NOISE_FLOOR = 1e-7  # noise below this share of the response's scale is rounding
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -39,12 +41,15 @@ class Start:
         The scale of η, of which default priors are multiples.
     values, priors
         A rough value and the default prior for each of the family's parameters.
+    floor
+        See `Family.floor`.
     """
 
     location: float
     unit: float
     values: dict[str, float]
     priors: dict[str, DefaultPrior]
+    floor: float
 
 
 @dataclass(frozen=True)
@@ -124,6 +129,17 @@ class Family:
         """A rough value and the default prior for each parameter, given rough means (n,)."""
         return {parameter.name: (1.0, log_normal(1.0, 3.0)) for parameter in self.parameters}
 
+    def floor(self, response: Response, mean: Floats) -> float:
+        """The squared error that rounding alone gives a row, on the scale of 1 / `precision`.
+
+        Each row is taken to have that much more, so that an exact fit has a proper posterior.
+        """
+        return 0.0
+
+    def precision(self, log: Any) -> Any:
+        """exp ρ of the first parameter, from its log: 1 / sigma², say. Jets and tensors work."""
+        return np.exp(log * (1 / self.parameters[0].power))
+
     def expand(self, response: Response, arguments: Sequence[Floats | float], order: int) -> Jet:
         """The log-likelihood with its derivatives up to `order`, in η and then the `logs`."""
         seeds = (Jet.variable(value, index, order) for index, value in enumerate(arguments))
@@ -182,6 +198,7 @@ class Family:
             float(link.unit(average, spread(response, mean))),
             {name: float(value) for name, (value, _) in guesses.items()},
             {name: prior for name, (_, prior) in guesses.items()},
+            self.floor(response, mean),
         )
 
     def _safe_mean(self, response: Response) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from gampymc.arrays import Floats
-from gampymc.families.family import Family, Guesses, Parameter, spread
+from gampymc.families.family import NOISE_FLOOR, Family, Guesses, Parameter, spread
 from gampymc.families.jet import stirling
 from gampymc.families.response import Response
 from gampymc.families.series import LOG_ROOT_TWO_PI
@@ -25,6 +25,9 @@ class _LocationScale(Family):
     def guess(self, response: Response, mean: Floats) -> Guesses:
         scale = spread(response, mean) * float(np.sqrt(response.weights.mean()))
         return {"sigma": (scale, DefaultPrior("HalfStudentT", {"nu": 3.0, "sigma": scale}))}
+
+    def floor(self, response: Response, mean: Floats) -> float:
+        return (NOISE_FLOOR * self.guess(response, mean)["sigma"][0]) ** 2
 
     def _squares(self, response: Response, eta: Any) -> Any:
         return response.weigh((response.y - self.link.inverse(eta)) ** 2)

@@ -5,13 +5,14 @@ u holds the engine's coordinates, and φ the logs of the family's F parameters.
 
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.design import Block, Design
 from gampymc.families import Family, Response
+from gampymc.families.jet import Jet
 from gampymc.linalg import Arrow
 
 
@@ -129,11 +130,14 @@ class RowLikelihood:
     ----------
     modelled : one flag for each of the family's parameters
         Whether a linear predictor gives it, and not an element of φ.
+    floor : float
+        See `Family.floor`.
     """
 
     design: Design
     family: Family
     modelled: tuple[bool, ...]
+    floor: float = 0.0
 
     @property
     def predictors(self) -> int:
@@ -151,14 +155,25 @@ class RowLikelihood:
 
     def values(self, block: Block, eta: Floats, phi: Floats) -> Floats:
         """f over one block, summed over the last axis."""
-        return -self.family.log_likelihood(block.response, *self.arguments(eta, phi)).sum(axis=-1)
+        arguments = self.arguments(eta, phi)
+        rows = self.family.log_likelihood(block.response, *arguments)
+        if self.floor:
+            rows += self._rounding(arguments[1])
+        return -rows.sum(axis=-1)
+
+    def _rounding(self, log_dispersion: Any) -> Any:
+        """What the floor adds to each row's log-likelihood."""
+        return self.family.precision(log_dispersion) * (-self.floor / 2)
 
     def tensors(self, response: Response, eta: Floats, phi: Floats, order: int) -> list[Floats]:
         """Each row's f and its derivatives, of shapes (n,), (E, n), (E, E, n) and so on.
 
         The E variables are the predictors, then φ.
         """
-        jet = self.family.expand(response, self.arguments(eta, phi), order)
+        arguments = self.arguments(eta, phi)
+        jet = self.family.expand(response, arguments, order)
+        if self.floor:
+            jet = jet + self._rounding(Jet.variable(arguments[1], 1, order))
         places, tensors = self._order, []
         for degree in range(order + 1):
             tensor = np.empty((len(places) ** degree, eta.shape[-1]))
