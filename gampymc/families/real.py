@@ -82,7 +82,7 @@ class StudentT(_LocationScale):
     def distribution(self, eta: Any, sigma: Any, nu: Any, *, weights: Any = 1.0, **_: Any) -> Any:
         import pymc as pm
 
-        scale = sigma / np.sqrt(weights)
+        scale = sigma * weights**-0.5  # PyTensor logs a failed rewrite if this is a division
         return pm.StudentT, {"nu": nu, "mu": self.link.inverse(eta), "sigma": scale}
 
     def variance(self, mean: Any, sigma: Any, nu: Any, *, weights: Any = 1.0, **_: Any) -> Floats:
