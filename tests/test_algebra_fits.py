@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 import pytest
 from scipy import stats
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import gampymc as gm
 from gampymc import x
@@ -147,6 +148,18 @@ def test_a_learned_sd_makes_up_for_any_kernel_variance():
     )
     np.testing.assert_allclose(small.predict(t), large.predict(t), atol=1e-6)
     assert small.hyperparameters["f_sd"] == pytest.approx(1e6 * large.hyperparameters["f_sd"], 1e-4)
+
+
+def test_a_kernel_is_decomposed_on_one_blas_thread():
+    threads = set()
+
+    def kernel(s, t):
+        threads.update(p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas")
+        return brownian(s, t, 1)
+
+    with threadpool_limits(2, "blas"):
+        gm.create_from_kernel1d(kernel)(GRID)
+    assert threads == {1}
 
 
 def test_marginals_add_up_and_residuals_leave_one_term_in():

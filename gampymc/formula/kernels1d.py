@@ -18,6 +18,7 @@ from gampymc.formula import options
 from gampymc.formula.algebra import Formula
 from gampymc.formula.algebra_priors import Amplitude, Belief, Stated
 from gampymc.formula.constructors import call_text, one_term
+from gampymc.parallel import one_blas_thread
 from gampymc.priors import StatedPrior, read_prior
 
 LARGEST_GRID = 5_000
@@ -200,7 +201,8 @@ def _process(
         )
     if prior is not None and sd is not None:
         raise GAMError(f"{constructor} has both prior and sd. Give one of them.")
-    basis = on_grid(x, kernel, points, options.share(constructor, "energy", energy))
+    with one_blas_thread():  # On a busy machine, more make the eigensolver many times slower.
+        basis = on_grid(x, kernel, points, options.share(constructor, "energy", energy))
 
     default: Belief = Amplitude()
     stated = None if sd is None else read_prior(f"sd of {constructor}", sd)
