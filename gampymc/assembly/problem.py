@@ -11,6 +11,7 @@ from gampymc.arrays import Floats
 from gampymc.assembly.hypers import SD_POWER, Hyper
 from gampymc.assembly.linear import Linear, Normal, columns
 from gampymc.assembly.structure import Part, Structure, match, variable_names
+from gampymc.bases.penalties import ROUGHNESS_SPREAD
 from gampymc.bases.rows import Rows
 from gampymc.design import Block, Design, stack
 from gampymc.errors import GAMError
@@ -257,7 +258,7 @@ def _design(problem: Problem, parts: list[Part], terms: dict[str, Term], tail: i
     ]
     transform = block_diag(*roots) if roots else np.empty((0, 0))
     firsts = np.cumsum([0, *map(len, roots)]).tolist()
-    rows = int(np.clip(2**22 // max(1, len(transform)), 1024, _BLOCK_ROWS))
+    rows = int(np.clip(2**23 // max(1, len(transform)), 4096, _BLOCK_ROWS))
     spans = slices(len(problem.response.y), rows)
     if len(spans) == 1 and spans[0].stop > 6000:
         spans = slices(spans[0].stop, spans[0].stop // 2 + 1)
@@ -321,7 +322,12 @@ def _hypers(
         rms = np.sqrt((prior.penalties > 0) @ variance)
         scale = unit * prior.reach / np.where(rms > 1e-90, rms, 1.0)
         name, coordinates = f"{part.name}_sd", prior.names if any(prior.names) else ()
-        default = DefaultPrior("HalfCauchy", {"beta": scale if coordinates else scale[0]})
+        scale = scale if coordinates else scale[0]
+        default = (
+            DefaultPrior("LogNormal", {"mu": np.log(scale), "sigma": ROUGHNESS_SPREAD})
+            if prior.rough
+            else DefaultPrior("HalfCauchy", {"beta": scale})
+        )
         sds.append(Hyper.choose(name, SD_POWER, default, stated.get(name), coordinates))
     start = problem.start
     own = [

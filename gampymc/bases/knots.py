@@ -1,7 +1,10 @@
 """Where a basis puts its knots. Nothing here depends on the rows' order, origin or units."""
 
+from dataclasses import replace
+
 import numpy as np
 from numba import njit
+from numpy.lib.stride_tricks import sliding_window_view
 
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.spline import Spline, wrap
@@ -10,6 +13,10 @@ from gampymc.errors import GAMError
 
 _ROUNDING = 8 * np.finfo(float).eps
 _SAME_PHASE = 1e-9
+
+_EVEN_SHARE = 0.25  # of the knots, so that a sparse tail has some
+_STRETCHES = 16
+_ORDINARY_SPACING = 2.0  # times wider or narrower than the median
 
 
 def distinct_values(values: Floats, period: float | None = None) -> Floats:
@@ -32,9 +39,10 @@ def require_variation(label: str | None, input: ArrayMapper, values: Floats) -> 
 def quantile_spline(
     input: ArrayMapper, distinct: Floats, size: int, period: float | None
 ) -> Spline:
-    """At most `size` B-splines, with knots at quantiles of the sorted distinct values.
+    """At most `size` B-splines, with knots that follow the sorted distinct values.
 
-    They are cubic, except that three values make a parabola and two a line.
+    They are cubic, except that three values make a parabola and two a line. The knots are at
+    quantiles of the values, mixed with a uniform distribution where there is no period.
     """
     if period:
         size = max(3, min(size, len(distinct)))
@@ -42,7 +50,26 @@ def quantile_spline(
         return Spline.cyclic(input, _quantiles(closed, size + 1)[:-1], period)
     size = min(size, len(distinct))
     degree = min(3, size - 1)
-    return Spline.clamped(input, _quantiles(distinct, size - degree + 1), degree)
+    marks = _quantiles(distinct, min(len(distinct), 8 * size))
+    even = min(_EVEN_SHARE, 1 - size / len(distinct))  # One function a value has none to spare.
+    shares = (1 - even) * np.linspace(0, 1, len(marks)) + even * (marks - marks[0]) / np.ptp(marks)
+    breaks = np.interp(np.linspace(0, shares[-1], size - degree + 1), shares, marks)
+    spline = Spline.clamped(input, breaks, degree)
+    return replace(spline, stiffness=_stiffness(distinct, breaks)) if degree == 3 else spline
+
+
+def _stiffness(distinct: Floats, breaks: Floats) -> Floats:
+    """The penalty's weight at each break: the cube of how unusually far apart the values lie.
+
+    The cube lets a curve bend equally often among any equal number of values, so it can be quick in
+    the bulk of a skewed covariate and calm in its tail. Ordinary spacing has the weight one, and
+    so has a lone gap or outlier, which the running median passes over.
+    """
+    marks = _quantiles(distinct, min(len(distinct), _STRETCHES + 1))
+    widths = np.median(sliding_window_view(np.pad(np.diff(marks), 2, "reflect"), 5), axis=1)
+    spacing = widths / np.median(widths)
+    unusual = spacing / np.clip(spacing, 1 / _ORDINARY_SPACING, _ORDINARY_SPACING)
+    return np.exp(3 * np.interp(breaks, marks[:-1] + np.diff(marks) / 2, np.log(unusual)))
 
 
 def spread_points(points: Floats, count: int) -> Floats:

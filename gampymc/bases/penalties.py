@@ -11,8 +11,11 @@ from scipy.linalg import block_diag
 from gampymc.arrays import Booleans, Floats
 from gampymc.bases.shrinkage import Shrinkage
 
-ROUGHNESS_REACH = 10.0
-"""A wiggly curve needs an sd many times its own rms, since its prior is mostly slow bends."""
+ROUGHNESS_REACH = 0.3
+"""Most curves in real data bend by a fraction of the response's sd, or not at all."""
+
+ROUGHNESS_SPREAD = 2.5
+"""The prior sd of a log sd. A fast wave needs an sd of hundreds of times its own rms."""
 
 AMPLITUDE_REACH = 1.0
 """The sd of a group effect or of a Gaussian process is close to its rms."""
@@ -83,6 +86,7 @@ def roughness(lines: Floats, bends: Floats, gram: Floats) -> Shrinkage:
         names=("",),
         reach=np.array([ROUGHNESS_REACH]),
         constant=np.ones(size),
+        rough=True,
     )
 
 
@@ -136,6 +140,7 @@ def kronecker_sum(margins: Sequence[Shrinkage], names: Sequence[str]) -> Shrinka
         names=_names(margins, names),
         reach=np.concatenate([margin.reach for margin in margins]),
         constant=kron(constants) if len(constants) == len(margins) else None,
+        rough=any(margin.rough for margin in margins),
     )
 
 
@@ -155,6 +160,7 @@ def joined(parts: Sequence[Shrinkage], names: Sequence[str]) -> Shrinkage:
         reach=np.concatenate([part.reach for part in parts]),
         correlation=parts[0].correlation,
         constant=None if ones is None else np.concatenate(runs),
+        rough=any(part.rough for part in parts),
     )
 
 

@@ -53,6 +53,9 @@ class Shrinkage:
         normal z, `penalties[k]` is 1 on it and 0 elsewhere, and the runs share ℓ.
     constant : (size,), optional
         Coefficients that give the function 1, where the free coordinates can reach it.
+    rough : bool
+        Whether a penalty is on roughness. Such an sd may lie decades from the term's own rms, so
+        the default prior is a wide log-normal with its median at `reach`, and not a half-Cauchy.
     """
 
     mean: Floats
@@ -63,6 +66,7 @@ class Shrinkage:
     reach: Floats
     correlation: Correlation | None = None
     constant: Floats | None = None
+    rough: bool = False
 
     @property
     def free(self) -> Booleans:

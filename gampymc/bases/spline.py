@@ -27,11 +27,14 @@ class Spline(OneInput):
         position within it, from 0 to 1. The first and the last piece lie beyond the breaks.
     period : float, optional
         With one, the breaks span one period and the functions repeat.
+    stiffness : (intervals + 1,), optional
+        For a cubic with no period, the weight of f″² in the penalty at each break. One by default.
     """
 
     knots: Floats
     pieces: Floats
     period: float | None = None
+    stiffness: Floats | None = None
 
     @classmethod
     def on_knots(
@@ -84,7 +87,7 @@ class Spline(OneInput):
         return Rows(value, index, self.size)
 
     def flexure(self) -> tuple[Floats, Floats]:
-        """The prior ∝ exp(−½ ∫ f″²), with the breaks' span as the unit of length.
+        """The prior ∝ exp(−½ ∫ stiffness · f″²), with the breaks' span as the unit of length.
 
         The penalty is never formed, since uneven knots make it too ill-conditioned to decompose.
         The jumps in the control polygon's slope have a well-conditioned covariance, and two
@@ -110,6 +113,8 @@ class Spline(OneInput):
             slopes -= steps @ slopes / steps.sum()
             return np.empty((size, 0)), _running_sum(steps[:-1, None] * slopes[:-1])
         jumps = self._jumps(gaps) if degree > 1 else np.diag(np.sqrt((steps[1:] + steps[:-1]) / 2))
+        if self.stiffness is not None:
+            jumps /= np.sqrt(self.stiffness)[:, None]
         return _running_sum(steps[:, None]), _running_sum(steps[:, None] * _running_sum(jumps))
 
     def _jumps(self, gaps: Floats) -> Floats:

@@ -99,6 +99,7 @@ class Smooth(Smoother):
     """A cubic spline with `k` functions, penalised by its integrated squared second derivative.
 
     `knots` are the breaks between its pieces, and the data's ends join them if they lie outside.
+    Without them, the penalty is heavier where the input's values are unusually sparse.
     """
 
     input: ArrayMapper

@@ -122,6 +122,7 @@ class FactorSmooth:
             penalties=np.tile(penalties, levels.size),
             names=tuple(parts),
             reach=np.array(reach),
+            rough=curve.rough,
         )
         centre, covariates = np.zeros(basis.size), describe(basis, table, by=(self.group,))
         return Term(self.label, "group", basis, prior, centre, covariates, size=spline.size)

@@ -153,7 +153,7 @@ def test_each_level_is_centred_and_scaled_over_its_own_rows():
         own = design[DATA["g"] == level]
         np.testing.assert_allclose(own.mean(axis=0), 0, atol=1e-9)
         assert np.sum(own[:, penalty > 0] ** 2 / penalty[penalty > 0]) == pytest.approx(len(own))
-        assert reach == pytest.approx(10 * np.sqrt(len(own) / 120))
+        assert reach == pytest.approx(0.3 * np.sqrt(len(own) / 120))
 
 
 @pytest.mark.parametrize("inner", [Smooth("s", A), Tensor("te", (A, B), k=(4, 4))])
