@@ -53,7 +53,9 @@ class _Frame:
         sds, turn = self.sds[: penalty.head], np.eye(penalty.head)
         for block in map(penalty.exclusive, range(len(penalty.strengths))):
             square = np.ix_(block, block)
-            turn[square] = np.linalg.eigh(curvature.head[square] * np.outer(sds[block], sds[block]))[1]
+            turn[square] = np.linalg.eigh(
+                curvature.head[square] * np.outer(sds[block], sds[block])
+            )[1]
         return sds[:, None] * turn
 
     def inward(self, u: Floats) -> Floats:
@@ -96,7 +98,9 @@ def scaled_model(solution: Solution, mode: Mode) -> pm.Model:
         rho = mode.rho + pt.dot(mode.scale, position[:count]) if count else pt.zeros(0)
         near = pt.dot(frame.inward(factor.root), position[count : count + head])
         if structure.tail:
-            near = near[head:].inc(position[count + head :] / np.sqrt(factor.tail) / frame.sds[head:])
+            near = near[head:].inc(
+                position[count + head :] / np.sqrt(factor.tail) / frame.sds[head:]
+            )
         values, log_prior = _hypers(structure, rho)
         logs = pt.log(pt.concatenate([pt.zeros(0), *values.values()]))
         precision = pt.constant(penalty.fixed)

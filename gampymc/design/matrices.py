@@ -7,19 +7,16 @@ argument. The last `tail` columns belong to the first predictor, and no row has 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations, combinations_with_replacement
+from itertools import combinations_with_replacement
 from typing import Protocol
 
 import numpy as np
-from numba import njit
-from scipy.sparse import csr_array
 
-from gampymc.arrays import Floats, Integers
+from gampymc.arrays import Floats
 from gampymc.bases.rows import Rows
+from gampymc.design import runs
+from gampymc.design.runs import SPARE, Runs
 from gampymc.linalg import Arrow
-
-# BLAS makes about this many products in the time that a scattered sum makes one.
-_BLAS_ADVANTAGE = 9
 
 
 class Matrix(Protocol):
@@ -80,123 +77,69 @@ class DenseMatrix:
 
 @dataclass(frozen=True)
 class SparseMatrix:
-    """Each predictor's entries (n, width) and their columns. A tail's entry comes last."""
+    """Each predictor's runs in the first `head` columns, and the one entry a row in the tail."""
 
-    values: tuple[Floats, ...]
-    columns: tuple[Integers, ...]
+    parts: tuple[Runs, ...]
+    tail: Runs | None
+    head: int
     size: int
-    tail: int
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in self.values + self.columns)
+        return sum(array.nbytes for _, part in self._pieces for array in part)
 
-    @cached_property
-    def _parts(self) -> list[csr_array]:
-        pairs = zip(self.values, self.columns, strict=True)
-        return [Rows(value, column, self.size).matrix() for value, column in pairs]
+    @property
+    def _pieces(self) -> list[tuple[int, Runs]]:
+        """All the runs, each with its predictor."""
+        return [*enumerate(self.parts), *([(0, self.tail)] if self.tail else [])]
 
     def times(self, coefficients: Floats) -> Floats:
-        if len(self._parts) == 1:
-            return (self._parts[0] @ coefficients.T).T[None]
-        return np.stack([(part @ coefficients.T).T for part in self._parts])
+        padded = np.zeros((self.size + SPARE, coefficients.size // self.size))
+        padded[: self.size] = np.atleast_2d(coefficients).T
+        out = np.zeros((len(self.parts), self.parts[0].start.shape[1], padded.shape[1]))
+        for d, part in self._pieces:
+            runs.times(part, padded, out[d])
+        return out[:, :, 0] if coefficients.ndim == 1 else out.swapaxes(1, 2)
 
     def transpose_times(self, values: Floats) -> Floats:
-        out = np.zeros(self.size)
-        for column, value, v in zip(self.columns, self.values, values, strict=True):
-            _add_entries(out, column, value, v, False)
-        return out
+        out = np.zeros(self.size + SPARE)
+        for d, part in self._pieces:
+            runs.transpose_times(part, np.ascontiguousarray(values[d]), out)
+        return out[: self.size]
 
     def gram(self, weights: Floats) -> Arrow:
-        p = self.size - self.tail
-        below, diagonal = np.zeros((self.size, p)), np.zeros(self.size)
-        parts = list(zip(self.columns, self.values, strict=True))
-        for a, part in enumerate(parts):
-            _add_products(below, *part, *part, weights[a, a], True)
-            _add_entries(diagonal, *part, weights[a, a], True)
-        for a, b in combinations(range(len(parts)), 2):
-            _add_products(below, *parts[a], *parts[b], weights[a, b], False)
-        return Arrow(below[:p] + below[:p].T + np.diag(diagonal[:p]), below[p:], diagonal[p:])
+        p, parts, weights = self.head, self.parts, np.ascontiguousarray(weights)
+        out, diagonal = np.zeros((self.size + SPARE, p + SPARE)), np.empty(0)
+        for a, b in combinations_with_replacement(range(len(parts)), 2):
+            runs.add_products(parts[a], parts[b], a == b, weights[a, b], out)
+        if self.tail:
+            for b, part in enumerate(parts):
+                runs.add_products(self.tail, part, False, weights[0, b], out)
+            squares = weights[0, 0] * self.tail.value[0, :, 0] ** 2
+            diagonal = np.bincount(self.tail.start[0], squares, self.size)[p:]
+        return Arrow(out[:p, :p] + out[:p, :p].T, out[p : self.size, :p], diagonal)
 
     def leverage(self, covariance: Arrow) -> Floats:
-        below, diagonal = np.vstack([covariance.head, covariance.cross]), covariance.diagonal()
-        parts = list(zip(self.columns, self.values, strict=True))
-        out = np.empty((len(parts), len(parts), len(self.values[0])))
+        p, parts = self.head, self.parts
+        matrix = np.zeros((self.size + SPARE, p + SPARE))
+        matrix[:p, :p], matrix[p : self.size, :p] = covariance.head, covariance.cross
+        out = np.empty((len(parts), len(parts), parts[0].start.shape[1]))
         for a, b in combinations_with_replacement(range(len(parts)), 2):
-            out[a, b] = out[b, a] = _quadratic(below, diagonal, *parts[a], *parts[b], a == b)
+            out[a, b] = out[b, a] = runs.bilinear(parts[a], parts[b], a == b, matrix)
+        if self.tail:
+            mixed = np.array([runs.bilinear(self.tail, part, False, matrix) for part in parts])
+            out[0] += mixed
+            out[:, 0] += mixed
+            out[0, 0] += self.tail.value[0, :, 0] ** 2 * covariance.tail[self.tail.start[0] - p]
         return out
 
 
 def stack(predictors: Sequence[Sequence[tuple[int, Rows]]], size: int, tail: int) -> Matrix:
     """Join each predictor's (first column, rows) pairs, in whichever form has cheaper products."""
-    widths = [sum(rows.value.shape[1] for _, rows in pieces) for pieces in predictors]
-    if not tail and _BLAS_ADVANTAGE * sum(widths) ** 2 > size**2:
+    entries = sum(rows.value.shape[1] for pieces in predictors for _, rows in pieces)
+    if not tail and 2 * entries > size:
         return DenseMatrix(tuple(np.hstack([r.dense() for _, r in part]) for part in predictors))
-    n = len(predictors[0][0][1].value)
-    values = tuple(np.empty((n, width)) for width in widths)
-    columns = tuple(np.empty((n, width), np.int32) for width in widths)
-    for pieces, value, column in zip(predictors, values, columns, strict=True):
-        slot = 0
-        for first, rows in pieces:
-            entries = np.ascontiguousarray(rows.value)
-            _place(value, column, slot, first, entries, np.array(rows.columns, np.int32, order="C"))
-            slot += entries.shape[1]
-    return SparseMatrix(values, columns, size, tail)
-
-
-@njit(cache=True, nogil=True)
-def _place(
-    values: Floats, columns: Integers, slot: int, first: int, value: Floats, column: Integers
-) -> None:
-    for i in range(len(value)):
-        for a in range(value.shape[1]):
-            values[i, np.uint32(slot + a)] = value[i, a]
-            columns[i, np.uint32(slot + a)] = first + column[i, a]
-
-
-@njit(cache=True, nogil=True, fastmath={"contract"})
-def _add_entries(out: Floats, column: Integers, value: Floats, w: Floats, square: bool) -> None:
-    """Add each row's entries, or their squares, times its weight."""
-    for i in range(len(value)):
-        for a in range(value.shape[1]):
-            out[np.uint32(column[i, a])] += w[i] * value[i, a] * (value[i, a] if square else 1.0)
-
-
-@njit(cache=True, nogil=True, fastmath={"contract"})
-def _add_products(
-    out: Floats,
-    left_column: Integers,
-    left: Floats,
-    right_column: Integers,
-    right: Floats,
-    w: Floats,
-    same: bool,
-) -> None:
-    """Add the weighted products of pairs of entries; of one matrix with itself, each pair once."""
-    for i in range(len(left)):
-        for a in range(left.shape[1]):
-            row, scale = np.uint32(left_column[i, a]), w[i] * left[i, a]
-            for b in range(a if same else right.shape[1]):
-                out[row, np.uint32(right_column[i, b])] += scale * right[i, b]
-
-
-@njit(cache=True, nogil=True, fastmath={"contract"})
-def _quadratic(
-    below: Floats,
-    diagonal: Floats,
-    left_column: Integers,
-    left: Floats,
-    right_column: Integers,
-    right: Floats,
-    same: bool,
-) -> Floats:
-    out = np.zeros(len(left))
-    for i in range(len(left)):
-        total = 0.0
-        for a in range(left.shape[1]):
-            row, inner = np.uint32(left_column[i, a]), 0.0
-            for b in range(a if same else right.shape[1]):
-                inner += below[row, np.uint32(right_column[i, b])] * right[i, b]
-            total += left[i, a] * (2 * inner + diagonal[row] * left[i, a] if same else inner)
-        out[i] = total
-    return out
+    n, first = len(predictors[0][0][1].value), list(predictors[0])
+    group = runs.pack([first.pop()], n) if tail else None
+    parts = tuple(runs.pack(pieces, n) for pieces in [first, *predictors[1:]])
+    return SparseMatrix(parts, group, size - tail, size)

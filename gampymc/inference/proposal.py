@@ -64,7 +64,7 @@ class Proposal:
         for i, (centre, scale) in enumerate(zip(self.centres, self.scales, strict=True)):
             own, w = rho[cell == i], weights[cell == i]
             covariance = scale @ scale.T
-            if (w**2).sum() > 0:
+            if w.sum() > 1e-12:
                 ess = w.sum() ** 2 / (w**2).sum()
                 trust, mean = ess / (ess + 5 * len(centre)), np.average(own, axis=0, weights=w)
                 seen = (w / w.sum() * (own - mean).T) @ (own - mean)

@@ -45,7 +45,9 @@ class Chains:
 type Sampler = Callable[[Care], Chains]
 
 
-def marginal_sampler(marginal: Marginal, centre: Floats, scale: Floats, request: Request) -> Sampler:
+def marginal_sampler(
+    marginal: Marginal, centre: Floats, scale: Floats, request: Request
+) -> Sampler:
     """Sample `position`, where ρ = centre + scale @ position. For nutpie, nothing is compiled."""
     if request.nuts_sampler == "nutpie":
         from gampymc.inference.native import whitened_model

@@ -13,7 +13,7 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.laplace.hyperprior import Hyperprior, unpack
-from gampymc.laplace.likelihood import Expansion, Likelihood, Quadratic
+from gampymc.laplace.likelihood import Expansion, Likelihood, Quadratic, RowLikelihood
 from gampymc.laplace.penalty import Penalty
 from gampymc.linalg import Arrow, Factor
 
@@ -80,10 +80,11 @@ class Criterion:
             factor = (expansion.curvature + precision).factor()
             u = u - factor.solve(expansion.gradient + precision @ u)
             return u, self.likelihood.expand(u, phi), factor
-        previous = np.inf
+        assert isinstance(self.likelihood, RowLikelihood)
+        previous, tolerance = np.inf, min(1e-15 * self.likelihood.laxity**2, 1e-5)
         for _ in range(_MAX_STEPS):
             step, decrement = newton_step(expansion, precision, u)
-            if decrement < 1e-15 or previous / 2 < decrement < 1e-8:  # or rounding has the say
+            if decrement < tolerance or previous / 2 < decrement < 1e-8:  # or rounding rules
                 break
             previous = decrement
             u, expansion = descend(self.likelihood, phi, precision, u, expansion, step)

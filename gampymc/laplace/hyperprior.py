@@ -17,7 +17,7 @@ from numba import njit
 from gampymc.arrays import Booleans, Floats, Integers
 
 _STEP = 0.01
-_OFFSETS = _STEP * np.arange(-2502, 2503)
+_OFFSETS = _STEP * np.arange(-2003, 2004)
 
 
 class Hyperprior(NamedTuple):
@@ -70,7 +70,7 @@ class Hyperprior(NamedTuple):
         """This prior with −log π(ρ_k) = `cost` between the two `ends`, and linear beyond them."""
         low, step, table = self.low.copy(), self.step.copy(), self.table.copy()
         s = np.linspace(*np.sort(self.power[k] * ends), len(_OFFSETS))
-        low[k], step[k], table[k] = s[2], s[1] - s[0], _coefficients(cost(s / self.power[k]))
+        low[k], step[k], table[k] = s[3], s[1] - s[0], _coefficients(cost(s / self.power[k]))
         return self._replace(low=low, step=step, table=table)
 
 
@@ -97,12 +97,13 @@ def tabulate(
             first, last = np.flatnonzero(usable)[[0, -1]]
             column[:first] = column[first] + np.arange(first, 0, -1)
             column[last:] = column[last] + np.arange(len(column) - last)
-    return s[2], np.full(len(typical), _STEP), np.ascontiguousarray(_coefficients(cost).T)
+    return s[3], np.full(len(typical), _STEP), np.ascontiguousarray(_coefficients(cost).T)
 
 
 def _coefficients(values: Floats) -> Floats:
-    """B-spline coefficients from values at the nodes. Local, and exact for cubics."""
-    return (8 * values[1:-1] - values[:-2] - values[2:]) / 6
+    """B-spline coefficients from values at the nodes. Local, and all but interpolating."""
+    second = np.diff(values, 2, axis=0)
+    return values[2:-2] - second[1:-1] / 6 + np.diff(second, 2, axis=0) / 36
 
 
 @njit(cache=True, nogil=True)

@@ -144,6 +144,11 @@ class RowLikelihood:
         return 1 + sum(self.modelled)
 
     @property
+    def laxity(self) -> float:
+        """How much looser tolerances may be: with many rows, a pass costs more and changes less."""
+        return max(1.0, (self.design.n_rows / 5000) ** 2)
+
+    @property
     def _order(self) -> list[int]:
         """The place among the family's arguments of each predictor, then each element of φ."""
         return [0, *(1 + int(i) for i in np.argsort(np.logical_not(self.modelled), stable=True))]
@@ -186,7 +191,9 @@ class RowLikelihood:
         design, coefficients, d = self.design, self.design.lift(u), self.predictors
 
         def sums(block: Block) -> tuple[float, Floats, Arrow, Floats, Floats, Floats]:
-            value, first, second = self.tensors(block.response, block.predictors(coefficients), phi, 2)
+            value, first, second = self.tensors(
+                block.response, block.predictors(coefficients), phi, 2
+            )
             matrix = block.matrix
             mixed = [matrix.transpose_times(part[:d]) for part in second[d:]]
             return (

@@ -109,9 +109,12 @@ class Marginal:
         edf[self.order] = np.mean(each, axis=0)
         return edf
 
-    def draw(self, rho: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """One draw of u for each row of `rho`, and the average of their conditional means."""
-        rho, draws = np.ascontiguousarray(rho), rng.standard_normal((len(rho), len(self.order)))
+    def draw(self, rho: Floats, draws: Floats) -> tuple[Floats, Floats]:
+        """One draw of u for each row of `rho`, and the average of their conditional means.
+
+        `draws` (m, size) holds standard normal noise, and is overwritten.
+        """
+        rho = np.ascontiguousarray(rho)
         totals = self._in_parts(
             lambda part: kernel.draw(self.arrays, self.hyperprior, rho[part], draws[part]),
             len(rho),

@@ -8,7 +8,7 @@ from gampymc.arrays import Booleans, Floats
 from gampymc.design import Design
 from gampymc.laplace.criterion import Criterion, descend
 from gampymc.laplace.hyperprior import unpack
-from gampymc.laplace.likelihood import Expansion, Quadratic
+from gampymc.laplace.likelihood import Expansion, Quadratic, RowLikelihood
 from gampymc.laplace.modes import Mode, find_modes, initial_rho, leading, minimise
 
 _WORKING_STEPS = 15
@@ -36,7 +36,7 @@ def gaussian_modes(
             break
         sums = Quadratic.from_gaussian(design, modes[0].point.latent)
         starts = [mode.rho for mode in modes]
-    return criterion, modes
+    return replace(criterion, likelihood=replace(sums, squares=sums.squares + floor)), modes
 
 
 def general_modes(criterion: Criterion, rows: int) -> list[Mode]:
@@ -45,6 +45,8 @@ def general_modes(criterion: Criterion, rows: int) -> list[Mode]:
     An evaluation of this criterion costs several passes, so the long moves and the scan are made
     on the working model, the likelihood's quadratic expansion, and Newton's method finishes.
     """
+    assert isinstance(criterion.likelihood, RowLikelihood)
+    tolerance = min(1e-7 * criterion.likelihood.laxity, 5e-3)
     prior, u = criterion.hyperprior, np.zeros(len(criterion.penalty.fixed))
     with np.errstate(all="ignore"):
         expansion = criterion.likelihood.expand(u, prior.logs[criterion.family])
@@ -54,7 +56,7 @@ def general_modes(criterion: Criterion, rows: int) -> list[Mode]:
     for _ in range(_RESTARTS):
         if not waiting:
             break
-        mode = minimise(criterion, *waiting.pop(0), tolerance=1e-7 * max(1, (rows / 5000) ** 2))
+        mode = minimise(criterion, *waiting.pop(0), tolerance)
         if mode is None:
             continue
         if not known:
@@ -92,9 +94,9 @@ def _approach(
 ) -> tuple[Floats, Floats]:
     """Move ρ and u together towards a mode, with one pass a step, or two if φ moves."""
     prior, likelihood, own = criterion.hyperprior, criterion.likelihood, family_mask(criterion)
-    rho = rho.copy()
+    rho, tolerance = rho.copy(), 1e-4 if rows > 50_000 else 0.3
     for _ in range(_WORKING_STEPS):
-        mode = minimise(_working(criterion, rho, u, expansion), rho[~own], u, tolerance=0.02)
+        mode = minimise(_working(criterion, rho, u, expansion), rho[~own], u, tolerance)
         if mode is None:
             break
         step, precision = mode.point.latent - u, mode.point.precision

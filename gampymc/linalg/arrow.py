@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.linalg import cho_solve, solve_triangular
+from scipy.linalg.lapack import dpotrs, dtrtri
 
 from gampymc.arrays import Floats
 
@@ -37,7 +37,7 @@ class Arrow:
         """The product with a vector (p + q,) or a matrix (p + q, m)."""
         if not len(self.tail):
             return self.head @ other
-        top, bottom = np.split(other, [len(self.head)])
+        top, bottom = other[: len(self.head)], other[len(self.head) :]
         return np.concatenate(
             [self.head @ top + self.cross.T @ bottom, self.cross @ top + (self.tail * bottom.T).T]
         )
@@ -47,6 +47,8 @@ class Arrow:
 
     def flat(self) -> Floats:
         """A vector such that tr(AB) is `A.flat() @ B.flat()`."""
+        if not len(self.tail):
+            return self.head.ravel()
         return np.concatenate([self.head.ravel(), np.sqrt(2) * self.cross.ravel(), self.tail])
 
     def factor(self) -> "Factor":
@@ -105,21 +107,20 @@ class Factor:
     @cached_property
     def root(self) -> Floats:
         """Z of shape (p + q, p), such that A⁻¹ = ZZ' + diag(0, 1 / tail)."""
-        identity = np.eye(len(self.lower))
-        top = solve_triangular(self.lower, identity, lower=True, check_finite=False).T
+        top = dtrtri(self.lower.T)[0] if len(self.lower) else self.lower
         return np.concatenate([top, -self.ratio @ top])
 
     def solve(self, right: Floats) -> Floats:
         """A⁻¹ right, for a vector or a matrix."""
         p = len(self.lower)
         reduced = right[:p] - self.ratio.T @ right[p:]
-        top = cho_solve((self.lower, True), reduced, check_finite=False)
+        top = dpotrs(self.lower.T, reduced)[0] if p else reduced
         return np.concatenate([top, (right[p:].T / self.tail).T - self.ratio @ top])
 
     @cached_property
     def inverse(self) -> Arrow:
         """The entries of A⁻¹ at the places where A has entries."""
-        top, bottom = np.split(self.root, [len(self.lower)])
+        top, bottom = self.root[: len(self.lower)], self.root[len(self.lower) :]
         return Arrow(top @ top.T, bottom @ top.T, 1 / self.tail + (bottom**2).sum(axis=1))
 
     def whiten(self, other: Arrow) -> Arrow:
@@ -127,11 +128,13 @@ class Factor:
         p = len(self.lower)
         top, bottom = self.root[:p], self.root[p:]
         used = np.flatnonzero(other.head.any(axis=0))  # a penalty touches few rows
-        head = top[used].T @ (other.head[used][:, used] @ top[used])
+        some = slice(used[0], used[-1] + 1) if len(used) else slice(0)
+        head = top[some].T @ (other.head[some, some] @ top[some])
+        if not len(self.tail):
+            return Arrow(head, other.cross, other.tail)
         mixed = other.cross @ top
         cross = mixed + other.tail[:, None] * bottom
-        if len(self.tail):
-            head += bottom.T @ cross + mixed.T @ bottom
+        head += bottom.T @ cross + mixed.T @ bottom
         return Arrow(head, cross / np.sqrt(self.tail)[:, None], other.tail / self.tail)
 
     def colour(self, noise: Floats) -> Floats:

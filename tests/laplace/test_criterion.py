@@ -1,0 +1,124 @@
+import numpy as np
+import pymc as pm
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import gampymc as gm
+from gampymc.laplace.marginal import Marginal
+from tests.simulate import reference_data
+
+SMALL = "y ~ s(x0, k=8) + s(x2, k=12)"
+GAUSSIAN = {
+    "smooths": (SMALL, None),
+    "tensor, groups, by": ("y ~ te(x0, x1, k=4) + re(g) + s(x2, by=h, k=10) + x3", None),
+    "length scales": ("y ~ gp(x2, by=h) + gp(x0, kernel='matern52')", None),
+    "bounded and pinned": (SMALL, {"s(x0)": 1.5, "s(x2)": pm.Uniform.dist(1, 9)}),
+}
+OTHERS = [(SMALL, f) for f in ("poisson", "bernoulli", "gamma", "t", "negativebinomial", "beta")]
+OTHERS += [
+    ("y ~ gp(x2) + re(g) + te(x0, x1, k=4)", "negativebinomial"),
+    (["y ~ s(x2, k=12) + re(g)", "sigma ~ s(x1, k=6)"], "t"),
+    (["y ~ s(x2, k=12)", "sigma ~ s(x1, k=6)"], "gaussian"),
+]
+
+pytestmark = pytest.mark.filterwarnings("ignore:The basis of")
+
+
+def solve(formula, family="gaussian", priors=None, n=300, weights=None):
+    return gm.GAM(formula, family, priors=priors)._solve(reference_data(n, family), None, weights)
+
+
+def check_derivatives(solution):
+    criterion, u = solution.criterion, solution.mode.point.latent
+    assert np.abs(criterion.derivatives(solution.mode.point).gradient).max() < 1e-4
+    rho, h = solution.mode.rho + 0.3, 1e-4
+    exact = criterion.derivatives(criterion.at(rho, u))
+    for k, step in enumerate(h * np.eye(len(rho))):
+        up, down = criterion.at(rho + step, u), criterion.at(rho - step, u)
+        bend = criterion.derivatives(up).gradient - criterion.derivatives(down).gradient
+        assert_allclose(exact.gradient[k], (up.value - down.value) / (2 * h), rtol=1e-5, atol=2e-5)
+        assert_allclose(exact.hessian[k], bend / (2 * h), rtol=1e-5, atol=5e-5)
+        assert_allclose(exact.jacobian[k], (up.latent - down.latent) / (2 * h), atol=1e-5)
+
+
+@pytest.mark.parametrize("case", GAUSSIAN)
+def test_gaussian_derivatives_agree_with_finite_differences(case):
+    check_derivatives(solve(GAUSSIAN[case][0], priors=GAUSSIAN[case][1]))
+
+
+@pytest.mark.parametrize(("formula", "family"), OTHERS, ids=str)
+def test_laml_derivatives_agree_with_finite_differences(formula, family):
+    check_derivatives(solve(formula, family))
+
+
+@pytest.mark.parametrize("case", GAUSSIAN)
+def test_the_compiled_criterion_equals_the_plain_one(case):
+    solution = solve(GAUSSIAN[case][0], priors=GAUSSIAN[case][1])
+    criterion, rng = solution.criterion, np.random.default_rng(0)
+    marginal = Marginal.from_criterion(criterion)
+    for rho in solution.mode.rho + rng.normal(size=(4, len(solution.mode.rho))):
+        point = criterion.at(rho, solution.mode.point.latent)
+        value, gradient = marginal.gradient(rho)
+        assert_allclose([value, marginal.values(rho[None])[0]], point.value, rtol=0, atol=1e-7)
+        assert_allclose(gradient, criterion.derivatives(point).gradient, atol=1e-6)
+        assert_allclose(marginal.edf(rho[None]).sum(), point.edf().sum(), atol=1e-6)
+
+    draws, mean = marginal.draw(np.tile(rho, (4000, 1)), rng.normal(size=(4000, len(point.latent))))
+    assert_allclose(mean, point.latent, atol=1e-6)
+    precision = point.expansion.curvature + point.precision
+    distances = np.vecdot(draws - mean, (precision @ (draws - mean).T).T)
+    assert stats.kstest(distances, stats.chi2(len(mean)).cdf).pvalue > 1e-3
+
+
+def test_the_criterion_is_the_dense_density_of_y():
+    data, weights = reference_data(120), np.linspace(0.5, 2, 120)
+    priors = {
+        "Intercept": pm.Normal.dist(1, 3),
+        "x3": pm.Normal.dist(-1, 2),
+        "s(x2)": pm.HalfNormal.dist(5),
+        "re(g)": pm.Exponential.dist(0.5),
+        "sigma": pm.Gamma.dist(2, 1),
+    }
+    model = gm.GAM("y ~ x3 + s(x2, k=12) + re(g)", priors=priors)
+    step, solution = model.laplace(data, weights=weights), model._solve(data, None, weights)
+    (smooth,) = (part.shrinkage for part in solution.structure.parts if part.name == "s(x2)")
+    basis = solution.structure.term("s(x2)").basis.rows(solution.problem.observations.table)
+    x, x3, g = basis.dense() @ smooth.root, data.x3.to_numpy(), data.g.to_numpy()
+
+    def dense(rho):
+        sd, group, sigma = values = np.exp(-rho / 2)
+        covariance = 9 + 4 * np.outer(x3, x3) + group**2 * (g[:, None] == g)
+        covariance += x / (smooth.fixed + smooth.penalties[0] / sd**2) @ x.T
+        y = stats.multivariate_normal(1 - x3, covariance + np.diag(sigma**2 / weights))
+        prior = stats.halfnorm(scale=5).logpdf(sd) + stats.expon(scale=2).logpdf(group)
+        return y.logpdf(data.y) + prior + stats.gamma(2).logpdf(sigma) + np.log(values).sum()
+
+    points = step.rho_hat + np.random.default_rng(0).normal(size=(8, 3))
+    assert np.ptp([step.criterion(rho) + dense(rho) for rho in points]) < 1e-8
+
+
+@pytest.mark.parametrize("formula", [SMALL, "y ~ gp(x2, corrlen=0.2) + re(g) + h"])
+def test_the_criterion_is_the_joint_pymc_model_with_the_coefficients_integrated_out(formula):
+    data, model = reference_data(80), gm.GAM(formula)
+    step, joint = model.laplace(data), model.to_pymc(data)
+    both = joint.compile_fn([joint.logp(), *joint.replace_rvs_by_values([joint["rho"]])],
+                            inputs=joint.value_vars, mode="FAST_COMPILE")  # fmt: skip
+    standard = [rv for rv in joint.free_RVs if rv.name.endswith("_z")]
+    gradient = joint.compile_fn(joint.dlogp(standard), inputs=joint.value_vars, mode="FAST_COMPILE")
+    start, rng = joint.initial_point(), np.random.default_rng(0)
+    ends = np.cumsum([start[rv.name].size for rv in standard])
+
+    def gap(logs):
+        def at(z):
+            parts = zip(standard, np.split(z, ends[:-1]), strict=True)
+            return logs | {rv.name: part for rv, part in parts}
+
+        # The density is Gaussian in z, so its gradient is linear and the integral is exact.
+        slope = gradient(at(np.zeros(ends[-1])))
+        precision = np.array([slope - gradient(at(unit)) for unit in np.eye(ends[-1])])
+        peak, rho = both(at(np.linalg.solve(precision, slope)))
+        return peak - np.linalg.slogdet(precision)[1] / 2 + step.criterion(rho)
+
+    names = [name for name in start if name.endswith("_log__")]
+    assert np.ptp([gap({n: rng.normal(0.5, 0.5) for n in names}) for _ in range(4)]) < 1e-8
