@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gampymc.formula.sizing import resize
+from gampymc.formula.sizing import Learned, at_limit, resize
 from gampymc.formula.term import Term
 from gampymc.inference.certificate import DEFAULT_SEED, K_HAT_LIMIT
 from gampymc.results.fitted import Fitted
@@ -81,11 +81,14 @@ def _basis(fit: Fitted) -> _Finding:
         if part.linear or (term.size is None and term.kind != "algebra"):
             continue
         spec, edf = specs[term.label], fit.posterior.edf[structure.latent_spans[part.name]]
-        lengths = fit.ensemble.of_term(term.label).corrlen
-        shortest = None if lengths is None else float(np.quantile(lengths, 0.025))
-        size = resize(spec, term, table, *residuals[part.predictor], edf, shortest)
+        draws, learned = fit.ensemble.of_term(term.label), None
+        if draws.corrlen is not None:
+            learned = Learned(np.quantile(draws.corrlen, 0.025), np.median(draws.sd, axis=0).min())
+        size = resize(spec, term, table, *residuals[part.predictor], edf, learned)
         rows[term.label] = term.basis.size, edf.sum(), "enough" if size is None else "too small"
-        if size is not None and spec.automatic:
+        if size is not None and size == term.size:
+            problems.append(at_limit(term))
+        elif size is not None and spec.automatic:
             problems.append(
                 f"{term.label} may be too small: it stopped at {term.basis.size} functions, and "
                 f"the data hint at finer detail. Set its size yourself (about {size}), and "
@@ -132,8 +135,11 @@ def _wobble(fit: Fitted, terms: list[Term]) -> np.ndarray:
     values = np.empty((len(terms), len(table) * deviations.shape[1]))
     for out, term in zip(values, terms, strict=True):
         rows = Linear(ensemble, (term,), table).block(slice(0, len(table))).rows
-        draws = rows.matrix() @ deviations
-        out[:] = (draws - draws.mean(axis=0)).ravel()
+        draws = pd.DataFrame(rows.matrix() @ deviations)
+        # Each curve of a smooth by a factor is centred on its own, since the factor holds its mean.
+        by = [table.factor(c.input).codes for c in term.covariates if c.role == "by" and c.levels]
+        means = draws.groupby(by).transform("mean") if by else draws.mean()
+        out[:] = (draws - means).to_numpy().ravel()
     return values @ values.T
 
 

@@ -1,7 +1,10 @@
 """Draws of a model's parameters, in the forms that sums over rows need."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from threading import Lock
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -12,6 +15,18 @@ from gampymc.assembly.structure import Structure
 from gampymc.bases.novelty import Draws
 from gampymc.bases.rows import Rows
 from gampymc.linalg import Factor
+
+
+class once[T](cached_property[T]):
+    """A cached property that only one thread computes, since each copy may be large."""
+
+    def __init__(self, function: Callable[[Any], T]) -> None:
+        super().__init__(function)
+        self._lock = Lock()
+
+    def __get__(self, instance: Any, owner: Any = None) -> T:  # type: ignore[override]
+        with self._lock:
+            return super().__get__(instance, owner)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +46,11 @@ class Covariance:
     own: Floats
     head: Integers
 
-    @cached_property
+    @once
     def diagonal(self) -> Floats:
         return self.scale * np.einsum("ij,ij->i", self.root, self.root) + self.own
 
-    @cached_property
+    @once
     def _columns(self) -> tuple[Floats, Integers]:
         """The (P, p) columns of the head, and each coefficient's place among them, or −1."""
         place = np.full(len(self.root), -1)
@@ -96,39 +111,39 @@ class Ensemble:
     def count(self) -> int:
         return self.shape[0] * self.shape[1]
 
-    @cached_property
+    @once
     def coefficients(self) -> Floats:
         """(S, P)."""
         return self.structure.coefficients(self.latent.reshape(self.count, -1))
 
-    @cached_property
+    @once
     def values(self) -> dict[str, Floats]:
         """Every hyperparameter (S, elements), pinned ones included."""
         return self.structure.values(self.rho.reshape(self.count, self.rho.shape[-1]))
 
-    @cached_property
+    @once
     def mean(self) -> Floats:
         """The (P,) mean, which has less Monte Carlo error than `average`."""
         return self.structure.coefficients(self.latent_mean)
 
-    @cached_property
+    @once
     def average(self) -> Floats:
         """The (P,) average of the draws."""
         return self.structure.coefficients(self.latent.mean(axis=(0, 1)))
 
-    @cached_property
+    @once
     def deviations(self) -> Floats:
         """The draws less their average, (P, S)."""
         return self._lift((self.latent - self.latent.mean(axis=(0, 1))).reshape(self.count, -1).T)
 
-    @cached_property
+    @once
     def standardised(self) -> NDArray[np.float32]:
         """`deviations` in units of their sds, and in single precision."""
         sds = np.sqrt(self.covariance.diagonal)[:, None]
         out = np.zeros(self.deviations.shape, np.float32)
         return np.divide(self.deviations, sds, out=out, where=sds > 0)
 
-    @cached_property
+    @once
     def covariance(self) -> Covariance:
         structure = self.structure
         tail = structure.spans[structure.parts[-1].labels[0]] if structure.tail else slice(0)

@@ -10,6 +10,7 @@ from gampymc.assembly.structure import ROW, Structure
 from gampymc.data.observations import Observations
 from gampymc.families import Response
 from gampymc.families.series import LOG_ROOT_TWO_PI
+from gampymc.parallel import one_blas_thread
 from gampymc.priors import StatedPrior
 from gampymc.results.ensemble import Ensemble
 from gampymc.results.fitted import Fitted
@@ -57,6 +58,7 @@ def route(fit: Fitted) -> dict[str, Any]:
     return {name: value for name, value in attrs.items() if value is not None}
 
 
+@one_blas_thread()
 def parameter_group(ensemble: Ensemble) -> "Dataset":
     """Every variable of the joint model."""
     coefficients = ensemble.coefficients.reshape(*ensemble.shape, -1)

@@ -1,11 +1,10 @@
 """The posterior of a sum of terms at some rows, a block of rows at a time."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri
 
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.bases.novelty import Novelty
@@ -14,7 +13,7 @@ from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
 from gampymc.formula.term import Term
 from gampymc.parallel import slices, thread_map
-from gampymc.results.ensemble import Ensemble
+from gampymc.results.ensemble import Ensemble, once
 from gampymc.results.shape import Shape, shape_of_draws, shape_of_sums
 
 WINDOW = 128
@@ -49,7 +48,7 @@ class Linear:
     def __len__(self) -> int:
         return len(self.table) // len(self.stencil)
 
-    @cached_property
+    @once
     def novelties(self) -> dict[str, Novelty]:
         order, found = list(self.ensemble.structure.spans), {}
         for term in self.terms:
@@ -75,10 +74,11 @@ class Linear:
         spans, copies = self.ensemble.structure.spans, len(self.stencil)
         table = self.table.take(slice(span.start * copies, span.stop * copies))
         pieces = [(spans[term.label].start, term.basis.rows(table)) for term in self.terms]
-        for term in self.terms if self.centred else ():
-            if term.centre.any():
-                centre = np.broadcast_to(-term.centre, (len(table), term.basis.size))
-                pieces.append((spans[term.label].start, Rows(centre, None, term.basis.size)))
+        if self.centred:
+            pieces = [
+                (at, replace(rows, value=rows.value - term.centre[rows.columns]))
+                for term, (at, rows) in zip(self.terms, pieces, strict=True)
+            ]
         value = np.hstack([np.empty((len(table), 0)), *(rows.value for _, rows in pieces)])
         index = np.hstack(
             [np.empty((len(table), 0), np.int32), *(rows.columns + at for at, rows in pieces)]
@@ -157,8 +157,7 @@ class Block:
         """The (n,) centre and sd of each row's posterior, and its shape in those units."""
         ensemble, n = self.linear.ensemble, len(self)
         if ensemble.exact is not None:
-            normal = Shape(np.zeros(n), np.full(n, 3.0), np.tile(ndtri(probabilities), (n, 1)))
-            return self.mean, np.sqrt(self.variance), normal
+            return self.mean, np.sqrt(self.variance), Shape.normal(n, probabilities)
         centre, sd = self._average.copy(), np.sqrt(self._known_variance)
         slow = self._novel | (sd < _CANCELLED * self._bound)
         value = self.rows.value * np.sqrt(ensemble.covariance.diagonal)[self.rows.columns]

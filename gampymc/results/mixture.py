@@ -6,11 +6,12 @@ from itertools import product
 from typing import Any, Self
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebpts1
 from scipy.special import ndtri
 
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.families import Family, Link
-from gampymc.results.shape import Shape, shape_of_draws
+from gampymc.results.shape import DEGREE, Shape, shape_of_draws
 
 NO_QUANTILES = np.empty(0)
 LARGEST = 1e150  # its square is still finite
@@ -35,12 +36,24 @@ class Mixture:
     @classmethod
     def matching(cls, centre: Floats, sd: Floats, shape: Shape) -> Self:
         """The three points, one of them at the centre, that have each row's first four moments."""
-        skewness = shape.skewness
-        room = np.maximum(shape.kurtosis - skewness**2, 1.0)
+        skewness, kurtosis = shape.moments[:, 3:5].T
+        room = np.maximum(kurtosis - skewness**2, 1.0)
         half = np.sqrt(room + skewness**2 / 4)
         low, high = skewness / 2 - half, skewness / 2 + half
         weights = np.stack([-1 / (2 * half * low), 1 - 1 / room, 1 / (2 * half * high)])
         return cls(weights, (centre + sd * np.stack([low, np.zeros_like(low), high]),))
+
+    @classmethod
+    def spanning(cls, centre: Floats, sd: Floats, shape: Shape, count: int, degree: int) -> Self:
+        """Chebyshev points over each row's `count` draws, with their moments up to `degree`.
+
+        The weights, which may be negative, average the polynomial through the points.
+        """
+        reach = np.maximum(count * shape.moments[:, DEGREE], 1.0) ** (1 / DEGREE)
+        points, powers = chebpts1(degree + 1), np.arange(degree + 1)
+        moments = shape.moments[:, powers] / np.vander(reach, degree + 1, increasing=True)
+        weights = np.einsum("jk,ik->ji", np.linalg.inv(points ** powers[:, None]), moments)
+        return cls(weights, (centre + sd * reach * points[:, None],))
 
     @classmethod
     def of_shared(cls, draws: Floats) -> "Mixture":
@@ -107,7 +120,7 @@ class Mixture:
 
 
 def nearly_linear(rule: Mixture, link: Link) -> Booleans:
-    """For which rows three matching points give the moments of the inverse link."""
+    """For which rows three matching points stand for η once it is through the inverse link."""
     eta = rule.nodes[0]
     low, middle, high = link.inverse(eta)
     bent = np.abs(low + high - 2 * middle) > 0.4 * np.abs(high - low)
@@ -116,9 +129,7 @@ def nearly_linear(rule: Mixture, link: Link) -> Booleans:
 
 def valid_mean(family: Family, eta: Floats) -> Floats:
     """The mean at η, held to the values that the family can take."""
-    lower, upper = np.clip(
-        [family.support.lower, family.support.upper], -LARGEST, LARGEST
-    )
+    lower, upper = np.clip([family.support.lower, family.support.upper], -LARGEST, LARGEST)
     return np.clip(family.link.inverse(eta), lower or 1 / LARGEST, upper)
 
 

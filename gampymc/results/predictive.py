@@ -21,6 +21,7 @@ from gampymc.results.mixture import (
     observation_quantiles,
     valid_mean,
 )
+from gampymc.results.shape import DEGREE
 
 KINDS = ("mean", "link", "observation")
 IDENTITY = LINKS["identity"]
@@ -30,6 +31,7 @@ MOST_DRAWN = 500_000_000
 # Three points a quantity stand for the draws of a row whose noise has this many times the variance
 # of its mean, and whose modelled parameters have logs that reach no further than this.
 _NOISE_RATIO, _LOG_REACH = 5.0, 0.25
+_AGREEMENT = 2e-3  # in posterior sds, of which the Monte Carlo error is ten times as many
 
 
 def mean_of(linear: Linear, link: Link) -> Floats:
@@ -52,9 +54,13 @@ def _band(block: Block, link: Link, probabilities: Floats) -> Floats:
     quantiles = np.sort(link.inverse(centre[:, None] + sd[:, None] * shape.quantiles), axis=1)
     if link is IDENTITY:
         return np.column_stack([block.mean, np.sqrt(block.variance), quantiles])
-    rule = Mixture.matching(centre, sd, shape)
-    mean, variance = rule.moments(link.inverse(rule.nodes[0]))
-    for rows in windows(~nearly_linear(rule, link)):
+    # Where two polynomials agree on the moments, the draws need not go through the link.
+    count = block.linear.ensemble.count
+    rules = (Mixture.spanning(centre, sd, shape, count, degree) for degree in (DEGREE, DEGREE - 4))
+    (mean, variance), rough = (rule.moments(link.inverse(rule.nodes[0])) for rule in rules)
+    agreed = np.abs(mean - rough[0]) < _AGREEMENT * np.minimum(np.abs(mean), np.sqrt(variance))
+    agreed &= np.abs(variance - rough[1]) < 10 * _AGREEMENT * variance
+    for rows in windows(~agreed):
         draws = link.inverse(block.draws(rows))
         mean[rows], variance[rows] = draws.mean(axis=1), draws.var(axis=1)
     return np.column_stack([mean, np.sqrt(variance), quantiles])

@@ -54,7 +54,8 @@ def partial_residuals(fit: Fitted, label: str) -> pd.DataFrame:
 def on_link_scale(link: Link, y: Floats, eta: Floats) -> Floats:
     """(y − μ) dη/dμ."""
     mean = link.inverse(Jet.variable(eta, 0, 1))
-    return (y - mean.derivative()) / mean.derivative(0)
+    residual = y - mean.derivative()
+    return np.where(residual == 0, 0.0, residual / mean.derivative(0))  # the slope can underflow
 
 
 def working(fit: Fitted) -> dict[str, tuple[Floats, Floats]]:

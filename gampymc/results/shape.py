@@ -1,4 +1,4 @@
-"""The shape of each row's draws: skewness, kurtosis and exact quantiles, with no sorting.
+"""The shape of each row's draws: their moments and exact quantiles, with no sorting.
 
 The draws are standardised and in single precision, so that one row's stay in the fastest cache.
 A quantile is found by counting the draws below a trial value, which compiles to vector code.
@@ -15,16 +15,23 @@ from gampymc.arrays import Floats, Integers
 
 type Singles = NDArray[np.float32]
 
+DEGREE = 12
+"""The highest moment."""
+
 _MOST_TRIALS = 24
-_LARGEST = np.iinfo(np.int32).max
 
 
 class Shape(NamedTuple):
-    """Of n rows' draws: (n,) third and fourth moments, and (n, q) quantiles, all standardised."""
+    """The moments (n, DEGREE + 1), from the zeroth, and quantiles (n, q) of standardised draws."""
 
-    skewness: Floats
-    kurtosis: Floats
+    moments: Floats
     quantiles: Floats
+
+    @classmethod
+    def normal(cls, n: int, probabilities: Floats) -> "Shape":
+        moments = np.zeros((n, DEGREE + 1))
+        moments[:, ::2] = np.cumprod([1, *range(1, DEGREE, 2)])
+        return cls(moments, np.tile(ndtri(probabilities), (n, 1)))
 
 
 def shape_of_draws(draws: Floats, probabilities: Floats) -> tuple[Floats, Floats, Shape]:
@@ -34,18 +41,18 @@ def shape_of_draws(draws: Floats, probabilities: Floats) -> tuple[Floats, Floats
     sd = np.sqrt(np.einsum("ij,ij->i", centred, centred) / draws.shape[1])
     centred /= np.where(sd > 0, sd, 1.0)[:, None]
     found = _of_draws(centred.astype(np.float32), probabilities, ndtri(probabilities))
-    return average, sd, Shape(found[:, 0], found[:, 1], found[:, 2:])
+    return average, sd, Shape(*np.split(found, [DEGREE + 1], axis=1))
 
 
 def shape_of_sums(value: Floats, index: Integers, table: Singles, probabilities: Floats) -> Shape:
     """The shape of Σ_a value[i, a] · table[index[i, a]] for each row i, which must have sd 1."""
     found = _of_sums(value.astype(np.float32), index, table, probabilities, ndtri(probabilities))
-    return Shape(found[:, 0], found[:, 1], found[:, 2:])
+    return Shape(*np.split(found, [DEGREE + 1], axis=1))
 
 
 @njit(cache=True, nogil=True)
 def _of_draws(draws: Singles, probabilities: Floats, scores: Floats) -> Floats:
-    out = np.empty((len(draws), 2 + len(scores)))
+    out = np.empty((len(draws), DEGREE + 1 + len(scores)))
     for i in range(len(draws)):
         _describe(draws[i], probabilities, scores, out[i])
     return out
@@ -56,7 +63,7 @@ def _of_sums(
     value: Singles, index: Integers, table: Singles, probabilities: Floats, scores: Floats
 ) -> Floats:
     n, width = value.shape
-    out, draws = np.empty((n, 2 + len(scores))), np.empty(table.shape[1], np.float32)
+    out, draws = np.empty((n, DEGREE + 1 + len(scores))), np.empty(table.shape[1], np.float32)
     for i in range(n):
         draws[:] = 0
         for a in range(0, width - 3, 4):
@@ -75,14 +82,20 @@ def _of_sums(
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 def _describe(draws: Singles, probabilities: Floats, scores: Floats, out: Floats) -> None:
-    third, fourth = np.float32(0), np.float32(0)
+    s3 = s4 = s5 = s6 = s7 = s8 = s9 = s10 = s11 = s12 = np.float32(0)  # these stay in registers
     for s in range(len(draws)):
-        square = draws[s] * draws[s]
-        third += square * draws[s]
-        fourth += square * square
-    out[:2] = third / len(draws), fourth / len(draws)
+        z = draws[s]
+        z2 = z * z
+        z3, z4 = z2 * z, z2 * z2
+        z5, z6 = z4 * z, z4 * z2
+        s3, s4, s5, s6, s7 = s3 + z3, s4 + z4, s5 + z5, s6 + z6, s7 + z6 * z
+        s8, s9, s10 = s8 + z6 * z2, s9 + z6 * z3, s10 + z6 * z4
+        s11, s12 = s11 + z6 * z5, s12 + z6 * z6
+    out[:3] = 1.0, 0.0, 1.0
+    for k, total in enumerate((s3, s4, s5, s6, s7, s8, s9, s10, s11, s12)):
+        out[3 + k] = total / len(draws)
     for q in range(len(scores)):
-        out[2 + q] = _quantile(draws, probabilities[q], scores[q]) if fourth > 0 else 0.0
+        out[DEGREE + 1 + q] = _quantile(draws, probabilities[q], scores[q]) if s4 > 0 else 0.0
 
 
 @njit(cache=True, nogil=True)
@@ -125,14 +138,12 @@ def _count_up_to(draws: Singles, limit: np.float32) -> int:
 
 @njit(cache=True, nogil=True)
 def _next_above(draws: Singles, limit: np.float32) -> np.float32:
-    """The smallest draw above `limit`. A minimum vectorises over integers, but not over floats."""
-    bits, least = draws.view(np.int32), np.int32(_LARGEST)
+    """The smallest draw above `limit`, to within rounding.
+
+    A minimum vectorises over integers but not over floats. Read as unsigned integers less one,
+    the positive gaps sort as they should, and all the others come after them.
+    """
+    least = np.uint32(2**32 - 1)
     for s in range(len(draws)):
-        least = min(least, _ordered(bits[s]) if draws[s] > limit else np.int32(_LARGEST))
-    return np.int32(_ordered(least)).view(np.float32)
-
-
-@njit(cache=True, nogil=True)
-def _ordered(bits: np.int32) -> np.int32:
-    """Map a float's bits to an integer that sorts as the float does, or back."""
-    return np.int32(bits ^ ((bits >> 31) & _LARGEST))
+        least = min(least, np.uint32(np.float32(draws[s] - limit).view(np.uint32) - 1))
+    return limit + np.uint32(least + 1).view(np.float32)

@@ -45,7 +45,7 @@ def test_idata_has_named_groups_and_survives_netcdf(stated, tmp_path):
 @pytest.mark.parametrize("name", ["flow rate (m/s)", "draw", "sigma", "row", "rho_dim"])
 def test_awkward_column_names_do_not_collide(lab, name, tmp_path):
     fit = lab.new(f"y ~ `{name}`", lab.data.rename(columns={"x": name}), draws=50)
-    fit.to_idata(GROUPS).to_netcdf(tmp_path / "fit.nc", engine="h5netcdf")
+    fit.idata.to_netcdf(tmp_path / "fit.nc", engine="h5netcdf")
     (values,) = fit.idata.constant_data.data_vars.values()
     assert values.values.tolist() == lab.data.x.tolist()
     assert name in repr(fit.summary())

@@ -80,6 +80,14 @@ def test_bands_are_those_of_the_draws(lab, name, kind):
     assert band.attrs["ci_prob"] == 0.9
 
 
+@pytest.mark.parametrize("name", ["poisson", "bernoulli", "beta"])
+def test_the_mean_is_the_draws_average_however_wide_they_are(lab, name):
+    fit, data = lab.fit(name), {"x": np.linspace(-2, 3, 300), "g": "a", "t": 1.0}
+    draws, band = flat(fit.predict_draws(data)), fit.predict_interval(data)
+    assert (np.abs(fit.predict(data) - draws.mean(axis=0)) < 2e-3 * draws.std(axis=0)).all()
+    assert band["sd"].to_numpy() == pytest.approx(draws.std(axis=0), rel=5e-3)
+
+
 def test_link_draws_are_the_posteriors_coefficients_plus_the_offset(lab):
     fit = lab.new("count ~ x + offset(log(t))", lab.data, family="poisson", inference="plugin")
     posterior = fit.idata.posterior
@@ -200,8 +208,8 @@ def test_a_period_is_honoured_beyond_the_hours_seen(lab):
 
 def test_a_binomial_observation_counts_successes(lab):
     data = {"n": np.full(100, 400), "k": np.random.default_rng(3).binomial(400, 0.5, 100)}
-    counted = lab.new("p(k, n) ~ 1", data, family="binomial")
-    weighted = lab.new("I(k / n) ~ 1", data, family="binomial", weights="n")
+    counted = lab.new("p(k, n) ~ 1", data, family="binomial", inference="plugin")
+    weighted = lab.new("I(k / n) ~ 1", data, family="binomial", weights="n", inference="plugin")
     for fit, options in (counted, {}), (weighted, {"weights": 400}):
         band = fit.predict_interval({"n": [400]}, "observation", 0.95, **options).iloc[0]
         assert band[["lower", "mean", "upper"]].tolist() == pytest.approx([180, 200, 220], abs=4)

@@ -29,7 +29,8 @@ def test_the_summary_names_priors_dropped_rows_and_the_event(lab):
     data = lab.data.assign(status=np.where(lab.data.event, "case", "control"))
     data.loc[[1, 2], "x"] = np.nan
     priors = {"x": pm.Normal.dist(0, 3), "z": 0.25}
-    fit = lab.new("status['case'] ~ x + z", data, family="bernoulli", priors=priors)
+    options = {"family": "bernoulli", "priors": priors, "inference": "plugin"}
+    fit = lab.new("status['case'] ~ x + z", data, **options)
     summary = fit.summary()
     assert "Event: status = case" in summary.model
     assert "198; 2 dropped for missing values (2 in x)" in summary.model
@@ -64,6 +65,11 @@ def test_the_check_names_overlapping_terms(lab, formula, pair):
     check = lab.new(formula, lab.data.assign(w=2 * lab.data.x + 1), draws=200).check()
     assert [p.split(" overlap")[0] for p in check.problems if "overlap" in p] == [pair]
     assert check.concurvity["concurvity"]["s(z)"] < 0.2
+
+
+def test_a_process_by_a_factor_does_not_overlap_the_factors_means(lab):
+    check = lab.new("by_level ~ gp(x, by=g, corrlen=0.2)", lab.data, draws=200).check()
+    assert check.concurvity["concurvity"].max() < 0.5
 
 
 def test_the_check_finds_a_small_basis(lab):
