@@ -11,6 +11,8 @@ from gampymc.bases.spline import Spline, wrap
 from gampymc.data.expression import ArrayMapper
 from gampymc.errors import GAMError
 
+LEAVE_OUT = "Leave the term out."
+
 _ROUNDING = 8 * np.finfo(float).eps
 _SAME_PHASE = 1e-9
 
@@ -27,12 +29,14 @@ def distinct_values(values: Floats, period: float | None = None) -> Floats:
     return _thin(np.sort(wrap(values, values.min() - slack, period)), slack)
 
 
-def require_variation(label: str | None, input: ArrayMapper, values: Floats) -> None:
+def require_variation(
+    label: str | None, input: ArrayMapper, values: Floats, fix: str = LEAVE_OUT
+) -> None:
     """Refuse an input that takes one value."""
     if values.max() - values.min() <= _ROUNDING * abs(values[0]):
         raise GAMError(
             f"{label} needs at least two distinct values of {input}, but it is always "
-            f"{values[0]:g}. Leave the term out."
+            f"{values[0]:g}. {fix}"
         )
 
 

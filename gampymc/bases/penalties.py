@@ -121,6 +121,21 @@ def rescaled(prior: Shrinkage, gram: Floats, which: Booleans | None = None) -> S
     return replace(prior, penalties=penalties * np.where(wanted, total, 1)[:, None])
 
 
+def split(prior: Shrinkage, count: int) -> Shrinkage:
+    """A lone roughness penalty, with one sd for its `count` slowest bends and one for the rest.
+
+    Under one sd, a fast wave frees every slower bend too, and a weak wave cannot pay for that.
+    """
+    penalty = prior.penalties[0]
+    bends = np.flatnonzero(penalty)
+    penalties = np.zeros((2, len(penalty)))
+    for row, run in zip(penalties, np.split(bends, [count]), strict=True):
+        row[run] = penalty[run] * np.sum(1 / penalty[run]) / np.sum(1 / penalty[bends])
+    return replace(
+        prior, penalties=penalties, names=("coarse", "fine"), reach=prior.reach.repeat(2)
+    )
+
+
 def kronecker_sum(margins: Sequence[Shrinkage], names: Sequence[str]) -> Shrinkage:
     """The prior of a tensor product: each margin's precision acts along its own axis."""
     counts = [len(margin.fixed) for margin in margins]

@@ -53,7 +53,7 @@ class GaussianProcess(Smoother):
     """A stationary process with sd as its amplitude. Without `corrlen`, that is learned.
 
     A `period` makes any kernel repeat, with `corrlen` still in the input's units. The kernel
-    "periodic" is exp(−2 sin²(πd / period) / corrlen²), whose `corrlen` is in radians.
+    "periodic" is "expsquared" made to repeat: exp(−2 sin²(πd / period) / (2π corrlen / period)²).
     """
 
     inputs: tuple[ArrayMapper, ...]  # type: ignore[misc]
@@ -93,7 +93,7 @@ class GaussianProcess(Smoother):
     def shape(self, table: Table, size: Size | None, copies: int = 1) -> Shape:
         at = varying_points(self.label, table, self.inputs)
         recipe, dimensions = KERNELS[self.kernel], len(self.inputs)
-        radius = 1.0 if self.kernel == "periodic" else (self.period or 0) / (2 * np.pi)
+        radius = (self.period or 0) / (2 * np.pi)
         # In several dimensions the same accuracy is out of reach for the rough kernels.
         density = recipe.density if dimensions == 1 else min(recipe.density, 4) * 0.8
 
@@ -102,11 +102,11 @@ class GaussianProcess(Smoother):
             if self.period:
                 step = self.period / (NODES_PER_FUNCTION * count)
                 nodes = at.min() + step * np.arange(NODES_PER_FUNCTION * count)[:, None]
-                return nodes, step, 2 * np.pi * radius
+                return nodes, step, self.period
             nodes, step = lattice(at, NODES_PER_FUNCTION * count)
             return nodes, step, step * len(nodes) ** (1 / dimensions)
 
-        most = self._most(copies)
+        most = self.largest(copies)
         count = cast(int, size) or min(most, recipe.size if dimensions == 1 else _SURFACE_SIZE)
         nodes, step, length = place(count)
         if self.corrlen and size is None:
@@ -134,8 +134,8 @@ class GaussianProcess(Smoother):
         return moments(basis, table)[0]
 
     def enlarged(self, size: Size, growth: Floats, table: Table, copies: int = 1) -> int:
-        return min(math.ceil(cast(int, size) * growth.max() ** len(growth)), self._most(copies))
+        return min(math.ceil(cast(int, size) * growth.max() ** len(growth)), self.largest(copies))
 
-    def _most(self, copies: int) -> int:
+    def largest(self, copies: int) -> int:
         largest = LARGEST_PROCESS if self.corrlen else LARGEST_LEARNED
         return max(8, min(largest, MOST_COEFFICIENTS // copies))

@@ -3,14 +3,16 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.bases.basis import Basis, column
 from gampymc.bases.composite import leaves, summands
-from gampymc.bases.eigenbasis import Eigenbasis
+from gampymc.bases.eigenbasis import NUGGET, Eigenbasis
 from gampymc.bases.levels import Levels
+from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spectrum import Axis, shortfall
 from gampymc.bases.spline import Spline, wrap
 from gampymc.bases.thin_plate import ThinPlate
@@ -24,7 +26,17 @@ CROWDED = 0.75
 
 _HEADROOM = 1.5  # A new basis follows length scales this many times shorter than was asked for.
 _LONGEST_JUMP = 3.0  # A length scale far below what its basis can show is only a guess.
+_BUSY = 0.15  # Above this edf each, a process' finest functions show its truncation.
+_FAR_TOO_COARSE = 2.0  # A process at its limit warns if it needs to be this many times finer.
+_RESOLUTION = 30 * math.sqrt(NUGGET)  # Residuals below this share of a process' sd are rounding.
 _MARKS = 7
+
+
+class Learned(NamedTuple):
+    """Of a process: a low quantile of its length scale's posterior, and its smallest sd."""
+
+    corrlen: float
+    sd: float
 
 
 def resize(
@@ -34,9 +46,9 @@ def resize(
     residuals: Floats,
     weights: Floats,
     edf: Floats,
-    corrlen: float | None = None,
+    learned: Learned | None = None,
 ) -> Size | None:
-    """A larger size for the term, if the data ask for one and the limits allow it.
+    """A larger size for the term, if the data ask for one. At the limit, it is the term's own.
 
     They ask when the residuals hold a pattern that is too fine for the basis, or when a learned
     length scale is too short for it. Any other basis that sizes itself also grows when it is nearly
@@ -48,8 +60,8 @@ def resize(
         The working residuals and weights of the term's predictor.
     edf : (p,)
         The effective degrees of freedom of each of the term's coordinates.
-    corrlen : float, optional
-        A low quantile of the length scale's posterior, where that is learned.
+    learned : Learned, optional
+        For a process whose length scale is learned.
     """
     if term.kind == "algebra":
         return _algebra_size(term, table, residuals, weights)
@@ -57,13 +69,17 @@ def resize(
     if not isinstance(smoother, Smoother) or term.size is None:
         return None
 
+    if learned and np.sqrt(np.average(residuals**2, weights=weights)) < _RESOLUTION * learned.sd:
+        return None
+
     parts, prior = list(leaves(term.basis)), term.shrinkage
     interaction = isinstance(smoother, Tensor) and smoother.interaction_only
     growth = _shortfall(parts, term, table, residuals, weights, interaction)
     even = np.ones(len(smoother.inputs))
-    if prior.correlation and corrlen is not None and corrlen < prior.correlation.shortest:
-        shorter = even * min(_HEADROOM * prior.correlation.shortest / corrlen, _LONGEST_JUMP)
-        growth = shorter if growth is None else np.maximum(growth, shorter)
+    finer = _finer(prior, edf, learned.corrlen) if learned else 1.0
+    missed = growth is not None or finer > _FAR_TOO_COARSE
+    if finer > 1:
+        growth = np.maximum(even * finer, even if growth is None else growth)
     may_crowd = spec.automatic and prior.correlation is None
     if growth is None and may_crowd and _crowded(term, edf, isinstance(spec, FactorSmooth)):
         growth = even * 2 ** (1 / len(even))
@@ -71,7 +87,36 @@ def resize(
         return None
     copies = math.prod(part.size for part in parts if isinstance(part, Levels))
     larger = smoother.enlarged(term.size, growth, table, copies)
-    return larger if np.prod(larger) > np.prod(term.size) else None
+    count = np.prod(term.size)
+    if np.prod(larger) > count:
+        return larger
+    full = count + count // np.max(term.size) > smoother.largest(copies)
+    return term.size if missed and full else None
+
+
+def at_limit(term: Term) -> str:
+    """The warning for a term that the data outgrow, when `resize` can offer nothing larger."""
+    advice = (
+        "If the detail is real, set a larger k, or model it with another term, such as a cycle."
+    )
+    if not term.shrinkage.rough:
+        advice = "Use s(), which follows the data's spacing, or transform a skewed covariate."
+    return (
+        f"The basis of {term.label} is too small for the data, and does not grow by itself beyond "
+        f"its {term.basis.size} functions. {advice}"
+    )
+
+
+def _finer(prior: Shrinkage, edf: Floats, corrlen: float) -> float:
+    """How many times finer a learned process' basis should be: 1 if its truncation is unseen."""
+    assert prior.correlation is not None
+    runs = edf.reshape(len(prior.penalties), -1)
+    busy = runs[:, -max(1, runs.shape[1] // 10) :].mean(axis=1).max() > _BUSY
+    # Where the data cannot see the finest functions, they cannot see a slight truncation either.
+    strain = prior.correlation.shortest / corrlen / (1 if busy else 2)
+    if strain > 1:
+        return min(_HEADROOM * strain, _LONGEST_JUMP)
+    return _HEADROOM if busy else 1.0
 
 
 def _crowded(term: Term, edf: Floats, first_only: bool) -> bool:

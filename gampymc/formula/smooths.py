@@ -10,7 +10,13 @@ import numpy as np
 from gampymc.arrays import Floats
 from gampymc.bases.basis import MOST_COEFFICIENTS, Basis, check_size, column, moments, points
 from gampymc.bases.composite import Product
-from gampymc.bases.knots import distinct_values, quantile_spline, require_variation, spread_points
+from gampymc.bases.knots import (
+    LEAVE_OUT,
+    distinct_values,
+    quantile_spline,
+    require_variation,
+    spread_points,
+)
 from gampymc.bases.penalties import centred, kronecker_sum, rescaled, roughness, without_constant
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spline import Spline
@@ -70,6 +76,11 @@ class Smoother(ABC):
     @abstractmethod
     def enlarged(self, size: Size, growth: Floats, table: Table, copies: int = 1) -> Size:
         """The size that resolves `growth` times more along each input, as far as is allowed."""
+
+    def largest(self, copies: int) -> int:
+        """The most functions that each of `copies` may grow to."""
+        most = LARGEST_CURVE if isinstance(self, Smooth) else LARGEST_SURFACE
+        return min(most, MOST_COEFFICIENTS // copies)
 
     def prior(self, shape: Shape, table: Table, by: Floats | None = None) -> Shrinkage:
         """The prior, centred over the table's rows, or else for the function times `by`."""
@@ -149,7 +160,7 @@ class Smooth(Smoother):
     def enlarged(self, size: Size, growth: Floats, table: Table, copies: int = 1) -> int:
         distinct = len(distinct_values(column(table, self.input), self.period))
         wanted = math.ceil(cast(int, size) * growth[0])
-        return min(wanted, distinct, LARGEST_CURVE, MOST_COEFFICIENTS // copies)
+        return min(wanted, distinct, self.largest(copies))
 
 
 @dataclass(frozen=True)
@@ -183,7 +194,7 @@ class Surface(Smoother):
 
     def enlarged(self, size: Size, growth: Floats, table: Table, copies: int = 1) -> int:
         wanted = math.ceil(cast(int, size) * growth.max() ** len(growth))
-        most = min(wanted, LARGEST_SURFACE, MOST_COEFFICIENTS // copies)
+        most = min(wanted, self.largest(copies))
         return len(spread_points(points(table, self.inputs), most))
 
 
@@ -253,15 +264,16 @@ class Tensor(Smoother):
                 for each, k, factor in zip(self.margins, sizes, growth[:, None], strict=True)
             ]
         ).clip(sizes)
-        most = min(LARGEST_SURFACE, MOST_COEFFICIENTS // copies)
-        while wanted.prod() > most and (wanted > sizes).any():
+        while wanted.prod() > self.largest(copies) and (wanted > sizes).any():
             wanted[np.argmax(wanted / sizes)] -= 1
         return tuple(wanted.tolist())
 
 
-def varying_points(label: str, table: Table, inputs: tuple[ArrayMapper, ...]) -> Floats:
+def varying_points(
+    label: str, table: Table, inputs: tuple[ArrayMapper, ...], fix: str = LEAVE_OUT
+) -> Floats:
     """The (n, d) values of inputs that must each take more than one value."""
     at = points(table, inputs)
     for input, values in zip(inputs, at.T, strict=True):
-        require_variation(label, input, values)
+        require_variation(label, input, values, fix)
     return at

@@ -51,8 +51,9 @@ class Term:
     ----------
     kind : "parametric", "smooth", "group" or "algebra"
     centre : (size,)
-        What an effect subtracts from each row, to be centred over the training rows. It is zero
-        where the prior has already centred the term, and where nothing is centred.
+        What an effect subtracts from each row's entries, to be centred over the training rows of
+        that row's level. It is zero where the prior has already centred the term, and where
+        nothing is centred.
     covariates : tuple of Covariate
         The axes, then the others.
     sd : StatedPrior, optional

@@ -21,6 +21,8 @@ from gampymc.formula.term import Size, Term, describe
 
 GROUP_CURVE_SIZE = 10
 
+_POOL = "Drop that level or merge it with another, or use fs(), whose levels share their sds."
+
 
 @dataclass(frozen=True)
 class By:
@@ -49,7 +51,7 @@ class By:
             shape = smoother.shape(table, size, levels.size)
             basis = Product((levels, shape.basis))
             check_size(self.label, basis.size, "Lower k, or merge levels.")
-            prior, centre = self._by_level(shape, levels, table), smoother.centre(basis, table)
+            prior, centre = self._by_level(shape, levels, table)
         else:
             require_nonzero(self.label, table, self.by)
             shape = smoother.shape(table, size)
@@ -59,15 +61,17 @@ class By:
         covariates = describe(basis, table, by=(self.by,))
         return Term(self.label, "smooth", basis, prior, centre, covariates, size=shape.size)
 
-    def _by_level(self, shape: Shape, levels: Levels, table: Table) -> Shrinkage:
-        codes, parts = levels.codes(table), []
+    def _by_level(self, shape: Shape, levels: Levels, table: Table) -> tuple[Shrinkage, Floats]:
+        """The prior and the centre, each level's over its own rows."""
+        codes, parts, centres = levels.codes(table), [], []
         for code, name in enumerate(levels.names):
             own = table.take(np.flatnonzero(codes == code))
             if shape.prior is None:
-                varying_points(f"Level {name!r} of {self.label}", own, self.term.inputs)
+                varying_points(f"Level {name!r} of {self.label}", own, self.term.inputs, _POOL)
             prior = self.term.prior(shape, own)
             parts.append(replace(prior, reach=prior.reach * np.sqrt(len(own) / len(table))))
-        return joined(parts, levels.names)
+            centres.append(self.term.centre(shape.basis, own))
+        return joined(parts, levels.names), np.concatenate(centres)
 
 
 @dataclass(frozen=True)

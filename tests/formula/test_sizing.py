@@ -7,7 +7,7 @@ from gampymc.data.expression import x
 from gampymc.data.table import Table
 from gampymc.formula.constructors import Polynomial
 from gampymc.formula.kernels1d import ExpSquared1d
-from gampymc.formula.sizing import resize
+from gampymc.formula.sizing import Learned, resize
 from gampymc.formula.terms import By, FactorSmooth, GaussianProcess, Smooth, Surface, Tensor
 
 A, B, G = x["a"], x["b"], x["g"]
@@ -24,7 +24,7 @@ def asked(spec, table, residuals, term=None, edf=0.0, corrlen=None):
     """The size asked for when the noise has absorbed whatever the basis missed."""
     term = term or spec.build(table)
     weights, edf = np.full(len(table), 1 / residuals.var()), np.full(len(term.shrinkage.fixed), edf)
-    return resize(spec, term, table, residuals, weights, edf, corrlen)
+    return resize(spec, term, table, residuals, weights, edf, corrlen and Learned(corrlen, 1.0))
 
 
 def misfit(spec, table, size, truth):
@@ -98,7 +98,7 @@ def test_a_short_length_scale_gets_a_basis_that_holds_it():
     table, *_, errors = sample(300)
     spec = GaussianProcess("gp", (A,))
     assert asked(spec, table, errors, corrlen=0.2) is None
-    grown = spec.build(table, asked(spec, table, errors, corrlen=0.02))
+    grown = spec.build(table, asked(spec, table, errors, edf=0.5, corrlen=0.02))
     assert grown.shrinkage.correlation.shortest < 0.02
 
 

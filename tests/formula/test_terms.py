@@ -245,7 +245,7 @@ def test_a_given_length_scale_has_the_kernel(corrlen):
 def test_a_periodic_process_has_its_kernel_everywhere(corrlen):
     term = GaussianProcess("gp", (A,), "periodic", corrlen, 3.0).build(TABLE)
     at = np.linspace(-9, 9, 70)
-    exact = np.exp(-2 * np.sin(np.pi * (at[:, None] - at) / 3) ** 2 / 0.7**2)
+    exact = np.exp(-2 * np.sin(np.pi * (at[:, None] - at) / 3) ** 2 / (2 * np.pi * 0.7 / 3) ** 2)
     np.testing.assert_allclose(covariance(term, Table.read({"a": at}), 0.7), exact, atol=1e-3)
 
 
