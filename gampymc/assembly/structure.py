@@ -239,12 +239,13 @@ def consecutive(sizes: Mapping[str, int], start: int = 0) -> dict[str, slice]:
 
 
 def match(label: str, known: Iterable[str], kind: str) -> str:
-    """The known label that is `label` but for spaces."""
+    """The known label that is `label` but for spaces and backticks."""
     known = list(known)
     if label in known:
         return label
+    ignored = str.maketrans("", "", " `")
     for candidate in known:
-        if candidate.replace(" ", "") == str(label).replace(" ", ""):
+        if candidate.translate(ignored) == str(label).translate(ignored):
             return candidate
     raise unknown(kind, label, known)
 

@@ -4,6 +4,7 @@ Either is a function that the basis lacks, whose weights have the same prior as 
 product it is multiplied by the other factors, its *carrier*.
 """
 
+import hashlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from functools import reduce
 from typing import Protocol, cast
 
 import numpy as np
+import pandas as pd
 
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.bases.basis import Basis
@@ -94,15 +96,15 @@ class _NewGroups:
 
     Attributes
     ----------
-    codes : (n,)
-        Negative for the unseen levels.
+    groups : (n,)
+        Each row's level.
     root : (carrier's size, p)
     spread : (S, p)
         The prior sd of each of one level's coordinates.
     """
 
     table: Table
-    codes: Integers
+    groups: pd.Categorical
     carrier: Basis
     root: Floats
     spread: Floats
@@ -113,10 +115,11 @@ class _NewGroups:
         return self.carrier.rows(self.table.take(rows)).matrix() @ self.root
 
     def draws(self, rows: Integers) -> Floats:
-        loadings, codes = self._loadings(rows), self.codes[rows]
+        loadings, codes = self._loadings(rows), self.groups.codes[rows]
         result = np.empty((len(rows), len(self.spread)))
         for code in np.unique(codes):
-            effects = keyed_normals(self.seed, ~code, self.spread.shape) * self.spread
+            key = _key(self.groups.categories[code])
+            effects = keyed_normals(self.seed, key, self.spread.shape) * self.spread
             result[codes == code] = loadings[codes == code] @ effects.T
         return result
 
@@ -145,8 +148,8 @@ def novelty(
         precision = prior.fixed[coordinates] + draws.sd**-2.0 @ penalties
         variances = np.divide(1, precision, np.zeros_like(precision), where=precision > 0)
         if isinstance(lacking[0], Levels):
-            codes, seed = lacking[0].codes(table), int(rng.integers(2**63))
-            parts.append(_NewGroups(table, codes, carrier, root, np.sqrt(variances), seed, rows))
+            groups, seed = table.factor(lacking[0].input), int(rng.integers(2**63))
+            parts.append(_NewGroups(table, groups, carrier, root, np.sqrt(variances), seed, rows))
             continue
         # Coordinates that share their sds make one process, with one amplitude in each draw.
         processes = cast(tuple[Eigenbasis, ...], lacking)
@@ -161,6 +164,13 @@ def novelty(
             parts.append(Remainder(*shared, draws.corrlen, weights, rng))
     touched = reduce(np.logical_or, (part.rows for part in parts))
     return Novelty(touched, len(draws.coefficients), tuple(parts)) if touched.any() else None
+
+
+def _key(level: object) -> int:
+    """A hash that is the same in every process. Levels match by value, so 1.0 has that of 1."""
+    whole = isinstance(level, float | np.floating) and level.is_integer()
+    text = str(int(cast(float, level)) if whole else level)
+    return int.from_bytes(hashlib.sha256(text.encode(errors="surrogatepass")).digest()[:8])
 
 
 def _beyond(leaf: Basis, table: Table) -> Booleans:

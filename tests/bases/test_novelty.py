@@ -62,6 +62,18 @@ def test_a_new_group_has_one_effect_in_every_block():
     assert_covariance(samples[:3], 9 * np.eye(3))
 
 
+@pytest.mark.parametrize(("alone", "among"), [(["z"], ["m", "a", "z"]), ([7], [0.5, 2.0, 7.0])])
+def test_a_new_groups_draws_do_not_depend_on_the_other_rows(alone, among):
+    term = RandomEffect("re", x["g"]).build(Table.read({"g": [among[1], 2 * among[1]]}))
+    draws = Draws(np.zeros((5, 2)), np.ones((5, 1)))
+    one, several = (
+        term.novelty(Table.read({"g": levels}), draws, np.random.default_rng(0)).draws(EVERY)
+        for levels in (alone, among)
+    )
+    np.testing.assert_array_equal(one[0], several[2])
+    assert not np.allclose(several[0], several[2])
+
+
 def test_a_new_groups_curve_has_the_prior_of_a_known_one():
     rng = np.random.default_rng(0)
     term = FactorSmooth("fs", x["t"], x["g"]).build(TRAIN)

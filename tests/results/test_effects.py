@@ -151,3 +151,10 @@ def test_partial_residuals_add_the_working_residual(lab):
     assert working.to_numpy() == pytest.approx(lab.data["count"] / mu - 1)
     scale = lab.fit("scale").partial_residuals("sigma_x")
     assert np.polyfit(scale["x"], scale["partial_residual"], 1)[0] == pytest.approx(2, abs=0.6)
+
+
+def test_labels_are_found_without_their_spaces_or_backticks(lab):
+    data = lab.data.rename(columns={"x": "flow rate"})
+    fit = gm.GAM("y ~ s(`flow rate`)").fit(data, inference="plugin", draws=50)
+    for label in ("s(flow rate)", "s( `flow rate` )"):
+        assert fit.effect(label).equals(fit.effect(fit.labels[1]))
