@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from gampymc.arrays import Floats
+from gampymc.assembly.solution import working_values
 from gampymc.families import Jet, Link
 from gampymc.inference.certificate import generator
 from gampymc.results.fitted import Fitted
@@ -64,11 +65,7 @@ def working(fit: Fitted) -> dict[str, tuple[Floats, Floats]]:
     jet = family.expand(fit.response, _arguments(fit), 2)
     for d, name in enumerate(["mu", *(parameter.name for parameter in family.parameters)]):
         if name in fit.structure.terms:
-            score, weights = jet.derivative(d), -jet.derivative(d, d)
-            if d or weights.min() < 0:  # then curvature is no guide to a score's variance
-                weights = np.full(len(score), np.mean(score**2))
-            weights = np.maximum(weights, 1e-200)
-            found[name] = score / weights, weights
+            found[name] = working_values(jet.derivative(d), -jet.derivative(d, d), of_mean=d == 0)
     return found
 
 
