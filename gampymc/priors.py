@@ -1,5 +1,6 @@
 """Priors on one number: the defaults, and the PyMC distributions that users state."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,10 @@ import numpy as np
 from scipy.special import betaln, gammaln
 
 from gampymc.arrays import Floats
-from gampymc.errors import GAMError
+from gampymc.errors import GAMError, unknown
+from gampymc.recipe import Recipe, components, evaluate, name_of, parameters, shape_of, spell
+
+_EVALUATING = threading.Lock()  # A PyTensor function keeps its intermediate values in itself.
 
 
 def _half_t(value: Floats, nu: float, sigma: float) -> Floats:
@@ -46,6 +50,10 @@ class DefaultPrior:
     name: str
     arguments: dict[str, Any]
 
+    def __post_init__(self) -> None:
+        if self.name not in _DEFAULTS:
+            raise unknown("default prior", self.name, _DEFAULTS)
+
     @property
     def support(self) -> tuple[float, float]:
         return 0.0, np.inf
@@ -64,10 +72,7 @@ class DefaultPrior:
         return getattr(pm, self.name).dist(**self.arguments)
 
     def __str__(self) -> str:
-        def show(value: float | Floats) -> str:
-            return np.array2string(np.array(value), formatter={"all": "{:.3g}".format})
-
-        return f"{self.name}({', '.join(f'{k}={show(v)}' for k, v in self.arguments.items())})"
+        return spell(self.name, self.arguments)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,46 +82,37 @@ class StatedPrior:
     variable: Any
 
     @cached_property
+    def recipe(self) -> Recipe | None:
+        """The distribution as data, unless it is of the user's own making."""
+        return Recipe.of(self.variable)
+
+    @cached_property
     def shape(self) -> tuple[int, ...]:
-        return tuple(int(length) for length in _evaluate(self.variable.shape))
+        return shape_of(self.variable)
 
     @cached_property
     def support(self) -> tuple[Floats, Floats]:
-        """The lower and upper bound."""
-        import pytensor.tensor as pt
-        from pymc.distributions.transforms import _default_transform
-
-        node = self.variable.owner
-        transform = _default_transform(node.op, self.variable)
-        if transform is None:
-            return np.array(-np.inf), np.array(np.inf)
-        with np.errstate(all="ignore"):
-            ends = [
-                _evaluate(transform.backward(pt.constant(end, dtype="float64"), *node.inputs))
-                for end in (-800.0, 800.0)
-            ]
-        return np.minimum(*ends), np.maximum(*ends)
+        """The lower and upper bound, which broadcast to `shape`."""
+        return _support(self.variable)
 
     @cached_property
     def typical(self) -> Floats:
-        from pymc.distributions.distribution import support_point
-
-        return _evaluate(support_point(self.variable))
+        """A value in the bulk of the mass, and strictly inside the support."""
+        return _typical(self.variable)
 
     @cached_property
     def normal(self) -> tuple[Floats, Floats] | None:
         """The mean and sd, if this is a Normal."""
-        import pymc as pm
-
-        node = self.variable.owner
-        if not isinstance(node.op, pm.Normal):
+        if name_of(self.variable) != "Normal":
             return None
-        mean, sd = map(_evaluate, node.op.dist_params(node))
+        mean, sd = map(evaluate, parameters(self.variable))
         return mean, sd
 
     def log_density(self, value: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            return self._log_density(np.atleast_2d(value)).reshape(np.shape(value))
+        """The log density of each element. A vector of priors runs along the last axis."""
+        matrix = np.reshape(value, (-1, *(np.shape(value)[-1:] or (1,))))
+        with _EVALUATING, np.errstate(all="ignore"):
+            return self._log_density(matrix).reshape(np.shape(value))
 
     @cached_property
     def _log_density(self) -> Callable[[Floats], Floats]:
@@ -128,47 +124,139 @@ class StatedPrior:
         return pytensor.function([value], pm.logp(self.variable, value), mode="FAST_COMPILE")
 
     def distribution(self) -> Any:
-        """A copy of the distribution, for a model to name."""
-        return self.variable.owner.clone().default_output()
+        """A copy of the distribution with a random stream of its own, for a model to name."""
+        from pymc.distributions.shape_utils import change_dist_size
+
+        return change_dist_size(self.variable, self.shape)
 
     def __str__(self) -> str:
         from pymc.printing import str_for_dist
 
-        return str_for_dist(self.variable)
+        return str(self.recipe or str_for_dist(self.variable))
 
 
 type Prior = DefaultPrior | StatedPrior
 
 
-def _evaluate(tensor: Any) -> Floats:
-    return np.asarray(tensor.eval(mode="FAST_COMPILE"), dtype=float)
+def _support(variable: Any) -> tuple[Floats, Floats]:
+    import pytensor.tensor as pt
+    from pymc.distributions.transforms import _default_transform
+
+    inner = [_support(part) for part in components(variable)]
+    match name_of(variable):
+        case "Truncated":
+            lower, upper = map(evaluate, parameters(variable))
+            return np.maximum(lower, inner[0][0]), np.minimum(upper, inner[0][1])
+        case "Mixture":
+            lowers, uppers = (_by_component(variable, ends) for ends in zip(*inner, strict=True))
+            return lowers.min(axis=-1), uppers.max(axis=-1)
+        case "VonMises":
+            return np.array(-np.pi), np.array(np.pi)
+        case "Wald":
+            return evaluate(parameters(variable)[2]), np.array(np.inf)
+    node = variable.owner
+    transform = _default_transform(node.op, variable)
+    if transform is None:
+        return np.array(-np.inf), np.array(np.inf)
+    with np.errstate(all="ignore"):
+        ends = [
+            evaluate(transform.backward(pt.constant(end, dtype="float64"), *node.inputs))
+            for end in (-800.0, 800.0)
+        ]
+    return np.minimum(*ends), np.maximum(*ends)
+
+
+def _typical(variable: Any) -> Floats:
+    import pymc as pm
+    from pymc.distributions.distribution import support_point
+
+    inner = [_typical(part) for part in components(variable)]
+    match name_of(variable):
+        case "Truncated":
+            height = np.exp(evaluate(pm.logp(components(variable)[0], inner[0])))
+            value = _inside(inner[0], 0.4 / height, *_support(variable))
+        case "TruncatedNormal":
+            value = _inside(*map(evaluate, parameters(variable)))
+        case "Mixture":  # The heaviest component's, since the mean may fall between them.
+            weights = evaluate(parameters(variable)[0])
+            values, weights = np.broadcast_arrays(_by_component(variable, inner), weights)
+            value = np.take_along_axis(values, weights.argmax(-1)[..., None], -1)[..., 0]
+        case "LogNormal":  # The median, since the mean of a wide one is far out in the tail.
+            value = np.exp(evaluate(parameters(variable)[0]))
+        case "Wald":
+            mean, _, shift = map(evaluate, parameters(variable))
+            value = mean + shift
+        case _:
+            value = evaluate(support_point(variable))
+    return np.broadcast_to(value, shape_of(variable)).copy()
+
+
+def _inside(centre: Floats, width: Floats, lower: Floats, upper: Floats) -> Floats:
+    """The nearest point to `centre` that is half a `width` inside the bounds, or else midway."""
+    margin = np.minimum(width, upper - lower) / 2
+    return np.clip(centre, lower + margin, upper - margin)
+
+
+def _by_component(mixture: Any, values: Any) -> Floats:
+    """Something of each of a mixture's components, along the last axis."""
+    if len(values) == 1:
+        return np.broadcast_to(values[0], shape_of(components(mixture)[0]))
+    return np.stack(np.broadcast_arrays(*values), axis=-1)
 
 
 def read_prior(label: str, prior: Any) -> StatedPrior | Floats:
     """Check what the user gave for `label`: a distribution, or numbers that pin the value."""
-    advice = "Give a number, or a PyMC distribution such as pm.HalfNormal.dist(1)."
+
+    def refusal(fault: str) -> GAMError:
+        return GAMError(
+            f"The prior for {label!r} {fault}. Give a number, or a PyMC distribution such as "
+            "pm.HalfNormal.dist(1)."
+        )
+
     if isinstance(prior, StatedPrior):
         return prior
     if not hasattr(prior, "owner"):
-        pinned = np.asarray(prior)
-        if pinned.dtype.kind not in "iuf" or not np.isfinite(pinned).all():
-            raise GAMError(f"The prior for {label!r} is {prior!r}. {advice}")
+        try:
+            pinned = np.asarray(prior)
+        except ValueError:
+            raise refusal("has rows of different lengths") from None
+        if pinned.dtype.kind not in "iuf" or not pinned.size or not np.isfinite(pinned).all():
+            raise refusal(f"is {prior!r:.200}")
         return pinned.astype(float)
 
+    from pymc.logprob.utils import ParameterValueError
+
+    if fault := _fault(prior):
+        raise refusal(fault)
+    stated = StatedPrior(prior)
+    try:
+        with np.errstate(all="ignore"):
+            valid = bool(np.isfinite(stated.log_density(stated.typical)).all())
+    except ParameterValueError:
+        valid = False
+    except NotImplementedError:
+        raise refusal("has no log density that PyMC can compute") from None
+    if not valid:
+        raise refusal("has parameters outside their range")
+    return stated
+
+
+def _fault(variable: Any) -> str | None:
+    """What keeps a tensor from being a proper density of independent numbers."""
+    import pymc as pm
+    from pymc.distributions.mixture import _HurdleRV
     from pymc.logprob.abstract import MeasurableOp
     from pymc.pytensorf import rvs_in_graph
 
-    node = prior.owner
-    if node is None or not isinstance(node.op, MeasurableOp) or not prior.dtype.startswith("float"):
-        raise GAMError(f"The prior for {label!r} is not a continuous distribution. {advice}")
-    if node.op.ndim_supp or rvs_in_graph(list(node.op.dist_params(node))) and not _wraps(node.op):
-        raise GAMError(
-            f"The prior for {label!r} is multivariate, or has random parameters. {advice} "
-            "For a richer prior, put the terms in your own PyMC model with gm.Additive."
-        )
-    return StatedPrior(prior)
-
-
-def _wraps(op: Any) -> bool:
-    """Whether the distribution's inputs are its own components, as a mixture's are."""
-    return "Mixture" in type(op).__name__
+    op = variable.owner and variable.owner.op
+    if not isinstance(op, MeasurableOp) or not variable.dtype.startswith("float"):
+        return "is not a continuous distribution"
+    if isinstance(op, (pm.Censored.rv_type, pm.DiracDelta.rv_type, _HurdleRV)):
+        return "has mass on a single point, so it is not a continuous distribution"
+    if isinstance(op, (pm.Flat.rv_type, pm.HalfFlat.rv_type)):
+        return "is improper"
+    if op.ndim_supp:
+        return "is multivariate"
+    if rvs_in_graph(parameters(variable)):
+        return "has random parameters"
+    return next(filter(None, map(_fault, components(variable))), None)

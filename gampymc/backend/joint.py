@@ -1,13 +1,13 @@
 """The joint PyMC model of coefficients and hyperparameters, non-centred."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
 from gampymc.arrays import Floats
-from gampymc.assembly.structure import ROW, Structure
+from gampymc.assembly.structure import ROW, Part, Structure
 from gampymc.backend.variables import (
     Tensor,
     coordinates,
@@ -36,15 +36,22 @@ def joint_model(
     return model
 
 
-def declare_coefficients(structure: Structure, values: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Each term's coefficients as a vector, by label, as variables of the current model."""
+def declare_coefficients(
+    structure: Structure,
+    values: Mapping[str, Tensor],
+    standard: Callable[[Part], Tensor] | None = None,
+) -> dict[str, Tensor]:
+    """Each term's coefficients as a vector, by label, as variables of the current model.
+
+    `standard` declares a part's standard normal variables in some other way than as `<part>_z`.
+    """
     coefficients = {}
     for part in structure.parts:
         spans, pieces = structure.spans_in(part), [pt.zeros(0)]
         if (name := f"{part.name}_z") in structure.standard_spans:
             shape = len(structure.vectors[name].coordinates)
-            z = pt.specify_shape(pm.Normal(name, dims=dims(structure, name)), shape)
-            pieces = [latent_from_z(part, z, values)]
+            z = standard(part) if standard else pm.Normal(name, dims=dims(structure, name))
+            pieces = [latent_from_z(part, pt.specify_shape(z, shape), values)]
         for label in part.labels:
             if isinstance(prior := structure.stated.get(label), StatedPrior):
                 coefficients[label] = declare(structure, structure.names[label], prior)

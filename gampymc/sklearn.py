@@ -1,0 +1,239 @@
+"""Additive models as scikit-learn estimators. It needs the extra `gampymc[sklearn]`."""
+
+import logging
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    validate_data,
+)
+
+from gampymc.arrays import Floats
+from gampymc.data.expression import x
+from gampymc.data.source import open_source
+from gampymc.data.table import Table
+from gampymc.errors import GAMError, unknown
+from gampymc.fit import Fit
+from gampymc.formula.specification import Specification
+from gampymc.inference.certificate import DEFAULT_SEED
+from gampymc.inference.ladder import METHODS
+from gampymc.model import GAM
+
+__all__ = ["GAMClassifier", "GAMRegressor"]
+
+FEWEST_FOR_SMOOTH = 10
+"""By default, a numeric column with fewer distinct values gets a line."""
+
+
+class _Estimator(BaseEstimator):
+    """What the regressor and the classifier share."""
+
+    def _fit(self, X: Any, y: Floats, weights: Any, family: Any) -> Self:
+        if self.inference not in (choices := ("laplace", "auto", *METHODS)):
+            raise unknown("inference", self.inference, choices)
+        data = self._columns(X)
+        if weights is not None:
+            weights = check_array(weights, ensure_2d=False, input_name="sample_weight")
+            if weights.ndim != 1:
+                raise GAMError(f"sample_weight has the shape {weights.shape}. Give one a row.")
+        check_consistent_length(X, y, weights)
+        self.formula_ = _default_formula(data, weights) if self.formula is None else self.formula
+        specification = Specification.from_formula(self.formula_)
+        outcome = specification.outcome
+        if outcome and (outcome.value != x[outcome.name] or outcome.trials or outcome.event):
+            raise GAMError(
+                f"The response of {self.formula_!r:.200} is not a plain name, but an estimator "
+                "predicts y itself. Give only the right side, and transform y beforehand."
+            )
+        self._inputs = specification.inputs
+        self._require_complete(data)
+        model = GAM(self.formula_, family, link=self.link, priors=self.priors)
+        if self.inference == "laplace":
+            self.fit_: Any = model.laplace(data, y, weights=weights)
+            return self
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        options = {"inference": self.inference, "draws": self.draws, "random_seed": seed}
+        with _quiet():
+            self.fit_ = model.fit(data, y, weights=weights, progressbar=False, **options)
+        return self
+
+    def _training(self, X: Any, y: Any, **checks: Any) -> tuple[Any, Any]:
+        """X and y, checked. A frame keeps its columns' types, since terms depend on them."""
+        self._framed = _is_frame(X)
+        if not self._framed:
+            return validate_data(self, X, y, ensure_min_samples=2, **checks)
+        y = validate_data(self, y=y, **checks)
+        return validate_data(self, X, skip_check_array=True), y
+
+    def _new(self, X: Any) -> dict[str, Any]:
+        check_is_fitted(self, "fit_")
+        if _is_frame(X):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        else:
+            X = validate_data(self, X, reset=False, dtype=None if self._framed else "numeric")
+        data = self._columns(X)
+        self._require_complete(data)
+        return data
+
+    def _columns(self, X: Any) -> dict[str, Any]:
+        """The columns under their names in training, or else as x0, x1 and so on."""
+        source = open_source(X)
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(len(source.names))])
+        return {name: source.fetch(j) for j, name in enumerate(names)}
+
+    def _require_complete(self, data: dict[str, Any]) -> None:
+        """Refuse missing values, which `GAM` would leave out, and predict as NaN."""
+        if self._framed:
+            Table.read(data, self._inputs)
+
+
+class GAMRegressor(RegressorMixin, _Estimator):
+    """An additive model for a numeric response.
+
+    Parameters
+    ----------
+    formula : str, list of str or Formula, optional
+        As for `GAM`, and the left side may be left out. The columns of an array are x0, x1 and so
+        on. By default a numeric column gets a smooth, or a line if it has under 10 distinct values,
+        and a column of text or categories gets group effects, which accept new levels.
+    family, link, priors
+        As for `GAM`.
+    inference : str
+        "laplace" is the quick point fit, which offers no uncertainty. "auto" is the full, checked
+        posterior; so are the other methods of `GAM.fit`.
+    draws, random_state
+        For the full posterior. There are `draws` in each of four chains.
+
+    Attributes
+    ----------
+    formula_
+        The formula that was fitted.
+    fit_ : Fit, or the result of `GAM.laplace`
+    """
+
+    def __init__(
+        self,
+        formula: Any = None,
+        *,
+        family: Any = "gaussian",
+        link: str | None = None,
+        priors: Mapping[str, Any] | None = None,
+        inference: str = "laplace",
+        draws: int = 1000,
+        random_state: Any = DEFAULT_SEED,
+    ) -> None:
+        self.formula, self.family, self.link, self.priors = formula, family, link, priors
+        self.inference, self.draws, self.random_state = inference, draws, random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. `sample_weight` holds a GLM's prior weights."""
+        X, y = self._training(X, y, y_numeric=True)
+        return self._fit(X, y, sample_weight, self.family)
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The expected response; with `return_std`, also the posterior sd of that expectation."""
+        data = self._new(X)
+        if not return_std:
+            return self.fit_.predict(data)
+        if not isinstance(self.fit_, Fit):
+            raise GAMError("return_std needs the full posterior. Fit with inference='auto'.")
+        return self.fit_.predict(data), self.fit_.predict_interval(data)["sd"].to_numpy()
+
+
+class GAMClassifier(ClassifierMixin, _Estimator):
+    """An additive model for two classes, with the parameters and attributes of `GAMRegressor`.
+
+    The link is the logit by default, and the event is `classes_[1]`. For more classes, wrap it in
+    `sklearn.multiclass.OneVsRestClassifier`.
+    """
+
+    def __init__(
+        self,
+        formula: Any = None,
+        *,
+        link: str | None = None,
+        priors: Mapping[str, Any] | None = None,
+        inference: str = "laplace",
+        draws: int = 1000,
+        random_state: Any = DEFAULT_SEED,
+    ) -> None:
+        self.formula, self.link, self.priors = formula, link, priors
+        self.inference, self.draws, self.random_state = inference, draws, random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. `sample_weight` multiplies each row's log-likelihood."""
+        X, y = self._training(X, y)
+        check_classification_targets(y)
+        classes, events = np.unique(y, return_inverse=True)
+        if len(classes) == 1:
+            raise GAMError(f"y has only one class, {classes.tolist()[0]!r}. Give rows of both.")
+        if len(classes) > 2:
+            raise GAMError(
+                f"Only binary classification is supported. y has {len(classes)} classes: use "
+                "OneVsRestClassifier(GAMClassifier()), from sklearn.multiclass."
+            )
+        self.classes_ = classes
+        return self._fit(X, events.astype(float), sample_weight, "bernoulli")
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The (rows, 2) probabilities of `classes_`."""
+        data = self._new(X)
+        event = self.fit_.predict(data)
+        return np.column_stack([1 - event, event])
+
+    def predict(self, X: Any) -> Any:
+        """The more probable class."""
+        chosen = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[chosen]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+def _is_frame(X: Any) -> bool:
+    return isinstance(X, pd.DataFrame) or nw.dependencies.is_into_dataframe(X)
+
+
+def _default_formula(data: dict[str, Any], weights: Floats | None) -> str:
+    """A term for each column that varies over the rows that have any weight."""
+    table, terms = Table.read(data), []
+    if weights is not None:
+        table = table.take(weights != 0)
+    for name, column in table.columns.items():
+        if (distinct := len(pd.unique(column.values))) < 2:
+            continue
+        if "`" in name:
+            raise GAMError(f"The name of column {name!r} has a backtick. Rename it.")
+        if table.is_factor(x[name]):
+            terms.append(f"re(`{name}`)")
+        else:
+            terms.append(f"s(`{name}`)" if distinct >= FEWEST_FOR_SMOOTH else f"`{name}`")
+    return " + ".join(terms) or "1"
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hold back this thread's one-line reports. Warnings are not affected."""
+    logger, thread = logging.getLogger("gampymc"), threading.get_ident()
+
+    def passes(record: logging.LogRecord) -> bool:
+        return record.thread != thread or record.levelno > logging.INFO
+
+    logger.addFilter(passes)
+    try:
+        yield
+    finally:
+        logger.removeFilter(passes)

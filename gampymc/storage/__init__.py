@@ -1,0 +1,1 @@
+"""A fit in one netCDF file, without pickle."""

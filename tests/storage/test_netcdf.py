@@ -1,0 +1,273 @@
+import json
+import zlib
+
+import arviz as az
+import h5py
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import scipy.linalg
+import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+import gampymc as gm
+from gampymc.families.real import StudentT
+from gampymc.storage import records, schema
+from tests.storage import write_fixtures as fixtures
+
+pytestmark = pytest.mark.filterwarnings("ignore::gampymc.GAMWarning", "ignore:Estimated shape")
+
+DATA, NEW = fixtures.training(), fixtures.new_rows()
+QUICK = {"inference": "plugin", "draws": 100, "chains": 2}
+BOUNDED = pm.Truncated.dist(pm.Gamma.dist(2.0, 0.5), upper=9.0)
+MIXED = pm.Mixture.dist([0.5, 0.5], [pm.Normal.dist(0.0, 0.5), pm.Laplace.dist(0.0, 2.0)])
+MODELS = {
+    "splines": gm.GAM("y ~ s(a, by=g) + te(b, c, k=4) + s(day, period=7) + re(site)"),
+    "process": gm.GAM("y ~ gp(a) + s(b, c, k=10)"),
+    "groups": gm.GAM(["y ~ fs(a, site, k=4) + gp(b, c, corrlen=1)", "sigma ~ g"]),
+    "counts": gm.GAM("count ~ s(a) + offset(log1p(c))", "negativebinomial"),
+    "binary": gm.GAM("status ~ a * g", "bernoulli", link="cloglog"),
+    "trials": gm.GAM("p(count, I(count + 3)) ~ s(a)", "binomial"),
+    "exact": gm.GAM("y ~ s(a) + b", priors={"s(a)": 1, "sigma": 0.3, "b": 0.5}),
+}
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return gm.GAM("y ~ s(a) + g").fit(DATA, draws=100, chains=2)
+
+
+@pytest.fixture
+def path(fit, tmp_path):
+    fit.save(tmp_path / "fit.nc")
+    return tmp_path / "fit.nc"
+
+
+def assert_same(loaded, fit, new=NEW):
+    np.testing.assert_array_equal(loaded.predict(new), fit.predict(new))
+    for results in (
+        lambda each: each.predict_interval(new),
+        lambda each: each.effect(each.labels[-1]),
+        lambda each: each.residuals(),
+    ):
+        pd.testing.assert_frame_equal(results(loaded), results(fit), check_exact=True)
+    assert str(loaded.summary()) == str(fit.summary())
+    xr.testing.assert_identical(loaded.idata, fit.idata)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_loaded_fit_gives_the_same_results_bit_for_bit(name, tmp_path):
+    fit = MODELS[name].fit(DATA, **QUICK)
+    fit.save(tmp_path / "fit.nc")
+    loaded = gm.load(tmp_path / "fit.nc")
+    assert_same(loaded, fit)
+    assert loaded.loo().elpd == fit.loo().elpd
+    assert str(loaded.check()) == str(fit.check())
+
+
+def test_stated_priors_survive_into_the_pymc_model_and_a_second_file(tmp_path):
+    priors = {"s(a)": BOUNDED, "b": MIXED}
+    fit = gm.GAM("y ~ s(a) + b", priors=priors).fit(DATA, inference="importance", draws=100)
+    fit.save(tmp_path / "fit.nc")
+    gm.load(tmp_path / "fit.nc").save(tmp_path / "fit.nc")
+    loaded = gm.load(str(tmp_path / "fit.nc"))
+    assert_same(loaded, fit)
+    groups = ["log_prior", "log_likelihood", "posterior_predictive"]
+    found, expected = loaded.to_idata(groups), fit.to_idata(groups)
+    for group in groups:
+        xr.testing.assert_allclose(found[group].dataset, expected[group].dataset, rtol=1e-7)
+    for name, prior in {"s(a)_sd": BOUNDED, "b": MIXED}.items():
+        logs = [pm.logp(each, 1.3) for each in (loaded.pymc_model[name], prior)]
+        np.testing.assert_allclose(*(each.eval(mode="FAST_COMPILE") for each in logs), 1e-6)
+
+
+@pytest.mark.parametrize("name", ["flow rate (m/s)", "lambda", "draw", "sigma", "température"])
+def test_odd_names_and_levels(name, tmp_path):
+    levels = np.resize(["<b>x</b>", "$5_$", "a/é"], len(DATA))
+    frame = pd.DataFrame({name: DATA.a, "row": levels, "y": DATA.y, "w": 1 + DATA.c})
+    model = gm.GAM(f"y ~ `{name}` + s(`{name}`, k=5) + row")
+    fit = model.fit(frame, weights="w", **QUICK)
+    fit.save(tmp_path / "é fit.nc")
+    assert_same(gm.load(tmp_path / "é fit.nc"), fit, frame[:3])
+
+
+def test_the_draws_of_nuts_keep_their_statistics(tmp_path):
+    fit = gm.GAM("y ~ s(a)").fit(DATA, inference="nuts", draws=50, chains=2)
+    fit.save(tmp_path / "fit.nc")
+    assert_same(gm.load(tmp_path / "fit.nc"), fit)
+
+
+def test_arviz_opens_the_file_and_that_loads_too(fit, path):
+    with az.from_netcdf(path) as idata:
+        for group in fit.idata.children:
+            xr.testing.assert_equal(idata[group], fit.idata[group])
+        assert idata.attrs["k_hat"] == fit.certificate.k_hat
+        pd.testing.assert_frame_equal(az.summary(idata), az.summary(fit.idata))
+        loaded = gm.load(idata)
+    assert_same(loaded, fit)
+    with pytest.raises(gm.GAMError, match=r"fit\.save"):
+        gm.load(fit.idata)
+
+
+def test_loading_closes_the_file_and_decomposes_nothing(tmp_path, monkeypatch):
+    formula = gm.ExpSquared1d(np.linspace(0, 1, 9), 0.3, 1) + gm.Function(np.cos)
+    fits = [(gm.GAM(formula).fit(DATA.a, DATA.y, **QUICK), NEW.a)]
+    fits.append((gm.GAM("y ~ gp(a, corrlen=0.3) + s(b)").fit(DATA, **QUICK), NEW))
+    for module in (np.linalg, scipy.linalg):
+        for name in ("eigh", "svd", "qr", "cholesky"):
+            monkeypatch.delattr(module, name)
+    for fit, new in fits:
+        fit.save(tmp_path / "fit.nc")
+        loaded = gm.load(tmp_path / "fit.nc")
+        h5py.File(tmp_path / "fit.nc", "w").close()  # HDF5 refuses this while the file is open.
+        np.testing.assert_array_equal(loaded.predict(new), fit.predict(new))
+
+
+def test_the_users_functions_must_come_back_and_be_the_same(tmp_path):
+    fit = gm.GAM(fixtures.algebra()).fit(DATA, "y", **QUICK)
+    fit.save(path := tmp_path / "fit.nc")
+    assert_same(gm.load(path, formula=fixtures.algebra()), fit)
+    with pytest.raises(gm.GAMError, match=r"2 function.*formula=formula"):
+        gm.load(path)
+    with pytest.raises(gm.GAMError, match="the formula given has 1"):
+        gm.load(path, gm.Function(lambda t: t**3))
+
+    def rebuilt(function, kernel):
+        return gm.Function(function) + gm.create_from_kernel1d(kernel)([0, 1], shift=1.0)
+
+    with pytest.raises(gm.GAMError, match="term 'term_2' gives other values"):
+        gm.load(path, rebuilt(lambda t: t**2, lambda s, t, shift: np.minimum(s, t.T) + shift))
+    with pytest.raises(gm.GAMError, match="kernel of 'term_6'"):
+        gm.load(path, rebuilt(lambda t: t**3, lambda s, t, shift: s * t.T + shift))
+
+
+def test_the_users_family_must_come_back_and_be_the_same(tmp_path):
+    class Mine(StudentT):
+        name = "mine"
+
+    class Changed(Mine):
+        def log_likelihood(self, response, eta, log_sigma, log_nu):
+            return super().log_likelihood(response, eta, 2 * log_sigma, log_nu)
+
+    fit = gm.GAM("count ~ a", Mine, link="log").fit(DATA, **QUICK)
+    fit.save(path := tmp_path / "fit.nc")
+    assert_same(gm.load(path, family=Mine), fit)
+    for wrong in (None, StudentT, "mine"):
+        with pytest.raises(gm.GAMError, match="mine"):
+            gm.load(path, family=wrong)
+    with pytest.raises(gm.GAMError, match="family gives other values"):
+        gm.load(path, family=Changed)
+
+
+def test_a_prior_made_of_code_is_refused(tmp_path):
+    own = pm.CustomDist.dist(2.0, dist=lambda scale, size: pm.Normal.dist(0, scale, size=size) + 1)
+    fit = gm.GAM("y ~ a", priors={"a": own}).fit(DATA, draws=100)
+    with pytest.raises(gm.GAMError, match="defined by Python code"):
+        fit.save(tmp_path / "fit.nc")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_save_that_is_interrupted_leaves_the_earlier_file(fit, path, monkeypatch):
+    def half(_, target, **options):
+        target.write_bytes(b"\x89HDF")
+        raise KeyboardInterrupt
+
+    path.chmod(0o600)
+    fit.save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
+    before = path.read_bytes()
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", half)
+    with pytest.raises(KeyboardInterrupt):
+        fit.save(path)
+    assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
+
+
+def test_bad_paths_and_foreign_files(fit, tmp_path):
+    for target in (tmp_path, tmp_path / "absent" / "fit.nc", None):
+        with pytest.raises(gm.GAMError, match=r"directory that exists|named by a path"):
+            fit.save(target)
+    with pytest.raises(gm.GAMError, match="There is no file"):
+        gm.load(tmp_path / "fit.nc")
+    fit.idata.to_netcdf(tmp_path / "draws.nc", engine="h5netcdf")
+    with pytest.raises(gm.GAMError, match=r"not written by fit\.save"):
+        gm.load(tmp_path / "draws.nc")
+    DATA.to_csv(tmp_path / "data.csv")
+    with pytest.raises(gm.GAMError, match="not a saved fit"):
+        gm.load(tmp_path / "data.csv")
+
+
+def test_damaged_and_newer_files(fit, path):
+    whole = path.read_bytes()
+    flipped = bytearray(whole)
+    flipped[whole.index(fit.posterior.mean.tobytes())] ^= 1
+    for content in (b"", whole[:100], whole[: len(whole) // 2], whole[:-1], flipped):
+        path.write_bytes(content)
+        with pytest.raises(gm.GAMError, match="is damaged"):
+            gm.load(path)
+    path.write_bytes(whole)
+    with h5py.File(path, "r+") as file:
+        file["gampymc"].attrs["format_version"] = schema.VERSION + 1
+    with pytest.raises(gm.GAMError, match="Upgrade gampymc"):
+        gm.load(path)
+
+
+def edited(path, old, new):
+    """The file's InferenceData, with an edit to its records and a checksum to match."""
+    with az.from_netcdf(path) as idata:
+        group = idata["gampymc"].to_dataset().load()
+    text = group["records"].to_numpy().tobytes()
+    assert old in text
+    text = text.replace(old, new)
+    group = group.drop_vars("records").assign(records=("byte", np.frombuffer(text, np.uint8)))
+    group.attrs["checksum"] = f"{zlib.crc32(group['arrays'].to_numpy(), zlib.crc32(text)):08x}"
+    return xr.DataTree.from_dict({"gampymc": group})
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (b'"basis.spline"', b'"pathlib.Path"'),
+        (b'"HalfStudentT"', b'"sample"'),
+        (b'"op":"index"', b'"op":"zeros"'),
+        (b'"<f8"', b'"O"'),
+    ],
+)
+def test_a_file_can_name_only_what_is_listed(path, old, new):
+    with pytest.raises(gm.GAMError):
+        gm.load(edited(path, old, new))
+
+
+def test_older_records_pass_through_the_upgrades(fit, path, monkeypatch):
+    def rename(old):
+        return [("basis.spline" if tag == "spline" else tag, parts) for tag, parts in old]
+
+    older = edited(path, b'"basis.spline"', b'"spline"')
+    monkeypatch.setattr(schema, "UPGRADES", (*schema.UPGRADES, rename))
+    monkeypatch.setattr(schema, "VERSION", schema.VERSION + 1)
+    assert_same(gm.load(older), fit)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(
+    arrays.arrays(
+        st.sampled_from(["f8", "f4", "i1", "i8", "u8", "?"]),
+        arrays.array_shapes(min_dims=0, min_side=0),
+    ),
+    st.recursive(
+        st.none() | st.booleans() | st.integers() | st.floats() | st.text(),
+        lambda inner: st.tuples(inner, inner) | st.dictionaries(st.text(), inner, max_size=2),
+        max_leaves=6,
+    ),
+)
+def test_values_come_back_as_they_were(array, nested):
+    writer = records.Writer()
+    writer.write({"arrays": (array, array.T, np.flip(array), array), "nested": nested})
+    found = records.read(json.loads(json.dumps(writer.records)), writer.bytes(), [], None)
+    assert repr(found["nested"]) == repr(nested)
+    assert found["arrays"][0] is found["arrays"][3]
+    np.testing.assert_array_equal(found["arrays"][0], array, strict=True)
+    np.testing.assert_array_equal(found["arrays"][1], array.T, strict=True)
+    np.testing.assert_array_equal(found["arrays"][2], np.flip(array))

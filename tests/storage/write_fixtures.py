@@ -1,0 +1,107 @@
+"""Save some fits in the current format, with what every later release must make of them.
+
+    python tests/storage/write_fixtures.py
+
+Run it once for each new format. The files of a released format are never written again, so
+replacing them takes `--replace`.
+"""
+
+import argparse
+import json
+import tempfile
+import warnings
+import zipfile
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+import gampymc as gm
+from gampymc import x
+from gampymc.storage import schema
+
+SAVED = Path(__file__).parents[1] / "data" / "saved"
+
+
+def stored_fields():
+    return {tag: sorted(f.name for f in fields(kind)) for tag, kind in schema.DATACLASSES.items()}
+
+
+def training():
+    rng, n = np.random.default_rng(0), 80
+    frame = pd.DataFrame(rng.random((n, 3)), columns=["a", "b", "c"])
+    frame["g"], frame["site"] = np.resize(["u", "v"], n), np.resize([1, 2, 3], n)
+    frame["day"] = pd.date_range("2020-01-01", periods=n)
+    signal = np.sin(3 * frame.a) + frame.b * (frame.g == "u")
+    frame["y"] = signal + rng.normal(0, 0.3, n)
+    frame["status"] = pd.Categorical.from_codes(1 * (frame.y > 1), ["well", "ill"])
+    frame["count"] = rng.poisson(np.exp(signal) * (1 + frame.c))
+    return frame
+
+
+def new_rows():
+    """Rows inside the data and beyond them, one of them in a new group."""
+    columns = {"a": [0.2, 0.7, 1.6], "b": [0.5, 0.1, -0.4], "c": [0.3, 0.9, 1.5]}
+    days = pd.to_datetime(["2020-01-10", "2020-02-20", "2020-06-01"])
+    return pd.DataFrame(columns | {"g": ["u", "v", "u"], "site": [3, 1, 9], "day": days})
+
+
+def algebra():
+    """A formula with functions of the user's own."""
+    grid = np.linspace(0, 1, 4)
+    brownian = gm.create_from_kernel1d(lambda s, t, shift: np.minimum(s, t.T) + shift)
+    return (
+        gm.Scalar(prior=(0, 0.1))
+        + gm.Function(np.sin)(x["a"])
+        + gm.Function(lambda t: t**3)(x["b"])
+        + gm.Flatten(gm.Polynomial([1, 2]) + gm.ReLU(grid))(x["c"])
+        + gm.BSpline1d(grid)(x["a"]) * x["b"]
+        + gm.Kron(gm.ExpSquared1d(grid, 1, 1)(x["a"]), gm.Matern1d(grid, 1, 1, 1.5)(x["c"]))
+        + brownian(grid, shift=1.0, sd=pm.HalfNormal.dist(1.0))(x["b"])
+    )
+
+
+def fits():
+    truncated = pm.Truncated.dist(pm.StudentT.dist(3.0, mu=0.0, sigma=1.0), lower=0)
+    splines = "y ~ s(a, k=4, by=g) + ti(a, b, k=3) + s(day, k=4, period=7) + re(site) + I(c**2)"
+    others = "count ~ s(a, b, k=6) + gp(c, energy=0.3) + fs(a, site, k=3) + offset(log1p(c))"
+    models = {
+        "splines": (gm.GAM([splines, "sigma ~ g"], priors={"re(site)": truncated}), None),
+        "counts": (gm.GAM(others, "negativebinomial", priors={"alpha": 20}), None),
+        "binary": (gm.GAM("status ~ a", "bernoulli", link="probit"), None),
+        "exact": (gm.GAM("y ~ s(a, k=4)", priors={"s(a)": 1, "sigma": 0.3}), None),
+        "algebra": (gm.GAM(algebra()), "y"),
+    }
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", gm.GAMWarning)  # The bases are small, and the draws few.
+        return {
+            name: model.fit(training(), y, inference="plugin", draws=4, chains=2)
+            for name, (model, y) in models.items()
+        }
+
+
+def expectations(fit):
+    """What does not depend on any random stream: means, and draws inside the data."""
+    return {
+        "mean": fit.predict(new_rows()[:2]).tolist(),
+        "link": fit.predict_draws(new_rows()[:2], "link").to_numpy().tolist(),
+        "beyond": np.array(fit.predict_marginals(new_rows()[2:])).tolist(),
+        "edf": list(fit.edf.values()),
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--replace", action="store_true")
+    mode = "w" if parser.parse_args().replace else "x"
+    made, path = fits(), SAVED / f"format_{schema.VERSION}.zip"
+    with zipfile.ZipFile(path, mode, zipfile.ZIP_DEFLATED) as archive:
+        for name, fit in made.items():
+            with tempfile.TemporaryDirectory() as folder:
+                fit.save(Path(folder) / "fit.nc")
+                archive.write(Path(folder) / "fit.nc", f"{name}.nc")
+            archive.writestr(f"{name}.json", json.dumps(expectations(fit)))
+        archive.writestr("fields", json.dumps(stored_fields()))
+    print(f"Wrote {path}: {path.stat().st_size:,} bytes")
