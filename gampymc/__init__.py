@@ -1,10 +1,11 @@
 """Bayesian additive models on PyMC: the full posterior, quickly, with a computed check on it."""
 
 from gampymc import plot
+from gampymc.backend.additive import Additive
 from gampymc.data.expression import ArrayMapper, x
 from gampymc.errors import GAMError, GAMWarning
 from gampymc.families import Family
-from gampymc.fit import Fit
+from gampymc.fit import Fit, load
 from gampymc.formula.algebra import Flatten, Formula, Kron, Sum, kron
 from gampymc.formula.constructors import (
     BSpline1d,
@@ -29,6 +30,7 @@ from gampymc.model import GAM
 
 __all__ = [
     "GAM",
+    "Additive",
     "ArrayMapper",
     "BSpline1d",
     "Certificate",
@@ -54,6 +56,7 @@ __all__ = [
     "WhiteNoise1d",
     "create_from_kernel1d",
     "kron",
+    "load",
     "plot",
     "psis_certificate",
     "x",

@@ -1,5 +1,6 @@
 """`Fit`, the front door to everything that a posterior says."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ import pandas as pd
 from gampymc.arrays import Floats
 from gampymc.assembly.structure import ROW
 from gampymc.inference.certificate import DEFAULT_SEED, Certificate
+from gampymc.plot import term_plot
 from gampymc.results import effects, marginals, residuals
 from gampymc.results.check import Check, check
 from gampymc.results.fitted import Fitted
@@ -22,10 +24,12 @@ from gampymc.results.mixture import NO_QUANTILES
 from gampymc.results.predictive import mean_of
 from gampymc.results.request import Labels, at_data, beside, level, tails
 from gampymc.results.summary import Summary, summarise
+from gampymc.storage import netcdf
 
 if TYPE_CHECKING:
     import pymc as pm
     from arviz_stats.utils import ELPDDataLOO
+    from matplotlib.figure import Figure
     from xarray import DataArray, DataTree
 
 
@@ -99,7 +103,10 @@ class Fit(Fitted):
         weights: Any = None,
         random_seed: Any = DEFAULT_SEED,
     ) -> tuple[Floats, Floats]:
-        """The mean and the variance of a new observation: for binomial data, of the successes."""
+        """The mean and the variance of a new observation: for binomial data, of the successes.
+
+        The t family's variance is infinite where `nu` may well be 2 or less.
+        """
         model, rows = at_data(self, data, "observation", exclude, weights, random_seed)
         mean, sd = model.band("observation", NO_QUANTILES).T
         return rows.spread(mean.copy()), rows.spread(sd**2)
@@ -136,7 +143,7 @@ class Fit(Fitted):
 
         model, rows = at_data(self, data, kind, exclude, weights, random_seed)
         draws = rows.spread(model.draws(kind), axis=-1)
-        coords = dict(zip((*SAMPLE, ROW), map(np.arange, draws.shape), strict=True))
+        coords: dict[str, Any] = dict(zip((*SAMPLE, ROW), map(np.arange, draws.shape), strict=True))
         if data is None:
             coords[ROW] = self.observations.rows
         return DataArray(draws, coords, name=kind)
@@ -241,12 +248,23 @@ class Fit(Fitted):
         return summarise(self, level(ci_prob))
 
     def check(self) -> Check:
-        """Basis size, concurvity, autocorrelation and sampler health, with what to do about each."""
+        """Basis size, concurvity, autocorrelation and sampler health, each with advice."""
         return check(self)
 
     def loo(self) -> "ELPDDataLOO":
         """ArviZ's leave-one-out result, for `az.compare`, with no array of draws by rows."""
         return loo(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one netCDF file, for `gm.load` or `az.from_netcdf`. It holds the training rows.
+
+        A file already at `path` is replaced only once the new one is complete.
+        """
+        netcdf.save(self, self.idata, path)
+
+    def plot(self, labels: str | Sequence[str] | None = None, **options: Any) -> "Figure":
+        """A figure of every term, or of those in `labels`. The options are `plot.term_plot`'s."""
+        return term_plot(self, labels, **options)
 
     @property
     def mean_theta(self) -> list[Floats]:
@@ -271,3 +289,12 @@ class Fit(Fitted):
             f"<Fit of {self.observations.response_name} on {', '.join(self.labels)}: "
             f"{self.structure.family.name}, {len(self.response):,} rows, {self.inference}>"
         )
+
+
+def load(path_or_idata: Any, formula: Any = None, *, family: Any = None) -> Fit:
+    """The fit that `Fit.save` wrote, from its path or from `az.from_netcdf` of it.
+
+    A file holds no code. If the model has functions of your own, pass the `formula` that was
+    fitted; if it has a family of your own, pass its class as `family`.
+    """
+    return netcdf.load(Fit, path_or_idata, formula, family)
