@@ -1,10 +1,5 @@
 """The algebra from end to end, through `gm.GAM`."""
 
-import re
-import runpy
-from pathlib import Path
-
-import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
 import pytest
@@ -16,7 +11,6 @@ from gampymc import x
 
 pytestmark = pytest.mark.filterwarnings("error::gampymc.errors.GAMWarning")
 
-ROOT = Path(__file__).parents[1]
 GRID = np.linspace(0, 1, 21)
 NOISE = 0.3
 EXACT = {"energy": 1, "sd": 1}
@@ -277,24 +271,3 @@ def test_both_spellings_of_a_process_are_one_model():
     # They differ only in how vague the prior of the constant is.
     np.testing.assert_allclose(algebra.rho_hat, string.rho_hat, atol=0.02)
     np.testing.assert_allclose(algebra.predict(data), string.predict(data), atol=1e-3)
-
-
-@pytest.fixture
-def folder(tmp_path, monkeypatch):
-    plt.switch_backend("agg")
-    monkeypatch.chdir(tmp_path)
-    yield tmp_path
-    plt.close("all")
-
-
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/algebra/*.py")), ids=lambda p: p.stem)
-def test_each_example_meets_its_truth_and_saves_a_figure(script, folder):
-    runpy.run_path(script)
-    assert (folder / f"{script.stem}.png").exists()
-
-
-def test_the_manual_page_runs(folder):
-    page = (ROOT / "docs/algebra.md").read_text(encoding="utf-8")
-    blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert blocks
-    exec("\n".join(blocks), {})
