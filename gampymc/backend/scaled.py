@@ -87,8 +87,11 @@ class _Frame:
         return np.hstack(list(design.map(lambda block: block.predictors(coefficients))))
 
 
-def scaled_model(solution: Solution, mode: Mode) -> pm.Model:
-    """The joint model over one vector, `position`. It records ρ and u as `rho_latent`."""
+def scaled_model(solution: Solution, mode: Mode, walls: Floats) -> pm.Model:
+    """The joint model over one vector, `position`. It records ρ and u as `rho_latent`.
+
+    With several modes, it keeps to this one: logsumexp(walls @ [ρ, 1]) is taken off its density.
+    """
     structure, problem, factor = solution.structure, solution.problem, mode.point.factor
     frame, penalty, count = _Frame(solution, mode), structure.penalty, len(mode.rho)
     head, centre = penalty.head, frame.inward(mode.point.latent)
@@ -120,6 +123,8 @@ def scaled_model(solution: Solution, mode: Mode) -> pm.Model:
                 part, density = _conditional(frame, own, near[own], ratio[own], typical, logs)
             v, log_prior = v[own].set(part), log_prior + density
             predictors[key] = _predictor(frame, d, own, part)
+        if len(walls) > 1:
+            log_prior -= pt.logsumexp(pt.dot(walls[:, :-1], rho) + walls[:, -1])
         pm.Potential("prior", log_prior)
         latent = [pt.dot(frame.axes, v[:head]), v[head:] * frame.sds[head:]]
         pm.Deterministic("rho_latent", pt.concatenate([rho, *latent]))

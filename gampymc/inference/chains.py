@@ -1,76 +1,77 @@
-"""NUTS from each mode: merging the runs, judging them, and trying again with more care."""
+"""NUTS from each mode: merging the runs, judging them, and trying again with more care.
+
+A chain crosses between modes too seldom to weigh them, but often enough to desert one. So the
+posterior is split by a smooth partition of unity, Σ r_m(ρ) = 1. Run m samples π(ρ) r_m(ρ), and the
+runs are mixed by the masses of those parts.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial.distance import pdist
 from scipy.special import softmax
 
 from gampymc.arrays import Floats
 from gampymc.inference.proposal import Proposal
 from gampymc.inference.samplers import Care
-from gampymc.inference.target import Draws, Request, resample
+from gampymc.inference.target import Draws, Request
 from gampymc.laplace.modes import Mode, shares
 
 R_HAT_LIMIT = 1.01
 _WORTH_A_RUN = 0.003  # of the mass
+_SEPARATION = 20.0  # −log r_m at the nearest other mode
+
+type Start = Callable[[Mode, Floats], Callable[[Care], Draws]]
+"""Makes the run at a mode, from `walls` (modes, K + 1): −log r = logsumexp(walls @ [ρ, 1])."""
 
 
-def heavy_modes(modes: Sequence[Mode]) -> list[Mode]:
-    return [mode for mode, share in zip(modes, shares(modes), strict=True) if share > _WORTH_A_RUN]
-
-
-def run_until_healthy(
-    runs: Sequence[Callable[[Care], Draws]],
+def run_from_modes(
+    start: Start,
     modes: Sequence[Mode],
     criterion: Callable[[Floats], Floats],
     evaluations: int,
     attempts: Sequence[Care],
     request: Request,
 ) -> Draws:
-    """Run a sampler at each mode. `criterion` weighs the modes, with `evaluations` for each."""
+    """Sample until healthy. `criterion` weighs the modes, with `evaluations` for each."""
+    modes = [mode for mode, share in zip(modes, shares(modes), strict=True) if share > _WORTH_A_RUN]
+    scores = _scores(modes)
+    runs = [start(mode, scores - own) for mode, own in zip(modes, scores, strict=True)]
     for care in attempts:
-        parts = [run(care) for run in runs]
-        draws = (
-            parts[0] if len(parts) == 1 else _merge(parts, modes, criterion, evaluations, request)
-        )
+        draws, *others = parts = [run(care) for run in runs]
+        if others:
+            rho = np.concatenate([part.rho for part in parts]).reshape(-1, draws.rho.shape[2])
+            fitted = Proposal.laplace(modes).heavier(rho, np.full(len(rho), 1 / len(rho)))
+            rho = fitted.sample(evaluations * len(modes), request.rng)
+            weights = softmax(-criterion(rho) - fitted.log_density(rho))
+            masses = weights @ softmax(rho @ scores[:, :-1].T + scores[:, -1], axis=1)
+            draws = _mix(parts, masses, request)
         if (flaw := _flaw(draws, request)) is None:
             break
     return replace(draws, flaw=flaw)
 
 
-def _merge(
-    parts: Sequence[Draws],
-    modes: Sequence[Mode],
-    criterion: Callable[[Floats], Floats],
-    evaluations: int,
-    request: Request,
-) -> Draws:
-    """Give each mode's cell its true mass, however seldom the chains crossed between cells.
+def _scores(modes: Sequence[Mode]) -> Floats:
+    """Linear scores whose softmax is r: minus the squared distance to each mode, in one metric."""
+    centres = np.array([mode.rho for mode in modes])
+    if len(modes) == 1:
+        return np.zeros((1, centres.shape[1] + 1))
+    metric = np.linalg.inv(np.mean([mode.scale @ mode.scale.T for mode in modes], axis=0))
+    metric *= _SEPARATION / pdist(centres, "mahalanobis", VI=metric).min() ** 2
+    return np.column_stack([2 * centres @ metric, -np.vecdot(centres @ metric, centres)])
 
-    Within a cell the draws follow the posterior. The masses come from importance sampling, with
-    a proposal fitted to the draws.
-    """
 
-    def interleave(arrays: Sequence[np.ndarray]) -> np.ndarray:
-        shape = arrays[0].shape
-        return np.stack(arrays, axis=2).reshape(shape[0], shape[1] * len(arrays), *shape[2:])
-
+def _mix(parts: Sequence[Draws], masses: Floats, request: Request) -> Draws:
+    """Take each draw from one run, chosen by its mass."""
+    run = request.rng.choice(len(parts), (request.chains, request.length), p=masses)
+    chosen = (run, *np.indices(run.shape))
     latents = [part.latent for part in parts if part.latent is not None]
-    pooled = Draws(
-        interleave([part.rho for part in parts]),
-        {name: interleave([part.stats[name] for part in parts]) for name in parts[0].stats},
-        latent=interleave(latents) if latents else None,
+    return Draws(
+        np.array([part.rho for part in parts])[chosen],
+        {name: np.array([part.stats[name] for part in parts])[chosen] for name in parts[0].stats},
+        latent=np.array(latents)[chosen] if latents else None,
     )
-    rho = pooled.rho.reshape(-1, pooled.rho.shape[2])
-    fitted = Proposal.laplace(modes).heavier(rho, np.full(len(rho), 1 / len(rho)))
-    proposals = fitted.sample(evaluations * len(modes), request.rng)
-    weights = softmax(-criterion(proposals) - fitted.log_density(proposals))
-    masses = np.bincount(fitted.cell(proposals), weights, len(modes))
-
-    cells = fitted.cell(rho).reshape(pooled.rho.shape[:2])
-    weights = np.array([masses[cell] / np.bincount(cell)[cell] for cell in cells])
-    return pooled.take(resample(weights, request.length, request.rng))
 
 
 def _flaw(draws: Draws, request: Request) -> str | None:

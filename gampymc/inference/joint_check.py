@@ -4,13 +4,16 @@ Each (ρ, u) draw is weighed by the exact joint density over the density that it
 """
 
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.inference.certificate import K_HAT_LIMIT, smooth
+from gampymc.inference.certificate import K_HAT_LIMIT, Certificate, smooth
+from gampymc.inference.joint_proposal import Batch, JointProposal, log_ratio
 from gampymc.inference.target import Draws, Target, resample
 
+_WIDTHS = (0, 1, 2, 1)  # of the batches, in turn
 _MOST_BATCHES = 12
 _MOST_VALUES = 5e7  # of coefficients, held at once
 _MOST_EVALUATIONS = 1e9  # of one row's likelihood, in top-ups
@@ -45,31 +48,27 @@ def complete(target: Target, draws: Draws) -> Completed:
         some = rho[np.linspace(0, len(rho) - 1, _PROBE_DRAWS).astype(int)]
         latent, _ = target.marginal.draw(some, request.rng.standard_normal((len(some), size)))
         with np.errstate(invalid="ignore"):
-            spread = _log_weights(target, some, latent).std()
+            spread = log_ratio(target, some, latent).std()
         if spread < _NEGLIGIBLE:
             verdict = f"the joint correction is negligible (sd {spread:.2g}), and was left out"
             return Completed(unweighted(), verdict=verdict)
 
-    # Only the ESS decides how many batches there are. k̂ is read once, from all of them.
-    most = min(
-        _MOST_BATCHES, _MOST_VALUES / (len(rho) * size), 1 + _MOST_EVALUATIONS / (rows * len(rho))
-    )
-    batches = [_batch(target, rho)]
-    while check := smooth(np.column_stack([logs for _, logs in batches]).ravel()):
-        hopeless = check.ess / len(batches) * most < request.least_ess / 3
-        if hopeless or check.ess > 2 * request.least_ess or len(batches) + 1 > most:
-            break
-        batches.append(_batch(target, rho))
+    batches, check = _weighed(target, rho)
     if check is None:
         return Completed(unweighted(), np.inf, "the joint check found no feasible draws", False)
 
     # Batches are interleaved, so that the order of the draws of ρ survives.
-    stacked = np.stack([u for u, _ in batches], axis=1).reshape(request.chains, -1, size)
     chosen = resample(check.weights.reshape(request.chains, -1), request.length, request.rng)
+    rho, latent = (
+        np.stack(each, axis=1).reshape(request.chains, request.length * len(batches), -1)
+        for each in ([batch.rho for batch in batches], [batch.latent for batch in batches])
+    )
+    kept = check.weights > 0  # an infeasible draw may not be finite
     reweighted = replace(
         draws.take(chosen // len(batches)),
-        latent=np.take_along_axis(stacked, chosen[:, :, None], axis=1),
-        mean=check.weights @ stacked.reshape(len(check.weights), -1),
+        rho=np.take_along_axis(rho, chosen[:, :, None], axis=1),
+        latent=np.take_along_axis(latent, chosen[:, :, None], axis=1),
+        mean=check.weights[kept] @ latent.reshape(-1, size)[kept],
     )
     passed = check.k_hat <= K_HAT_LIMIT and check.ess >= request.least_ess
     figures = f"k̂ = {check.k_hat:.2f}, ESS {check.ess:.0f}"
@@ -77,29 +76,25 @@ def complete(target: Target, draws: Draws) -> Completed:
     return Completed(reweighted, check.k_hat, verdict, passed)
 
 
-def _batch(target: Target, rho: Floats) -> tuple[Floats, Floats]:
-    """Draws of u with their log weights, from Student-t noise.
+def _weighed(target: Target, rho: Floats) -> tuple[list[Batch], Certificate | None]:
+    """One batch from the stand-in, joined by wider ones unless it passes with ESS to spare.
 
-    A count's or a proportion's likelihood falls more slowly than any Gaussian on one side. With
-    few coefficients that would leave the weights unbounded; with many, heavy tails cost more than
-    they gain. So the degrees of freedom grow with the number of coefficients.
+    Only the ESS decides how many join it, so k̂ is read once more at most, from all of them.
     """
-    rng, size = target.request.rng, target.solution.design.size
-    df = 4 + 3 * size
-    noise = rng.standard_normal((len(rho), size)) / np.sqrt(rng.chisquare(df, (len(rho), 1)) / df)
-    squares = np.vecdot(noise, noise)
-    latent, _ = target.marginal.draw(rho, noise)
-    tails = (df + size) / 2 * np.log1p(squares / df) - squares / 2
-    return latent, _log_weights(target, rho, latent) + tails
-
-
-def _log_weights(target: Target, rho: Floats, latent: Floats) -> Floats:
-    structure, logs = target.solution.structure, np.zeros(len(rho))
-    if target.surrogate is not None:
-        logs += target.surrogate.log_weights(rho, latent)
-    coefficients = structure.coefficients(latent) if structure.non_normal else latent
-    for label, prior in structure.non_normal.items():
-        span = structure.stated_spans[label]
-        logs += prior.log_density(coefficients[:, structure.spans[label]]).sum(axis=1)
-        logs += latent[:, span] ** 2 @ structure.penalty.fixed[span] / 2
-    return logs
+    design, least = target.solution.design, target.request.least_ess
+    most = min(
+        _MOST_BATCHES,
+        _MOST_VALUES / (len(rho) * design.size),
+        1 + _MOST_EVALUATIONS / (len(rho) * design.n_rows),
+    )
+    proposal = JointProposal(target, rho)
+    widths = cycle(_WIDTHS if target.surrogate else [0])
+    batches = [proposal.draw(next(widths))]
+    check = smooth(proposal.log_weights(batches).ravel())
+    done = check is None or (check.k_hat <= K_HAT_LIMIT and check.ess > 2 * least)
+    while not done and len(batches) + 1 <= most:
+        count = min(len(_WIDTHS) - len(batches) % len(_WIDTHS), int(most) - len(batches))
+        batches += map(proposal.draw, islice(widths, count))
+        check = smooth(proposal.log_weights(batches).ravel())
+        done = check is None or check.ess > 2 * least or check.ess / len(batches) * most < least / 3
+    return batches, check

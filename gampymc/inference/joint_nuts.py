@@ -1,11 +1,12 @@
 """NUTS over coefficients and hyperparameters together, started and scaled from the Laplace step."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.inference.chains import heavy_modes, run_until_healthy
+from gampymc.inference.chains import run_from_modes
 from gampymc.inference.samplers import Care, model_sampler
 from gampymc.inference.target import Draws, Target
 from gampymc.laplace.modes import Mode
@@ -20,15 +21,16 @@ def joint_nuts(target: Target) -> Draws:
         points = (solution.criterion.at(row, solution.mode.point.latent) for row in rho)
         return np.array([np.inf if point is None else point.value for point in points])
 
-    modes = heavy_modes(solution.modes)
-    runs = [_from_mode(target, mode) for mode in modes]
-    return run_until_healthy(runs, modes, criterion, 500, _ATTEMPTS, target.request)
+    start = partial(_start, target)
+    return run_from_modes(start, solution.modes, criterion, 500, _ATTEMPTS, target.request)
 
 
-def _from_mode(target: Target, mode: Mode) -> Callable[[Care], Draws]:
+def _start(target: Target, mode: Mode, walls: Floats) -> Callable[[Care], Draws]:
     from gampymc.backend.scaled import scaled_model
 
-    sampler = model_sampler(scaled_model(target.solution, mode), "rho_latent", target.request)
+    sampler = model_sampler(
+        scaled_model(target.solution, mode, walls), "rho_latent", target.request
+    )
 
     def run(care: Care) -> Draws:
         chains = sampler(care)

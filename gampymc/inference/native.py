@@ -4,7 +4,7 @@ nutpie calls a C function with one pointer of our own. It points to a table with
 shape of each array, so that a single function, compiled once and cached, serves every model.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import carray, cfunc, njit, types
@@ -15,20 +15,41 @@ from nutpie.compile_pymc import CompiledPyMCModel
 from gampymc.arrays import Floats, Integers
 from gampymc.laplace.hyperprior import Hyperprior
 from gampymc.laplace.kernel import Arrays, differentiate
-from gampymc.laplace.marginal import Marginal
 
 _DOUBLES = types.CPointer(types.double)
-_ENTRIES = len(Arrays._fields) + len(Hyperprior._fields) + 2
+_ENTRIES = len(Arrays._fields) + len(Hyperprior._fields) + 3
 
 
-def whitened_model(marginal: Marginal, centre: Floats, scale: Floats) -> Any:
-    """The model of `position`, where ρ = centre + scale @ position."""
-    fields = (*marginal.arrays, *marginal.hyperprior, centre, scale)
+class Whitened(NamedTuple):
+    """The density of `position`, where ρ = centre + scale @ position; `walls` keep it to a mode."""
+
+    arrays: Arrays
+    prior: Hyperprior
+    centre: Floats
+    scale: Floats
+    walls: Floats
+
+
+@njit(cache=True, nogil=True)
+def log_density(target: Whitened, position: Floats) -> tuple[float, Floats]:
+    """The log density and its gradient."""
+    rho = target.centre + target.scale @ position
+    criterion, slope, _ = differentiate(target.arrays, target.prior, rho)
+    if len(target.walls) > 1:
+        scores = target.walls @ np.append(rho, 1.0)
+        shares = np.exp(scores - scores.max())
+        criterion += scores.max() + np.log(shares.sum())
+        slope += (shares @ target.walls)[:-1] / shares.sum()
+    return -criterion, -(slope @ target.scale)
+
+
+def nutpie_model(target: Whitened) -> Any:
+    fields = (*target.arrays, *target.prior, *target[2:])
     arrays = {str(i): np.ascontiguousarray(field) for i, field in enumerate(fields)}
     table = np.array([[a.ctypes.data, len(a), a.shape[-1]] for a in arrays.values()], np.int64)
-    size = len(centre)
+    size = len(target.centre)
     return CompiledPyMCModel(
-        compiled_logp_func=_log_density,
+        compiled_logp_func=_callback,
         compiled_expand_func=_record,
         initial_point_func=lambda seed: np.random.default_rng(seed).uniform(-1, 1, size),
         user_data=table,
@@ -65,7 +86,7 @@ def _matrix(entry: Integers, dtype: Any) -> Any:
 
 
 @cfunc(types.int64(types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr), cache=True)
-def _log_density(size: int, position: Any, gradient: Any, value: Any, table: Any) -> int:
+def _callback(size: int, position: Any, gradient: Any, value: Any, table: Any) -> int:
     t, f, i = carray(table, (_ENTRIES, 3), np.int64), np.float64, np.int64
     arrays = Arrays(
         _matrix(t[0], f), _matrix(t[1], f), _vector(t[2], f), _vector(t[3], f), _vector(t[4], f),
@@ -76,18 +97,13 @@ def _log_density(size: int, position: Any, gradient: Any, value: Any, table: Any
         _vector(t[12], f), _vector(t[13], i), _vector(t[14], f), _vector(t[15], f),
         _vector(t[16], f), _vector(t[17], f), _vector(t[18], f), _matrix(t[19], f),
     )  # fmt: skip
-    rho, scale = _vector(t[20], f).copy(), _matrix(t[21], f)
-    for a in range(len(rho)):
-        for b in range(len(rho)):
-            rho[a] += scale[a, b] * position[b]
-    criterion, slope, _ = differentiate(arrays, prior, rho)
-    value[0] = total = -criterion
-    for b in range(len(rho)):
-        gradient[b] = 0.0
-        for a in range(len(rho)):
-            gradient[b] -= slope[a] * scale[a, b]
-        total += gradient[b]
-    return 0 if np.isfinite(total) else 1  # a positive code is a divergence, not a failure
+    target = Whitened(arrays, prior, _vector(t[20], f), _matrix(t[21], f), _matrix(t[22], f))
+    value[0], slope = log_density(target, carray(position, len(target.centre)))
+    for k in range(size):
+        gradient[k] = slope[k]
+    return (
+        0 if np.isfinite(value[0] + slope.sum()) else 1
+    )  # a positive code is a divergence, not a failure
 
 
 @cfunc(types.int64(types.uint64, types.uint64, _DOUBLES, _DOUBLES, types.voidptr), cache=True)

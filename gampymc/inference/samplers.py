@@ -10,6 +10,7 @@ import numpy as np
 from gampymc.arrays import Floats
 from gampymc.inference.target import Request
 from gampymc.laplace.marginal import Marginal
+from gampymc.laplace.modes import Mode
 from gampymc.progress import bar
 
 # nutpie's names for the statistics that ArviZ reads under PyMC's.
@@ -45,21 +46,17 @@ class Chains:
 type Sampler = Callable[[Care], Chains]
 
 
-def marginal_sampler(
-    marginal: Marginal, centre: Floats, scale: Floats, request: Request
-) -> Sampler:
-    """Sample `position`, where ρ = centre + scale @ position. For nutpie, nothing is compiled."""
-    if request.nuts_sampler == "nutpie":
-        from gampymc.inference.native import whitened_model
+def marginal_sampler(marginal: Marginal, mode: Mode, walls: Floats, request: Request) -> Sampler:
+    """Sample the `position` of `native.Whitened`. For nutpie, nothing needs compiling."""
+    from gampymc.inference.native import Whitened, log_density, nutpie_model
 
-        return partial(_nutpie, whitened_model(marginal, centre, scale), "position", request)
+    whitened = Whitened(marginal.arrays, marginal.hyperprior, mode.rho, mode.scale, walls)
+    if request.nuts_sampler == "nutpie":
+        return partial(_nutpie, nutpie_model(whitened), "position", request)
     from gampymc.backend.marginal import density_model
 
-    def log_density(position: Floats) -> tuple[float, Floats]:
-        value, slope = marginal.gradient(centre + scale @ position)
-        return -value, -slope @ scale
-
-    return model_sampler(density_model(log_density, len(centre)), "position", request)
+    model = density_model(partial(log_density, whitened), len(mode.rho))
+    return model_sampler(model, "position", request)
 
 
 def model_sampler(model: Any, name: str, request: Request) -> Sampler:
