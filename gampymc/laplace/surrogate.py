@@ -146,6 +146,9 @@ def _family_marginals(exact: Criterion, mode: Mode, point: Point) -> Hyperprior:
         mean, root = _spread(rows, block, point)
         steps = np.sqrt(len(mean)) * root.transpose(1, 2, 0)
         eta = mean[:, None] + np.concatenate([steps, -steps], axis=1)
+        with np.errstate(all="ignore"):  # under some links, a step takes a mean out of its range
+            possible = rows.family.log_likelihood(block.response, *rows.arguments(eta, grid[0]))
+        eta = np.where(np.isfinite(possible).all(axis=0), eta, mean[:, None])
         return (np.array([rows.values(block, eta, phi).mean() for phi in grid]),)
 
     cost = rows.design.sum(sums)[0] + prior.tables(rho)[:, own].sum(axis=1)
@@ -153,6 +156,9 @@ def _family_marginals(exact: Criterion, mode: Mode, point: Point) -> Hyperprior:
     cost = cost.reshape((len(_OFFSETS),) * len(own))
     # The coefficients' posterior was held fixed, which makes these marginals a little narrow.
     cost /= 1 + min(0.3, 3 * point.edf().sum() / rows.design.n_rows)
+    # They are drawn independently, so each must also span the long axis of their correlation.
+    directions = mode.scale[own] / np.linalg.norm(mode.scale[own], axis=1, keepdims=True)
+    cost /= np.linalg.norm(directions, 2) ** 2
     for axis, k in enumerate(own):
         marginal = np.moveaxis(cost, axis, 0)
         while marginal.ndim > 1:

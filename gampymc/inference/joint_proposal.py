@@ -1,0 +1,143 @@
+"""Proposals for (ρ, u): the stand-in itself, and wider copies of it that bound the weights.
+
+A stand-in is too narrow where a term's sd is large, where a dispersion is, and on the side where a
+count's or a proportion's likelihood falls slowly. A wider copy stretches the draws of ρ about
+their mean, and draws u from the stand-in's likelihood raised to a power below one. Every draw is
+weighed against the mixture of all that were drawn from.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import logsumexp
+
+from gampymc.arrays import Floats
+from gampymc.inference.target import Target
+from gampymc.laplace.likelihood import Quadratic
+from gampymc.laplace.marginal import Marginal
+
+# Each width adds this many sds to the radius of the draws, whatever their dimension.
+_RHO_STEP, _LATENT_STEP = 0.4, 0.9
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Draws at one width, of shapes (m, K) and (m, size).
+
+    Attributes
+    ----------
+    squares : (m,)
+        The squared length of the noise behind each draw of u.
+    log_ratio : (m,)
+        The log of the exact joint density over the stand-in's.
+    """
+
+    width: int
+    rho: Floats
+    latent: Floats
+    squares: Floats
+    log_ratio: Floats
+
+
+@dataclass(frozen=True)
+class JointProposal:
+    """Width 0 is the stand-in, at the draws `rho` (m, K) from its marginal."""
+
+    target: Target
+    rho: Floats
+    _marginals: dict[int, Marginal] = field(default_factory=dict)
+    _evaluated: dict[tuple[int, int], tuple[Floats, Floats]] = field(default_factory=dict)
+
+    def draw(self, width: int) -> Batch:
+        rng, rho = self.target.request.rng, self._stretched(width)
+        noise = rng.standard_normal((len(rho), self._size))
+        noise /= np.sqrt(rng.chisquare(self._df, (len(rho), 1)) / self._df)
+        squares = np.vecdot(noise, noise)
+        latent, _ = self._marginal(width).draw(rho, noise)
+        return Batch(width, rho, latent, squares, log_ratio(self.target, rho, latent))
+
+    @np.errstate(all="ignore")
+    def log_weights(self, batches: list[Batch]) -> Floats:
+        """Of every draw, with shape (m, batches)."""
+        widths, counts = np.unique([batch.width for batch in batches], return_counts=True)
+
+        def mixture(batch: Batch) -> Floats:
+            if len(widths) == 1:
+                return self._log_tails(batch.squares)
+            return logsumexp(self._log_densities(batch, widths.tolist()), 0, counts[:, None])
+
+        return np.column_stack([batch.log_ratio - mixture(batch) for batch in batches])
+
+    def _log_densities(self, batch: Batch, widths: list[int]) -> Floats:
+        """The log of each width's density over the stand-in's, at the batch."""
+        misfit = self._likelihood.residual_squares(batch.latent)
+        least_here, logs = self._evaluate(batch.width, batch.width)[1], []
+        for width in widths:
+            value, least = self._evaluate(width, batch.width)
+            power, before = self._power**width, self._evaluate(0, batch.width - width)[0]
+            squares = batch.squares + (power - self._power**batch.width) * misfit
+            tails = self._log_tails(squares - least + least_here)
+            volume = width * self.rho.shape[1] * np.log(self._stretch)
+            logs.append(value - before - volume + (1 - power) * misfit / 2 + tails)
+        return np.array(logs)
+
+    def _log_tails(self, squares: Floats) -> Floats:
+        """The log of the noise's density over that of standard normal noise."""
+        return squares / 2 - (self._df + self._size) / 2 * np.log1p(squares / self._df)
+
+    @property
+    def _size(self) -> int:
+        return self.target.solution.design.size
+
+    @property
+    def _df(self) -> int:
+        """The noise is Student-t. With many coefficients, heavy tails cost more than they gain."""
+        return 4 + 3 * self._size
+
+    @property
+    def _likelihood(self) -> Quadratic:
+        assert self.target.surrogate is not None
+        likelihood = self.target.surrogate.quadratic.likelihood
+        assert isinstance(likelihood, Quadratic)
+        return likelihood
+
+    @cached_property
+    def _power(self) -> float:
+        edf = max(1.0, self.target.modes[0].point.edf().sum())
+        return float(1 + _LATENT_STEP / np.sqrt(edf)) ** -2
+
+    @property
+    def _stretch(self) -> float:
+        return 1 + _RHO_STEP / max(1, self.rho.shape[1]) ** 0.5
+
+    def _stretched(self, times: int) -> Floats:
+        return self.rho + (self._stretch**times - 1) * (self.rho - self.rho.mean(axis=0))
+
+    def _marginal(self, width: int) -> Marginal:
+        if width and width not in self._marginals:
+            assert self.target.surrogate is not None
+            f, power = self._likelihood, self._power**width
+            f = replace(f, squares=power * f.squares, score=power * f.score, gram=power * f.gram)
+            criterion = replace(self.target.surrogate.quadratic, likelihood=f)
+            self._marginals[width] = Marginal.from_criterion(criterion)
+        return self._marginals.get(width, self.target.marginal)
+
+    def _evaluate(self, width: int, times: int) -> tuple[Floats, Floats]:
+        """`Marginal.evaluate` at one width, with ρ stretched so many times."""
+        if (width, times) not in self._evaluated:
+            self._evaluated[width, times] = self._marginal(width).evaluate(self._stretched(times))
+        return self._evaluated[width, times]
+
+
+def log_ratio(target: Target, rho: Floats, latent: Floats) -> Floats:
+    """The log of the exact joint density over the stand-in's, at draws (m, K) and (m, size)."""
+    structure, logs = target.solution.structure, np.zeros(len(rho))
+    if target.surrogate is not None:
+        logs += target.surrogate.log_weights(rho, latent)
+    coefficients = structure.coefficients(latent) if structure.non_normal else latent
+    for label, prior in structure.non_normal.items():
+        span = structure.stated_spans[label]
+        logs += prior.log_density(coefficients[:, structure.spans[label]]).sum(axis=1)
+        logs += latent[:, span] ** 2 @ structure.penalty.fixed[span] / 2
+    return logs
