@@ -9,6 +9,7 @@ from scipy.linalg import block_diag
 
 from gampymc.arrays import Floats
 from gampymc.assembly.hypers import SD_POWER, Hyper
+from gampymc.assembly.limits import build_within_limits, check_size, tail_term
 from gampymc.assembly.linear import Linear, Normal, columns
 from gampymc.assembly.structure import Part, Structure, match, variable_names
 from gampymc.bases.penalties import ROUGHNESS_SPREAD
@@ -23,8 +24,6 @@ from gampymc.laplace.likelihood import Likelihood, Quadratic, RowLikelihood
 from gampymc.parallel import slices
 from gampymc.priors import DefaultPrior, StatedPrior, read_prior
 
-MAX_COEFFICIENTS = 3000  # not counting the largest grouping factor
-_SMALLEST_TAIL = 50
 _BLOCK_ROWS = 2**14
 
 # The sd of a free coordinate's default prior, in units of the predictor.
@@ -70,7 +69,9 @@ class Problem:
 
     def unfitted(self) -> Structure:
         """The model with each basis at its first size."""
-        return assemble(self, self.specification.build(self.observations.table), {}).structure
+        table = self.observations.table
+        terms = build_within_limits(self.specification.resolve(table), table)
+        return assemble(self, terms, {}).structure
 
     def scale(self, predictor: str) -> tuple[float, float, float]:
         """A predictor's location and unit, and the width of its default priors in that unit."""
@@ -105,6 +106,7 @@ def assemble(
     terms = {
         key: terms[key] for key in ["mu", *(p.name for p in family.parameters)] if key in terms
     }
+    check_size(terms)
     by_label = {term.label: term for group in terms.values() for term in group}
     response, names = variable_names(problem.specification.response_name, by_label, family)
     stated = _by_variable(problem, by_label, names)
@@ -113,7 +115,7 @@ def assemble(
     for predictor, group in terms.items():
         found, unresolved = _parts(problem, predictor, group, names, coefficients, stand_ins)
         parts, aliased = parts + found, aliased + unresolved
-    parts, tail = _tail_last(parts, by_label)
+    parts, tail = _tail_last(parts, tail_term(terms))
     design = _design(problem, parts, by_label, tail)
 
     likelihood: Likelihood
@@ -187,7 +189,6 @@ def _parts(
         if not _unpenalised(term)
     ]
     plain = [term for term in terms if _unpenalised(term)]
-    _check_size(sum(term.basis.size for term in plain), [term.label for term in plain])
     table, weights = problem.observations.table, problem.response.weights
     linear = Linear.measure(plain, table, weights) if plain else None
     for i, part in enumerate(parts):
@@ -223,26 +224,10 @@ def _normal(term: Term, prior: StatedPrior | Floats, linear: Linear, unit: float
     return np.resize(mean, size), np.resize(sd, size)
 
 
-def _check_size(size: int, labels: Sequence[str]) -> None:
-    if size > MAX_COEFFICIENTS:
-        raise GAMError(
-            f"The terms {', '.join(labels)} have {size:,} coefficients; the limit is "
-            f"{MAX_COEFFICIENTS:,}, apart from one grouping factor. Use a smaller k, or re() for a "
-            "factor with many levels."
-        )
-
-
-def _tail_last(parts: list[Part], terms: dict[str, Term]) -> tuple[list[Part], int]:
-    """Move the mean's largest grouping factor to the end, and give its size."""
-    groups = [
-        part
-        for part in parts
-        if part.predictor == "mu" and part.size >= _SMALLEST_TAIL and part.shrinkage.root is None
-        if terms[part.labels[0]].kind == "group"
-    ]
-    tail = sorted(groups, key=lambda part: part.size)[-1:]
+def _tail_last(parts: list[Part], group: Term | None) -> tuple[list[Part], int]:
+    """Move the part that holds `group` to the end, and give its size."""
+    tail = [part for part in parts if group and part.labels == (group.label,)]
     head = [part for part in parts if not (tail and part is tail[0])]
-    _check_size(sum(part.size for part in head), [each for part in head for each in part.labels])
     if not any(part.size for part in parts):
         raise GAMError(
             "Every coefficient is pinned, so there is nothing to fit. Free at least one."

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from gampymc.arrays import Floats
+from gampymc.assembly.limits import build_within_limits, has_room
 from gampymc.assembly.linear import Normal
 from gampymc.assembly.problem import Problem, assemble
 from gampymc.assembly.stand_in import matched_normal
@@ -95,20 +96,24 @@ def solve(problem: Problem) -> Solution:
     """Take the Laplace step, and warn of what the user should change."""
     table = problem.observations.table
     specs = problem.specification.resolve(table)
-    terms = [spec.build(table) for group in specs.values() for spec in group]
-    solution = _solve_terms(problem, specs, {term.label: term for term in terms})
-    wanted, tried = list(_too_small(solution, specs)), set()
+    terms = build_within_limits(specs, table)
+    built = {term.label: term for group in terms.values() for term in group}
+    solution = _solve_terms(problem, specs, built)
+    wanted, tried, no_room = list(_too_small(solution, specs)), set(), set()
     for _ in range(_GROWTH_ROUNDS):
         before = solution
         for spec, term, size in wanted:
             if spec.automatic and size != term.size and (spec.label, size) not in tried:
                 tried.add((spec.label, size))
-                solution = _grown(solution, specs, spec.build(table, size))
+                if has_room(solution.structure.terms, larger := spec.build(table, size)):
+                    solution = _grown(solution, specs, larger)
+                else:
+                    no_room.add(spec.label)
         if solution is before:
             break
         wanted = list(_too_small(solution, specs))
     for spec, term, size in wanted:
-        if size == term.size:
+        if size == term.size or spec.label in no_room:
             warn(at_limit(term))
         elif not spec.automatic:
             warn(spec.too_small(size))

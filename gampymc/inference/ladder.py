@@ -15,7 +15,7 @@ from gampymc.inference.nuts import nuts
 from gampymc.inference.plugin import plugin
 from gampymc.inference.posterior import Posterior
 from gampymc.inference.quadrature import quadrature
-from gampymc.inference.target import Draws, Method, Request, Target
+from gampymc.inference.target import Draws, Method, Request, Target, check_drawn
 
 METHODS: dict[str, tuple[Method, str]] = {
     "plugin": (plugin, "The plug-in at ρ̂"),
@@ -34,7 +34,7 @@ if not logging.root.handlers:
 
 def infer(solution: Solution, inference: str, request: Request) -> Posterior:
     """Draw from the posterior, by the method asked for or by the cheapest that passes."""
-    request.check_size(solution.design.size)
+    check_drawn(request.total, solution.design.size)
     target = Target.from_solution(solution, request)
     certificate = target.weighed.certificate if target.dimension else None
     reasons = [_describe(certificate, len(target.modes))]

@@ -43,12 +43,14 @@ class Request:
     def least_ess(self) -> float:
         return self.total / 4
 
-    def check_size(self, size: int) -> None:
-        if self.total * size > MAX_DRAWN_VALUES:
-            raise GAMError(
-                f"{self.total:,} draws of {size:,} coefficients are more than the limit of "
-                f"{MAX_DRAWN_VALUES:,} values. Ask for fewer draws."
-            )
+
+def check_drawn(draws: int, size: int) -> None:
+    """Refuse too many draws, in all chains together, of `size` coefficients."""
+    if draws * size > MAX_DRAWN_VALUES:
+        raise GAMError(
+            f"{draws:,} draws of {size:,} coefficients are more than the limit of "
+            f"{MAX_DRAWN_VALUES:,} values. Ask for fewer draws."
+        )
 
 
 @dataclass(frozen=True)

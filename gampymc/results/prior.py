@@ -11,6 +11,7 @@ from gampymc.data.observations import Observations
 from gampymc.errors import GAMError
 from gampymc.families import Response
 from gampymc.inference.certificate import DEFAULT_SEED, generator
+from gampymc.inference.target import check_drawn
 from gampymc.priors import DefaultPrior, Prior
 from gampymc.results.ensemble import Ensemble
 from gampymc.results.idata import data_groups, parameter_group, predictive_group, tree
@@ -51,6 +52,7 @@ def prior_ensemble(structure: Structure, draws: int, rng: np.random.Generator) -
     """Hyperparameters from their priors, then coefficients given those."""
     if not isinstance(draws, Integral) or draws < 1:
         raise GAMError(f"draws is {draws!r}, but it must be a positive integer.")
+    check_drawn(draws, len(structure.penalty.fixed))
     free = [
         hyper.to_rho(_draw(hyper.prior, (draws, len(hyper.value)), rng))
         for hyper in structure.hypers

@@ -1,0 +1,76 @@
+"""How large a whole model may be."""
+
+from collections.abc import Mapping, Sequence
+
+from gampymc.bases.basis import MOST_COEFFICIENTS
+from gampymc.data.table import Table
+from gampymc.errors import GAMError
+from gampymc.formula.term import Term, TermSpec
+
+MOST_DERIVATIVES = 250_000_000
+"""The most entries in the derivatives of the precision matrix: one such matrix for each sd."""
+
+_SMALLEST_TAIL = 50
+
+type Terms = Mapping[str, Sequence[Term]]
+
+
+def tail_term(terms: Terms) -> Term | None:
+    """The mean's largest grouping factor, if its diagonal block is worth eliminating first."""
+    groups = [
+        term
+        for term in terms["mu"]
+        if term.kind == "group" and term.shrinkage.root is None
+        if term.basis.size >= _SMALLEST_TAIL
+    ]
+    return max(groups, key=lambda term: term.basis.size, default=None)
+
+
+def build_within_limits(
+    specs: Mapping[str, Sequence[TermSpec]], table: Table
+) -> dict[str, tuple[Term, ...]]:
+    """Build each predictor's terms, stopping as soon as the model passes a limit."""
+    terms: dict[str, tuple[Term, ...]] = dict.fromkeys(specs, ())
+    for predictor, group in specs.items():
+        for spec in group:
+            terms[predictor] += (term := spec.build(table),)
+            if term.shrinkage.root is not None:  # the others cost next to nothing
+                check_size(terms)
+    return terms
+
+
+def check_size(terms: Terms) -> None:
+    """Refuse terms, by predictor, that are too large to fit together."""
+    if fault := _excess(terms):
+        raise GAMError(fault)
+
+
+def has_room(terms: Terms, larger: Term) -> bool:
+    """Whether the model stays within the limits, with `larger` for the term of its label."""
+    return not _excess(
+        {
+            predictor: [larger if term.label == larger.label else term for term in group]
+            for predictor, group in terms.items()
+        }
+    )
+
+
+def _excess(terms: Terms) -> str | None:
+    every, tail = [term for group in terms.values() for term in group], tail_term(terms)
+    dense = sorted((term for term in every if term is not tail), key=lambda term: -term.basis.size)
+    size, total = (sum(len(term.shrinkage.fixed) for term in each) for each in (dense, every))
+    sds = sum(len(term.shrinkage.penalties) for term in every)
+    largest = ", ".join(term.label for term in dense[:3])
+    if size > MOST_COEFFICIENTS:
+        return (
+            f"The model has {size:,} coefficients or more; the limit is {MOST_COEFFICIENTS:,}, "
+            f"apart from one grouping factor. Most are in {largest}. Use a smaller k, or re() for "
+            "a factor with many levels."
+        )
+    if sds * size * total > MOST_DERIVATIVES:
+        return (
+            f"The model has {sds:,} sds for {total:,} coefficients, whose derivatives need "
+            f"{sds * size * total:,} values; the limit is {MOST_DERIVATIVES:,}. Use a smaller k in "
+            f"{largest}, or fs() in place of a by= with many levels."
+        )
+    return None
