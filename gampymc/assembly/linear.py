@@ -16,12 +16,37 @@ from gampymc.data.table import Table
 from gampymc.formula.term import Term
 from gampymc.parallel import slices, thread_map
 
+_FAINT, _ALIASED = 1e-6, 1e-15  # eigenvalues of the columns' correlation matrix
+
 type Normal = tuple[Floats, Floats]  # means and sds; an sd of zero pins the coefficient
 
 
 def columns(terms: Sequence[Term], table: Table) -> Floats:
     """The terms' dense columns, side by side."""
     return np.hstack([term.basis.rows(table).dense() for term in terms])
+
+
+def _moments(
+    terms: Sequence[Term], table: Table, weights: Floats, along: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """The weighted mean and covariance of the columns, or of their product with `along`."""
+
+    def sums(span: slice) -> tuple[float, Floats, Floats]:
+        x, w = columns(terms, table.take(span)), weights[span]
+        x = x if along is None else x @ along
+        mean = x[0] + w @ (x - x[0]) / w.sum()
+        x = (x - mean) * np.sqrt(w)[:, None]
+        return w.sum(), mean, x.T @ x
+
+    size = sum(term.basis.size for term in terms)
+    parts = thread_map(sums, slices(len(table), 2**19 // size))
+    total, mean, scatter = next(parts)
+    for mass, centre, spread in parts:
+        shift = centre - mean
+        scatter += spread + np.outer(shift, shift) * (total * mass / (total + mass))
+        total += mass
+        mean = mean + shift * (mass / total)
+    return mean, scatter / total
 
 
 @dataclass(frozen=True)
@@ -33,27 +58,18 @@ class Linear:
 
     @classmethod
     def measure(cls, terms: Sequence[Term], table: Table, weights: Floats) -> "Linear":
-        size = sum(term.basis.size for term in terms)
-
-        def moments(span: slice) -> tuple[float, Floats, Floats]:
-            x, w = columns(terms, table.take(span)), weights[span]
-            mean = x[0] + w @ (x - x[0]) / w.sum()
-            x = (x - mean) * np.sqrt(w)[:, None]
-            return w.sum(), mean, x.T @ x
-
-        parts = thread_map(moments, slices(len(table), 2**19 // size))
-        total, mean, scatter = next(parts)
-        for mass, centre, spread in parts:
-            shift = centre - mean
-            scatter += spread + np.outer(shift, shift) * (total * mass / (total + mass))
-            total += mass
-            mean = mean + shift * (mass / total)
-        sds = np.sqrt(scatter.diagonal() / total)
+        mean, covariance = _moments(terms, table, weights)
+        sds = np.sqrt(covariance.diagonal())
         scale = np.where(sds > 0, sds, 1.0)
-        values, vectors = np.linalg.eigh(scatter / total / np.outer(scale, scale))
-        root = np.zeros((size + 1, size + 1))
+        values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
+        if (faint := values < _FAINT).sum() > (sds == 0).sum():
+            # Squaring lost these directions, such as x:g beside g where x is far from zero.
+            _, closer = _moments(terms, table, weights, vectors[:, faint] / scale[:, None])
+            values[faint], turn = np.linalg.eigh(closer)
+            vectors[:, faint] = vectors[:, faint] @ turn
+        root = np.zeros((len(mean) + 1, len(mean) + 1))
         root[0] = 1, *mean
-        root[1:, 1:] = (vectors * np.sqrt(np.where(values > 1e-13, values, 0))).T * sds
+        root[1:, 1:] = (vectors * np.sqrt(np.where(values > _ALIASED, values, 0))).T * sds
         return cls(tuple(terms), root)
 
     def _split(self, stated: Mapping[str, Normal]) -> np.ndarray:

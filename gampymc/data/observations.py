@@ -12,7 +12,7 @@ from gampymc.data.column import Column, Level, read_column
 from gampymc.data.expression import ArrayMapper, x
 from gampymc.data.source import Source, open_source
 from gampymc.data.table import Table
-from gampymc.data.text import refuse_stray_spaces
+from gampymc.data.text import refuse_lookalikes
 from gampymc.errors import GAMError, unknown, warn
 
 
@@ -101,7 +101,7 @@ def observe(
     table, left, weighing = (part.keep(complete).copy() for part in parts)
     for name, column in (table.columns | left.columns).items():
         if column.is_factor:
-            refuse_stray_spaces(name, column.factor().categories.tolist())
+            refuse_lookalikes(name, column.factor().categories.tolist())
     observations = Observations(
         table=table,
         response=_response(left, outcome),

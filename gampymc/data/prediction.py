@@ -11,7 +11,7 @@ from gampymc.data.column import Column
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.source import Source, open_source
 from gampymc.data.table import Table
-from gampymc.data.text import not_numbers, refuse_stray_spaces
+from gampymc.data.text import not_numbers, refuse_lookalikes
 from gampymc.errors import GAMError
 
 _HOLDS = {
@@ -88,7 +88,7 @@ def _conform_levels(name: str, new: Column, old: Column) -> Column:
         raise _changed(name, new, old)
     unseen = [level for level in levels if level not in known]
     if unseen:
-        refuse_stray_spaces(name, [*old.factor().categories, *unseen])
+        refuse_lookalikes(name, [*old.factor().categories, *unseen])
     return Column(factor.codes, old.kind, levels)
 
 

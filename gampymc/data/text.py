@@ -1,6 +1,7 @@
 """Checks on text that is about to be used as numbers or as a factor."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 import pandas as pd
@@ -40,16 +41,17 @@ def not_numbers(name: str, column: Column, rows: Integers) -> GAMError:
     )
 
 
-def refuse_stray_spaces(name: str, levels: Iterable[Level]) -> None:
-    """Refuse two levels that differ only in white space."""
+def refuse_lookalikes(name: str, levels: Iterable[Level]) -> None:
+    """Refuse two levels that differ only in white space, or in how an accent is encoded."""
     seen: dict[str, str] = {}
     for level in levels:
         if isinstance(level, str):
-            twin = seen.setdefault(" ".join(level.split()), level)
+            twin = seen.setdefault(" ".join(unicodedata.normalize("NFC", level).split()), level)
             if twin != level:
                 raise GAMError(
                     f"Column {name!r} has the levels {twin!r} and {level!r}, which differ only "
-                    "in spaces. Strip the spaces, or rename one level if they are distinct."
+                    "in spaces or in the encoding of an accent. Use .str.strip() and "
+                    ".str.normalize('NFC'), or rename one level if they are distinct."
                 )
 
 
