@@ -1,0 +1,36 @@
+"""Models that the soak found hard, and the wider proposals that keep them from joint NUTS."""
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+import gampymc as gm
+from gampymc.inference.importance import importance
+from gampymc.inference.joint_proposal import JointProposal
+from gampymc.inference.target import Request, Target
+from tests.robustness.samples import sample
+
+
+def test_wider_proposals_weigh_back_to_the_stand_in():
+    solution = gm.GAM("y ~ s(x, k=8) + re(g)", "gamma")._solve(sample("gamma", rows=40), None, None)
+    target = Target.from_solution(solution, Request(5000, 4, np.random.default_rng(0), "nutpie"))
+    rho = importance(target).rho.reshape(20_000, -1)
+    proposal = JointProposal(target, rho)
+    batches = [proposal.draw(width) for width in (0, 2, 2)]
+    logs = proposal.log_weights(batches).T - [batch.log_ratio for batch in batches]
+    draws = np.vstack([np.hstack([batch.rho, batch.latent]) for batch in batches])
+    weights = softmax(logs.ravel())
+
+    noise = np.random.default_rng(1).normal(size=batches[0].latent.shape)
+    direct = np.hstack([rho, target.marginal.draw(rho, noise)[0]])
+    cuts = np.quantile(direct, [0.05, 0.5, 0.95], axis=0)
+    shares = np.array([weights @ (draws < cut) for cut in cuts])
+    assert np.abs(shares - [[0.05], [0.5], [0.95]]).max() < 0.02  # four standard errors
+    assert np.mean(draws < cuts[0]) > 0.08
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "poisson"])
+def test_a_term_with_little_effect_needs_no_joint_nuts(family):
+    model = gm.GAM("y ~ s(z, k=8)", family)
+    for seed in range(8):
+        assert model.fit(sample(family, seed, rows=60)).inference != "joint_nuts"
