@@ -20,7 +20,7 @@ plugins:
             docstring_style: numpy
             docstring_options: {warnings: false}
             docstring_section_style: list
-            filters: ["!^_"]
+            filters: ["!^_", "!^ensemble$"]
             heading_level: 3
             inherited_members: true
             members_order: source

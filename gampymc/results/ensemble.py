@@ -15,17 +15,21 @@ from gampymc.assembly.structure import Structure
 from gampymc.bases.novelty import Draws
 from gampymc.bases.rows import Rows
 from gampymc.linalg import Factor
+from gampymc.parallel import one_blas_thread
 
 
 class once[T](cached_property[T]):
-    """A cached property that only one thread computes, since each copy may be large."""
+    """A cached property that only one thread computes, since each copy may be large.
+
+    BLAS is held to one thread meanwhile: its threads crawl on small products if the cores are busy.
+    """
 
     def __init__(self, function: Callable[[Any], T]) -> None:
         super().__init__(function)
         self._lock = Lock()
 
     def __get__(self, instance: Any, owner: Any = None) -> T:  # type: ignore[override]
-        with self._lock:
+        with self._lock, one_blas_thread():
             return super().__get__(instance, owner)
 
 

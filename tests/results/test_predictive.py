@@ -6,9 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import gampymc as gm
 from gampymc import x
+from gampymc.results.ensemble import once
 
 NEW = pd.DataFrame({"x": [0.1, 0.45, 0.8, 1.0, 1.1, 1.3], "g": "b", "t": 2.0, "trials": 400})
 KINDS = ["mean", "link", "observation"]
@@ -302,3 +304,13 @@ def test_many_rows_hold_no_array_of_draws(lab):
     assert all((band["lower"] < band["upper"]).all() for band in bands)
     with pytest.raises(gm.GAMError, match="limit"):
         fit.predict_draws({"x": np.zeros(200_000)})
+
+
+def test_cached_products_run_on_one_blas_thread():
+    class Probe:
+        @once
+        def threads(self):
+            return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2):
+        assert Probe().threads == {1}
