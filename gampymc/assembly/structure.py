@@ -197,7 +197,10 @@ class Structure:
         labels |= {hyper.name: hyper.coordinates for hyper in self.hypers if hyper.coordinates}
         labels["rho"] = [label for h in self.hypers if h.prior is not None for label in h.labels]
         labels |= {name: range(s.stop - s.start) for name, s in self.standard_spans.items()}
-        return {name: Variable(f"{name}_dim", tuple(each)) for name, each in labels.items()}
+        return {  # nutpie splits a dimension's name at its commas
+            name: Variable(f"{name.replace(',', ';')}_dim", tuple(each))
+            for name, each in labels.items()
+        }
 
     def variables(self, rho: Floats, latent: Floats, coefficients: Floats) -> dict[str, Floats]:
         """Draws of the joint PyMC model's variables, by name. Pinned values are left out.
