@@ -59,14 +59,14 @@ def complete(target: Target, draws: Draws) -> Completed:
 
     # Batches are interleaved, so that the order of the draws of ρ survives.
     chosen = resample(check.weights.reshape(request.chains, -1), request.length, request.rng)
-    rho, latent = (
+    moved, latent = (
         np.stack(each, axis=1).reshape(request.chains, request.length * len(batches), -1)
         for each in ([batch.rho for batch in batches], [batch.latent for batch in batches])
     )
     kept = check.weights > 0  # an infeasible draw may not be finite
     reweighted = replace(
         draws.take(chosen // len(batches)),
-        rho=np.take_along_axis(rho, chosen[:, :, None], axis=1),
+        rho=np.take_along_axis(moved, chosen[:, :, None], axis=1),
         latent=np.take_along_axis(latent, chosen[:, :, None], axis=1),
         mean=check.weights[kept] @ latent.reshape(-1, size)[kept],
     )
