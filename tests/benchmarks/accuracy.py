@@ -1,6 +1,6 @@
 """Held-out RMSE and log score beside mgcv's REML defaults, on the same splits.
 
-    python -m tests.benchmarks.accuracy [--half tuning] [--cache DIRECTORY]
+    python -m tests.benchmarks.accuracy [--half tuning] [--data real] [--cache DIRECTORY]
 
 It needs `Rscript` on the PATH, with mgcv and MASS. The defaults were chosen on the tuning half
 alone, so judge them by the reporting half.
@@ -10,6 +10,7 @@ import argparse
 import hashlib
 import logging
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -199,6 +200,7 @@ def by_gampymc(case, splits, inference):
 
 def compare(case, half, cache, inference):
     """One row of the table. The log score is in nats a row, and higher is better."""
+    print(case.name, file=sys.stderr)
     splits = case.splits(half, cache)
     target = np.concatenate([rows["target"][rows["train"] == 0] for rows in splits])
     ours, theirs = by_gampymc(case, splits, inference), by_mgcv(case, splits, cache)
@@ -230,6 +232,7 @@ def report(title, rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--half", choices=HALVES, help="both by default")
+    parser.add_argument("--data", choices=("real", "simulated"), help="both by default")
     parser.add_argument("--cache", type=Path, help="a directory that keeps R's results")
     parser.add_argument("--inference", default="auto")
     options = parser.parse_args()
@@ -238,9 +241,10 @@ def main():
         cache = options.cache or Path(scratch)
         cache.mkdir(parents=True, exist_ok=True)
         for half in [options.half] if options.half else HALVES:
-            for kind, cases in ("Real", REAL[HALVES.index(half) :: 2]), ("Simulated", SIMULATED):
-                rows = [compare(case, half, cache, options.inference) for case in cases]
-                report(f"{kind} data, {half} half", rows)
+            cases = {"real": REAL[HALVES.index(half) :: 2], "simulated": SIMULATED}
+            for kind in [options.data] if options.data else cases:
+                rows = [compare(case, half, cache, options.inference) for case in cases[kind]]
+                report(f"The {half} half, {kind} data", rows)
 
 
 if __name__ == "__main__":
