@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+from gampymc.assembly.assembled import unfitted
 from gampymc.assembly.problem import Problem, Stated
 from gampymc.assembly.solution import Solution, solve
 from gampymc.errors import GAMError, unknown
@@ -153,7 +154,7 @@ class GAM:
         from gampymc.results.prior import prior_predictive
 
         problem = self._pose(data, y, weights)
-        structure = problem.unfitted()
+        structure = unfitted(problem)
         return prior_predictive(
             structure, problem.observations, problem.response, draws, random_seed
         )

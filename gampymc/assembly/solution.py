@@ -7,9 +7,10 @@ import numpy as np
 from scipy.special import logsumexp
 
 from gampymc.arrays import Floats
+from gampymc.assembly.assembled import assemble
 from gampymc.assembly.limits import build_within_limits, has_room
 from gampymc.assembly.linear import Normal
-from gampymc.assembly.problem import Problem, assemble
+from gampymc.assembly.problem import Problem
 from gampymc.assembly.stand_in import matched_normal
 from gampymc.assembly.structure import Structure
 from gampymc.bases.penalties import split

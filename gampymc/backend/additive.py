@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.assembly.problem import Problem, assemble
+from gampymc.assembly.assembled import assemble
+from gampymc.assembly.problem import Problem
 from gampymc.assembly.structure import Structure
 from gampymc.bases.basis import Basis, moments
 from gampymc.bases.rows import Rows

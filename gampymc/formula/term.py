@@ -73,6 +73,11 @@ class Term:
     size: Size | None = None
 
     @property
+    def unpenalised(self) -> bool:
+        """Whether all its coordinates are free."""
+        return self.shrinkage.root is None and bool(self.shrinkage.free.all())
+
+    @property
     def inputs(self) -> tuple[ArrayMapper, ...]:
         return self.basis.inputs
 

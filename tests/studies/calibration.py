@@ -33,7 +33,7 @@ def simulator(family):
     model, n = gm.GAM(FORMULA, family, priors=priors), ROWS[family]
     frame = pd.DataFrame(np.random.default_rng(0).random((n, 2)), columns=["a", "b"])
     problem = model._pose(frame.assign(y=np.arange(n) % 2), None, None)
-    structure = problem.unfitted()
+    structure = unfitted(problem)
     basis = np.hstack(
         [t.basis.rows(problem.observations.table).dense() for t in structure.terms["mu"]]
     )

@@ -1,0 +1,118 @@
+"""The engine's coordinates: terms grouped into parts, and the design of those parts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from gampymc.assembly.defaults import scale
+from gampymc.assembly.linear import Linear, Normal, columns
+from gampymc.assembly.problem import Problem, Stated
+from gampymc.assembly.stated import as_normal
+from gampymc.assembly.structure import Part
+from gampymc.bases.rows import Rows
+from gampymc.design import Block, Design, stack
+from gampymc.errors import GAMError
+from gampymc.formula.term import Term
+from gampymc.parallel import slices
+
+_BLOCK_ROWS = 2**14
+
+
+def parts_of(
+    problem: Problem,
+    predictor: str,
+    terms: Sequence[Term],
+    names: dict[str, str],
+    stated: Stated,
+    stand_ins: Mapping[str, Normal],
+) -> tuple[list[Part], list[str]]:
+    """One predictor's parts, and the labels of its aliased terms.
+
+    The data's location is put in the first part that can hold it.
+    """
+    location, unit, width = scale(problem, predictor)
+    parts = [
+        Part(names[term.label], predictor, (term.label,), term.shrinkage, linear=False)
+        for term in terms
+        if not term.unpenalised
+    ]
+    plain = [term for term in terms if term.unpenalised]
+    table, weights = problem.observations.table, problem.response.weights
+    linear = Linear.measure(plain, table, weights) if plain else None
+    for i, part in enumerate(parts):
+        constant = part.shrinkage.constant
+        if constant is not None and not (linear and linear.spans_constant()):
+            mean = part.shrinkage.mean + location * constant
+            parts[i], location = replace(part, shrinkage=replace(part.shrinkage, mean=mean)), 0.0
+            break
+    if linear is None:
+        return parts, []
+    normals = {
+        term.label: stand_ins.get(term.label) or as_normal(term, stated[term.label], linear, unit)
+        for term in plain
+        if term.label in stated
+    }
+    name = "linear" if predictor == "mu" else f"{predictor}_linear"
+    shrinkage = linear.shrinkage(normals, location, unit, width)
+    joint = Part(name, predictor, tuple(term.label for term in plain), shrinkage, linear=True)
+    return [joint, *parts], linear.aliased(normals)
+
+
+def tail_last(parts: list[Part], group: Term | None) -> tuple[list[Part], int]:
+    """Move the part that holds `group` to the end, and give its size."""
+    tail = [part for part in parts if group and part.labels == (group.label,)]
+    head = [part for part in parts if not (tail and part is tail[0])]
+    if not any(part.size for part in parts):
+        raise GAMError(
+            "Every coefficient is pinned, so there is nothing to fit. Free at least one."
+        )
+    return head + tail, sum(part.size for part in tail)
+
+
+def design_of(problem: Problem, parts: list[Part], terms: dict[str, Term], tail: int) -> Design:
+    """The parts' columns, to be evaluated a block of rows at a time."""
+    # The linear part is transformed row by row, since its raw columns may be nearly collinear.
+    roots = [
+        np.eye(part.size) if part.linear or part.shrinkage.root is None else part.shrinkage.root
+        for part in parts[: len(parts) - bool(tail)]
+    ]
+    transform = block_diag(*roots) if roots else np.empty((0, 0))
+    firsts = np.cumsum([0, *map(len, roots)]).tolist()
+    rows = int(np.clip(2**23 // max(1, len(transform)), 4096, _BLOCK_ROWS))
+    spans = slices(len(problem.response.y), rows)
+    if len(spans) == 1 and spans[0].stop > 6000:
+        spans = slices(spans[0].stop, spans[0].stop // 2 + 1)
+    evaluate = partial(_block, problem, parts, terms, firsts, tail)
+    return Design(evaluate, spans, transform, tail)
+
+
+def _block(
+    problem: Problem,
+    parts: list[Part],
+    terms: dict[str, Term],
+    firsts: list[int],
+    tail: int,
+    span: slice,
+) -> Block:
+    table = problem.observations.table.take(span)
+    pieces: dict[str, list[tuple[int, Rows]]] = {"mu": []}
+    offsets = {
+        key: np.zeros(len(table)) if offset is None else offset[span].copy()
+        for key, offset in problem.offsets.items()
+    }
+    for part, first in zip(parts, firsts, strict=False):
+        prior = part.shrinkage
+        if part.linear:
+            x = columns([terms[label] for label in part.labels], table)
+            rows = Rows(np.dot(x, prior.root), None, part.size)  # type: ignore[arg-type]
+            offsets[part.predictor] += np.dot(x, prior.mean)
+        else:
+            rows = terms[part.labels[0]].basis.rows(table)
+            if prior.mean.any():
+                offsets[part.predictor] += rows.matrix() @ prior.mean
+        pieces.setdefault(part.predictor, []).append((first, rows))
+    matrix = stack(list(pieces.values()), firsts[-1] + tail, tail)
+    return Block(matrix, np.stack([offsets[key] for key in pieces]), problem.response.take(span))
