@@ -18,6 +18,9 @@ _SCAN_POINTS = 26
 _DIP_DEPTH = 25.0  # a dip further above the best mode than this is not worth a restart
 # Laplace evidence understates a mode with a long tail, so this is well below the 1% that counts.
 _SMALLEST_SHARE = 1e-3
+# Where a likelihood is not log-concave, G + P can near a singularity, and its log determinant draws
+# the criterion into a pit that holds no mass. The edf then falls below this, and the start is kept.
+_FOLDED = -1.0
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,10 @@ def minimise(criterion: Criterion, rho: Floats, u: Floats, tolerance: float = 1e
     point = criterion.at(rho, u)
     if point is None:
         return None
+    start = point
     for _ in range(_MAX_STEPS):
+        if not isinstance(criterion.likelihood, Quadratic) and point.edf().sum() < _FOLDED:
+            return Mode(start, *criterion.derivatives(start)[1:])
         gradient, hessian, jacobian = criterion.derivatives(point)
         if not np.isfinite(hessian).all():
             return None

@@ -9,6 +9,7 @@ from gampymc.inference.importance import importance
 from gampymc.inference.joint_proposal import JointProposal
 from gampymc.inference.target import Request, Target
 from tests.robustness.samples import sample
+from tests.studies.random_models import random_case
 
 
 def test_wider_proposals_weigh_back_to_the_stand_in():
@@ -34,3 +35,13 @@ def test_a_term_with_little_effect_needs_no_joint_nuts(family):
     model = gm.GAM("y ~ s(z, k=8)", family)
     for seed in range(8):
         assert model.fit(sample(family, seed, rows=60)).inference != "joint_nuts"
+
+
+def test_the_search_keeps_out_of_the_pit_at_a_singular_curvature():
+    case = random_case(41)
+    assert (case.family, case.link) == ("gamma", "identity")  # which is not log-concave
+    solution = case.model._solve(case.data.dropna(), case.y, case.weights)
+    assert solution.mode.point.edf().sum() > 4
+    # Some rows' means lie within an sd of zero, and the stand-in for the shape must survive that.
+    target = Target.from_solution(solution, Request(1000, 4, np.random.default_rng(0), "nutpie"))
+    assert target.modes[0].rho[-1] == pytest.approx(solution.mode.rho[-1], abs=0.5)
