@@ -18,7 +18,7 @@ from gampymc.inference.ladder import METHODS, infer
 from gampymc.inference.target import Request
 from gampymc.parallel import one_blas_thread
 from gampymc.priors import read_prior
-from gampymc.progress import showing_progress
+from gampymc.progress import bar, showing_progress
 from gampymc.results.laplace import Laplace
 
 if TYPE_CHECKING:
@@ -91,8 +91,9 @@ class GAM:
             A GLM's prior weights. Zero removes the row.
         inference : {"auto", "plugin", "importance", "quadrature", "nuts", "joint_nuts"}
             Forcing a method that the certificate does not support gives a warning.
-        draws, chains : int
-            There are `draws` in each chain.
+        draws : int
+            How many each chain gives.
+        chains : int
         random_seed : int, Generator or None
             The default is fixed, so the same call gives the same fit.
         nuts_sampler : {"nutpie", "pymc"}
@@ -164,5 +165,5 @@ class GAM:
         return Problem.pose(self._specification, self._family, self._priors, observations)
 
     def _solve(self, data: Any, y: Any, weights: Any) -> Solution:
-        with one_blas_thread():
+        with one_blas_thread(), bar(None, "The Laplace step"):
             return solve(self._pose(data, y, weights))

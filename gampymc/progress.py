@@ -1,49 +1,107 @@
-"""A progress bar that appears only once work has proved to be long."""
+"""A progress bar for terminals and notebooks, which appears once work has proved to be long.
 
+Tasks nest, and the innermost is shown. A thread draws it, so it moves during one long call too.
+"""
+
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from rich.columns import Columns
+from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
 
 PATIENCE = 1.5  # seconds
+_REFRESH = 0.2
 
-_enabled = ContextVar("progress", default=False)
+
+@dataclass
+class _Task:
+    name: str
+    total: int | None
+    done: int = 0
+
+    def update(self, done: int) -> None:
+        self.done = done
+
+
+_tasks = ContextVar[list[_Task] | None]("tasks", default=None)
 
 
 @contextmanager
 def showing_progress(enabled: bool) -> Iterator[None]:
     """Turn progress bars on or off for the work inside, in this thread."""
-    token = _enabled.set(enabled)
+    token = _tasks.set([] if enabled else None)
     try:
         yield
     finally:
-        _enabled.reset(token)
+        _tasks.reset(token)
 
 
 @contextmanager
-def bar(total: int, task: str) -> Iterator[Callable[[int], None]]:
-    """Give a function to call with the amount done so far."""
-    started, shown = time.monotonic(), []
-
-    def update(done: int) -> None:
-        if not shown and _enabled.get() and time.monotonic() - started > PATIENCE:
-            from rich.console import Console
-            from rich.progress import Progress
-
-            shown.append(
-                stack.enter_context(Progress(console=Console(stderr=True), transient=True))
-            )
-            shown[0].add_task(task, total=total)
-        for progress in shown:
-            progress.update(progress.task_ids[0], completed=done)
-
-    with ExitStack() as stack:
-        yield update
+def bar(total: int | None, name: str) -> Iterator[Callable[[int], None]]:
+    """Give a function to call with the amount done so far. With no `total`, the bar only pulses."""
+    task, tasks = _Task(name, total), _tasks.get()
+    if tasks is None:
+        yield task.update
+        return
+    tasks.append(task)
+    try:
+        with _drawing(tasks) if len(tasks) == 1 else nullcontext():
+            yield task.update
+    finally:
+        tasks.pop()
 
 
-def track[T](items: Iterable[T], total: int, task: str) -> Iterator[T]:
+def track[T](items: Iterable[T], total: int, name: str) -> Iterator[T]:
     """Yield `items`, counting them on a bar."""
-    with bar(total, task) as update:
+    with bar(total, name) as update:
         for done, item in enumerate(items, 1):
             update(done)
             yield item
+
+
+@contextmanager
+def _drawing(tasks: list[_Task]) -> Iterator[None]:
+    started, finished = time.monotonic(), threading.Event()
+
+    def draw() -> None:
+        if finished.wait(PATIENCE):
+            return
+        with _line() as show:
+            while not finished.is_set():
+                task, seconds = tasks[-1], time.monotonic() - started
+                gauge = ProgressBar(task.total, task.done, width=30)
+                show(Columns([task.name, gauge, f"{seconds:.0f} s"]))
+                finished.wait(_REFRESH)
+
+    thread = threading.Thread(target=draw, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        thread.join()
+
+
+@contextmanager
+def _line() -> Iterator[Callable[[Any], None]]:
+    """Give a function that redraws one line, which is erased at the end."""
+    console = Console(stderr=True)
+    if console.is_jupyter:  # where rich's own display would need ipywidgets
+        from IPython.display import display
+
+        blank = {"text/plain": ""}
+        handle = display(blank, raw=True, display_id=True)
+        yield handle.update
+        handle.update(blank, raw=True)
+    else:
+        with Live(
+            console=console, auto_refresh=False, transient=True, redirect_stdout=False
+        ) as live:
+            yield lambda line: live.update(line, refresh=True)
