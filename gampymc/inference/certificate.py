@@ -148,8 +148,10 @@ def psis_certificate(
         return None
 
     def value(rho: Floats) -> float:
-        result = criterion(rho)
-        return np.inf if result is None else np.asarray(result, dtype=float).item()
+        result = np.asarray(criterion(rho), dtype=float)  # None becomes NaN
+        if result.size != 1:
+            raise GAMError(f"criterion returned the shape {result.shape}. Return one number.")
+        return result.item()
 
     if not np.isfinite(least := value(rho_hat.copy())):
         return None

@@ -42,7 +42,7 @@ def complete(target: Target, draws: Draws) -> Completed:
         latent, mean = target.marginal.draw(rho, request.rng.standard_normal((len(rho), size)))
         return replace(draws, latent=latent.reshape(*shape, size), mean=mean)
 
-    if target.surrogate is None and not solution.structure.non_normal:
+    if target.gaussian:
         return Completed(unweighted())
     if rows >= _PROBE_ROWS and not solution.structure.non_normal:
         some = rho[np.linspace(0, len(rho) - 1, _PROBE_DRAWS).astype(int)]

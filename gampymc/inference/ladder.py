@@ -16,6 +16,8 @@ from gampymc.inference.plugin import plugin
 from gampymc.inference.posterior import Posterior
 from gampymc.inference.quadrature import quadrature
 from gampymc.inference.target import Draws, Method, Request, Target, check_drawn
+from gampymc.laplace.modes import shares
+from gampymc.progress import bar
 
 METHODS: dict[str, tuple[Method, str]] = {
     "plugin": (plugin, "The plug-in at ρ̂"),
@@ -25,6 +27,7 @@ METHODS: dict[str, tuple[Method, str]] = {
     "joint_nuts": (joint_nuts, "NUTS on the joint model"),
 }
 _EDF_DRAWS = 128
+_MASS_THAT_COUNTS = 0.01
 
 _log = logging.getLogger("gampymc")
 _log.setLevel(logging.INFO)
@@ -35,17 +38,18 @@ if not logging.root.handlers:
 def infer(solution: Solution, inference: str, request: Request) -> Posterior:
     """Draw from the posterior, by the method asked for or by the cheapest that passes."""
     check_drawn(request.total, solution.design.size)
-    target = Target.from_solution(solution, request)
-    certificate = target.weighed.certificate if target.dimension else None
-    reasons = [_describe(certificate, len(target.modes))]
-    if inference == "auto":
-        method, result = _climb(target, certificate, reasons)
-        problem = result.draws.flaw
-    else:
-        method, result = inference, _completed(target, _draw(target, inference))
-        reasons = ["as asked", *reasons, *filter(None, [result.verdict])]
-        problem = _unsupported(method, certificate, result)
-    exact = not target.dimension and target.surrogate is None and not solution.structure.non_normal
+    with bar(None, "Drawing the posterior"):
+        target = Target.from_solution(solution, request)
+        certificate = target.weighed.certificate if target.dimension else None
+        reasons = [_describe(certificate, len(target.modes))]
+        if inference == "auto":
+            method, result = _climb(target, certificate, reasons)
+            problem = result.draws.flaw
+        else:
+            method, result = inference, _completed(target, _draw(target, inference))
+            reasons = ["as asked", *reasons, *filter(None, [result.verdict])]
+            problem = _unsupported(target, method, certificate, result)
+    exact = not target.dimension and target.gaussian
     title = "The exact posterior" if exact and method == "plugin" else METHODS[method][1]
     reason = f"{title}: {'; '.join(reasons)}."
     _log.info(reason)
@@ -61,7 +65,8 @@ def infer(solution: Solution, inference: str, request: Request) -> Posterior:
     some = draws.rho.reshape(request.total, target.dimension)[:: request.total // _EDF_DRAWS]
     edf = mode.point.edf() if method == "plugin" else target.marginal.edf(some)
     if request.draws < request.length:
-        kept = np.arange(request.draws) * request.length // request.draws
+        # The middle of each stretch, since resampling puts too light a draw first in a chain.
+        kept = (2 * np.arange(request.draws) + 1) * request.length // (2 * request.draws)
         draws = draws.take(np.tile(kept, (request.chains, 1)))
     assert draws.latent is not None
     return Posterior(
@@ -84,8 +89,7 @@ def _climb(
     target: Target, certificate: Certificate | None, reasons: list[str]
 ) -> tuple[str, Completed]:
     if certificate is None:
-        gaussian = target.surrogate is None and not target.solution.structure.non_normal
-        method = "plugin" if gaussian else "importance"
+        method = "plugin" if target.gaussian else "importance"
     else:
         method = "nuts" if certificate.tier == Tier.escalate else "importance"
     draws = _draw(target, method)
@@ -120,7 +124,9 @@ def _describe(certificate: Certificate | None, modes: int) -> str:
     return f"k̂ = {certificate.k_hat:.2f} is {side} the limit of {K_HAT_LIMIT}{mixed}"
 
 
-def _unsupported(method: str, certificate: Certificate | None, result: Completed) -> str | None:
+def _unsupported(
+    target: Target, method: str, certificate: Certificate | None, result: Completed
+) -> str | None:
     """What speaks against a method that the user forced."""
     allowed = {
         "plugin": [Tier.plug_in_certified],
@@ -128,4 +134,7 @@ def _unsupported(method: str, certificate: Certificate | None, result: Completed
     }
     if certificate is not None and certificate.tier not in allowed.get(method, Tier):
         return f"the certificate (k̂ = {certificate.k_hat:.2f}) does not support it"
+    # The certificate vouches for the mixture of all the modes.
+    if method == "plugin" and (elsewhere := 1 - shares(target.modes)[0]) > _MASS_THAT_COUNTS:
+        return f"it leaves out other modes, which hold {elsewhere:.0%} of the mass"
     return result.draws.flaw if result.passed else result.verdict

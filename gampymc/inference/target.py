@@ -19,6 +19,7 @@ from gampymc.laplace.surrogate import Surrogate, surrogate
 
 MAX_DRAWN_VALUES = 500_000_000  # chains × draws × coefficients
 _FEWEST_DRAWS = 2200  # diagnostics need this many, however few are to be kept
+_SHORTEST_CHAIN = 275  # each is resampled on its own, which would undo the weights of a few draws
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Request:
     @property
     def length(self) -> int:
         """The draws that each chain works with, before they are thinned to `draws`."""
-        return max(self.draws, -(-_FEWEST_DRAWS // self.chains))
+        return max(self.draws, -(-_FEWEST_DRAWS // self.chains), _SHORTEST_CHAIN)
 
     @property
     def total(self) -> int:
@@ -87,6 +88,11 @@ class Target:
     def dimension(self) -> int:
         return len(self.modes[0].rho)
 
+    @property
+    def gaussian(self) -> bool:
+        """Whether the coefficients given ρ are exactly Gaussian."""
+        return self.surrogate is None and not self.solution.structure.non_normal
+
     @cached_property
     def weighed(self) -> Weighed:
         """The certificate's draws. They are made once: k̂ is never drawn again."""
@@ -109,8 +115,10 @@ class Draws:
     stats : arrays of shape (chains, length)
     flaw : str, optional
         Why they should not be trusted as they stand.
-    latent, mean : (chains, length, size) and (size,), optional
+    latent : (chains, length, size), optional
         The coefficients, if the method has drawn them too.
+    mean : (size,), optional
+        Their mean, if the method knows it better than their average does.
     """
 
     rho: Floats

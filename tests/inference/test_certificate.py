@@ -94,3 +94,8 @@ def test_a_weight_that_is_not_finite_is_zero_and_spoils_no_other(bad):
     clean, spoiled = smooth(logs), smooth(np.append(logs, bad))
     assert spoiled.k_hat == clean.k_hat
     assert np.array_equal(spoiled.weights, np.append(clean.weights, 0))
+
+
+def test_a_criterion_must_return_one_number():
+    with pytest.raises(gm.GAMError, match=r"criterion returned the shape \(2,\)"):
+        gm.psis_certificate([0, 0], np.eye(2), lambda rho: rho**2 / 2)

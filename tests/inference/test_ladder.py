@@ -208,6 +208,24 @@ def test_forcing_an_unsupported_method_warns(monkeypatch, k_hat, inference, warn
     assert any("does not support" in str(warning.message) for warning in caught) == warns
 
 
+def test_the_plugin_warns_of_the_modes_that_it_leaves_out(monkeypatch):
+    monkeypatch.setattr(
+        "gampymc.inference.target.smooth", lambda logs: Certificate(0.2, softmax(logs))
+    )
+    model, data = setting("two modes")
+    with pytest.warns(gm.GAMWarning, match="leaves out other modes"):
+        model.fit(data, inference="plugin")
+
+
+@pytest.mark.filterwarnings("ignore:.*does not support it")
+def test_many_short_chains_keep_the_weights():
+    model, data = setting("null")
+    _, _, log_sds, cdf = dense("null")
+    draws = model.sample(data, inference="importance", draws=1, chains=3000).posterior["s(x)_sd"]
+    below = float((np.log(draws) < np.interp(0.25, cdf, log_sds)).mean())
+    assert abs(below - 0.25) < 4 * np.sqrt(0.25 * 0.75 / 3000)
+
+
 def test_a_fit_escalates_where_there_can_be_no_certificate(monkeypatch):
     monkeypatch.setattr("gampymc.inference.target.smooth", lambda logs: None)
     model, data = setting("small")
