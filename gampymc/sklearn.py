@@ -107,13 +107,19 @@ class GAMRegressor(RegressorMixin, _Estimator):
         As for `GAM`, and the left side may be left out. The columns of an array are x0, x1 and so
         on. By default a numeric column gets a smooth, or a line if it has under 10 distinct values,
         and a column of text or categories gets group effects, which accept new levels.
-    family, link, priors
+    family : str or Family
+        As for `GAM`.
+    link : str, optional
+        As for `GAM`.
+    priors : dict, optional
         As for `GAM`.
     inference : str
         "laplace" is the quick point fit, which offers no uncertainty. "auto" is the full, checked
         posterior; so are the other methods of `GAM.fit`.
-    draws, random_state
-        For the full posterior. There are `draws` in each of four chains.
+    draws : int
+        For the full posterior, in each of four chains.
+    random_state : int, RandomState or None
+        Seeds the full posterior.
 
     Attributes
     ----------

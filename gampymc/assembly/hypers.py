@@ -86,7 +86,7 @@ def hyperprior(hypers: Sequence[Hyper]) -> Hyperprior:
     """The engine's form of these hyperparameters, in this order."""
     logs = np.log(np.concatenate([np.empty(0), *(hyper.value for hyper in hypers)]))
     is_free = [hyper.prior is not None for hyper in hypers for _ in hyper.value]
-    columns = [
+    columns: list[tuple[Floats, ...]] = [
         (
             np.full(len(hyper.value), float(hyper.power)),
             *hyper.bounds,

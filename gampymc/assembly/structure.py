@@ -110,7 +110,7 @@ class Structure:
     @cached_property
     def stated_spans(self) -> dict[str, slice]:
         """The place in u of each term whose coefficients have a stated distribution."""
-        spans = {}
+        spans: dict[str, slice] = {}
         for part in self.parts:
             sizes = {
                 label: self.by_label[label].basis.size

@@ -66,8 +66,8 @@ def marginal_model(solution: Solution) -> pm.Model:
     structure = solution.structure
     if structure.non_normal:
         raise GAMError(
-            f"The coefficients of {', '.join(structure.non_normal)} have non-Normal priors, so they "
-            "cannot be integrated out. Use marginal=False."
+            f"The coefficients of {', '.join(structure.non_normal)} have non-Normal priors, so "
+            "they cannot be integrated out. Use marginal=False."
         )
     if not len(solution.mode.rho):
         raise GAMError("The model has no free hyperparameters to sample. Use marginal=False.")

@@ -112,7 +112,8 @@ def scaled_model(solution: Solution, mode: Mode, walls: Floats) -> pm.Model:
         ratio = (precision * frame.sds**2) ** -0.5
 
         # The mean comes last, since the dispersion decides how sharply the data see it.
-        v, predictors = pt.zeros(len(centre)), {}
+        v = pt.zeros(len(centre))
+        predictors: dict[str, Tensor] = {}
         for d, key in reversed(list(enumerate(structure.terms))):
             own = np.flatnonzero(owner == key)
             sharpness = _sharpness(frame, predictors, logs) if key == "mu" else pt.ones(())

@@ -50,7 +50,8 @@ def shortfall(
 
     Parameters
     ----------
-    residuals, weights : (n,)
+    residuals : (n,)
+    weights : (n,)
         A residual has a variance of about 1 / weight.
     groups : (n,), optional
         Codes from 0. Each group has its own function, and is tested alone and with the others.

@@ -38,10 +38,13 @@ class Observations:
         Floats, or a categorical where the data declare one.
     event
         The level that counts as 1, where the formula names one.
-    trials, weights : (n,)
-        The weights are positive, and ones unless `weighted`.
-    dropped, n_dropped
-        The number of missing values by column, and of the rows left out for them.
+    trials : (n,), optional
+    weights : (n,)
+        Positive, and ones unless `weighted`.
+    dropped : dict
+        The number of missing values, by column.
+    n_dropped : int
+        The number of rows left out for them.
     """
 
     table: Table

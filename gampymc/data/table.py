@@ -33,8 +33,10 @@ class Table:
     names
         The names of all the caller's columns, which give ``x[:, j]`` its meaning. Those of arrays
         are ``x``, or ``x[:, 0]``, ``x[:, 1]`` and so on.
-    flat, named
-        Whether the caller's data were one-dimensional; whether they had names of their own.
+    flat : bool
+        Whether the caller's data were one-dimensional.
+    named : bool
+        Whether they had names of their own.
     """
 
     columns: dict[str, Column]

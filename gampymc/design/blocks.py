@@ -83,10 +83,6 @@ class Design:
             self._cache[i] = block
         return block
 
-    def release(self) -> None:
-        """Free the blocks that were kept."""
-        self._cache.clear()
-
     def lift(self, latent: Floats) -> Floats:
         """Coefficients of B from the engine's, along the last axis."""
         p = self.transform.shape[1]

@@ -82,7 +82,7 @@ class Beta(Family):
         return {"kappa": (1 / np.clip(share, 1e-12 * most, 0.9) - 1, log_normal(5 / most, 4.0))}
 
     def floor(self, response: Response, mean: Floats) -> float:
-        """Higher than the others': the two sides' terms cancel, and kappa scales the error."""
+        """Higher than the others': two terms cancel, and kappa scales the error."""
         return (10 * NOISE_FLOOR) ** 2 * float(np.mean(response.weigh(4 * mean * (1 - mean))))
 
     def distribution(self, eta: Any, kappa: Any, **_: Any) -> Any:

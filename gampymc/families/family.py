@@ -39,8 +39,10 @@ class Start:
         A constant η, before the offset, that fits the response's mean.
     unit
         The scale of η, of which default priors are multiples.
-    values, priors
-        A rough value and the default prior for each of the family's parameters.
+    values
+        A rough value for each of the family's parameters.
+    priors
+        The default prior of each.
     floor
         See `Family.floor`.
     """

@@ -84,8 +84,10 @@ class Support:
         Which of an array's values are allowed.
     rule
         The end of a sentence that starts "The family needs", and what to do otherwise.
-    lower, upper
-        The bounds of the mean.
+    lower
+        The lower bound of the mean.
+    upper
+        Its upper bound.
     """
 
     contains: Callable[[Floats], Booleans]

@@ -83,8 +83,10 @@ def BSpline1d(
     ----------
     extrapolate : bool
         Whether the functions go on as straight lines beyond the grid. If not, they are zero there.
-    mu_basis, mu_hyper : optional
-        Further functions, which come first, and their prior.
+    mu_basis : list of callables, optional
+        Further functions, which come first.
+    mu_hyper : (mean, precision), optional
+        Their prior.
     """
     points = options.increasing("BSpline1d", "grid", grid, 2)
     degree = options.whole("BSpline1d", "order", order, 1) - 1

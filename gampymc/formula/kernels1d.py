@@ -47,8 +47,10 @@ def ExpSquared1d(
     ----------
     prior : (mean, precision), optional
         A literal prior for the weights, in place of a learned sd.
-    mu_basis, mu_hyper : optional
-        Mean functions, which come first, and their prior.
+    mu_basis : list of callables, optional
+        Mean functions, which come first.
+    mu_hyper : (mean, precision), optional
+        Their prior.
     energy : float
         The share of the kernel's trace that the basis must reach.
     sd : number or PyMC distribution, optional

@@ -56,8 +56,10 @@ def resize(
 
     Parameters
     ----------
-    residuals, weights : (n,)
-        The working residuals and weights of the term's predictor.
+    residuals : (n,)
+        The working residuals of the term's predictor.
+    weights : (n,)
+        Its working weights.
     edf : (p,)
         The effective degrees of freedom of each of the term's coordinates.
     learned : Learned, optional

@@ -31,8 +31,10 @@ class Posterior:
         One line on what was done, and why.
     problem : str, optional
         The warning, if the draws came with one.
-    rho_hat, hessian : (K,) and (K, K)
-        The Laplace step, at the heaviest mode.
+    rho_hat : (K,)
+        The heaviest mode.
+    hessian : (K, K)
+        The criterion's Hessian there.
     """
 
     rho: Floats

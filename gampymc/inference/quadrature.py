@@ -1,4 +1,4 @@
-"""Quadrature: a deterministic tensor rule that is dense at each mode and reaches far into the tails.
+"""Quadrature: a deterministic tensor rule that is dense at each mode and reaches the far tails.
 
 Each axis takes the trapezoid rule in t(ρ) = Σ asinh((ρ − mode) / scale), whose nodes spread out
 geometrically, so that an exponential tail costs only a few.

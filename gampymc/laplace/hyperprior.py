@@ -29,9 +29,13 @@ class Hyperprior(NamedTuple):
         The log of each pinned value, and of a typical value of each free one.
     free : (K,)
         Which of them each element of ρ sets.
-    power, lower, width : (K,)
-    low, step : (K,)
-        The s at which each table starts, and the spacing of its nodes.
+    power : (K,)
+    lower : (K,)
+    width : (K,)
+    low : (K,)
+        The s at which each table starts.
+    step : (K,)
+        The spacing of its nodes.
     table : (K, nodes)
         Uniform cubic B-spline coefficients of −log π(ρ_k) over s, Jacobian included. One table
         serves any distribution that a user may state, to about 1e-9.
@@ -69,7 +73,8 @@ class Hyperprior(NamedTuple):
     def replacing(self, k: int, cost: Callable[[Floats], Floats], ends: Floats) -> "Hyperprior":
         """This prior with −log π(ρ_k) = `cost` between the two `ends`, and linear beyond them."""
         low, step, table = self.low.copy(), self.step.copy(), self.table.copy()
-        s = np.linspace(*np.sort(self.power[k] * ends), len(_OFFSETS))
+        first, last = np.sort(self.power[k] * ends)
+        s = np.linspace(first, last, len(_OFFSETS))
         low[k], step[k], table[k] = s[3], s[1] - s[0], _coefficients(cost(s / self.power[k]))
         return self._replace(low=low, step=step, table=table)
 

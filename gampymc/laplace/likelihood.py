@@ -32,8 +32,10 @@ class Bend(NamedTuple):
 
     Attributes
     ----------
-    gradient, phi_gradient : (size,) and (F,)
-        The gradient of tr(VG).
+    gradient : (size,)
+        The gradient of tr(VG) in u.
+    phi_gradient : (F,)
+        Its gradient in φ.
     hessian : (K, K)
         Its second derivatives along the directions.
     changes : K arrows, or None where one is zero

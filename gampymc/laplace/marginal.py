@@ -67,7 +67,11 @@ class Marginal:
         ]
         grids = [(run.correlation.low, run.correlation.step) for run in penalty.runs]
         arrays = kernel.Arrays(
-            *map(np.ascontiguousarray, (gram.head, gram.cross, gram.tail, centre, score)),
+            np.ascontiguousarray(gram.head),
+            np.ascontiguousarray(gram.cross),
+            np.ascontiguousarray(gram.tail),
+            centre,
+            score,
             float(f.squares),
             float(f.count),
             penalty.fixed[order],

@@ -74,7 +74,7 @@ def surrogate(criterion: Criterion, modes: Sequence[Mode]) -> Surrogate:
         if len(moved) < len(points):
             break
         step = moved[0].latent - points[0].latent
-        change = step @ ((proposed.gram + moved[0].precision) @ step) / damping**2
+        change = float(step @ ((proposed.gram + moved[0].precision) @ step)) / damping**2
         points = moved
         if change < smallest:
             best, smallest = (current, points), change
@@ -159,7 +159,7 @@ def _family_marginals(exact: Criterion, mode: Mode, point: Point) -> Hyperprior:
     # They are drawn independently, so each must also span the long axis of their correlation.
     directions = mode.scale[own] / np.linalg.norm(mode.scale[own], axis=1, keepdims=True)
     cost /= np.linalg.norm(directions, 2) ** 2
-    for axis, k in enumerate(own):
+    for axis, k in enumerate(own.tolist()):
         marginal = np.moveaxis(cost, axis, 0)
         while marginal.ndim > 1:
             marginal = -logsumexp(-marginal, b=np.gradient(_OFFSETS), axis=-1)

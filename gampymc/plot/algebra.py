@@ -47,13 +47,16 @@ def validation_plot(
 
     Parameters
     ----------
-    inputs, y
+    inputs
         The training data or any others. At most 3,000 rows are shown.
+    y
+        Their response.
     grid_limits : [low, high], one such pair an input column, or a dict of them by name
     input_maps : one mapper a term
         The axis of its panel, such as ``x[:, 0]``. One with two columns, such as ``x[:, 0:2]``,
         draws a surface. Columns that it does not read are held midway between their limits.
-    titles, xlabels : one a term, optional
+    titles : one a term, optional
+    xlabels : one a term, optional
         A surface takes a pair of names for its axes.
     gridsize : int, optional
         The points along each axis.

@@ -94,7 +94,8 @@ class Ensemble:
 
     Attributes
     ----------
-    rho, latent : (chains, draws, K) and (chains, draws, size)
+    rho : (chains, draws, K)
+    latent : (chains, draws, size)
     latent_mean : (size,)
     exact : Factor, optional
         The precision of `latent`, where that is exactly Gaussian.

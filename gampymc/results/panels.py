@@ -53,10 +53,14 @@ class Panel:
         What the values measure.
     band : (L, 4), (L, m, 4) or (1, m, m, 4)
         The mean, sd, lower and upper end, with one dimension more for each of `axes`.
-    factor, levels
-        What the levels are of, and their names. A term with no factor has one, with no name.
-    level_seen, partial : (k,)
-        Each row's level, and its partial residual where that has a meaning.
+    factor
+        What the levels are of.
+    levels
+        Their names. A term with no factor has one, with no name.
+    level_seen : (k,)
+        Each row's level.
+    partial : (k,)
+        Each row's partial residual, where that has a meaning.
     far : (m, m), optional
         Where a surface has no data nearby.
     extent : (low, high), optional

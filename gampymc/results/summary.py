@@ -42,13 +42,16 @@ class Summary(Report):
         For each penalised term: its `edf` out of `size` coefficients; the `rms` of its fitted
         effect over the training rows; and the median and interval of its `sd`, which is the prior
         rms of its penalised part. A term with several sds has a further row for each.
-    coefficients, parameters : DataFrame
-        `mean`, `sd`, `lower` and `upper` of the unpenalised terms' coefficients, and of the
-        family's parameters and the length scales.
+    coefficients : DataFrame
+        `mean`, `sd`, `lower` and `upper` of the unpenalised terms' coefficients.
+    parameters : DataFrame
+        The same, of the family's parameters and the length scales.
     priors : DataFrame
         Each `prior`, and whether it is a "default", "stated" or "pinned".
-    model, verdict : str
-        The formula, the family and the rows; the certificate and the route, in plain words.
+    model : str
+        The formula, the family and the rows.
+    verdict : str
+        The certificate and the route, in plain words.
     """
 
     model: str
