@@ -135,6 +135,9 @@ def _grown(solution: Solution, specs: Mapping[str, tuple[TermSpec, ...]], larger
     old, new = solution.learned(label), grown.learned(label)
     if old and new and abs(np.log(new.corrlen / old.corrlen)) > _LENGTH_SHIFT:
         return grown
+    # A basis that is used up may win on evidence, but its bands would leave out its own bias.
+    if grown.structure.edf(grown.mode.point.edf())[label] > terms[label].basis.size:
+        return grown
     if grown.log_evidence < worthwhile and _held_back(grown, larger):
         prior = split(larger.shrinkage, larger.basis.size // _COARSE)
         grown = _solve_terms(problem, specs, terms | {label: replace(larger, shrinkage=prior)})

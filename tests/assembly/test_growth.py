@@ -157,3 +157,11 @@ def test_a_periodic_length_scale_is_in_the_covariates_units():
         for unit in (1, 24)
     )
     np.testing.assert_allclose(days, hours, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_basis_that_is_used_up_grows_whatever_the_evidence(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.random(400)
+    step = gm.GAM("y ~ s(x)").laplace({"x": x, "y": rng.normal(np.sin(12 * np.pi * x), 0.5)})
+    assert step.edf["s(x)"] > 20
