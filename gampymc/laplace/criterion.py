@@ -152,6 +152,7 @@ def newton_step(expansion: Expansion, precision: Arrow, u: Floats) -> tuple[Floa
     return step, float(-step @ gradient)
 
 
+@np.errstate(all="ignore")  # a trial step may overflow, and is then rejected
 def descend(
     likelihood: Likelihood,
     phi: Floats,

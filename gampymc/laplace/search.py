@@ -13,6 +13,7 @@ from gampymc.laplace.modes import Mode, find_modes, initial_rho, leading, minimi
 
 _WORKING_STEPS = 15
 _RESTARTS = 6
+_CONFLICT = 2.0  # in sds of the data
 
 
 def gaussian_modes(
@@ -26,8 +27,7 @@ def gaussian_modes(
     """
     sums = criterion.likelihood
     assert isinstance(sums, Quadratic)
-    logs = criterion.hyperprior.logs
-    starts = [initial_rho(criterion, sums.gram.diagonal() * np.exp(-2 * logs[criterion.family]))]
+    starts = _gaussian_starts(criterion, sums)
     for _ in range(3):
         lifted = replace(sums, squares=sums.squares + max(floor, 1e-12 * sums.squares))
         criterion = replace(criterion, likelihood=lifted)
@@ -37,6 +37,21 @@ def gaussian_modes(
         sums = Quadratic.from_gaussian(design, modes[0].point.latent)
         starts = [mode.rho for mode in modes]
     return replace(criterion, likelihood=replace(sums, squares=sums.squares + floor)), modes
+
+
+def _gaussian_starts(criterion: Criterion, sums: Quadratic) -> list[Floats]:
+    """A start at the data's own noise, and another if the prior mean lies far from the data.
+
+    The posterior may then believe the prior, and put the whole distance down to noise.
+    """
+    prior, family = criterion.hyperprior, criterion.family
+    noise = np.exp(prior.logs[family])
+    starts = [initial_rho(criterion, sums.gram.diagonal() / noise**2)]
+    if (distance := np.sqrt(sums.squares / sums.count)) > _CONFLICT * noise[0]:
+        logs = prior.to_logs(initial_rho(criterion, sums.gram.diagonal() / distance**2))
+        logs[family] = np.log(distance)
+        starts.append(prior.to_rho(logs))
+    return starts
 
 
 def general_modes(criterion: Criterion, rows: int) -> list[Mode]:

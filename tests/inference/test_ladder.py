@@ -134,6 +134,24 @@ def test_the_scan_escapes_the_smooth_mode():
     assert np.sqrt(np.mean(error**2)) < 0.14  # the smooth mode has 0.35
 
 
+@pytest.mark.parametrize("level", [20, 50])
+def test_a_prior_far_from_the_data_may_turn_them_into_noise(level):
+    y = level + 0.1 * np.random.default_rng(0).normal(size=150)
+    priors = {"Intercept": pm.Normal.dist(0, 1), "sigma": pm.HalfCauchy.dist(1)}
+    sigma = np.geomspace(0.01, 1000, 20_000)
+    total = sigma**2 + len(y)
+    deviance = len(y) * (y.var() / sigma**2 + y.mean() ** 2 / total) + np.log(total)
+    mass = softmax(-deviance / 2 - (len(y) - 2) * np.log(sigma) - np.log1p(sigma**2))
+    draws = gm.GAM("y ~ 1", priors=priors).sample({"y": y}).posterior["sigma"].values
+    assert abs(draws.mean() - mass @ sigma) < 4 * az.mcse(draws)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_trial_step_that_overflows_is_rejected_quietly():
+    data = {"g": np.arange(150) % 3, "y": np.random.default_rng(0).poisson(1e6, 150)}
+    assert_allclose(gm.GAM("y ~ 0 + re(g)", "poisson").laplace(data).predict(data), 1e6, rtol=1e-3)
+
+
 def test_the_case_with_two_modes_has_mass_in_both():
     model, data = setting("two modes")
     _, _, log_sds, cdf = dense("two modes")
