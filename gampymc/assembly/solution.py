@@ -18,6 +18,7 @@ from gampymc.bases.spline import Spline
 from gampymc.design import Block, Design
 from gampymc.errors import GAMError, warn
 from gampymc.formula.sizing import Learned, at_limit, resize
+from gampymc.formula.smooths import CURVE_SIZE
 from gampymc.formula.term import Size, Term, TermSpec
 from gampymc.laplace.criterion import Criterion
 from gampymc.laplace.likelihood import RowLikelihood
@@ -28,6 +29,7 @@ from gampymc.priors import DefaultPrior
 _GROWTH_ROUNDS = 5
 _WORTH_GROWING = 1.0  # nats of evidence
 _LENGTH_SHIFT = 0.15  # in the log of a length scale's low quantile
+_OUTGROWN = 1.25  # the edf that a larger basis takes, over the size of the first
 _COARSE = 4  # one in this many of a grown curve's functions is coarse
 
 
@@ -135,8 +137,9 @@ def _grown(solution: Solution, specs: Mapping[str, tuple[TermSpec, ...]], larger
     old, new = solution.learned(label), grown.learned(label)
     if old and new and abs(np.log(new.corrlen / old.corrlen)) > _LENGTH_SHIFT:
         return grown
-    # A basis that is used up may win on evidence, but its bands would leave out its own bias.
-    if grown.structure.edf(grown.mode.point.edf())[label] > terms[label].basis.size:
+    # A first basis that is used up may win on evidence, but its bands would leave out its bias.
+    edf = grown.structure.edf(grown.mode.point.edf())[label]
+    if terms[label].size == CURVE_SIZE and edf > _OUTGROWN * terms[label].basis.size:
         return grown
     if grown.log_evidence < worthwhile and _held_back(grown, larger):
         prior = split(larger.shrinkage, larger.basis.size // _COARSE)
