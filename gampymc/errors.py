@@ -1,8 +1,9 @@
-"""The root error and the root warning."""
+"""The root error, the root warning, and the errors that many arguments share."""
 
 import difflib
 import warnings
 from collections.abc import Iterable
+from numbers import Integral
 from pathlib import Path
 
 
@@ -26,3 +27,10 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> GAMError:
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     listed = ", ".join(map(repr, choices[:30])) + (", ..." if len(choices) > 30 else "")
     return GAMError(f"Unknown {kind} {name!r}.{hint} The choices are: {listed or 'none'}.")
+
+
+def positive_count(name: str, value: object) -> int:
+    """The argument `name` as an integer from 1 up."""
+    if not isinstance(value, Integral) or int(value) < 1:
+        raise GAMError(f"{name} is {value!r}, but it must be a positive integer.")
+    return int(value)

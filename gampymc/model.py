@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from gampymc.assembly.assembled import unfitted
 from gampymc.assembly.problem import Problem, Stated
 from gampymc.assembly.solution import Solution, solve
-from gampymc.errors import GAMError, unknown
+from gampymc.errors import GAMError, positive_count, unknown
 from gampymc.families import Family, get_family
 from gampymc.fit import Fit
 from gampymc.formula.algebra import Formula
@@ -104,10 +103,8 @@ class GAM:
             raise unknown("inference", inference, ["auto", *METHODS])
         if nuts_sampler not in ("nutpie", "pymc"):
             raise unknown("nuts_sampler", nuts_sampler, ["nutpie", "pymc"])
-        for name, count in (("draws", draws), ("chains", chains)):
-            if not isinstance(count, Integral) or count < 1:
-                raise GAMError(f"{name} is {count!r}, but it must be a positive integer.")
-        request = Request(int(draws), int(chains), generator(random_seed), nuts_sampler)
+        draws, chains = positive_count("draws", draws), positive_count("chains", chains)
+        request = Request(draws, chains, generator(random_seed), nuts_sampler)
         with one_blas_thread(), showing_progress(progressbar):
             solution = self._solve(data, y, weights)
             posterior = infer(solution, inference, request)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 from gampymc.arrays import Floats
-from gampymc.errors import GAMError
+from gampymc.errors import GAMError, positive_count
 
 DEFAULT_SEED = 2718
 N_SAMPLES = 4000  # PSIS can trust a k̂ of 0.7 only from 2,155 draws
@@ -133,13 +133,12 @@ def psis_certificate(
         or too few feasible draws to fit a tail.
     """
     rho_hat, hessian = np.asarray(rho_hat, float).ravel(), np.atleast_2d(np.asarray(hessian, float))
-    count, n_samples = len(rho_hat), N_SAMPLES if n_samples is None else n_samples
+    count = len(rho_hat)
     if count == 0:
         return None
     if hessian.shape != (count, count):
         raise GAMError(f"hessian has shape {hessian.shape}, but rho_hat needs {(count, count)}.")
-    if not isinstance(n_samples, int | np.integer) or n_samples < 1:
-        raise GAMError(f"n_samples is {n_samples!r}, but it must be a positive integer.")
+    n_samples = N_SAMPLES if n_samples is None else positive_count("n_samples", n_samples)
     if not (np.isfinite(hessian).all() and np.isfinite(rho_hat).all()):
         return None
     try:

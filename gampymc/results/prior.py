@@ -1,6 +1,5 @@
 """Draws from the prior, with no model to compile."""
 
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from gampymc.arrays import Floats
 from gampymc.assembly.structure import Structure
 from gampymc.data.observations import Observations
-from gampymc.errors import GAMError
+from gampymc.errors import positive_count
 from gampymc.families import Response
 from gampymc.inference.certificate import DEFAULT_SEED, generator
 from gampymc.inference.target import check_drawn
@@ -50,9 +49,7 @@ def prior_predictive(
 
 def prior_ensemble(structure: Structure, draws: int, rng: np.random.Generator) -> Ensemble:
     """Hyperparameters from their priors, then coefficients given those."""
-    if not isinstance(draws, Integral) or draws < 1:
-        raise GAMError(f"draws is {draws!r}, but it must be a positive integer.")
-    check_drawn(draws, len(structure.penalty.fixed))
+    check_drawn(positive_count("draws", draws), len(structure.penalty.fixed))
     free = [
         hyper.to_rho(_draw(hyper.prior, (draws, len(hyper.value)), rng))
         for hyper in structure.hypers
