@@ -5,8 +5,9 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from gampymc.assembly.assembled import unfitted
+from gampymc.assembly.growth import solve
 from gampymc.assembly.problem import Problem, Stated
-from gampymc.assembly.solution import Solution, solve
+from gampymc.assembly.solution import Solution
 from gampymc.errors import GAMError, positive_count, unknown
 from gampymc.families import Family, get_family
 from gampymc.fit import Fit

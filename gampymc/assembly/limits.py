@@ -47,12 +47,15 @@ def check_size(terms: Terms) -> None:
 
 def has_room(terms: Terms, larger: Term) -> bool:
     """Whether the model stays within the limits, with `larger` for the term of its label."""
-    return not _excess(
-        {
-            predictor: [larger if term.label == larger.label else term for term in group]
-            for predictor, group in terms.items()
-        }
-    )
+    return not _excess(replaced(terms, larger))
+
+
+def replaced(terms: Terms, new: Term) -> dict[str, tuple[Term, ...]]:
+    """The terms, with `new` for the one of its label."""
+    return {
+        predictor: tuple(new if term.label == new.label else term for term in group)
+        for predictor, group in terms.items()
+    }
 
 
 def _excess(terms: Terms) -> str | None:
