@@ -35,7 +35,8 @@ class Row:
         target = "" if self.target is None else f"{self.target:g}×"
         missed = " **missed**" if self.target and self.ratio < self.target else ""
         ratio = f"{self.ratio:.0f}×" if self.ratio >= 10 else f"{self.ratio:.2g}×"
-        return f"| {self.call} | {self.ours} | {self.peer} | {self.theirs} | {ratio} | {target}{missed} |"
+        cells = self.call, self.ours, self.peer, self.theirs, ratio, target + missed
+        return f"| {' | '.join(cells)} |"
 
 
 def seconds(value):

@@ -212,8 +212,14 @@ def test_one_line_says_what_was_done_and_why(caplog):
 
 @pytest.mark.parametrize(
     ("k_hat", "inference", "warns"),
-    [(0.4, "plugin", False), (0.6, "plugin", True), (0.6, "importance", False)]
-    + [(0.8, "importance", True), (0.8, "nuts", False), (0.8, "quadrature", False)],
+    [
+        (0.4, "plugin", False),
+        (0.6, "plugin", True),
+        (0.6, "importance", False),
+        (0.8, "importance", True),
+        (0.8, "nuts", False),
+        (0.8, "quadrature", False),
+    ],
 )
 def test_forcing_an_unsupported_method_warns(monkeypatch, k_hat, inference, warns):
     monkeypatch.setattr(

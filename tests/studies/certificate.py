@@ -38,6 +38,5 @@ if __name__ == "__main__":
     family, count = sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 100
     found = np.array([pair for seed in range(count) if (pair := errors(family, seed))])
     (mean, sd), (worst_mean, worst_sd) = np.median(found, axis=0), found.max(axis=0)
-    print(
-        f"| {family} | {len(found)} of {count} | {mean:.3f} | {worst_mean:.3f} | {sd:.1%} | {worst_sd:.1%} |"
-    )
+    figures = f"{mean:.3f} | {worst_mean:.3f} | {sd:.1%} | {worst_sd:.1%}"
+    print(f"| {family} | {len(found)} of {count} | {figures} |")

@@ -54,7 +54,8 @@ def mgcv_bands(x, y, k):
             suppressMessages(library(mgcv))
             d <- array(readBin("{path}", "double", {2 * x.size}), c({n}, 2, {count}))
             writeBin(c(apply(d, 3, function(one) {{
-                b <- gam(y ~ s(x, k = {k}), data = list(x = one[, 1], y = one[, 2]), method = "REML")
+                x <- one[, 1]; y <- one[, 2]
+                b <- gam(y ~ s(x, k = {k}), method = "REML")
                 sapply(c(FALSE, TRUE), function(flag) with(
                     predict(b, se.fit = TRUE, unconditional = flag),
                     c(fit - 1.96 * se.fit, fit + 1.96 * se.fit)))
