@@ -16,7 +16,7 @@ _MOST_BATCHES = 4
 
 def importance(target: Target) -> Draws:
     request, first = target.request, target.weighed
-    heavy = first.proposal.heavier(first.rho, first.certificate.weights)
+    heavy = first.proposal.heavier(first.rho, first.certificate.weights).with_excursions()
     rho, values = first.rho, first.values
     for _ in range(_MOST_BATCHES):
         more = heavy.sample(max(2000, request.total - 2000), request.rng)

@@ -11,6 +11,7 @@ from gampymc.arrays import Floats, Integers
 from gampymc.laplace.modes import Mode, shares
 
 _HEAVY_DF = 5.0
+_FARTHEST = 6.0  # the scale of an excursion in ρ, unless the posterior itself is that wide
 
 
 @dataclass(frozen=True)
@@ -77,4 +78,23 @@ class Proposal:
             masses.append(w.sum() + 0.05)
         return Proposal(
             np.array(centres), np.array(scales), np.array(masses) / sum(masses), _HEAVY_DF
+        )
+
+    def with_excursions(self) -> "Proposal":
+        """This mixture, with half its mass on components that each roam far along one axis.
+
+        Where a term may just as well be straight, its ρ has a long, low shoulder that is no mode
+        and that the Hessian does not show.
+        """
+        count, axes = self.centres.shape[1], np.eye(self.centres.shape[1])
+        covariances = self.scales @ self.scales.swapaxes(1, 2)
+        variances = covariances.diagonal(axis1=1, axis2=2)
+        wide = np.minimum(25 * variances, np.maximum(_FARTHEST**2, 2 * variances))
+        roaming = covariances[:, None] * (1 - axes)[:, :, None] * (1 - axes)[:, None, :]
+        roaming += (wide[:, :, None] * axes)[..., None] * axes
+        return Proposal(
+            np.vstack([self.centres, np.repeat(self.centres, count, axis=0)]),
+            np.vstack([self.scales, np.linalg.cholesky(roaming).reshape(-1, count, count)]),
+            np.append(self.shares, np.repeat(self.shares / count, count)) / 2,
+            self.df,
         )

@@ -16,6 +16,7 @@ import gampymc as gm
 from gampymc.inference import ladder
 from gampymc.inference.certificate import Certificate
 from gampymc.inference.target import resample
+from tests.simulate import reference_data
 
 pytestmark = pytest.mark.filterwarnings("ignore:The basis of")
 
@@ -284,3 +285,12 @@ def test_bad_options_are_named(options, message):
     model, data = setting("small")
     with pytest.raises(gm.GAMError, match=message):
         model.fit(data, **options)
+
+
+def test_a_low_shoulder_that_passes_the_certificate_is_not_lost():
+    data, model = reference_data(30, seed=51), gm.GAM("y ~ s(x0) + s(x1) + s(x2) + s(x3)")
+    grid = model.sample(data, inference="quadrature").posterior["s(x2)_sd"]
+    for seed in range(50, 56):
+        drawn = model.sample(data, random_seed=seed).posterior["s(x2)_sd"]
+        below = (drawn < grid.quantile(0.05)).values.astype(float)
+        assert abs(below.mean() - 0.05) < 4 * np.sqrt(0.05 * 0.95 / az.ess(below) + 0.05 / 4000)
