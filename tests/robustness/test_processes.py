@@ -6,6 +6,7 @@ import os
 import pickle
 import random
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -81,7 +82,15 @@ def test_models_and_fits_can_be_copied(clone):
         assert_identical([clone(model).fit(base(), "y"), clone(fit)], [fit, fit])
 
 
-def test_ctrl_c_stops_nuts_and_its_threads(alone, monkeypatch):
+@pytest.fixture
+def interruptible():
+    """A process that a shell starts in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_stops_nuts_and_its_threads(alone, interruptible, monkeypatch):
     sent, bar = [], samplers.bar
 
     def interrupt():
