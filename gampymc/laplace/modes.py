@@ -15,6 +15,9 @@ from gampymc.laplace.marginal import Marginal
 _MAX_STEPS = 100
 _LONGEST_STEP = 5.0  # in any element of ρ
 _SCAN_POINTS = 26
+# Where a term's columns overlap on the data, its last degrees of freedom need a far larger sd
+# than the curvature's diagonal suggests.
+_FURTHER = np.arange(1.5, 10, 1.5)
 _DIP_DEPTH = 25.0  # a dip further above the best mode than this is not worth a restart
 # Laplace evidence understates a mode with a long tail, so this is well below the 1% that counts.
 _SMALLEST_SHARE = 1e-3
@@ -139,6 +142,7 @@ def dips(criterion: Criterion, marginal: Marginal, mode: Mode) -> Iterator[tuple
         elif index < len(penalty.strengths):
             ends = np.append(_turning_points(criterion, information, index), prior.logs[index])
             line = np.linspace(ends.min() - 2, ends.max() + 2, _SCAN_POINTS)
+            line = np.append(line, line[-1] + _FURTHER)
             grid = np.tile(logs, (len(line), 1, 1))
         else:
             continue

@@ -166,7 +166,7 @@ SECTIONS = [laplace, draws, terms, groups, algebra, predict, startup, routes]
 if __name__ == "__main__":
     logging.getLogger("gampymc").setLevel(logging.WARNING)
     warnings.simplefilter("ignore", gm.GAMWarning)
-    print("| Call | gampymc | Peer | Its result | Ratio | Target |\n|---|---|---|---|---|---|")
+    print("| Call | gampymc | Peer | Its result | Ratio | Goal |\n|---|---|---|---|---|---|")
     for section in SECTIONS:
         if section.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             for row in section():

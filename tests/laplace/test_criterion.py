@@ -122,3 +122,14 @@ def test_the_criterion_is_the_joint_pymc_model_with_the_coefficients_integrated_
 
     names = [name for name in start if name.endswith("_log__")]
     assert np.ptp([gap({n: rng.normal(0.5, 0.5) for n in names}) for _ in range(4)]) < 1e-8
+
+
+def test_the_scan_reaches_a_mode_that_overlapping_columns_hide():
+    x = [1.02, 1.19, 1.22, 2.11, 2.87, 6.04, 9.99, 12.63, 25.76, 26.1, 38.08, 40.14, 48.58, 55.91]
+    y = [174, 159, 170, 163, 132, 285, 1175, 1014, 218, 196, 169, 182, 138, 182]
+    x += [79.6, 79.67, 133.64, 171.47, 177.52, 273.26, 396.73]
+    y += [149, 146, 150, 161, 141, 150, 154]
+    process = gm.Matern1d(np.linspace(1.02, 396.73, 31), corrlen=65.95, sigma=1, nu=1.5)
+    step = gm.GAM(gm.Scalar() + process(gm.x), "poisson").laplace(x, y)
+    nearest = min(step.criterion([rho]) for rho in np.arange(-12.0, 0))
+    assert step.criterion(step.rho_hat) < nearest - 200
