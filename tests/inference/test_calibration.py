@@ -16,7 +16,7 @@ def test_the_band_test_sees_intervals_that_are_too_narrow():
     )
 
 
-@pytest.mark.parametrize(("family", "count"), [("gaussian", 100), ("bernoulli", 30)])
+@pytest.mark.parametrize(("family", "count"), [("gaussian", 100), ("bernoulli", 80)])
 def test_ranks_are_uniform(family, count):
     ranks = calibration.ranks(family, count).drop(columns="route")
     assert min(calibration.band_test(ranks[name]) for name in ranks) > 0.001
