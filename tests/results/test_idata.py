@@ -140,7 +140,7 @@ def test_compare_prefers_the_curve(lab):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("inference", ["importance", "nuts"])
+@pytest.mark.parametrize("inference", ["importance", "nuts", "plugin", "quadrature", "joint_nuts"])
 def test_arviz_reads_the_result(lab, inference):
     plt.switch_backend("agg")
     fit = lab.new("y ~ s(x, k=6)", lab.data.iloc[::5], inference=inference, draws=100, chains=2)
@@ -152,6 +152,6 @@ def test_arviz_reads_the_result(lab, inference):
     az.plot_prior_posterior(idata, var_names=names)
     az.plot_ppc_dist(idata, num_samples=3)
     az.plot_loo_pit(idata)
-    if inference == "nuts":
+    if "nuts" in inference:
         az.plot_energy(idata)
     plt.close("all")
