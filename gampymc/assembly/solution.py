@@ -64,7 +64,8 @@ class Solution:
 
 def working_values(score: Floats, curvature: Floats, *, of_mean: bool) -> tuple[Floats, Floats]:
     """One predictor's (n,) working residuals and weights, from each row's score and curvature."""
-    if not of_mean or curvature.min() < 0:  # then curvature is no guide to a score's variance
+    # A curvature that is negative, or nil beside its score, is no guide to that score's variance.
+    if not of_mean or (curvature < 1e-12 * score**2).any():
         curvature = np.full(len(score), np.mean(score**2))
     weights = np.maximum(curvature, 1e-200)
     return score / weights, weights

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import gampymc as gm
+from gampymc.assembly.solution import working_values
 from gampymc.errors import GAMWarning
 from tests.simulate import reference_data, reference_formula
 
@@ -165,3 +166,9 @@ def test_a_basis_that_is_used_up_grows_whatever_the_evidence(seed):
     x = rng.random(400)
     step = gm.GAM("y ~ s(x)").laplace({"x": x, "y": rng.normal(np.sin(12 * np.pi * x), 0.5)})
     assert step.edf["s(x)"] > 20
+
+
+def test_a_row_with_no_curvature_leaves_the_working_residuals_moderate():
+    score, curvature = np.array([-1.0, 1.0]), np.array([0.0, 2.0])  # a zero count, identity link
+    residuals, weights = working_values(score, curvature, of_mean=True)
+    assert residuals.tolist() == [-1, 1] and weights.tolist() == [1, 1]
