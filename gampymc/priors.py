@@ -33,13 +33,13 @@ def _inverse_gamma(value: Floats, alpha: float, beta: float) -> Floats:
     return _gamma(1 / value, alpha, beta) - 2 * np.log(value)
 
 
-# For each default: its log density, and a value in the bulk of its mass.
-_DEFAULTS: dict[str, tuple[Callable[..., Floats], Callable[..., float]]] = {
-    "HalfCauchy": (lambda value, beta: _half_t(value, 1, beta), lambda beta: beta),
-    "HalfStudentT": (_half_t, lambda nu, sigma: sigma),
-    "LogNormal": (_log_normal, lambda mu, sigma: np.exp(mu)),
-    "Gamma": (_gamma, lambda alpha, beta: alpha / beta),
-    "InverseGamma": (_inverse_gamma, lambda alpha, beta: beta / alpha),
+# For each default: its log density, a value in the bulk of its mass, and its scale when that is 1.
+_DEFAULTS: dict[str, tuple[Callable[..., Floats], Callable[..., float], dict[str, float]]] = {
+    "HalfCauchy": (lambda value, beta: _half_t(value, 1, beta), lambda beta: beta, {"beta": 1}),
+    "HalfStudentT": (_half_t, lambda nu, sigma: sigma, {"sigma": 1}),
+    "LogNormal": (_log_normal, lambda mu, sigma: np.exp(mu), {"mu": 0}),
+    "Gamma": (_gamma, lambda alpha, beta: alpha / beta, {"beta": 1}),
+    "InverseGamma": (_inverse_gamma, lambda alpha, beta: beta / alpha, {"beta": 1}),
 }
 
 
@@ -61,6 +61,11 @@ class DefaultPrior:
     @property
     def typical(self) -> float:
         return _DEFAULTS[self.name][1](**self.arguments)
+
+    @property
+    def unscaled(self) -> dict[str, float]:
+        """The arguments that give the same shape at a scale of 1."""
+        return self.arguments | _DEFAULTS[self.name][2]
 
     def log_density(self, value: Floats) -> Floats:
         return _DEFAULTS[self.name][0](value, **self.arguments)

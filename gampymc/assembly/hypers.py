@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -65,7 +66,7 @@ class Hyper:
                 "distribution, such as pm.HalfNormal.dist(1), or pm.Truncated with lower=0."
             )
         value = prior.typical if start is None else start
-        return cls(name, coordinates, power, prior, np.resize(value, size))
+        return cls(name, coordinates, power, prior, np.full(size, value, float))
 
     @property
     def labels(self) -> list[str]:
@@ -75,7 +76,7 @@ class Hyper:
     def bounds(self) -> tuple[Floats, Floats]:
         """The lower end and the width of each free element's support."""
         assert self.prior is not None
-        lower, upper = (np.resize(end, len(self.value)) for end in self.prior.support)
+        lower, upper = (np.full(len(self.value), end, float) for end in self.prior.support)
         return lower, upper - lower
 
     def to_rho(self, value: Floats) -> Floats:
@@ -86,15 +87,27 @@ def hyperprior(hypers: Sequence[Hyper]) -> Hyperprior:
     """The engine's form of these hyperparameters, in this order."""
     logs = np.log(np.concatenate([np.empty(0), *(hyper.value for hyper in hypers)]))
     is_free = [hyper.prior is not None for hyper in hypers for _ in hyper.value]
-    columns: list[tuple[Floats, ...]] = [
-        (
-            np.full(len(hyper.value), float(hyper.power)),
-            *hyper.bounds,
-            *tabulate(prior.log_density, np.resize(prior.typical, len(hyper.value)), *hyper.bounds),
-        )
-        for hyper in hypers
-        if (prior := hyper.prior) is not None
-    ] or [(*[np.empty(0)] * 5, np.empty((0, 4)))]
+    columns = [_columns(hyper, prior) for hyper in hypers if (prior := hyper.prior) is not None]
+    columns = columns or [(*[np.empty(0)] * 5, np.empty((0, 4)))]
     return Hyperprior(
         logs, np.flatnonzero(is_free), *map(np.concatenate, zip(*columns, strict=True))
     )
+
+
+def _columns(hyper: Hyper, prior: Prior) -> tuple[Floats, ...]:
+    """A free hyperparameter's entries in each array of `Hyperprior`, from `power` on."""
+    ones, bounds = np.ones(len(hyper.value)), hyper.bounds
+    if isinstance(prior, DefaultPrior):
+        low, step, table = _unscaled_table(prior.name, **prior.unscaled)
+        tables = low + np.log(prior.typical * ones), step * ones, table * ones[:, None]
+    else:
+        tables = tabulate(prior.log_density, prior.typical * ones, *bounds)
+    return hyper.power * ones, *bounds, *tables
+
+
+@lru_cache
+def _unscaled_table(name: str, **arguments: float) -> tuple[Floats, Floats, Floats]:
+    """A default's table, starting from a typical value of 1. Its scale only moves that start."""
+    prior, zero = DefaultPrior(name, arguments), np.zeros(1)
+    low, step, table = tabulate(prior.log_density, zero + prior.typical, zero, zero + np.inf)
+    return low - np.log(prior.typical), step, table

@@ -7,7 +7,7 @@ argument. The last `tail` columns belong to the first predictor, and no row has 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, product
 from typing import Protocol
 
 import numpy as np
@@ -17,6 +17,8 @@ from gampymc.bases.rows import Rows
 from gampymc.design import runs
 from gampymc.design.runs import SPARE, Runs
 from gampymc.linalg import Arrow
+
+_MANY = 16  # vectors of coefficients, from which a loop across them beats one along each run
 
 
 class Matrix(Protocol):
@@ -62,8 +64,8 @@ class DenseMatrix:
         spans, size = self._spans, self._spans[-1].stop
         head = np.empty((size, size))
         for a, b in combinations_with_replacement(range(len(spans)), 2):
-            product = (self.parts[a].T * weights[a, b]) @ self.parts[b]
-            head[spans[a], spans[b]], head[spans[b], spans[a]] = product, product.T
+            block = (self.parts[a].T * weights[a, b]) @ self.parts[b]
+            head[spans[a], spans[b]], head[spans[b], spans[a]] = block, block.T
         return Arrow(head, np.empty((0, size)), np.empty(0))
 
     def leverage(self, covariance: Arrow) -> Floats:
@@ -94,12 +96,18 @@ class SparseMatrix:
         return [*enumerate(self.parts), *([(0, self.tail)] if self.tail else [])]
 
     def times(self, coefficients: Floats) -> Floats:
-        padded = np.zeros((self.size + SPARE, coefficients.size // self.size))
-        padded[: self.size] = np.atleast_2d(coefficients).T
-        out = np.zeros((len(self.parts), self.parts[0].start.shape[1], padded.shape[1]))
-        for d, part in self._pieces:
-            runs.times(part, padded, out[d])
-        return out[:, :, 0] if coefficients.ndim == 1 else out.swapaxes(1, 2)
+        padded = np.zeros((len(np.atleast_2d(coefficients)), self.size + SPARE))
+        padded[:, : self.size] = coefficients
+        n, m = self.parts[0].start.shape[1], len(padded)
+        if m >= _MANY:
+            out = np.zeros((len(self.parts), n, m))
+            for d, part in self._pieces:
+                runs.times_many(part, padded.T.copy(), out[d])
+            return out.swapaxes(1, 2)
+        out = np.zeros((len(self.parts), m, n))
+        for (d, part), s in product(self._pieces, range(m)):
+            runs.times(part, padded[s], out[d, s])
+        return out[:, 0] if coefficients.ndim == 1 else out
 
     def transpose_times(self, values: Floats) -> Floats:
         out = np.zeros(self.size + SPARE)

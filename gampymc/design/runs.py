@@ -6,27 +6,36 @@ reach three columns past the last, so the arrays that these kernels address are 
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import njit
 
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.rows import Rows
+from gampymc.design.fours import add_to, dot, load, plus, scaled
 
 SPARE = 3
-_TILE = 256  # Loops run over a cached tile of rows, since a loop over one row's runs is too short.
+_TILE = 512  # rows, whose runs all stay in the cache
 
 kernel = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 
 
 class Runs(NamedTuple):
-    """Each run's first column (runs, n), and its values (runs, n, 4)."""
+    """The runs of n rows.
+
+    Attributes
+    ----------
+    start : (runs, n)
+        Each run's first column.
+    value : (runs, n, 4)
+    extent : (runs, 3)
+        Over the rows: the least and the greatest start, and 4, or 1 if only one value is used.
+    """
 
     start: Integers
     value: Floats
+    extent: Integers
 
 
 def pack(pieces: Sequence[tuple[int, Rows]], n: int) -> Runs:
@@ -40,9 +49,11 @@ def pack(pieces: Sequence[tuple[int, Rows]], n: int) -> Runs:
         for first, rows in pieces
     ]
     counts = [_count(columns) for _, columns, _ in arrays]
-    runs = Runs(np.zeros((sum(counts), n), np.uint32), np.zeros((sum(counts), n, 4)))
+    shape = sum(counts), n
+    runs = Runs(np.zeros(shape, np.uint32), np.zeros((*shape, 4)), np.ones((shape[0], 3), int))
     for slot, array in zip(np.cumsum([0, *counts]), arrays, strict=False):
         _fill(runs, slot, *array)
+    runs.extent[:, 0], runs.extent[:, 1] = runs.start.min(axis=1), runs.start.max(axis=1)
     return runs
 
 
@@ -66,93 +77,99 @@ def _fill(runs: Runs, slot: int, first: int, columns: Integers, values: Floats) 
             if not 0 <= columns[i, a] - start < 4:
                 run, start = run + 1, columns[i, a]
                 runs.start[np.uint32(run), i] = first + start
-            runs.value[np.uint32(run), i, np.uint32(columns[i, a] - start)] += values[i, a]
-
-
-@intrinsic
-def _add_four(typing: Any, out: Any, at: Any, scale: Any, source: Any, start: Any) -> Any:
-    """out.flat[at : at + 4] += scale * source.flat[start : start + 4], as one vector operation.
-
-    Numba vectorises only long loops, and this is twice as fast as its scalar code.
-    """
-    vector = ir.VectorType(ir.DoubleType(), 4)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def address(i: int) -> Any:
-            array = context.make_array(signature.args[i])(context, builder, arguments[i])
-            return builder.bitcast(builder.gep(array.data, [arguments[i + 1]]), vector.as_pointer())
-
-        scales = ir.Constant(vector, None)
-        for lane in range(4):
-            scales = builder.insert_element(scales, arguments[2], ir.IntType(32)(lane))
-        target, flags = address(0), ("contract",)
-        product = builder.fmul(scales, builder.load(address(3), align=8), flags=flags)
-        total = builder.fadd(builder.load(target, align=8), product, flags=flags)
-        builder.store(total, target, align=8)
-
-    return types.void(out, types.intp, types.float64, source, types.intp), generate
+            lane = columns[i, a] - start
+            runs.value[np.uint32(run), i, np.uint32(lane)] += values[i, a]
+            if lane:
+                runs.extent[np.uint32(run), 2] = 4
 
 
 @kernel
 def times(runs: Runs, coefficients: Floats, out: Floats) -> None:
-    """Add X @ coefficients (columns, m) to `out` (n, m)."""
-    c, m = coefficients, coefficients.shape[1]
-    tile = max(1, _TILE // m)
-    for first in range(0, len(out), tile):
+    """Add X @ coefficients to `out` (n,)."""
+    n = len(out)
+    for i in range(n):
+        total = 0.0
         for a in range(len(runs.start)):
-            for i in range(np.uint32(first), np.uint32(min(first + tile, len(out)))):
-                j, v0, v1 = runs.start[a, i], runs.value[a, i, 0], runs.value[a, i, 1]
-                v2, v3 = runs.value[a, i, 2], runs.value[a, i, 3]
-                k, l, n = np.uint32(j + 1), np.uint32(j + 2), np.uint32(j + 3)  # noqa: E741
-                if m == 1:  # a loop of one would cost more than its body
-                    out[i, 0] += v0 * c[j, 0] + v1 * c[k, 0] + v2 * c[l, 0] + v3 * c[n, 0]
-                    continue
-                for s in range(m):
-                    out[i, s] += v0 * c[j, s] + v1 * c[k, s] + v2 * c[l, s] + v3 * c[n, s]
+            total += dot(load(coefficients, runs.start[a, i]), load(runs.value, 4 * (a * n + i)))
+        out[i] += total
+
+
+@kernel
+def times_many(runs: Runs, coefficients: Floats, out: Floats) -> None:
+    """Add X @ coefficients (columns, m) to `out` (n, m). It pays when m is large."""
+    c = coefficients
+    for i in range(len(out)):
+        for a in range(len(runs.start)):
+            j, v0, v1 = runs.start[a, i], runs.value[a, i, 0], runs.value[a, i, 1]
+            v2, v3 = runs.value[a, i, 2], runs.value[a, i, 3]
+            k, l, n = np.uint32(j + 1), np.uint32(j + 2), np.uint32(j + 3)  # noqa: E741
+            for s in range(c.shape[1]):
+                out[i, s] += v0 * c[j, s] + v1 * c[k, s] + v2 * c[l, s] + v3 * c[n, s]
+
+
+@kernel
+def _fold(sums: Floats, out: Floats) -> None:
+    """Add sums (starts, 4) to the columns that they stand for.
+
+    Sums are kept apart by start, since a processor stalls on runs that partly overlap.
+    """
+    for j in range(len(sums)):
+        for lane in range(4):
+            out[j + lane] += sums[j, lane]
 
 
 @kernel
 def transpose_times(runs: Runs, weights: Floats, out: Floats) -> None:
     """Add X'w to `out`."""
-    n = len(weights)
+    n, sums = len(weights), np.zeros((len(out) - SPARE, 4))
     for i in range(n):
         for a in range(len(runs.start)):
-            _add_four(out, runs.start[a, i], weights[i], runs.value, 4 * (a * n + i))
+            four = scaled(weights[i], load(runs.value, 4 * (a * n + i)))
+            add_to(sums, 4 * runs.start[a, i], four)
+    _fold(sums, out)
 
 
 @kernel
 def add_products(left: Runs, right: Runs, same: bool, weights: Floats, out: Floats) -> None:
     """Add left' W right to `out`; or if they are the `same`, an M for which M + M' is that."""
-    n, stride = len(weights), out.shape[1]
-    for first in range(0, n, _TILE):
-        for a in range(len(left.start)):
-            for b in range(a if same else 0, len(right.start)):
-                share = 0.5 if same and a == b else 1.0
-                for i in range(np.uint32(first), np.uint32(min(first + _TILE, n))):
-                    at = left.start[a, i] * stride + right.start[b, i]
-                    weight = share * weights[i]
-                    for lane in range(4):
-                        scale = weight * left.value[a, i, lane]
-                        _add_four(out, at + lane * stride, scale, right.value, 4 * (b * n + i))
+    n = len(weights)
+    for a in range(len(left.start)):
+        rows, scales, (top, bottom, lanes) = left.start[a], left.value[a], left.extent[a]
+        for b in range(a if same else 0, len(right.start)):
+            columns, values, (first, last, _) = right.start[b], right.value[b], right.extent[b]
+            shape = bottom - top + lanes, last - first + 1, 4
+            crowded = shape[0] * shape[1] < n / 2  # see `_fold`
+            sums = np.zeros(shape if crowded else (0, 0, 4))
+            target, down, across, origin = out.ravel(), out.shape[1], 1, 0
+            if crowded:
+                target, down, across = sums.ravel(), 4 * shape[1], 4
+                origin = top * down + first * across
+            share = 0.5 if same and a == b else 1.0
+            for i in range(n):
+                at = rows[i] * down + columns[i] * across - origin
+                four = scaled(share * weights[i], load(values, 4 * i))
+                add_to(target, at, scaled(scales[i, 0], four))
+                if lanes > 1:
+                    for lane in range(1, 4):
+                        add_to(target, at + lane * down, scaled(scales[i, lane], four))
+            for row in range(len(sums)):
+                _fold(sums[row], out[top + row, first:])
 
 
 @kernel
 def bilinear(left: Runs, right: Runs, same: bool, matrix: Floats) -> Floats:
     """Each row's left' matrix right. If they are the `same`, the matrix must be symmetric."""
-    n, stride = left.start.shape[1], matrix.shape[1]
-    out, sums = np.zeros(n), np.empty((_TILE, 4))
-    for first in range(0, n, _TILE):
-        rows = range(np.uint32(first), np.uint32(min(first + _TILE, n)))
-        for b in range(len(right.start)):
-            sums[:] = 0.0
-            for a in range(b + 1 if same else len(left.start)):
-                twice = 2.0 if same and a != b else 1.0
-                for i in rows:
-                    at = left.start[a, i] * stride + right.start[b, i]
-                    for lane in range(4):
-                        scale = twice * left.value[a, i, lane]
-                        _add_four(sums, 4 * (i - first), scale, matrix, at + lane * stride)
-            for i in rows:
-                for lane in range(4):
-                    out[i] += sums[np.uint32(i - first), lane] * right.value[b, i, lane]
+    n, down = left.start.shape[1], matrix.shape[1]
+    out = np.zeros(n)
+    for tile, a in np.ndindex((-(-n // _TILE), len(left.start))):
+        rows, scales, lanes = left.start[a], left.value[a], left.extent[a, 2]
+        for b in range(a if same else 0, len(right.start)):
+            columns, values, share = right.start[b], right.value[b], 2.0 if same and a != b else 1.0
+            for i in range(np.uint32(tile * _TILE), np.uint32(min(tile * _TILE + _TILE, n))):
+                at = rows[i] * down + columns[i]
+                four = scaled(scales[i, 0], load(matrix, at))
+                if lanes > 1:
+                    for lane in range(1, 4):
+                        four = plus(four, scaled(scales[i, lane], load(matrix, at + lane * down)))
+                out[i] += share * dot(four, load(values, 4 * i))
     return out

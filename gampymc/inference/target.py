@@ -80,9 +80,12 @@ class Target:
         if not isinstance(criterion.likelihood, Quadratic):
             stand_in = surrogate(criterion, modes)
             criterion = stand_in.quadratic
-            moved = [minimise(criterion, mode.rho, mode.point.latent, 1e-4) for mode in modes]
+        marginal = Marginal.from_criterion(criterion)
+        if stand_in is not None:
+            near = [(marginal.descend(mode.rho, 1e-5), mode.point.latent) for mode in modes]
+            moved = [minimise(criterion, rho, u, 1e-4) for rho, u in near]
             modes = leading([mode for mode in moved if mode] or modes)
-        return cls(solution, Marginal.from_criterion(criterion), modes, stand_in, request)
+        return cls(solution, marginal, modes, stand_in, request)
 
     @property
     def dimension(self) -> int:

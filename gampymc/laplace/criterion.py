@@ -7,13 +7,14 @@ Laplace version for the other families.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.laplace.hyperprior import Hyperprior, unpack
-from gampymc.laplace.likelihood import Expansion, Likelihood, Quadratic, RowLikelihood
+from gampymc.laplace.likelihood import Expansion, Likelihood, Quadratic
 from gampymc.laplace.penalty import Penalty
 from gampymc.linalg import Arrow, Factor
 
@@ -52,19 +53,21 @@ class Criterion:
     penalty: Penalty
     hyperprior: Hyperprior
 
-    @property
+    @cached_property
     def family(self) -> slice:
         """Where φ lies among the logs of the hyperparameters."""
         lengths = {run.length for run in self.penalty.runs}
         return slice(len(self.penalty.strengths), len(self.hyperprior.logs) - len(lengths))
 
-    def at(self, rho: Floats, start: Floats) -> Point | None:
-        """Evaluate at ρ, seeking û from `start`. None means that ρ is infeasible."""
+    def at(self, rho: Floats, start: Floats, tolerance: float = 3e-8) -> Point | None:
+        """Evaluate at ρ, seeking û from `start` to `tolerance` sds. None if ρ is infeasible."""
         logs, _, cost = unpack(self.hyperprior, rho)
         with np.errstate(all="ignore"):
             precision, log_determinant = self.penalty.precision(logs)
             try:
-                u, expansion, factor = self._inner_mode(start, logs[self.family], precision)
+                u, expansion, factor = self._inner_mode(
+                    start, logs[self.family], precision, tolerance
+                )
             except np.linalg.LinAlgError:
                 return None
         fit = expansion.value + u @ (precision @ u) / 2
@@ -72,20 +75,27 @@ class Criterion:
         return Point(rho, value, u, factor, precision, expansion) if np.isfinite(value) else None
 
     def _inner_mode(
-        self, u: Floats, phi: Floats, precision: Arrow
+        self, u: Floats, phi: Floats, precision: Arrow, tolerance: float
     ) -> tuple[Floats, Expansion, Factor]:
-        """Newton's method, until a step would no longer change log|G + P|."""
         expansion = self.likelihood.expand(u, phi)
         if isinstance(self.likelihood, Quadratic):
             factor = (expansion.curvature + precision).factor()
             u = u - factor.solve(expansion.gradient + precision @ u)
             return u, self.likelihood.expand(u, phi), factor
-        assert isinstance(self.likelihood, RowLikelihood)
-        previous, tolerance = np.inf, min(1e-15 * self.likelihood.laxity**2, 1e-5)
+        previous = np.inf
         for _ in range(_MAX_STEPS):
-            step, decrement = newton_step(expansion, precision, u)
-            if decrement < tolerance or previous / 2 < decrement < 1e-8:  # or rounding rules
-                break
+            gradient, curvature = (
+                expansion.gradient + precision @ u,
+                expansion.curvature + precision,
+            )
+            try:
+                factor, convex = curvature.factor(), True
+            except np.linalg.LinAlgError:  # this still gives a step downhill
+                factor, convex = curvature.definite().factor(), False
+            step = -factor.solve(gradient)
+            decrement = -step @ gradient
+            if decrement < tolerance**2 or previous / 2 < decrement < 1e-8:  # or rounding rules
+                return u, expansion, factor if convex else curvature.factor()
             previous = decrement
             u, expansion = descend(self.likelihood, phi, precision, u, expansion, step)
         return u, expansion, (expansion.curvature + precision).factor()
@@ -139,17 +149,6 @@ class Criterion:
                 twice[place[i], place[j]] += term if i == j else 2 * term
         hessian += (twice - whitened @ whitened.T) / 2
         return Derivatives(gradient, (hessian + hessian.T) / 2, du)
-
-
-def newton_step(expansion: Expansion, precision: Arrow, u: Floats) -> tuple[Floats, float]:
-    """A step downhill in u, also where f is not convex, and twice the gain that it predicts."""
-    gradient, curvature = expansion.gradient + precision @ u, expansion.curvature + precision
-    try:
-        factor = curvature.factor()
-    except np.linalg.LinAlgError:
-        factor = curvature.definite().factor()
-    step = -factor.solve(gradient)
-    return step, float(-step @ gradient)
 
 
 @np.errstate(all="ignore")  # a trial step may overflow, and is then rejected

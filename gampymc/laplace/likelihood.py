@@ -4,6 +4,7 @@ u holds the engine's coordinates, and φ the logs of the family's F parameters.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple, Protocol
 
@@ -145,20 +146,18 @@ class RowLikelihood:
     def predictors(self) -> int:
         return 1 + sum(self.modelled)
 
-    @property
-    def laxity(self) -> float:
-        """How much looser tolerances may be: with many rows, a pass costs more and changes less."""
-        return max(1.0, (self.design.n_rows / 5000) ** 2)
-
-    @property
+    @cached_property
     def _order(self) -> list[int]:
         """The place among the family's arguments of each predictor, then each element of φ."""
-        return [0, *(1 + int(i) for i in np.argsort(np.logical_not(self.modelled), stable=True))]
+        return [
+            0,
+            *sorted(range(1, 1 + len(self.modelled)), key=lambda i: not self.modelled[i - 1]),
+        ]
 
     def arguments(self, eta: Floats, phi: Floats) -> list[Floats]:
         """The family's arguments, from predictors and φ along their first axes."""
         ours = [*eta, *phi]
-        return [ours[i] for i in np.argsort(self._order)]
+        return [ours[self._order.index(i)] for i in range(len(ours))]
 
     def values(self, block: Block, eta: Floats, phi: Floats) -> Floats:
         """f over one block, summed over the last axis."""

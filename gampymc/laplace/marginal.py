@@ -7,15 +7,15 @@ from typing import Self
 import numpy as np
 
 from gampymc.arrays import Floats, Integers
-from gampymc.laplace import kernel
+from gampymc.laplace import descent, kernel
 from gampymc.laplace.criterion import Criterion
-from gampymc.laplace.hyperprior import Hyperprior
+from gampymc.laplace.hyperprior import Hyperprior, unpack
 from gampymc.laplace.likelihood import Quadratic
 from gampymc.linalg import Arrow
 from gampymc.parallel import slices, thread_map
 from gampymc.progress import track
 
-_WORK_PER_TASK = 4e7  # floating-point operations: a few milliseconds
+_WORK_PER_TASK = 1e7  # floating-point operations: about a millisecond
 
 
 @dataclass(frozen=True)
@@ -39,15 +39,16 @@ class Marginal:
     rotation: Floats | None
 
     @classmethod
-    def from_criterion(cls, criterion: Criterion) -> Self:
+    def from_criterion(cls, criterion: Criterion, rotate: bool = True) -> Self:
+        """Rotating pays from some tens of evaluations on."""
         f, penalty = criterion.likelihood, criterion.penalty
         assert isinstance(f, Quadratic)
         order, rotation, gram = np.arange(len(f.centre)), None, f.gram
-        blocks = [penalty.exclusive(k) for k in range(len(penalty.strengths))]
+        blocks = [penalty.exclusive(k) for k in range(len(penalty.strengths)) if rotate]
         block = max(blocks, key=len, default=order[:0])
         rotate = len(block) > 0 and len(gram.tail) == 0
         if rotate:
-            order = np.concatenate([np.setdiff1d(order, block), block])
+            order = np.concatenate([np.delete(order, block), block])
         centre, score, strengths = f.centre[order], f.score[order], penalty.strengths[:, order]
         if rotate:
             p = len(order) - len(block)
@@ -105,6 +106,23 @@ class Marginal:
     def gradient(self, rho: Floats) -> tuple[float, Floats]:
         """The criterion and its gradient at one ρ."""
         return kernel.differentiate(self.arrays, self.hyperprior, rho)[:2]
+
+    def spread(self, rho: Floats) -> Floats:
+        """A rough inverse Hessian: an edf or a row says as much about a log sd as a draw does."""
+        a, prior = self.arrays, self.hyperprior
+        _, chain, cost = unpack(prior, rho)
+        edf = np.nan_to_num(kernel.differentiate(a, prior, rho)[2]).clip(0, 1)
+        counts = np.full(len(prior.logs), 2.0)
+        counts[: len(a.strengths)] = (a.strengths > 0) @ edf**2
+        counts[len(a.strengths) : len(a.strengths) + (a.count > 0)] = a.count
+        return np.diag(1 / (2 * counts[prior.free] * chain[0] ** 2 + np.maximum(cost[2], 0.03)))
+
+    def descend(self, rho: Floats, tolerance: float, spread: Floats | None = None) -> Floats:
+        """A local minimum below ρ, or a point on the way. A given `spread` is improved in place."""
+        if not len(rho):
+            return rho
+        spread = self.spread(rho) if spread is None else spread
+        return descent.descend(self.arrays, self.hyperprior, rho.copy(), spread, tolerance)
 
     def edf(self, rho: Floats) -> Floats:
         """The mean edf over the rows of `rho`. Only its sum over a whole term has a meaning."""

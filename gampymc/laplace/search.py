@@ -6,13 +6,16 @@ import numpy as np
 
 from gampymc.arrays import Booleans, Floats
 from gampymc.design import Design
-from gampymc.laplace.criterion import Criterion, descend
+from gampymc.laplace.criterion import Criterion, Point, descend
 from gampymc.laplace.hyperprior import unpack
 from gampymc.laplace.likelihood import Expansion, Quadratic, RowLikelihood
-from gampymc.laplace.modes import Mode, find_modes, initial_rho, leading, minimise
+from gampymc.laplace.marginal import Marginal
+from gampymc.laplace.modes import Mode, find_modes, leading, minimise
+from gampymc.laplace.scan import initial_rho
 
 _WORKING_STEPS = 15
 _RESTARTS = 6
+_CLOSE_ANYWAY = 200_000  # rows, from which the working model's mode is within the tolerance
 _CONFLICT = 2.0  # in sds of the data
 
 
@@ -61,7 +64,6 @@ def general_modes(criterion: Criterion, rows: int) -> list[Mode]:
     on the working model, the likelihood's quadratic expansion, and Newton's method finishes.
     """
     assert isinstance(criterion.likelihood, RowLikelihood)
-    tolerance = min(1e-7 * criterion.likelihood.laxity, 5e-3)
     prior, u = criterion.hyperprior, np.zeros(len(criterion.penalty.fixed))
     with np.errstate(all="ignore"):
         expansion = criterion.likelihood.expand(u, prior.logs[criterion.family])
@@ -71,7 +73,7 @@ def general_modes(criterion: Criterion, rows: int) -> list[Mode]:
     for _ in range(_RESTARTS):
         if not waiting:
             break
-        mode = minimise(criterion, *waiting.pop(0), tolerance)
+        mode = minimise(criterion, *waiting.pop(0), _tolerance(rows))
         if mode is None:
             continue
         if not known:
@@ -81,7 +83,11 @@ def general_modes(criterion: Criterion, rows: int) -> list[Mode]:
         if not new or all(mode is not other for other in leading(known)):
             continue
         working = _working(criterion, mode.rho, mode.point.latent, mode.point.expansion)
-        for other in find_modes(working, [mode.rho[smoothing]]):
+        here = working.at(mode.rho[smoothing], mode.point.latent)
+        if here is None:
+            continue
+        same = Mode(here, mode.hessian[np.ix_(smoothing, smoothing)], mode.jacobian[smoothing])
+        for other in find_modes(working, [], [same]):
             if all(other.distance(seen.rho[smoothing]) > 1.5 for seen in known):
                 rho = mode.rho.copy()
                 rho[smoothing] = other.rho
@@ -89,6 +95,11 @@ def general_modes(criterion: Criterion, rows: int) -> list[Mode]:
                     _approach(criterion, rho, mode.point.latent, mode.point.expansion, rows)
                 )
     return leading(known) if known else []
+
+
+def _tolerance(rows: int) -> float:
+    """How closely ρ̂ is found, where a posterior sd is near 1. With many rows, passes cost more."""
+    return min(max(1e-5, 1e-11 * rows**2), 5e-3)
 
 
 def family_mask(criterion: Criterion) -> Booleans:
@@ -109,17 +120,20 @@ def _approach(
 ) -> tuple[Floats, Floats]:
     """Move ρ and u together towards a mode, with one pass a step, or two if φ moves."""
     prior, likelihood, own = criterion.hyperprior, criterion.likelihood, family_mask(criterion)
-    rho, tolerance = rho.copy(), 1e-4 if rows > 50_000 else 0.3
+    rho, spread = rho.copy(), None
     for _ in range(_WORKING_STEPS):
-        mode = minimise(_working(criterion, rho, u, expansion), rho[~own], u, tolerance)
-        if mode is None:
+        working = _working(criterion, rho, u, expansion)
+        marginal = Marginal.from_criterion(working, rotate=False)
+        spread = marginal.spread(rho[~own]) if spread is None else spread
+        point = working.at(marginal.descend(rho[~own], 0.01, spread), u)
+        if point is None:
             break
-        step, precision = mode.point.latent - u, mode.point.precision
-        rho[~own] = mode.rho
+        step, precision = point.latent - u, point.precision
+        rho[~own] = point.rho
         gain = step @ ((expansion.curvature + precision) @ step)
         logs, chain, cost = unpack(prior, rho)
-        if gain < 0.1 and not own.any():
-            return rho, u + step
+        if gain < min(0.1, 1e-6 * rows) and not own.any():
+            return _corrected(criterion, working, point, spread, rows)
         try:
             u, expansion = descend(
                 likelihood, logs[criterion.family], precision, u, expansion, step
@@ -127,7 +141,7 @@ def _approach(
         except np.linalg.LinAlgError:
             break
         # With many coefficients a row, the likelihood alone would drive a dispersion to zero.
-        if own.any() and mode.point.edf().sum() < rows / 4:
+        if own.any() and point.edf().sum() < rows / 4:
             place, slope = prior.free[own] - criterion.family.start, chain[0, own]
             gradient = slope * expansion.phi_gradient[place] + cost[1, own]
             hessian = np.outer(slope, slope) * expansion.phi_hessian[np.ix_(place, place)]
@@ -136,6 +150,25 @@ def _approach(
             rho[own] += move / max(1, np.abs(move).max())
             gain -= gradient @ move
             expansion = likelihood.expand(u, prior.to_logs(rho)[criterion.family])
-        if gain < 0.1:
+        if gain < 0.1 and own.any():
             break
     return rho, u
+
+
+def _corrected(
+    criterion: Criterion, working: Criterion, point: Point, spread: Floats, rows: int
+) -> tuple[Floats, Floats]:
+    """The working model's mode, allowing for what it lacks: log|G + P| changes with û, through G.
+
+    This pass has no products of columns, and spares Newton's method a step that has many.
+    """
+    model, rho, u = working.likelihood, point.rho, point.latent
+    assert isinstance(model, Quadratic)
+    if rows < _CLOSE_ANYWAY:
+        phi = working.hyperprior.logs[criterion.family]
+        still = np.empty((0, len(u))), np.empty((0, len(phi)))
+        slope = criterion.likelihood.bend(u, phi, point.factor.inverse, *still).gradient
+        model = replace(model, score=model.score - slope / 2)
+    marginal = Marginal.from_criterion(replace(working, likelihood=model), rotate=False)
+    rho = marginal.descend(rho, _tolerance(rows) / 10, spread)
+    return rho, (working.at(rho, u) or point).latent

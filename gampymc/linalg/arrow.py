@@ -3,12 +3,13 @@
 Eliminating that block first makes every operation linear in its size. It may be empty.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.linalg.lapack import dpotrs, dtrtri
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 
 from gampymc.arrays import Floats
 
@@ -56,9 +57,10 @@ class Arrow:
         if not (self.tail > 0).all():
             raise np.linalg.LinAlgError("The diagonal block is not positive.")
         ratio = self.cross / self.tail[:, None]
-        lower = np.linalg.cholesky(self.head - self.cross.T @ ratio)
-        if not np.isfinite(lower.diagonal()).all():
-            raise np.linalg.LinAlgError("The matrix is not finite.")
+        lower = self.head - self.cross.T @ ratio if len(ratio) else self.head.copy()
+        lower, failed = dpotrf(lower.T, lower=True, overwrite_a=True)
+        if failed or not math.isfinite(lower.trace()):
+            raise np.linalg.LinAlgError("The matrix is not positive definite.")
         return Factor(lower, ratio, self.tail)
 
     def definite(self) -> "Arrow":
@@ -107,14 +109,16 @@ class Factor:
     @cached_property
     def root(self) -> Floats:
         """Z of shape (p + q, p), such that A⁻¹ = ZZ' + diag(0, 1 / tail)."""
-        top = dtrtri(self.lower.T)[0] if len(self.lower) else self.lower
+        top = dtrtri(self.lower, lower=True)[0].T if len(self.lower) else self.lower
         return np.concatenate([top, -self.ratio @ top])
 
     def solve(self, right: Floats) -> Floats:
         """A⁻¹ right, for a vector or a matrix."""
         p = len(self.lower)
+        if p == len(right):
+            return dpotrs(self.lower, right, lower=True)[0]
         reduced = right[:p] - self.ratio.T @ right[p:]
-        top = dpotrs(self.lower.T, reduced)[0] if p else reduced
+        top = dpotrs(self.lower, reduced, lower=True)[0] if p else reduced
         return np.concatenate([top, (right[p:].T / self.tail).T - self.ratio @ top])
 
     @cached_property
