@@ -11,6 +11,7 @@ import pandas as pd
 
 from gampymc.arrays import Floats
 from gampymc.assembly.structure import ROW
+from gampymc.data.source import is_dask
 from gampymc.inference.certificate import DEFAULT_SEED, Certificate
 from gampymc.plot import term_plot
 from gampymc.results import effects, marginals, residuals
@@ -19,6 +20,7 @@ from gampymc.results.fitted import Fitted
 from gampymc.results.grid import prediction_grid
 from gampymc.results.groups import extended
 from gampymc.results.idata import SAMPLE, base_groups, route, tree
+from gampymc.results.lazy import lazy_prediction
 from gampymc.results.loo import loo
 from gampymc.results.mixture import NO_QUANTILES
 from gampymc.results.predictive import mean_of
@@ -81,6 +83,7 @@ class Fit(Fitted):
         """The joint PyMC model, which PyMC's functions accept together with `idata`."""
         from gampymc.backend.joint import joint_model
 
+        self.require_rows("pymc_model")
         return joint_model(self.structure, self.observations, self.response, self.posterior.rho_hat)
 
     def predict(
@@ -90,8 +93,13 @@ class Fit(Fitted):
         exclude: Labels = None,
         weights: Any = None,
         random_seed: Any = DEFAULT_SEED,
-    ) -> Floats:
-        """The posterior mean of the expected response: for binomial data, of the probability."""
+    ) -> Any:
+        """The posterior mean of the expected response: for binomial data, of the probability.
+
+        It is an array, or for a Dask DataFrame a lazy Series with the same index.
+        """
+        if is_dask(data):
+            return lazy_prediction(self, Fit.predict, data, weights, random_seed, exclude=exclude)
         model, rows = at_data(self, data, "mean", exclude, weights, random_seed)
         return rows.spread(mean_of(model.mu, model.family.link))
 
@@ -123,9 +131,15 @@ class Fit(Fitted):
     ) -> pd.DataFrame:
         """`mean`, `sd`, `lower` and `upper` of the "mean", the "link" or an "observation".
 
-        The link includes the offset. The frame has the index of `data`, if that has one.
+        The link includes the offset. The frame has the index of `data`, if that has one. For a
+        Dask DataFrame it is a lazy one.
         """
         ci_prob = level(ci_prob)
+        if is_dask(data):
+            options = {"kind": kind, "ci_prob": ci_prob, "exclude": exclude}
+            return lazy_prediction(
+                self, Fit.predict_interval, data, weights, random_seed, **options
+            )
         model, rows = at_data(self, data, kind, exclude, weights, random_seed)
         return rows.band(model.band(kind, tails(ci_prob)), ci_prob)
 
@@ -249,16 +263,19 @@ class Fit(Fitted):
 
     def check(self) -> Check:
         """Basis size, concurvity, autocorrelation and sampler health, each with advice."""
+        self.require_rows("check()")
         return check(self)
 
     def loo(self) -> "ELPDDataLOO":
         """ArviZ's leave-one-out result, for `az.compare`, with no array of draws by rows."""
+        self.require_rows("loo()")
         return loo(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one netCDF file, for `gm.load` or `az.from_netcdf`. It holds the training rows.
+        """Write one netCDF file, for `gm.load` or `az.from_netcdf`.
 
-        A file already at `path` is replaced only once the new one is complete.
+        It holds the training rows, or a sample of those of a Dask DataFrame. A file already at
+        `path` is replaced only once the new one is complete.
         """
         netcdf.save(self, self.idata, path)
 
@@ -278,6 +295,8 @@ class Fit(Fitted):
 
     def predict_marginals(self, data: Any = None) -> list[Floats]:
         """Each term's posterior mean contribution to its predictor, uncentred."""
+        if data is None:
+            self.require_rows("A prediction without data")
         return marginals.predict_marginals(self, data)
 
     def marginal_residuals(self, data: Any, y: Any) -> list[Floats]:
@@ -287,7 +306,7 @@ class Fit(Fitted):
     def __repr__(self) -> str:
         return (
             f"<Fit of {self.observations.response_name} on {', '.join(self.labels)}: "
-            f"{self.structure.family.name}, {len(self.response):,} rows, {self.inference}>"
+            f"{self.structure.family.name}, {self.n_rows:,} rows, {self.inference}>"
         )
 
 

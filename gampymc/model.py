@@ -1,13 +1,14 @@
 """`GAM`, the front door."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from gampymc.assembly.assembled import unfitted
 from gampymc.assembly.growth import solve
 from gampymc.assembly.problem import Problem, Stated
 from gampymc.assembly.solution import Solution
+from gampymc.data.source import is_dask
 from gampymc.errors import GAMError, positive_count, unknown
 from gampymc.families import Family, get_family
 from gampymc.fit import Fit
@@ -20,6 +21,7 @@ from gampymc.parallel import one_blas_thread
 from gampymc.priors import read_prior
 from gampymc.progress import bar, showing_progress
 from gampymc.results.laplace import Laplace
+from gampymc.results.summary import effect_rms
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -85,6 +87,7 @@ class GAM:
         Parameters
         ----------
         data : frame, dict of columns, or array
+            A Dask DataFrame is read a partition at a time, on the active scheduler.
         y : array or column name, optional
             The response, where the formula names none.
         weights : array or column name, optional
@@ -104,13 +107,19 @@ class GAM:
             raise unknown("inference", inference, ["auto", *METHODS])
         if nuts_sampler not in ("nutpie", "pymc"):
             raise unknown("nuts_sampler", nuts_sampler, ["nutpie", "pymc"])
+        if inference == "joint_nuts":
+            _require_memory('inference="joint_nuts"', data)
         draws, chains = positive_count("draws", draws), positive_count("chains", chains)
         request = Request(draws, chains, generator(random_seed), nuts_sampler)
         with one_blas_thread(), showing_progress(progressbar):
             solution = self._solve(data, y, weights)
             posterior = infer(solution, inference, request)
         problem = solution.problem
-        return Fit(solution.structure, problem.observations, problem.response, posterior)
+        fit = Fit(solution.structure, problem.observations, problem.response, posterior)
+        if problem.in_memory:
+            return fit
+        rms = effect_rms(fit, fit.structure.by_label.values(), problem.tables)
+        return replace(fit, total_rows=problem.rows.n_rows, rms=rms)
 
     def sample(self, data: Any, y: Any = None, **options: Any) -> "DataTree":
         """`fit`, with the same arguments, but returning the InferenceData as `pm.sample` does."""
@@ -128,6 +137,7 @@ class GAM:
         It holds coefficients and hyperparameters, non-centred, or with `marginal=True` the
         hyperparameters alone.
         """
+        _require_memory("to_pymc", data)
         from gampymc.backend.joint import joint_model
         from gampymc.backend.marginal import marginal_model
 
@@ -152,6 +162,7 @@ class GAM:
         """
         from gampymc.results.prior import prior_predictive
 
+        _require_memory("prior_predictive", data)
         problem = self._pose(data, y, weights)
         structure = unfitted(problem)
         return prior_predictive(
@@ -159,9 +170,17 @@ class GAM:
         )
 
     def _pose(self, data: Any, y: Any, weights: Any) -> Problem:
-        observations = self._specification.observe(data, y, weights)
+        observations = self._specification.observe_parts(data, y, weights)
         return Problem.pose(self._specification, self._family, self._priors, observations)
 
     def _solve(self, data: Any, y: Any, weights: Any) -> Solution:
         with one_blas_thread(), bar(None, "The Laplace step"):
             return solve(self._pose(data, y, weights))
+
+
+def _require_memory(what: str, data: Any) -> None:
+    if is_dask(data):
+        raise GAMError(
+            f"{what} needs every row in memory, so it does not take a Dask DataFrame. Call "
+            "compute() on the frame, or on a sample of it."
+        )

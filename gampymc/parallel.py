@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cache
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
@@ -16,6 +17,7 @@ _controller = cache(ThreadpoolController)
 _lock = threading.Lock()
 _limit = ExitStack()
 _holders = 0
+_alone = ContextVar("alone", default=False)
 
 
 @contextmanager
@@ -35,9 +37,20 @@ def one_blas_thread() -> Iterator[None]:
                 _limit.close()
 
 
+@contextmanager
+def one_core() -> Iterator[None]:
+    """Start no threads from this one: for a task whose scheduler shares out the cores itself."""
+    token = _alone.set(True)
+    try:
+        with one_blas_thread():
+            yield
+    finally:
+        _alone.reset(token)
+
+
 def thread_map[T, R](function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """`map` on all cores, in order. It pays where `function` releases the GIL."""
-    if len(items) <= 1:
+    if len(items) <= 1 or _alone.get():
         yield from map(function, items)
         return
     with one_blas_thread(), ThreadPoolExecutor(CORES) as pool:

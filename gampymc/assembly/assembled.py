@@ -63,7 +63,7 @@ def assemble(
         sums = design.sum(lambda block: (block.matrix.gram(each * block.response.weights),))
         gram = design.lower_gram(sums[0])
     ends = np.cumsum([part.size for part in parts])
-    squares = np.split(gram.diagonal() / problem.response.weights.sum(), ends[:-1])
+    squares = np.split(gram.diagonal() / problem.mass, ends[:-1])
     parts = [with_defaults(problem, *pair) for pair in zip(parts, squares, strict=True)]
     hypers = choose_hypers(problem, parts, squares, stated)
     structure = Structure(
@@ -76,6 +76,6 @@ def assemble(
 
 def unfitted(problem: Problem) -> Structure:
     """The model with each basis at its first size."""
-    table = problem.observations.table
-    terms = build_within_limits(problem.specification.resolve(table), table)
+    specs = problem.specification.resolve(problem.observations.table)
+    terms = build_within_limits(specs, problem.tables)
     return assemble(problem, terms, {}).structure

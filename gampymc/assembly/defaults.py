@@ -19,8 +19,7 @@ def scale(problem: Problem, predictor: str) -> tuple[float, float, float]:
     """A predictor's location and unit, and the width of its default priors in that unit."""
     start, family = problem.start, problem.family
     if predictor != "mu":
-        offset = problem.offsets[predictor]
-        shift = 0.0 if offset is None else float(offset.mean())
+        shift = problem.shifts[predictor]
         return float(np.log(start.values[predictor])) - shift, 1.0, _WIDTH_LINK
     width = _WIDTH_IDENTITY if family.link.name == "identity" else _WIDTH_LINK
     if family.exact and problem.algebraic:

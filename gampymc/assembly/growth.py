@@ -1,6 +1,6 @@
 """The whole Laplace step: build the terms, solve, and grow any basis that proves too small."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -8,10 +8,13 @@ import numpy as np
 from gampymc.assembly.limits import build_within_limits, has_room, replaced
 from gampymc.assembly.problem import Problem
 from gampymc.assembly.solution import Solution, solve_terms
+from gampymc.assembly.working import tally
 from gampymc.bases.penalties import split
 from gampymc.bases.spline import Spline
+from gampymc.data.parts import Parts
+from gampymc.data.table import Table
 from gampymc.errors import warn
-from gampymc.formula.sizing import Learned, at_limit, resize
+from gampymc.formula.sizing import Learned, SizeTest, at_limit
 from gampymc.formula.smooths import CURVE_SIZE
 from gampymc.formula.term import Size, Term, TermSpec
 from gampymc.laplace.modes import shares
@@ -26,22 +29,26 @@ _COARSE = 4  # one in this many of a grown curve's functions is coarse
 
 def solve(problem: Problem) -> Solution:
     """Take the Laplace step, and warn of what the user should change."""
-    table = problem.observations.table
-    specs = problem.specification.resolve(table)
-    solution = solve_terms(problem, build_within_limits(specs, table))
-    wanted, tried, no_room = list(_too_small(solution, specs)), set(), set()
+    rows, specs = problem.tables, problem.specification.resolve(problem.observations.table)
+    solution = solve_terms(problem, build_within_limits(specs, rows))
+    wanted, no_room = _too_small(solution, specs), set()
+    tried: set[tuple[str | None, Size]] = set()
     for _ in range(_GROWTH_ROUNDS):
         before = solution
-        for spec, term, size in wanted:
-            if spec.automatic and size != term.size and (spec.label, size) not in tried:
-                tried.add((spec.label, size))
-                if has_room(solution.structure.terms, larger := spec.build(table, size)):
-                    solution = _grown(solution, larger)
-                else:
-                    no_room.add(spec.label)
+        trials = [
+            (spec, size)
+            for spec, term, size in wanted
+            if spec.automatic and size != term.size and (spec.label, size) not in tried
+        ]
+        tried |= {(spec.label, size) for spec, size in trials}
+        for larger in rows.each(lambda own, trial: trial[0].build(own, trial[1]), trials):
+            if has_room(solution.structure.terms, larger):
+                solution = _grown(solution, larger)
+            else:
+                no_room.add(larger.label)
         if solution is before:
             break
-        wanted = list(_too_small(solution, specs))
+        wanted = _too_small(solution, specs)
     for spec, term, size in wanted:
         if size == term.size or spec.label in no_room:
             warn(at_limit(term))
@@ -87,22 +94,24 @@ def _held_back(solution: Solution, term: Term) -> bool:
 
 def _too_small(
     solution: Solution, specs: Mapping[str, tuple[TermSpec, ...]]
-) -> Iterator[tuple[TermSpec, Term, Size]]:
+) -> list[tuple[TermSpec, Term, Size]]:
     """The terms whose basis the data outgrow, each with the size that they ask for."""
-    structure, table = solution.structure, solution.problem.observations.table
+    structure, rows = solution.structure, solution.problem.tables
     by_label = {spec.label: spec for group in specs.values() for spec in group}
-    parts = [part for part in structure.parts if not part.linear]
-    if not parts:
-        return
-    residuals, weights = solution.working()
-    edf = solution.mode.point.edf()
-    for part in parts:
-        label, d = part.labels[0], list(structure.terms).index(part.predictor)
-        spec, own = by_label[label], edf[structure.latent_spans[part.name]]
-        term, learned = structure.by_label[label], _learned(solution, label)
-        size = resize(spec, term, table, residuals[d], weights[d], own, learned)
-        if size is not None:
-            yield spec, term, size
+    parts = {part.labels[0]: part for part in structure.parts if not part.linear}
+    tests = [SizeTest.of(by_label[k], structure.by_label[k], rows.n_rows) for k in parts]
+    if not (tests := [test for test in tests if test.probes]):
+        return []
+    predictors, edf = list(structure.terms), solution.mode.point.edf()
+    totals = tally(solution, [(predictors.index(parts[t.term.label].predictor), t) for t in tests])
+
+    def resize(own: Parts[Table], i: int) -> Size | None:
+        label = tests[i].term.label
+        span = structure.latent_spans[parts[label].name]
+        return tests[i].resize(own, totals[i], edf[span], _learned(solution, label))
+
+    sizes = zip(tests, rows.each(resize, range(len(tests))), strict=True)
+    return [(test.spec, test.term, size) for test, size in sizes if size is not None]
 
 
 def _learned(solution: Solution, label: str) -> Learned | None:

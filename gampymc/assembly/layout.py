@@ -5,18 +5,16 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from gampymc.assembly.defaults import scale
 from gampymc.assembly.linear import Linear, Normal, columns
-from gampymc.assembly.problem import Problem, Stated
+from gampymc.assembly.problem import Batch, Problem, Stated
 from gampymc.assembly.stated import as_normal
-from gampymc.assembly.structure import Part
+from gampymc.assembly.structure import Part, block_diagonal
 from gampymc.bases.rows import Rows
 from gampymc.design import Block, Design, stack
 from gampymc.errors import GAMError
 from gampymc.formula.term import Term
-from gampymc.parallel import slices
 
 _BLOCK_ROWS = 2**14
 
@@ -40,8 +38,9 @@ def parts_of(
         if not term.unpenalised
     ]
     plain = [term for term in terms if term.unpenalised]
-    table, weights = problem.observations.table, problem.response.weights
-    linear = Linear.measure(plain, table, weights) if plain else None
+    if plain and (key := tuple(map(id, plain))) not in problem.measured:
+        problem.measured[key] = Linear.measure(plain, problem.rows)
+    linear: Linear | None = problem.measured[key] if plain else None
     for i, part in enumerate(parts):
         constant = part.shrinkage.constant
         if constant is not None and not (linear and linear.spans_constant()):
@@ -79,29 +78,27 @@ def design_of(problem: Problem, parts: list[Part], terms: dict[str, Term], tail:
         np.eye(part.size) if part.linear or part.shrinkage.root is None else part.shrinkage.root
         for part in parts[: len(parts) - bool(tail)]
     ]
-    transform = block_diag(*roots) if roots else np.empty((0, 0))
+    transform = block_diagonal(roots)
     firsts = np.cumsum([0, *map(len, roots)]).tolist()
     rows = int(np.clip(2**23 // max(1, len(transform)), 4096, _BLOCK_ROWS))
-    spans = slices(len(problem.response.y), rows)
-    if len(spans) == 1 and spans[0].stop > 6000:
-        spans = slices(spans[0].stop, spans[0].stop // 2 + 1)
-    evaluate = partial(_block, problem, parts, terms, firsts, tail)
-    return Design(evaluate, spans, transform, tail)
+    if 6000 < problem.rows.n_rows <= rows:  # two blocks, for two cores
+        rows = problem.rows.n_rows // 2 + 1
+    return Design(problem.rows, partial(_block, parts, terms, firsts, tail), rows, transform, tail)
 
 
 def _block(
-    problem: Problem,
     parts: list[Part],
     terms: dict[str, Term],
     firsts: list[int],
     tail: int,
+    batch: Batch,
     span: slice,
 ) -> Block:
-    table = problem.observations.table.take(span)
+    table = batch.table.take(span)
     pieces: dict[str, list[tuple[int, Rows]]] = {"mu": []}
     offsets = {
-        key: np.zeros(len(table)) if offset is None else offset[span].copy()
-        for key, offset in problem.offsets.items()
+        key: np.zeros(len(table)) + (offset[span] if isinstance(offset, np.ndarray) else offset)
+        for key, offset in batch.offsets.items()
     }
     for part, first in zip(parts, firsts, strict=False):
         prior = part.shrinkage
@@ -115,4 +112,4 @@ def _block(
                 offsets[part.predictor] += rows.matrix() @ prior.mean
         pieces.setdefault(part.predictor, []).append((first, rows))
     matrix = stack(list(pieces.values()), firsts[-1] + tail, tail)
-    return Block(matrix, np.stack([offsets[key] for key in pieces]), problem.response.take(span))
+    return Block(matrix, np.stack([offsets[key] for key in pieces]), batch.response.take(span))

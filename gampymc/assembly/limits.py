@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from gampymc.bases.basis import MOST_COEFFICIENTS
+from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula.term import Term, TermSpec
@@ -27,15 +28,15 @@ def tail_term(terms: Terms) -> Term | None:
 
 
 def build_within_limits(
-    specs: Mapping[str, Sequence[TermSpec]], table: Table
+    specs: Mapping[str, Sequence[TermSpec]], rows: Parts[Table]
 ) -> dict[str, tuple[Term, ...]]:
     """Build each predictor's terms, stopping as soon as the model passes a limit."""
     terms: dict[str, tuple[Term, ...]] = dict.fromkeys(specs, ())
-    for predictor, group in specs.items():
-        for spec in group:
-            terms[predictor] += (term := spec.build(table),)
-            if term.shrinkage.root is not None:  # the others cost next to nothing
-                check_size(terms)
+    asked = [(predictor, spec) for predictor, group in specs.items() for spec in group]
+    for predictor, term in rows.each(lambda own, pair: (pair[0], pair[1].build(own)), asked):
+        terms[predictor] += (term,)
+        if term.shrinkage.root is not None:  # the others cost next to nothing
+            check_size(terms)
     return terms
 
 

@@ -7,11 +7,14 @@ gets another reference level, or when columns are correlated.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from gampymc.arrays import Floats
+from gampymc.assembly.problem import Batch
 from gampymc.bases.shrinkage import Shrinkage
+from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.formula.term import Term
 from gampymc.parallel import slices, thread_map
@@ -26,27 +29,37 @@ def columns(terms: Sequence[Term], table: Table) -> Floats:
     return np.hstack([term.basis.rows(table).dense() for term in terms])
 
 
+type _Scatter = tuple[float, Floats, Floats]  # the mass, the mean, and the products about it
+
+
 def _moments(
-    terms: Sequence[Term], table: Table, weights: Floats, along: Floats | None = None
+    terms: Sequence[Term], rows: Parts[Batch], along: Floats | None = None
 ) -> tuple[Floats, Floats]:
     """The weighted mean and covariance of the columns, or of their product with `along`."""
+    size = sum(term.basis.size for term in terms)
 
-    def sums(span: slice) -> tuple[float, Floats, Floats]:
-        x, w = columns(terms, table.take(span)), weights[span]
+    def scatter(part: Batch, span: slice) -> _Scatter:
+        x, w = columns(terms, part.table.take(span)), part.response.weights[span]
         x = x if along is None else x @ along
         mean = x[0] + w @ (x - x[0]) / w.sum()
         x = (x - mean) * np.sqrt(w)[:, None]
         return w.sum(), mean, x.T @ x
 
-    size = sum(term.basis.size for term in terms)
-    parts = thread_map(sums, slices(len(table), 2**19 // size))
-    total, mean, scatter = next(parts)
-    for mass, centre, spread in parts:
-        shift = centre - mean
-        scatter += spread + np.outer(shift, shift) * (total * mass / (total + mass))
-        total += mass
-        mean = mean + shift * (mass / total)
-    return mean, scatter / total
+    def of_part(part: Batch) -> _Scatter:
+        spans = slices(len(part), 2**19 // size)
+        return reduce(_pooled, thread_map(lambda span: scatter(part, span), spans))
+
+    constant = not any(term.inputs for term in terms)
+    mass, mean, products = (
+        scatter(rows.sample, slice(1)) if constant else rows.fold(of_part, _pooled)
+    )
+    return mean, products / mass
+
+
+def _pooled(first: _Scatter, second: _Scatter) -> _Scatter:
+    mass, shift = first[0] + second[0], second[1] - first[1]
+    between = np.outer(shift, shift) * (first[0] * second[0] / mass)
+    return mass, first[1] + shift * (second[0] / mass), first[2] + second[2] + between
 
 
 @dataclass(frozen=True)
@@ -57,14 +70,14 @@ class Linear:
     root: Floats
 
     @classmethod
-    def measure(cls, terms: Sequence[Term], table: Table, weights: Floats) -> "Linear":
-        mean, covariance = _moments(terms, table, weights)
+    def measure(cls, terms: Sequence[Term], rows: Parts[Batch]) -> "Linear":
+        mean, covariance = _moments(terms, rows)
         sds = np.sqrt(covariance.diagonal())
         scale = np.where(sds > 0, sds, 1.0)
         values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
         if (faint := values < _FAINT).sum() > (sds == 0).sum():
             # Squaring lost these directions, such as x:g beside g where x is far from zero.
-            _, closer = _moments(terms, table, weights, vectors[:, faint] / scale[:, None])
+            _, closer = _moments(terms, rows, vectors[:, faint] / scale[:, None])
             values[faint], turn = np.linalg.eigh(closer)
             vectors[:, faint] = vectors[:, faint] @ turn
         root = np.zeros((len(mean) + 1, len(mean) + 1))

@@ -1,29 +1,59 @@
 """The problem as posed: a formula, a family and priors, with the data that they must fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from gampymc.arrays import Floats
+from gampymc.data.parts import Parts, Whole
+from gampymc.data.table import Table
 from gampymc.families import Family, Response, Start
+from gampymc.families.start import Responses
 from gampymc.formula.specification import Observations, Specification
 from gampymc.priors import StatedPrior
 
 type Stated = dict[str, StatedPrior | Floats]
 
 
+@dataclass(frozen=True, eq=False)
+class Batch(Whole):
+    """Some training rows, with their checked response and each predictor's offset: (n,), or 0."""
+
+    table: Table
+    response: Response
+    offsets: dict[str, Floats | float]
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+
 @dataclass(frozen=True)
 class Problem:
-    """A model that has met its data, before any terms are built."""
+    """A model that has met its data, before any terms are built.
+
+    Attributes
+    ----------
+    observations
+        All of them if they are in memory, and otherwise their sample.
+    mass : float
+        The sum of the weights.
+    shifts : by predictor
+        The mean offset.
+    measured
+        What is known already of sets of unpenalised terms, which stay as other terms grow.
+    """
 
     specification: Specification
     family: Family
     priors: Stated
     observations: Observations
-    response: Response
-    offsets: dict[str, Floats | None]
+    rows: Parts[Batch]
     start: Start
+    mass: float
+    shifts: dict[str, float]
+    measured: dict[tuple[int, ...], Any] = field(default_factory=dict, repr=False)
 
     @classmethod
     def pose(
@@ -31,17 +61,44 @@ class Problem:
         specification: Specification,
         family: Family,
         priors: Stated,
-        observations: Observations,
+        observations: Parts[Observations],
     ) -> "Problem":
-        seen = observations
         name = specification.response_name
-        response = family.read(seen.response, seen.trials, seen.weights, name, seen.rows)
-        offsets = {
-            key: reduce(np.add, map(seen.table.numbers, each.offsets)) if each.offsets else None
-            for key, each in specification.predictors.items()
-        }
-        start = family.start(response, offsets["mu"])
-        return cls(specification, family, priors, seen, response, offsets, start)
+        asked = {key: each.offsets for key, each in specification.predictors.items()}
+
+        def batch(seen: Observations) -> Batch:
+            response = family.read(seen.response, seen.trials, seen.weights, name, seen.rows)
+            offsets = {
+                key: reduce(np.add, map(seen.table.numbers, own)) if own else 0.0
+                for key, own in asked.items()
+            }
+            return Batch(seen.table, response, offsets)
+
+        def started(rows: Parts[Batch]) -> Any:
+            return family.start_from(rows.map(lambda b: Responses(b.response, b.offsets["mu"])))
+
+        def totals(part: Batch) -> tuple[float, ...]:
+            return part.response.weights.sum(), *map(np.sum, part.offsets.values())
+
+        rows = observations.map(batch)
+        jobs = [started, lambda own: own.fold(totals)]
+        start, (mass, *sums) = rows.each(lambda own, job: job(own), jobs)
+        shifts = {key: float(total / rows.n_rows) for key, total in zip(asked, sums, strict=True)}
+        return cls(specification, family, priors, observations.sample, rows, start, mass, shifts)
+
+    @property
+    def response(self) -> Response:
+        """That of `observations`."""
+        return self.rows.sample.response
+
+    @property
+    def tables(self) -> Parts[Table]:
+        """The rows, with only the columns that the terms read."""
+        return self.rows.map(lambda batch: batch.table)
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.rows, Whole)
 
     @property
     def algebraic(self) -> bool:

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from gampymc.arrays import Floats
 from gampymc.assembly.assembled import assemble
 from gampymc.assembly.linear import Normal
 from gampymc.assembly.problem import Problem
 from gampymc.assembly.stand_in import matched_normal
 from gampymc.assembly.structure import Structure
-from gampymc.design import Block, Design
+from gampymc.design import Design
 from gampymc.errors import GAMError
 from gampymc.formula.term import Term
 from gampymc.laplace.criterion import Criterion
@@ -36,39 +35,11 @@ class Solution:
     def mode(self) -> Mode:
         return self.modes[0]
 
-    def working(self) -> tuple[Floats, Floats]:
-        """Each predictor's working residuals and weights at the mode, both (D, n)."""
-        rows, point = self.criterion.likelihood, self.mode.point
-        coefficients = self.design.lift(point.latent)
-        phi = self.criterion.hyperprior.to_logs(point.rho)[self.criterion.family]
-
-        def pieces(block: Block) -> Floats:
-            eta, response = block.predictors(coefficients), block.response
-            if not isinstance(rows, RowLikelihood):
-                return np.stack([response.y - eta, response.weights[None] * np.exp(-2 * phi)])
-            _, first, second = rows.tensors(response, eta, phi, 2)
-            return np.stack([-first[: len(eta)], second.diagonal().T[: len(eta)]])
-
-        residuals, weights = np.concatenate(list(self.design.map(pieces)), axis=-1)
-        if isinstance(rows, RowLikelihood):
-            for d in range(len(residuals)):
-                residuals[d], weights[d] = working_values(residuals[d], weights[d], of_mean=d == 0)
-        return residuals, weights
-
     @property
     def log_evidence(self) -> float:
         """log π(y) by the Laplace approximation, up to a constant that no basis changes."""
         volume = len(self.mode.rho) / 2 * np.log(2 * np.pi)
         return float(logsumexp([mode.log_evidence for mode in self.modes]) + volume)
-
-
-def working_values(score: Floats, curvature: Floats, *, of_mean: bool) -> tuple[Floats, Floats]:
-    """One predictor's (n,) working residuals and weights, from each row's score and curvature."""
-    # A curvature that is negative, or nil beside its score, is no guide to that score's variance.
-    if not of_mean or (curvature < 1e-12 * score**2).any():
-        curvature = np.full(len(score), np.mean(score**2))
-    weights = np.maximum(curvature, 1e-200)
-    return score / weights, weights
 
 
 def solve_terms(problem: Problem, terms: dict[str, tuple[Term, ...]]) -> Solution:

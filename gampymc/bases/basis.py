@@ -1,5 +1,8 @@
 """What every fitted basis offers, and the sums over its rows that set up a prior."""
 
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Protocol
 
 import numpy as np
@@ -8,6 +11,7 @@ from numba import njit
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.rows import Rows
 from gampymc.data.expression import ArrayMapper
+from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.parallel import slices, thread_map
@@ -62,24 +66,47 @@ def points(table: Table, inputs: tuple[ArrayMapper, ...]) -> Floats:
     return np.column_stack([column(table, input) for input in inputs])
 
 
-def moments(basis: Basis, table: Table, weights: Floats | None = None) -> tuple[Floats, Floats]:
-    """The mean (size,) of the rows, and the mean (size, size) of their outer products.
+@dataclass(frozen=True)
+class Sums:
+    """The sum (size,) of `count` rows of a basis, and that (size, size) of their outer products."""
 
-    The (n,) `weights` are not normalised: with z² they give the outer products of z times the rows.
-    """
+    count: int
+    first: Floats
+    second: Floats
 
-    def sums(block: slice) -> tuple[Floats, Floats]:
-        rows = basis.rows(table.take(block))
-        weight = np.ones(len(rows.value)) if weights is None else weights[block]
-        if rows.index is None:
-            return weight @ rows.value, (rows.value.T * weight) @ rows.value
-        return _sparse_sums(rows.value, rows.index, weight, rows.size)
+    @classmethod
+    def of(cls, basis: Basis, table: Table, by: ArrayMapper | None = None) -> "Sums":
+        """With `by`, each row has its square as a weight: the products are those of by · row."""
 
-    first, second = np.zeros(basis.size), np.zeros((basis.size, basis.size))
-    for total, outer in thread_map(sums, slices(len(table), _BLOCK)):
-        first += total
-        second += outer
-    return first / len(table), second / len(table)
+        def sums(block: slice) -> Sums:
+            own = table.take(block)
+            rows = basis.rows(own)
+            weight = np.ones(len(own)) if by is None else column(own, by) ** 2
+            if rows.index is None:
+                return cls(len(own), weight @ rows.value, (rows.value.T * weight) @ rows.value)
+            return cls(len(own), *_sparse_sums(rows.value, rows.index, weight, rows.size))
+
+        if not len(table):
+            return cls(0, np.zeros(basis.size), np.zeros((basis.size, basis.size)))
+        return reduce(add, thread_map(sums, slices(len(table), _BLOCK)))
+
+    def __add__(self, other: "Sums") -> "Sums":
+        return Sums(self.count + other.count, self.first + other.first, self.second + other.second)
+
+    @property
+    def means(self) -> Floats:
+        return self.first / self.count
+
+    @property
+    def gram(self) -> Floats:
+        """The mean outer product."""
+        return self.second / self.count
+
+
+def moments(basis: Basis, rows: Parts[Table]) -> tuple[Floats, Floats]:
+    """The mean (size,) of the rows, and the mean (size, size) of their outer products."""
+    sums = rows.fold(lambda table: Sums.of(basis, table))
+    return sums.means, sums.gram
 
 
 @njit(cache=True, nogil=True)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 from numba import njit
-from numpy.lib.stride_tricks import sliding_window_view
 
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.spline import Spline, wrap
@@ -13,7 +12,7 @@ from gampymc.errors import GAMError
 
 LEAVE_OUT = "Leave the term out."
 
-_ROUNDING = 8 * np.finfo(float).eps
+ROUNDING = 8 * np.finfo(float).eps
 _SAME_PHASE = 1e-9
 
 _EVEN_SHARE = 0.25  # of the knots, so that a sparse tail has some
@@ -25,15 +24,20 @@ def distinct_values(values: Floats, period: float | None = None) -> Floats:
     """The sorted values, or phases, without those that differ only by rounding."""
     if period is None:
         return _thin(np.sort(values), 0.0)
-    slack = _SAME_PHASE * period + _ROUNDING * np.abs(values).max()
+    slack = phase_slack(values, period)
     return _thin(np.sort(wrap(values, values.min() - slack, period)), slack)
+
+
+def phase_slack(values: Floats, period: float) -> float:
+    """How far apart two phases of these values may lie, and still be one."""
+    return _SAME_PHASE * period + ROUNDING * np.abs(values).max()
 
 
 def require_variation(
     label: str | None, input: ArrayMapper, values: Floats, fix: str = LEAVE_OUT
 ) -> None:
     """Refuse an input that takes one value."""
-    if values.max() - values.min() <= _ROUNDING * abs(values[0]):
+    if values.max() - values.min() <= ROUNDING * abs(values[0]):
         raise GAMError(
             f"{label} needs at least two distinct values of {input}, but it is always "
             f"{values[0]:g}. {fix}"
@@ -51,13 +55,14 @@ def quantile_spline(
     if period:
         size = max(3, min(size, len(distinct)))
         closed = np.append(distinct, distinct[0] + period)
-        return Spline.cyclic(input, _quantiles(closed, size + 1)[:-1], period)
+        return Spline.cyclic(input, quantiles(closed, size + 1)[:-1], period)
     size = min(size, len(distinct))
     degree = min(3, size - 1)
-    marks = _quantiles(distinct, min(len(distinct), 8 * size))
+    marks = quantiles(distinct, min(len(distinct), 8 * size))
     even = min(_EVEN_SHARE, 1 - size / len(distinct))  # One function a value has none to spare.
-    shares = (1 - even) * np.linspace(0, 1, len(marks)) + even * (marks - marks[0]) / np.ptp(marks)
-    breaks = np.interp(np.linspace(0, shares[-1], size - degree + 1), shares, marks)
+    along = (marks - marks[0]) / (marks[-1] - marks[0])
+    shares = (1 - even) * _up_to(1, len(marks)) + even * along
+    breaks = np.interp(_up_to(shares[-1], size - degree + 1), shares, marks)
     spline = Spline.clamped(input, breaks, degree)
     return replace(spline, stiffness=_stiffness(distinct, breaks)) if degree == 3 else spline
 
@@ -69,11 +74,13 @@ def _stiffness(distinct: Floats, breaks: Floats) -> Floats:
     the bulk of a skewed covariate and calm in its tail. Ordinary spacing has the weight one, and
     so has a lone gap or outlier, which the running median passes over.
     """
-    marks = _quantiles(distinct, min(len(distinct), _STRETCHES + 1))
-    widths = np.median(sliding_window_view(np.pad(np.diff(marks), 2, "reflect"), 5), axis=1)
-    spacing = widths / np.median(widths)
-    unusual = spacing / np.clip(spacing, 1 / _ORDINARY_SPACING, _ORDINARY_SPACING)
-    return np.exp(3 * np.interp(breaks, marks[:-1] + np.diff(marks) / 2, np.log(unusual)))
+    marks = quantiles(distinct, min(len(distinct), _STRETCHES + 1))
+    gaps = marks[1:] - marks[:-1]
+    mirrored = np.concatenate([gaps[2:0:-1], gaps, gaps[-2:-4:-1]])
+    widths = np.sort(mirrored[np.arange(len(gaps))[:, None] + np.arange(5)])[:, 2]
+    spacing = widths / quantiles(np.sort(widths), 3)[1]
+    unusual = spacing / np.minimum(np.maximum(spacing, 1 / _ORDINARY_SPACING), _ORDINARY_SPACING)
+    return np.exp(3 * np.interp(breaks, marks[:-1] + gaps / 2, np.log(unusual)))
 
 
 def spread_points(points: Floats, count: int) -> Floats:
@@ -96,11 +103,14 @@ def spread_points(points: Floats, count: int) -> Floats:
     return points[_farthest(features, tilt, count)]
 
 
-def _quantiles(ordered: Floats, count: int) -> Floats:
-    ranks = np.linspace(0, len(ordered) - 1, count)
-    below = ranks.astype(int)
-    above = np.minimum(below + 1, len(ordered) - 1)
-    return ordered[below] + (ranks - below) * (ordered[above] - ordered[below])
+def quantiles(ordered: Floats, count: int) -> Floats:
+    """`count` evenly spaced quantiles of sorted values, from the first to the last."""
+    return np.interp(_up_to(len(ordered) - 1, count), np.arange(float(len(ordered))), ordered)
+
+
+def _up_to(stop: float, count: int) -> Floats:
+    """`np.linspace` from zero, in a fifth of its time."""
+    return np.arange(count) / (count - 1) * stop
 
 
 @njit(cache=True, nogil=True)
@@ -108,7 +118,7 @@ def _thin(ordered: Floats, slack: float) -> Floats:
     count, last = 1, ordered[0]
     for value in ordered[1:]:
         ordered[count] = value
-        count += value - last > slack + _ROUNDING * abs(value)
+        count += value - last > slack + ROUNDING * abs(value)
         last = value
     return ordered[:count]
 

@@ -4,14 +4,16 @@ The residuals are summed in the cells of a fine grid, which stands for a much la
 turned by a cosine transform. Noise gives a flat spectrum; a missed pattern lifts a band or a peak.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numba import njit
 from scipy.fft import dctn
 from scipy.special import chdtri
 
-from gampymc.arrays import Floats, Integers
+from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.bases.spline import intervals
 
 FALSE_ALARMS = 0.005
@@ -27,58 +29,66 @@ class Axis:
 
     Attributes
     ----------
-    values : (n,)
     marks : (m,)
         Increasing values, from end to end. The stretches between them get equally many cells.
     functions : float
         How many functions the basis has along it.
     """
 
-    values: Floats
     marks: Floats
     functions: float
 
 
-def shortfall(
-    axes: list[Axis],
-    residuals: Floats,
-    weights: Floats,
-    groups: Integers | None = None,
-    interaction_only: bool = False,
-) -> Floats | None:
+@dataclass(frozen=True)
+class Grid:
+    """`side` cells along each axis, for each of `groups` that have a function of their own."""
+
+    axes: tuple[Axis, ...]
+    groups: int
+    side: int
+
+    @classmethod
+    def over(cls, axes: Sequence[Axis], groups: int, n_rows: int) -> "Grid":
+        cells = min(2 * n_rows / (3 * groups), 1_024 if len(axes) == 1 else 8_192)
+        return cls(tuple(axes), groups, max(2, int(cells ** (1 / len(axes)))))
+
+    def tally(
+        self, values: Sequence[Floats], groups: Integers | None, residuals: Floats, weights: Floats
+    ) -> Floats:
+        """Sums over some rows, which add up over others.
+
+        The arguments are (n,): the values along each axis, any codes of groups from 0, and the
+        residuals, each with a variance of about 1 / weight. The result is (cells + 1, 2): each
+        cell's weighted sum and weight, and then the weighted sum of squares and the count of rows.
+        """
+        cell = np.zeros(len(residuals), np.int32) if groups is None else groups.astype(np.int32)
+        for axis, own in zip(self.axes, values, strict=True):
+            _refine(cell, own, axis.marks, self.side)
+        return _tally(cell, residuals, weights, self.groups * self.side ** len(self.axes))
+
+
+def shortfall(grid: Grid, tally: Floats, interaction_only: bool = False) -> Floats | None:
     """How many times more functions each axis needs, or None if the residuals look like noise.
 
-    Parameters
-    ----------
-    residuals : (n,)
-    weights : (n,)
-        A residual has a variance of about 1 / weight.
-    groups : (n,), optional
-        Codes from 0. Each group has its own function, and is tested alone and with the others.
-    interaction_only : bool
-        Whether to ignore patterns that are constant along an axis.
+    Each group is tested alone and with the others. With `interaction_only`, patterns that are
+    constant along an axis are ignored.
     """
-    dimensions, count = len(axes), 1 if groups is None else int(groups.max()) + 1
-    cells = min(2 * len(residuals) / (3 * count), 1_024 if dimensions == 1 else 8_192)
-    side = max(2, int(cells ** (1 / dimensions)))
-    cell = np.zeros(len(residuals), np.int32) if groups is None else groups.astype(np.int32)
-    for axis in axes:
-        _refine(cell, axis.values, axis.marks, side)
-    scores = _scores(cell, residuals, weights, count * side**dimensions)
-    scores = scores.reshape(count, *[side] * dimensions)
+    dimensions, count, side = len(grid.axes), grid.groups, grid.side
+    (sums, masses), (squares, rows) = tally[:-1].T, tally[-1]
+    overdispersion = max(1.0, squares / max(rows, 1))
+    scores = (sums / np.sqrt((masses + 1e-300) * overdispersion)).reshape(
+        count, *[side] * dimensions
+    )
     for along in range(1, dimensions + 1):  # Values that are few or clustered close ranks.
-        used = np.moveaxis(scores, along, 0).reshape(side, -1).any(axis=1)
-        if 0 < used.mean() < 0.6:
+        used = scores.swapaxes(along, 0).reshape(side, -1).any(axis=1)
+        if 0 < np.count_nonzero(used) < 0.6 * side:
             scores = scores.compress(used, along)
 
     power = dctn(scores, axes=range(1, dimensions + 1), norm="ortho").reshape(count, -1) ** 2
-    filled = np.count_nonzero(scores.reshape(count, -1), axis=1) / power.shape[1]
-    waves = np.indices(scores.shape[1:]).reshape(dimensions, -1).T
-    speeds = waves / [axis.functions for axis in axes]
-    tested = (speeds.max(axis=1) >= _SLOWEST) & (waves.all(axis=1) | (not interaction_only))
-    if not tested.any():
-        return None
-    found = _strongest(power[:, tested], speeds[tested], filled)
+    filled = (scores.reshape(count, -1) != 0).sum(axis=1) / power.shape[1]
+    functions = tuple(axis.functions for axis in grid.axes)
+    tested, speeds, bands = _waves(scores.shape[1:], functions, interaction_only)
+    found = _strongest(power[:, tested], speeds, bands, filled) if len(tested) else None
     if found is None:
         return None
     growth = np.maximum(_FUNCTIONS_PER_HALF_WAVE * found, 1)
@@ -86,16 +96,27 @@ def shortfall(
     return growth
 
 
-def _strongest(power: Floats, speeds: Floats, filled: Floats) -> Floats | None:
+@lru_cache(maxsize=8)  # The terms of a model mostly share them.
+def _waves(
+    shape: tuple[int, ...], functions: tuple[float, ...], interaction_only: bool
+) -> tuple[Integers, Floats, Booleans]:
+    """The m waves that are tested, their (m, d) speeds, and the (b, m) octaves along each axis."""
+    waves = np.indices(shape).reshape(len(shape), -1).T
+    speeds = waves / functions
+    tested = (speeds.max(axis=1) >= _SLOWEST) & (waves.all(axis=1) | (not interaction_only))
+    speeds = speeds[tested]
+    half_octave = (2 * np.log2(speeds.max(axis=1) / _SLOWEST)).astype(int)
+    starts = np.arange(half_octave.max(initial=1))[:, None]
+    octaves = (half_octave == starts) | (half_octave == starts + 1)
+    fastest = speeds.argmax(axis=1) == np.arange(len(shape))[:, None]
+    return np.flatnonzero(tested), speeds, np.concatenate(fastest[:, None] & octaves)
+
+
+def _strongest(power: Floats, speeds: Floats, bands: Booleans, filled: Floats) -> Floats | None:
     """The (d,) speed of the peak or octave that is furthest past its threshold, if any is.
 
     Empty cells make the power less variable than χ², so the thresholds err on the safe side.
     """
-    half_octave = (2 * np.log2(speeds.max(axis=1) / _SLOWEST)).astype(int)
-    starts = np.arange(max(half_octave.max(), 1))[:, None]
-    octaves = (half_octave == starts) | (half_octave == starts + 1)
-    fastest = speeds.argmax(axis=1) == np.arange(speeds.shape[1])[:, None]
-    bands = (fastest[:, None] & octaves).reshape(-1, len(speeds))
     peak_limit = chdtri(1, FALSE_ALARMS / 2 / power.size)
     group, peak = np.unravel_index(power.argmax(), power.shape)
     best, found = power[group, peak] / peak_limit, speeds[peak]
@@ -123,13 +144,13 @@ def _refine(cell: Integers, values: Floats, marks: Floats, side: int) -> None:
 
 
 @njit(cache=True, nogil=True)
-def _scores(cell: Integers, residuals: Floats, weights: Floats, count: int) -> Floats:
-    """Each cell's standardised sum, allowing for overdispersion. An empty cell has zero."""
-    sums, masses = np.zeros(count), np.full(count, 1e-300)
+def _tally(cell: Integers, residuals: Floats, weights: Floats, count: int) -> Floats:
+    sums = np.zeros((count + 1, 2))
     squares, rows = 0.0, 0
     for i in range(len(cell)):
-        sums[np.uint32(cell[i])] += weights[i] * residuals[i]
-        masses[np.uint32(cell[i])] += weights[i]
+        sums[np.uint32(cell[i]), 0] += weights[i] * residuals[i]
+        sums[np.uint32(cell[i]), 1] += weights[i]
         squares += weights[i] * residuals[i] * residuals[i]
         rows += weights[i] > 0
-    return sums / np.sqrt(masses * max(1.0, squares / max(rows, 1)))
+    sums[count, 0], sums[count, 1] = squares, rows
+    return sums

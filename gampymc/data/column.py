@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal
@@ -49,7 +49,7 @@ class Column:
 
     def take(self, rows: slice | Integers | Booleans) -> Column:
         """The column at some of its rows."""
-        return replace(self, values=self.values[rows])
+        return Column(self.values[rows], self.kind, self.levels)
 
     def factor(self) -> pd.Categorical:
         """A complete column as a factor of the levels present; 1 and 1.0 are one level."""

@@ -1,6 +1,6 @@
 """Training data: the inputs, the response and the weights, on the rows that have all three."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 from gampymc.arrays import Floats, Integers
 from gampymc.data.column import Column, Level, read_column
 from gampymc.data.expression import ArrayMapper, x
+from gampymc.data.parts import Whole
 from gampymc.data.source import Source, open_source
 from gampymc.data.table import Table
 from gampymc.data.text import refuse_lookalikes
@@ -27,7 +28,7 @@ class Outcome:
 
 
 @dataclass(frozen=True, eq=False)
-class Observations:
+class Observations(Whole):
     """The rows that a model is fitted to.
 
     Attributes
@@ -57,6 +58,9 @@ class Observations:
     dropped: dict[str, int]
     n_dropped: int
 
+    def __len__(self) -> int:
+        return len(self.table)
+
     @property
     def rows(self) -> Integers:
         """Each row's position in the caller's data."""
@@ -71,57 +75,109 @@ def observe(
     `y` and `weights` are column names, or values matched to the rows by position. Given with an
     `outcome`, `y` stands for the first column that it reads.
     """
-    source = open_source(data)
-    table = Table.unchecked(source, inputs)
-    outcome, left = _read_outcome(source, table, outcome, y)
-    if not table.columns and source.n_rows is None:
-        table = replace(table, rows=left.rows)
-    _check_length(f"The response {outcome.name!r}", len(left), len(table))
-    weighing = _beside(source, "weights", weights, len(table))
+    screened = Screened.read(open_source(data), inputs, outcome, y, weights)
+    own = replace(screened, tables=[table.copy() for table in screened.tables])
+    return own.checked(len(own.table))
 
-    parts = (table, left, weighing)
-    counted = np.ones(len(table), dtype=bool)
-    for column in weighing.columns.values():
-        if not column.is_factor:
-            counted = column.values != 0
-    if outcome.trials is not None:  # no trials weigh nothing either
-        known = np.flatnonzero(~np.any(list(left.missing().values()), axis=0) & counted)
-        seen = left.take(known)
-        counted[known] = (seen.numbers(outcome.trials) != 0) | (seen.numbers(outcome.value) != 0)
-    complete, dropped = counted.copy(), {}
-    for part in parts:
-        for name, missing in part.missing().items():
-            if count := int((missing & counted).sum()):
-                dropped[name] = count
-                complete &= ~missing
-    counts = ", ".join(f"{count} in {name!r}" for name, count in dropped.items())
-    if not complete.any():
-        reason = f"Values are missing: {counts}." if dropped else "Every weight is zero."
-        raise GAMError(
-            f"No rows are left to fit. {reason}" if len(table) else "The data have no rows."
+
+@dataclass(frozen=True, eq=False)
+class Screened:
+    """The complete rows that weigh something, out of `n_given`: all the data's, or a part's.
+
+    Attributes
+    ----------
+    tables
+        The columns of the inputs, those of the outcome, and that of the weights if there is one.
+    """
+
+    tables: Sequence[Table]
+    outcome: Outcome
+    dropped: dict[str, int]
+    n_dropped: int
+    n_given: int
+
+    @property
+    def table(self) -> Table:
+        return self.tables[0]
+
+    @classmethod
+    def read(
+        cls,
+        source: Source,
+        inputs: Iterable[ArrayMapper],
+        outcome: Outcome | None,
+        y: Any,
+        weights: Any,
+    ) -> "Screened":
+        table = Table.unchecked(source, inputs)
+        outcome, left = _read_outcome(source, table, outcome, y)
+        if not table.columns and source.n_rows is None:
+            table = replace(table, rows=left.rows)
+        _check_length(f"The response {outcome.name!r}", len(left), len(table))
+        weighing = _beside(source, "weights", weights, len(table))
+
+        tables = (table, left, weighing)
+        counted = np.ones(len(table), dtype=bool)
+        for column in weighing.columns.values():
+            if not column.is_factor:
+                counted = column.values != 0
+        if outcome.trials is not None:  # no trials weigh nothing either
+            known = np.flatnonzero(~np.any(list(left.missing().values()), axis=0) & counted)
+            seen = left.take(known)
+            if len(seen):
+                trials, value = seen.numbers(outcome.trials), seen.numbers(outcome.value)
+                counted[known] = (trials != 0) | (value != 0)
+        complete, dropped = counted.copy(), {}
+        for part in tables:
+            for name, missing in part.missing().items():
+                if count := int((missing & counted).sum()):
+                    dropped[name] = count
+                    complete &= ~missing
+        kept = [part.keep(complete) for part in tables]
+        return cls(
+            kept, outcome, dropped, int(np.count_nonzero(counted)) - len(kept[0]), len(table)
         )
 
-    table, left, weighing = (part.keep(complete).copy() for part in parts)
-    for name, column in (table.columns | left.columns).items():
-        if column.is_factor:
-            refuse_lookalikes(name, column.factor().categories.tolist())
-    observations = Observations(
-        table=table,
-        response=_response(left, outcome),
-        response_name=outcome.name,
-        event=outcome.event,
-        trials=None if outcome.trials is None else left.numbers(outcome.trials),
-        weights=np.ones(len(table)) if weights is None else _weights(weighing),
-        weighted=weights is not None,
-        dropped=dropped,
-        n_dropped=int(counted.sum()) - len(table),
-    )
-    if dropped:
-        warn(
-            f"Left out {observations.n_dropped} of {len(complete)} rows for missing values: "
-            f"{counts}."
+    def checked(self, n_rows: int) -> Observations:
+        """The observations, after the checks that need every level of all `n_rows` at once."""
+        (table, left, weighing), outcome = self.tables, self.outcome
+        columns = table.columns | left.columns | weighing.columns
+        dropped = {name: self.dropped[name] for name in columns if name in self.dropped}
+        counts = ", ".join(f"{count} in {name!r}" for name, count in dropped.items())
+        if not n_rows:
+            reason = f"Values are missing: {counts}." if dropped else "Every weight is zero."
+            raise GAMError(
+                f"No rows are left to fit. {reason}" if self.n_given else "The data have no rows."
+            )
+        for name, column in (table.columns | left.columns).items():
+            if column.is_factor:
+                refuse_lookalikes(name, column.factor().categories.tolist())
+        observations = replace(self.observations(), dropped=dropped)
+        if outcome.event is not None and not np.any(observations.response):
+            levels = left.factor(outcome.value).categories.tolist()
+            raise unknown(f"level of {outcome.value}", outcome.event, levels)
+        if dropped:
+            warn(f"Left out {self.n_dropped} of {self.n_given} rows for missing values: {counts}.")
+        return observations
+
+    def observations(self, levels: pd.Index | None = None) -> Observations:
+        """These rows. `levels` are those of a categorical response in all the data."""
+        (table, left, weighing), outcome = self.tables, self.outcome
+        return Observations(
+            table=table,
+            response=(
+                _response(left, outcome)
+                if levels is None
+                else left.factor(outcome.value).set_categories(levels)
+            ),
+            response_name=outcome.name,
+            event=outcome.event,
+            trials=None if outcome.trials is None else left.numbers(outcome.trials),
+            weights=_weights(weighing) if weighing.columns else np.ones(len(table)),
+            weighted=bool(weighing.columns),
+            dropped=self.dropped,
+            n_dropped=self.n_dropped,
         )
-    return observations
 
 
 def _read_outcome(
@@ -188,11 +244,9 @@ def _weights(table: Table) -> Floats:
 def _response(table: Table, outcome: Outcome) -> Floats | pd.Categorical:
     if outcome.event is not None:
         factor = table.factor(outcome.value)
-        levels = factor.categories.tolist()
-        for code, level in enumerate(levels):
-            if level == outcome.event or str(level) == str(outcome.event):
-                return (factor.codes == code).astype(np.float64)
-        raise unknown(f"level of {outcome.value}", outcome.event, levels)
+        event, levels = outcome.event, factor.categories.tolist()
+        named = (i for i, level in enumerate(levels) if level == event or str(level) == str(event))
+        return (factor.codes == next(named, -1)).astype(np.float64)
     if outcome.trials is not None or not table.is_factor(outcome.value):
         return table.numbers(outcome.value)
     (name,) = table.sources(outcome.value)

@@ -73,6 +73,11 @@ def open_source(data: Any) -> Source:
         return _open_array(data)
     if isinstance(data, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         return _open_series(data)
+    if is_dask(data):
+        raise GAMError(
+            "A Dask DataFrame is taken only by laplace, fit, predict and predict_interval. Call "
+            "compute() on it, or on a sample of it."
+        )
     native = nw.from_native(data, allow_series=True, pass_through=True)
     if isinstance(native, nw.DataFrame):
         names = tuple(native.columns)
@@ -84,6 +89,11 @@ def open_source(data: Any) -> Source:
     if data is None or isinstance(data, str | bytes):
         raise _not_data(data)
     return _open_array(data)
+
+
+def is_dask(data: Any) -> bool:
+    """Whether `data` is a Dask DataFrame. It does not import Dask."""
+    return nw.dependencies.is_dask_dataframe(data)
 
 
 def _open_series(series: Any) -> Source:

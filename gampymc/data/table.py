@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.data.column import Column, cross, read_column
 from gampymc.data.expression import ArrayMapper, x
+from gampymc.data.parts import Whole
 from gampymc.data.source import Source, open_source
 from gampymc.data.text import not_numbers, refuse_disguised
 from gampymc.errors import GAMError, unknown
@@ -21,7 +22,7 @@ type Kind = Literal["number", "integer", "boolean", "date", "factor"]
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class Table(Whole):
     """Complete, finite rows of the columns that a model uses.
 
     Attributes

@@ -1,6 +1,6 @@
 """The whole design: blocks of rows, and the map from the engine's coordinates to their columns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from gampymc.arrays import Floats
+from gampymc.data.parts import Parts, add
 from gampymc.design.matrices import Matrix
 from gampymc.families import Response
 from gampymc.linalg import Arrow
-from gampymc.parallel import thread_map
+from gampymc.parallel import slices, thread_map
 
 # Blocks are kept between passes up to this many bytes, and evaluated again beyond it.
 CACHE_BYTES = 500_000_000
@@ -33,22 +34,26 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Design:
+class Design[T]:
     """X = B · blockdiag(transform, I), where the columns of B are sparse and X's are the engine's.
 
     Sums run over B, block by block, and only their totals are transformed.
 
     Attributes
     ----------
+    rows : the data
     evaluate : callable
-        Makes the block of the given rows.
+        Makes the block of some rows of one of their parts.
+    block_rows : int
+        The most rows in a block.
     transform : (columns of B outside the tail, p)
     tail : int
         The number of columns of the grouping factor that is eliminated first.
     """
 
-    evaluate: Callable[[slice], Block]
-    spans: Sequence[slice]
+    rows: Parts[T]
+    evaluate: Callable[[T, slice], Block]
+    block_rows: int
     transform: Floats
     tail: int
     _cache: dict[int, Block] = field(default_factory=dict, repr=False)
@@ -59,29 +64,40 @@ class Design:
 
     @property
     def n_rows(self) -> int:
-        return self.spans[-1].stop
+        return self.rows.n_rows
+
+    @property
+    def spans(self) -> list[slice]:
+        """The blocks that the rows make, if they are in memory."""
+        return slices(self.n_rows, self.block_rows)
 
     def map[R](self, function: Callable[[Block], R]) -> Iterator[R]:
-        """Apply `function` to each block, on all cores."""
-        return thread_map(lambda i: function(self._block(i)), range(len(self.spans)))
+        """Apply `function` to each block, on all cores. The rows must be in memory."""
+        return self._over(self.rows, lambda _, __, block: function(block))
 
     def sum[R: tuple[Any, ...]](self, function: Callable[[Block], R]) -> R:
         """Add up, part by part and in a fixed order, the tuples that `function` gives."""
+        return self.sum_beside(lambda _, __, block: function(block))
 
-        def quietly(block: Block) -> R:
+    def sum_beside[R: tuple[Any, ...]](self, function: Callable[[T, slice, Block], R]) -> R:
+        """`sum`, for a function that is also given the rows of which each block was made."""
+
+        def quietly(part: T, span: slice, block: Block) -> R:
             with np.errstate(all="ignore"):  # a trial step may overflow, and is then rejected
-                return function(block)
+                return function(part, span, block)
 
-        def add(total: Any, part: Any) -> Any:
-            return tuple(map(add, total, part)) if isinstance(part, tuple) else total + part
+        return self.rows.fold(lambda part: reduce(add, self._over(part, quietly)))
 
-        return reduce(add, self.map(quietly))
+    def _over[R](self, part: Any, function: Callable[[T, slice, Block], R]) -> Iterator[R]:
+        spans, in_memory = slices(len(part), self.block_rows), part is self.rows
 
-    def _block(self, i: int) -> Block:
-        block = self._cache.get(i) or self.evaluate(self.spans[i])
-        if (i + 1) * block.matrix.nbytes <= CACHE_BYTES:
-            self._cache[i] = block
-        return block
+        def visit(i: int) -> R:
+            block = self._cache.get(i) or self.evaluate(part, spans[i])
+            if in_memory and (i + 1) * block.matrix.nbytes <= CACHE_BYTES:
+                self._cache[i] = block
+            return function(part, spans[i], block)
+
+        return thread_map(visit, range(len(spans)))
 
     def lift(self, latent: Floats) -> Floats:
         """Coefficients of B from the engine's, along the last axis."""

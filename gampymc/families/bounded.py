@@ -10,6 +10,7 @@ from gampymc.families.family import NOISE_FLOOR, Family, Guesses, Parameter, log
 from gampymc.families.jet import stirling
 from gampymc.families.response import POSITIVE, PROPORTIONS, Response
 from gampymc.families.series import LOG_ROOT_TWO_PI
+from gampymc.families.start import Scatter
 
 
 class Gamma(Family):
@@ -30,13 +31,15 @@ class Gamma(Family):
     def log_constant(self, response: Response) -> Floats:
         return -np.log(response.y) - LOG_ROOT_TWO_PI
 
-    def guess(self, response: Response, mean: Floats) -> Guesses:
-        weight = response.weights.mean()
-        variation = np.average((response.y / mean - 1) ** 2, weights=response.weights)
+    def _scatter(self, response: Response, mean: Floats) -> Scatter:
+        return Scatter.of(response, mean, [(response.y / mean - 1) ** 2])
+
+    def _guess(self, scatter: Scatter) -> Guesses:
+        weight, variation = scatter.weight, scatter.averages[1]
         return {"alpha": (1 / np.clip(variation, 1e-12, 20) / weight, log_normal(5 / weight, 4.0))}
 
-    def floor(self, response: Response, mean: Floats) -> float:
-        return NOISE_FLOOR**2 * float(response.weights.mean())
+    def _floor(self, scatter: Scatter) -> float:
+        return NOISE_FLOOR**2 * scatter.weight
 
     def distribution(self, eta: Any, alpha: Any, *, weights: Any = 1.0, **_: Any) -> Any:
         import pymc as pm
@@ -76,14 +79,17 @@ class Beta(Family):
     def log_constant(self, response: Response) -> Floats:
         return response.weigh(-np.log(response.y) - np.log1p(-response.y) - LOG_ROOT_TWO_PI)
 
-    def guess(self, response: Response, mean: Floats) -> Guesses:
-        most = np.average(mean * (1 - mean), weights=response.weights)
-        share = np.average((response.y - mean) ** 2, weights=response.weights) / most
+    def _scatter(self, response: Response, mean: Floats) -> Scatter:
+        return Scatter.of(response, mean, [mean * (1 - mean)])
+
+    def _guess(self, scatter: Scatter) -> Guesses:
+        variance, most = scatter.averages
+        share = variance / most
         return {"kappa": (1 / np.clip(share, 1e-12 * most, 0.9) - 1, log_normal(5 / most, 4.0))}
 
-    def floor(self, response: Response, mean: Floats) -> float:
+    def _floor(self, scatter: Scatter) -> float:
         """Higher than the others': two terms cancel, and kappa scales the error."""
-        return (10 * NOISE_FLOOR) ** 2 * float(np.mean(response.weigh(4 * mean * (1 - mean))))
+        return (10 * NOISE_FLOOR) ** 2 * 4 * float(scatter.sums[1]) / scatter.n_rows
 
     def distribution(self, eta: Any, kappa: Any, **_: Any) -> Any:
         import pymc as pm

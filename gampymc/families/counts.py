@@ -9,6 +9,7 @@ from gampymc.arrays import Floats
 from gampymc.families.family import Family, Guesses, Parameter, log_normal
 from gampymc.families.jet import softplus, stirling
 from gampymc.families.response import COUNTS, Response
+from gampymc.families.start import Scatter
 
 
 class _Counts(Family):
@@ -56,8 +57,12 @@ class NegativeBinomial(_Counts):
         gammas = (total - 0.5) * step - y + stirling(log_alpha + step) - stirling(log_alpha)
         return response.weigh(y * log_mean - total * softplus(log_mean - log_alpha) + gammas)
 
-    def guess(self, response: Response, mean: Floats) -> Guesses:
-        excess = response.weights @ ((response.y - mean) ** 2 - mean) / (response.weights @ mean**2)
+    def _scatter(self, response: Response, mean: Floats) -> Scatter:
+        return Scatter.of(response, mean, [mean, mean**2])
+
+    def _guess(self, scatter: Scatter) -> Guesses:
+        variance, mean, square = scatter.averages
+        excess = (variance - mean) / square
         return {"alpha": (1 / float(np.clip(excess, 0.02, 20)), log_normal(5.0, 3.0))}
 
     def distribution(self, eta: Any, alpha: Any, **_: Any) -> Any:

@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from gampymc.arrays import Floats, Integers
+from gampymc.data.parts import Parts
 from gampymc.errors import GAMError, unknown
 from gampymc.families.jet import Jet
 from gampymc.families.links import LINKS, Link
 from gampymc.families.response import REAL, Origin, Response, Support
+from gampymc.families.start import Responses, Scatter, survey, weighted_offsets
 from gampymc.priors import DefaultPrior
 
 type Guesses = dict[str, tuple[float, DefaultPrior]]
@@ -129,13 +131,23 @@ class Family:
 
     def guess(self, response: Response, mean: Floats) -> Guesses:
         """A rough value and the default prior for each parameter, given rough means (n,)."""
-        return {parameter.name: (1.0, log_normal(1.0, 3.0)) for parameter in self.parameters}
+        return self._guess(self._scatter(response, mean))
 
     def floor(self, response: Response, mean: Floats) -> float:
         """The squared error that rounding alone gives a row, on the scale of 1 / `precision`.
 
         Each row is taken to have that much more, so that an exact fit has a proper posterior.
         """
+        return self._floor(self._scatter(response, mean))
+
+    def _scatter(self, response: Response, mean: Floats) -> Scatter:
+        """All that `_guess` and `_floor` need to know of some rows."""
+        return Scatter.of(response, mean)
+
+    def _guess(self, scatter: Scatter) -> Guesses:
+        return {parameter.name: (1.0, log_normal(1.0, 3.0)) for parameter in self.parameters}
+
+    def _floor(self, scatter: Scatter) -> float:
         return 0.0
 
     def precision(self, log: Any) -> Any:
@@ -178,40 +190,58 @@ class Family:
 
     def start(self, response: Response, offset: Floats | None = None) -> Start:
         """Starting values and default priors, which follow the response's location and scale."""
-        link, average = self.link, self._safe_mean(response)
-        location = link.apply(average)
-        mean = np.full(len(response), average)
-        if offset is not None and offset.any():
-            # Under a link that can leave the support, one of the other two keeps every row inside.
-            located = link.locate(average, offset, response.weights)
-            for candidate in (located, location - offset.min(), location - offset.max()):
-                mean = link.inverse(candidate + offset)
-                if self.support.lower <= mean.min() and mean.max() <= self.support.upper:
-                    location = candidate
-                    break
-            else:
-                raise GAMError(
-                    f"The offset runs from {offset.min():g} to {offset.max():g}, which takes the "
-                    f"mean out of its range under the {link.name} link. Use link={self.links[0]!r}."
-                )
-        guesses = self.guess(response, mean)
+        return self.start_from(Responses(response, 0.0 if offset is None else offset))
+
+    def start_from(self, rows: Parts[Responses]) -> Start:
+        """`start`, for rows in parts. A `guess` or `floor` of your own sees only their sample."""
+        link, (mass, average, ends) = self.link, survey(rows)
+        average = self._safe_mean(rows, mass, average)
+        shifted = bool(ends.any())
+        location = self._locate(rows, average, ends) if shifted else link.apply(average)
+
+        def means(part: Responses) -> tuple[Response, Floats]:
+            mean = link.inverse(location + part.offset) if shifted else np.full(len(part), average)
+            return part.response, mean
+
+        scatter, own = rows.fold(lambda part: self._scatter(*means(part))), type(self)
+        guesses = (
+            self._guess(scatter) if own.guess is Family.guess else self.guess(*means(rows.sample))
+        )
+        floor = (
+            self._floor(scatter) if own.floor is Family.floor else self.floor(*means(rows.sample))
+        )
         return Start(
             float(location),
-            float(link.unit(average, spread(response, mean))),
+            float(link.unit(average, scatter.spread)),
             {name: float(value) for name, (value, _) in guesses.items()},
             {name: prior for name, (_, prior) in guesses.items()},
-            self.floor(response, mean),
+            floor,
         )
 
-    def _safe_mean(self, response: Response) -> float:
+    def _safe_mean(self, rows: Parts[Responses], mass: float, mean: float) -> float:
         """The weighted mean, moved by half an observation if it lies on the support's edge."""
-        mean = float(np.average(response.y, weights=response.weights))
-        half = 0.5 / (response.weights.sum() + 1)
+        half = 0.5 / (mass + 1)
         if mean <= self.support.lower:
             return self.support.lower + half
         if mean >= self.support.upper:
             return self.support.upper - half
-        return spread(response, 0.0) if self.link.name == "log" and mean <= 0 else mean
+        if self.link.name == "log" and mean <= 0:
+            return rows.fold(lambda part: Scatter.of(part.response, 0.0)).spread
+        return mean
+
+    def _locate(self, rows: Parts[Responses], average: float, ends: Floats) -> float:
+        """The constant that fits the `average`, beside offsets that run between `ends`."""
+        link = self.link
+        # Under a link that can leave the support, one of the other two keeps every row inside.
+        located = link.locate(average, *weighted_offsets(rows, ends))
+        for candidate in (located, *(link.apply(average) - ends)):
+            mean = link.inverse(candidate + ends)
+            if self.support.lower <= mean.min() and mean.max() <= self.support.upper:
+                return candidate
+        raise GAMError(
+            f"The offset runs from {ends[0]:g} to {ends[1]:g}, which takes the mean out of its "
+            f"range under the {link.name} link. Use link={self.links[0]!r}."
+        )
 
     def observe(
         self,
@@ -245,15 +275,6 @@ class Family:
         return pm.CustomDist(
             name, *inputs, dist=draw, logp=logp, class_name=f"Weighted{kind.__name__}", **data
         )
-
-
-def spread(response: Response, mean: Floats | float) -> float:
-    """The weighted rms of y about `mean`. If that is only rounding: the size of y, or else 1."""
-    size = float(np.abs(response.y).max())
-    residual = response.y - mean
-    if np.abs(residual).max() <= 4 * np.spacing(size):
-        return size or 1.0
-    return float(np.sqrt(np.average(residual**2, weights=response.weights)))
 
 
 def log_normal(median: float, sigma: float) -> DefaultPrior:

@@ -6,10 +6,11 @@ import numpy as np
 from scipy import special
 
 from gampymc.arrays import Floats
-from gampymc.families.family import NOISE_FLOOR, Family, Guesses, Parameter, spread
+from gampymc.families.family import NOISE_FLOOR, Family, Guesses, Parameter
 from gampymc.families.jet import stirling
 from gampymc.families.response import Response
 from gampymc.families.series import LOG_ROOT_TWO_PI
+from gampymc.families.start import Scatter
 from gampymc.priors import DefaultPrior
 
 _SIGMA = Parameter("sigma", power=-0.5)
@@ -22,12 +23,12 @@ class _LocationScale(Family):
     def log_constant(self, response: Response) -> Floats:
         return 0.5 * np.log(response.weights) - LOG_ROOT_TWO_PI
 
-    def guess(self, response: Response, mean: Floats) -> Guesses:
-        scale = spread(response, mean) * float(np.sqrt(response.weights.mean()))
+    def _guess(self, scatter: Scatter) -> Guesses:
+        scale = scatter.spread * scatter.weight**0.5
         return {"sigma": (scale, DefaultPrior("HalfStudentT", {"nu": 3.0, "sigma": scale}))}
 
-    def floor(self, response: Response, mean: Floats) -> float:
-        return (NOISE_FLOOR * self.guess(response, mean)["sigma"][0]) ** 2
+    def _floor(self, scatter: Scatter) -> float:
+        return (NOISE_FLOOR * self._guess(scatter)["sigma"][0]) ** 2
 
     def _squares(self, response: Response, eta: Any) -> Any:
         return response.weigh((response.y - self.link.inverse(eta)) ** 2)
@@ -75,9 +76,9 @@ class StudentT(_LocationScale):
         tails = np.log1p(self._squares(response, eta) * np.exp(-2 * log_sigma - log_nu))
         return tails * (-0.5 * (nu + 1)) + (gammas - log_sigma)
 
-    def guess(self, response: Response, mean: Floats) -> Guesses:
+    def _guess(self, scatter: Scatter) -> Guesses:
         nu = 10.0, DefaultPrior("Gamma", {"alpha": 2.0, "beta": 0.1})
-        return super().guess(response, mean) | {"nu": nu}
+        return super()._guess(scatter) | {"nu": nu}
 
     def distribution(self, eta: Any, sigma: Any, nu: Any, *, weights: Any = 1.0, **_: Any) -> Any:
         import pymc as pm

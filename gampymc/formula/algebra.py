@@ -14,6 +14,7 @@ from gampymc.bases.eigenbasis import Eigenbasis
 from gampymc.bases.penalties import rescaled
 from gampymc.bases.plain import Columns, Functions, OneInput
 from gampymc.data.expression import ArrayMapper, x
+from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula import algebra_priors as priors
@@ -52,13 +53,13 @@ class AlgebraTerm:
     def inputs(self) -> tuple[ArrayMapper, ...]:
         return self.basis.inputs
 
-    def build(self, table: Table, size: Size | None = None) -> Term:
-        prior = self.prior.shrinkage(self.basis, table)
+    def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
+        prior = self.prior.shrinkage(self.basis, rows)
         if priors.is_rough(prior).any() and not isinstance(self.prior, priors.Rough):
-            prior = rescaled(prior, moments(self.basis, table)[1], priors.is_rough(prior))
+            prior = rescaled(prior, moments(self.basis, rows)[1], priors.is_rough(prior))
         shaped = [leaf for leaf in leaves(self.basis) if not isinstance(leaf, Columns)]
         by = self.inputs if any(leaf.inputs for leaf in shaped) else ()
-        centre, covariates = np.zeros(self.basis.size), describe(self.basis, table, by)
+        centre, covariates = np.zeros(self.basis.size), describe(self.basis, rows.sample, by)
         return Term(str(self.label), "algebra", self.basis, prior, centre, covariates, self.sd)
 
     def too_small(self, size: Size) -> str:

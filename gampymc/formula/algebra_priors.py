@@ -13,12 +13,14 @@ from gampymc.bases.composite import Product, Stack
 from gampymc.bases.penalties import kron
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spline import Spline
+from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 
 VAGUE = 1e-6
 """The precision that an unstated prior shows as."""
 
+type Seen = Parts[Table] | None  # The training rows, once there are any.
 type Gaussian = tuple[Floats, Floats]  # The mean and the precision matrix.
 
 
@@ -31,7 +33,7 @@ class Unstated:
     def shown(self, basis: Basis) -> Gaussian:
         return np.zeros(basis.size), VAGUE * np.eye(basis.size)
 
-    def shrinkage(self, basis: Basis, table: Table | None) -> Shrinkage:
+    def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
         return penalties.unpenalised(basis.size, self.constant)
 
 
@@ -70,7 +72,7 @@ class Stated:
     def shown(self, basis: Basis) -> Gaussian:
         return self.mean, self.precision
 
-    def shrinkage(self, basis: Basis, table: Table | None) -> Shrinkage:
+    def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
         return penalties.stated(self.mean, self.precision)
 
 
@@ -81,7 +83,7 @@ class Amplitude:
     def shown(self, basis: Basis) -> Gaussian:
         return np.zeros(basis.size), np.eye(basis.size)
 
-    def shrinkage(self, basis: Basis, table: Table | None) -> Shrinkage:
+    def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
         return penalties.exchangeable(basis.size)
 
 
@@ -92,14 +94,14 @@ class Rough:
     def shown(self, basis: Basis) -> Gaussian:
         return _at_unit_sd(self.shrinkage(basis, None))
 
-    def shrinkage(self, basis: Basis, table: Table | None) -> Shrinkage:
+    def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
         spline = cast(Spline, basis)
-        if table is None:
+        if rows is None:
             ranks = np.arange(len(spline.breaks))
-            rows = spline.at(np.interp(np.arange(0.05, ranks[-1], 0.1), ranks, spline.breaks))
-            gram = (rows.matrix().T @ rows.dense()) / len(rows.value)
+            even = spline.at(np.interp(np.arange(0.05, ranks[-1], 0.1), ranks, spline.breaks))
+            gram = (even.matrix().T @ even.dense()) / len(even.value)
         else:
-            gram = moments(spline, table)[1]
+            gram = moments(spline, rows)[1]
         return penalties.roughness(*spline.flexure(), gram)
 
 
@@ -112,8 +114,8 @@ class Multiplied:
     def shown(self, basis: Basis) -> Gaussian:
         return self.part.shown(cast(Product, basis).parts[0])
 
-    def shrinkage(self, basis: Basis, table: Table | None) -> Shrinkage:
-        return replace(self.part.shrinkage(cast(Product, basis).parts[0], table), constant=None)
+    def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
+        return replace(self.part.shrinkage(cast(Product, basis).parts[0], rows), constant=None)
 
 
 @dataclass(frozen=True)
@@ -125,8 +127,8 @@ class Joined:
     def shown(self, basis: Basis) -> Gaussian:
         return side_by_side([prior.shown(part) for prior, part in _pairs(self, basis)])
 
-    def shrinkage(self, basis: Basis, table: Table | None) -> Shrinkage:
-        parts = [prior.shrinkage(part, table) for prior, part in _pairs(self, basis)]
+    def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
+        parts = _shrinkages(self, basis, rows)
         return penalties.joined(parts, [str(i) for i in range(len(parts))])
 
 
@@ -148,10 +150,10 @@ class Crossed:
         means, precisions = zip(*(p.shown(part) for p, part in _pairs(self, basis)), strict=True)
         return kron(means), kron(precisions)
 
-    def shrinkage(self, basis: Basis, table: Table | None) -> Shrinkage:
+    def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
         bases = cast(Product, basis).parts
-        factors = [prior.shrinkage(part, table) for prior, part in _pairs(self, basis)]
-        precisions = [_precision(f, part, table) for f, part in zip(factors, bases, strict=True)]
+        factors = _shrinkages(self, basis, rows)
+        precisions = [_precision(f, part, rows) for f, part in zip(factors, bases, strict=True)]
         if any(is_rough(factor).any() for factor in factors):
             margins = [
                 factor if is_rough(factor).any() else _standardised(factor, precision)
@@ -197,18 +199,25 @@ def _pairs(prior: Joined | Crossed, basis: Basis) -> list[tuple[Belief, Basis]]:
     return list(zip(prior.parts, cast(Product | Stack, basis).parts, strict=True))
 
 
+def _shrinkages(prior: Joined | Crossed, basis: Basis, rows: Seen) -> list[Shrinkage]:
+    pairs = _pairs(prior, basis)
+    if rows is None:
+        return [belief.shrinkage(part, None) for belief, part in pairs]
+    return list(rows.each(lambda own, pair: pair[0].shrinkage(pair[1], own), pairs))
+
+
 def _at_unit_sd(prior: Shrinkage) -> Gaussian:
     inverse = np.linalg.inv(penalties.root_of(prior))
     precision = prior.fixed + prior.penalties.sum(axis=0) + VAGUE * prior.free
     return prior.mean, (inverse.T * precision) @ inverse
 
 
-def _precision(prior: Shrinkage, basis: Basis, table: Table | None) -> Floats:
+def _precision(prior: Shrinkage, basis: Basis, rows: Seen) -> Floats:
     """Each coordinate's precision at sd = 1. For a free one, its function's mean square."""
     precision = prior.fixed + prior.penalties.sum(axis=0)
-    if table is not None and prior.free.any():
+    if rows is not None and prior.free.any():
         root = penalties.root_of(prior)
-        precision += prior.free * np.sum(root * (moments(basis, table)[1] @ root), axis=0)
+        precision += prior.free * np.sum(root * (moments(basis, rows)[1] @ root), axis=0)
     return np.where(precision > 0, precision, 1)
 
 

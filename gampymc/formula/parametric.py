@@ -10,6 +10,7 @@ from gampymc.bases.levels import Levels
 from gampymc.bases.penalties import exchangeable, unpenalised
 from gampymc.bases.plain import Columns, Constant
 from gampymc.data.expression import ArrayMapper
+from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
 from gampymc.formula.term import Size, Term, describe
@@ -62,7 +63,8 @@ class Parametric(_Unsized):
     def inputs(self) -> tuple[ArrayMapper, ...]:
         return distinct(factor.input for factor in self.factors)
 
-    def build(self, table: Table, size: Size | None = None) -> Term:
+    def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
+        table = rows.sample
         parts = tuple(factor.basis(table) for factor in self.factors) or (Constant(),)
         basis = parts[0] if len(parts) == 1 else Product(parts)
         check_size(self.label, basis.size, "Write a factor with many levels as re(g).")
@@ -83,7 +85,8 @@ class RandomEffect(_Unsized):
     def inputs(self) -> tuple[ArrayMapper, ...]:
         return (self.group,) if self.slope is None else (self.group, self.slope)
 
-    def build(self, table: Table, size: Size | None = None) -> Term:
+    def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
+        table = rows.sample
         basis: Basis = Levels.of(table, self.group, "random")
         if self.slope is not None:
             require_nonzero(self.label, table, self.slope)

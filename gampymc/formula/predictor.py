@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pandas as pd
 
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
+from gampymc.data.witnesses import FEW_INTEGERS
 from gampymc.errors import GAMError
 from gampymc.formula.expansion import full_rank
 from gampymc.formula.smooths import Smoother
 from gampymc.formula.term import TermSpec
-from gampymc.formula.terms import By, Factor, Parametric, RandomEffect
+from gampymc.formula.terms import By, Factor, FactorSmooth, Parametric, RandomEffect
 from gampymc.formula.variables import Variable
 
-_AMBIGUOUS = range(3, 11)  # So many distinct integers may well be codes for groups.
+_AMBIGUOUS = range(3, FEW_INTEGERS + 1)  # So many distinct integers may well be codes for groups.
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,22 @@ class Predictor:
     def inputs(self) -> tuple[ArrayMapper, ...]:
         """Every expression that the terms and the offsets read."""
         return (*(mapper for spec in self.specs for mapper in spec.inputs), *self.offsets)
+
+    @property
+    def factors(self) -> Iterator[ArrayMapper]:
+        """The inputs that are used as factors, whatever they hold."""
+        for spec in self.specs:
+            variables: tuple[Variable, ...] = ()
+            match spec:
+                case RandomEffect() | FactorSmooth():
+                    yield spec.group
+                case Interaction():
+                    variables = spec.variables
+                case Varying():
+                    variables = (spec.by,)
+                case RandomPair():
+                    variables = spec.first, spec.second
+            yield from (variable.input for variable in variables if variable.role == "factor")
 
     def resolve(self, table: Table) -> tuple[TermSpec, ...]:
         """The terms for these data: the parametric ones of a string first, then the others."""

@@ -7,12 +7,13 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.bases.basis import MOST_COEFFICIENTS, Basis, moments
+from gampymc.bases.basis import MOST_COEFFICIENTS, Basis, Sums
 from gampymc.bases.kernels import Stationary
 from gampymc.bases.penalties import exchangeable
 from gampymc.bases.process import NODES_PER_FUNCTION, covering, lattice, tabulate
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.data.expression import ArrayMapper
+from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
 from gampymc.formula import options
@@ -90,8 +91,8 @@ class GaussianProcess(Smoother):
             "Leave out energy so that the basis sizes itself."
         )
 
-    def shape(self, table: Table, size: Size | None, copies: int = 1) -> Shape:
-        at = varying_points(self.label, table, self.inputs)
+    def shape(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> Shape:
+        at = varying_points(self.label, rows, self.inputs)
         recipe, dimensions = KERNELS[self.kernel], len(self.inputs)
         radius = (self.period or 0) / (2 * np.pi)
         # In several dimensions the same accuracy is out of reach for the rough kernels.
@@ -127,13 +128,16 @@ class GaussianProcess(Smoother):
             prior = replace(prior, correlation=tabulate(basis, kernel, length / 4))
         return Shape(basis, count, prior)
 
-    def prior(self, shape: Shape, table: Table, by: Floats | None = None) -> Shrinkage:
+    def sums(self, basis: Basis, table: Table, by: ArrayMapper | None = None) -> tuple[Sums, ...]:
+        return super().sums(basis, table) if by is None else ()
+
+    def prior(self, shape: Shape, sums: tuple[Sums, ...], multiplied: bool = False) -> Shrinkage:
         return cast(Shrinkage, shape.prior)
 
-    def centre(self, basis: Basis, table: Table) -> Floats:
-        return moments(basis, table)[0]
+    def centre(self, sums: tuple[Sums, ...]) -> Floats:
+        return sums[0].means
 
-    def enlarged(self, size: Size, growth: Floats, table: Table, copies: int = 1) -> int:
+    def enlarged(self, size: Size, growth: Floats, rows: Parts[Table], copies: int = 1) -> int:
         return min(math.ceil(cast(int, size) * growth.max() ** len(growth)), self.largest(copies))
 
     def largest(self, copies: int) -> int:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.bases.basis import MOST_COEFFICIENTS, Basis, check_size, column, moments, points
+from gampymc.bases.basis import MOST_COEFFICIENTS, Basis, Sums, check_size, column
 from gampymc.bases.composite import Product
 from gampymc.bases.knots import (
     LEAVE_OUT,
@@ -17,11 +17,14 @@ from gampymc.bases.knots import (
     require_variation,
     spread_points,
 )
+from gampymc.bases.outline import distinct_of, points_of
 from gampymc.bases.penalties import centred, kronecker_sum, rescaled, roughness, without_constant
+from gampymc.bases.power_sums import spline_sums
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spline import Spline
 from gampymc.bases.thin_plate import ThinPlate
 from gampymc.data.expression import ArrayMapper
+from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula import options
@@ -70,11 +73,11 @@ class Smoother(ABC):
     def automatic(self) -> bool: ...
 
     @abstractmethod
-    def shape(self, table: Table, size: Size | None, copies: int = 1) -> Shape:
+    def shape(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> Shape:
         """Place the basis, leaving room within the size limit for `copies` of it."""
 
     @abstractmethod
-    def enlarged(self, size: Size, growth: Floats, table: Table, copies: int = 1) -> Size:
+    def enlarged(self, size: Size, growth: Floats, rows: Parts[Table], copies: int = 1) -> Size:
         """The size that resolves `growth` times more along each input, as far as is allowed."""
 
     def largest(self, copies: int) -> int:
@@ -82,21 +85,26 @@ class Smoother(ABC):
         most = LARGEST_CURVE if isinstance(self, Smooth) else LARGEST_SURFACE
         return min(most, MOST_COEFFICIENTS // copies)
 
-    def prior(self, shape: Shape, table: Table, by: Floats | None = None) -> Shrinkage:
-        """The prior, centred over the table's rows, or else for the function times `by`."""
-        basis = cast(Spline | ThinPlate, shape.basis)
-        means, gram = moments(basis, table, None if by is None else by**2)
-        prior = roughness(*basis.flexure(), gram)
-        return centred(without_constant(prior), means) if by is None else prior
+    def sums(self, basis: Basis, table: Table, by: ArrayMapper | None = None) -> tuple[Sums, ...]:
+        """What `prior` and `centre` need to know of some rows."""
+        return (Sums.of(basis, table, by),)
 
-    def centre(self, basis: Basis, table: Table) -> Floats:
-        return np.zeros(basis.size)
+    def prior(self, shape: Shape, sums: tuple[Sums, ...], multiplied: bool = False) -> Shrinkage:
+        """The prior, centred over the rows of `sums` unless the function is `multiplied`."""
+        prior = roughness(*cast(Spline | ThinPlate, shape.basis).flexure(), sums[0].gram)
+        return prior if multiplied else centred(without_constant(prior), sums[0].means)
 
-    def build(self, table: Table, size: Size | None = None) -> Term:
-        shape = self.shape(table, size)
-        basis, prior = shape.basis, self.prior(shape, table)
-        centre, covariates = self.centre(basis, table), describe(basis, table)
-        return Term(self.label, "smooth", basis, prior, centre, covariates, size=shape.size)
+    def centre(self, sums: tuple[Sums, ...]) -> Floats:
+        return np.zeros(len(sums[0].first))
+
+    def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
+        shape = self.shape(rows, size)
+        basis = shape.basis
+        sums = rows.fold(lambda table: self.sums(basis, table))
+        prior, covariates = self.prior(shape, sums), describe(basis, rows.sample)
+        return Term(
+            self.label, "smooth", basis, prior, self.centre(sums), covariates, size=shape.size
+        )
 
     def too_small(self, size: Size) -> str:
         return (
@@ -140,9 +148,8 @@ class Smooth(Smoother):
     def automatic(self) -> bool:
         return self.k is None and self.knots is None
 
-    def shape(self, table: Table, size: Size | None, copies: int = 1) -> Shape:
-        values = column(table, self.input)
-        distinct = distinct_values(values, self.period)
+    def shape(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> Shape:
+        distinct = distinct_of(rows, self.input, self.period)
         require_variation(self.label, self.input, distinct[[0, -1]])
         if self.knots is None:
             count = (
@@ -157,8 +164,13 @@ class Smooth(Smoother):
             spline = Spline.clamped(self.input, distinct_values(np.array([*self.knots, *ends])))
         return Shape(spline, spline.size)
 
-    def enlarged(self, size: Size, growth: Floats, table: Table, copies: int = 1) -> int:
-        distinct = len(distinct_values(column(table, self.input), self.period))
+    def sums(self, basis: Basis, table: Table, by: ArrayMapper | None = None) -> tuple[Sums, ...]:
+        if by is None:
+            return (spline_sums(cast(Spline, basis), table),)
+        return super().sums(basis, table, by)
+
+    def enlarged(self, size: Size, growth: Floats, rows: Parts[Table], copies: int = 1) -> int:
+        distinct = len(distinct_of(rows, self.input, self.period))
         wanted = math.ceil(cast(int, size) * growth[0])
         return min(wanted, distinct, self.largest(copies))
 
@@ -179,8 +191,8 @@ class Surface(Smoother):
     def automatic(self) -> bool:
         return self.k is None
 
-    def shape(self, table: Table, size: Size | None, copies: int = 1) -> Shape:
-        at = varying_points(self.label, table, self.inputs)
+    def shape(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> Shape:
+        at = varying_points(self.label, rows, self.inputs)
         dimensions = len(self.inputs)
         default = min(SURFACE_SIZE * max(1, dimensions - 1), MOST_COEFFICIENTS // copies)
         knots = spread_points(at, self.k or cast(int, size) or max(dimensions + 2, default))
@@ -192,10 +204,10 @@ class Surface(Smoother):
             )
         return Shape(ThinPlate.through(self.inputs, knots), len(knots))
 
-    def enlarged(self, size: Size, growth: Floats, table: Table, copies: int = 1) -> int:
+    def enlarged(self, size: Size, growth: Floats, rows: Parts[Table], copies: int = 1) -> int:
         wanted = math.ceil(cast(int, size) * growth.max() ** len(growth))
         most = min(wanted, self.largest(copies))
-        return len(spread_points(points(table, self.inputs), most))
+        return len(spread_points(points_of(rows, self.inputs), most))
 
 
 @dataclass(frozen=True)
@@ -236,44 +248,55 @@ class Tensor(Smoother):
     def automatic(self) -> bool:
         return any(margin.automatic for margin in self.margins)
 
-    def shape(self, table: Table, size: Size | None, copies: int = 1) -> Shape:
+    def shape(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> Shape:
         count = len(self.inputs)
         room = int((MOST_COEFFICIENTS / copies) ** (1 / count))
         sizes = cast(tuple, size) or (max(3, min(MARGIN_SIZES.get(count, 3), room)),) * count
-        parts = [each.shape(table, k).basis for each, k in zip(self.margins, sizes, strict=True)]
+        margins = self.margins
+        parts = list(rows.each(lambda own, i: margins[i].shape(own, sizes[i]).basis, range(count)))
         basis = Product(tuple(parts))
         check_size(self.label, basis.size, "Lower k, or use fewer margins.")
         return Shape(basis, tuple(part.size for part in parts))
 
-    def prior(self, shape: Shape, table: Table, by: Floats | None = None) -> Shrinkage:
+    def sums(self, basis: Basis, table: Table, by: ArrayMapper | None = None) -> tuple[Sums, ...]:
+        margins = (spline_sums(cast(Spline, each), table) for each in cast(Product, basis).parts)
+        return Sums.of(basis, table, by), *margins
+
+    def prior(self, shape: Shape, sums: tuple[Sums, ...], multiplied: bool = False) -> Shrinkage:
         splines = cast(tuple[Spline, ...], cast(Product, shape.basis).parts)
-        margins = [roughness(*each.flexure(), moments(each, table)[1]) for each in splines]
+        whole, *own = sums
+        margins = [roughness(*a.flexure(), b.gram) for a, b in zip(splines, own, strict=True)]
         if self.interaction_only:
             margins = [without_constant(margin) for margin in margins]
         prior = kronecker_sum(margins, [str(input) for input in self.inputs])
-        means, gram = moments(shape.basis, table, None if by is None else by**2)
-        if by is None:
-            prior = centred(prior if self.interaction_only else without_constant(prior), means)
-        return rescaled(prior, gram)
+        if not multiplied:
+            prior = centred(
+                prior if self.interaction_only else without_constant(prior), whole.means
+            )
+        return rescaled(prior, whole.gram)
 
-    def enlarged(self, size: Size, growth: Floats, table: Table, copies: int = 1) -> Size:
-        sizes = np.array(size)
-        wanted = np.array(
-            [
-                each.enlarged(k, factor, table) if each.automatic == self.automatic else k
-                for each, k, factor in zip(self.margins, sizes, growth[:, None], strict=True)
-            ]
-        ).clip(sizes)
+    def enlarged(self, size: Size, growth: Floats, rows: Parts[Table], copies: int = 1) -> Size:
+        sizes, margins = np.array(size), self.margins
+
+        def along(own: Parts[Table], i: int) -> int:
+            grows = margins[i].automatic == self.automatic
+            return margins[i].enlarged(sizes[i], growth[i : i + 1], own) if grows else sizes[i]
+
+        wanted = np.array(list(rows.each(along, range(len(margins))))).clip(sizes)
         while wanted.prod() > self.largest(copies) and (wanted > sizes).any():
             wanted[np.argmax(wanted / sizes)] -= 1
         return tuple(wanted.tolist())
 
 
-def varying_points(
+def require_varying(
     label: str, table: Table, inputs: tuple[ArrayMapper, ...], fix: str = LEAVE_OUT
-) -> Floats:
-    """The (n, d) values of inputs that must each take more than one value."""
-    at = points(table, inputs)
-    for input, values in zip(inputs, at.T, strict=True):
-        require_variation(label, input, values, fix)
-    return at
+) -> None:
+    """Refuse inputs unless each takes more than one value."""
+    for input in inputs:
+        require_variation(label, input, column(table, input), fix)
+
+
+def varying_points(label: str, rows: Parts[Table], inputs: tuple[ArrayMapper, ...]) -> Floats:
+    """The (n, d) `points_of` inputs that must each take more than one value."""
+    require_varying(label, rows.sample, inputs)
+    return points_of(rows, inputs)

@@ -9,7 +9,10 @@ from typing import Any
 from gampymc.arrays import Booleans
 from gampymc.data.expression import ArrayMapper, x
 from gampymc.data.observations import Observations, Outcome, observe
+from gampymc.data.partitions import observe_partitions
+from gampymc.data.parts import Parts
 from gampymc.data.prediction import read_like
+from gampymc.data.source import is_dask
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula.parser import parse
@@ -73,6 +76,16 @@ class Specification:
     def observe(self, data: Any, y: Any = None, weights: Any = None) -> Observations:
         """Read training data, leaving out the rows that are incomplete or weigh nothing."""
         return observe(data, self.inputs, self.outcome, y, weights)
+
+    def observe_parts(self, data: Any, y: Any, weights: Any) -> Parts[Observations]:
+        """`observe`, but a Dask DataFrame is taken too, and stays where it is."""
+        if not is_dask(data):
+            return self.observe(data, y, weights)
+        predictors = self.predictors.values()
+        groups = [spec.inputs for each in predictors for spec in each.specs]
+        groups += [(offset,) for each in predictors for offset in each.offsets]
+        factors = {input for each in predictors for input in each.factors}
+        return observe_partitions(data, groups, factors, self.outcome, y, weights)
 
     def read(
         self, data: Any, training: Table, inputs: Iterable[ArrayMapper] | None = None

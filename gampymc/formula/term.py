@@ -13,6 +13,7 @@ from gampymc.bases.novelty import Draws, Novelty, novelty
 from gampymc.bases.plain import Columns
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.data.expression import ArrayMapper
+from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.priors import StatedPrior
 
@@ -102,7 +103,7 @@ class TermSpec(Protocol):
     def automatic(self) -> bool:
         """Whether the size was left to the data, so that the basis may grow."""
 
-    def build(self, table: Table, size: Size | None = None) -> Term:
+    def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
         """Fit the basis to the training rows. `size` overrides an automatic size."""
 
     def too_small(self, size: Size) -> str:

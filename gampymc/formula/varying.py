@@ -1,12 +1,13 @@
 """Smooths that vary with another input: by a number, by a factor, or at random by group."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.bases.basis import MOST_COEFFICIENTS, check_size, column, moments
+from gampymc.bases.basis import MOST_COEFFICIENTS, Sums, check_size, moments
 from gampymc.bases.composite import Product, distinct
 from gampymc.bases.levels import Levels
 from gampymc.bases.penalties import AMPLITUDE_REACH, joined, kron, root_of, roughness
@@ -14,9 +15,10 @@ from gampymc.bases.plain import Columns
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spline import Spline
 from gampymc.data.expression import ArrayMapper
+from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.formula.parametric import require_nonzero
-from gampymc.formula.smooths import Shape, Smooth, Smoother, varying_points
+from gampymc.formula.smooths import Shape, Smooth, Smoother, require_varying
 from gampymc.formula.term import Size, Term, describe
 
 GROUP_CURVE_SIZE = 10
@@ -44,33 +46,46 @@ class By:
     def too_small(self, size: Size) -> str:
         return replace(self.term, label=self.label).too_small(size)
 
-    def build(self, table: Table, size: Size | None = None) -> Term:
+    def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
+        table = rows.sample
         smoother = replace(self.term, label=self.label)
         if self.factor:
             levels = Levels.of(table, self.by, "full")
-            shape = smoother.shape(table, size, levels.size)
+            shape = smoother.shape(rows, size, levels.size)
             basis = Product((levels, shape.basis))
             check_size(self.label, basis.size, "Lower k, or merge levels.")
-            prior, centre = self._by_level(shape, levels, table)
+            prior, centre = self._by_level(shape, levels, rows)
         else:
             require_nonzero(self.label, table, self.by)
-            shape = smoother.shape(table, size)
+            shape = smoother.shape(rows, size)
             basis = Product((Columns(self.by), shape.basis))
-            prior = replace(smoother.prior(shape, table, column(table, self.by)), constant=None)
+            sums = rows.fold(lambda part: smoother.sums(shape.basis, part, self.by))
+            prior = replace(smoother.prior(shape, sums, multiplied=True), constant=None)
             centre = np.zeros(basis.size)
         covariates = describe(basis, table, by=(self.by,))
         return Term(self.label, "smooth", basis, prior, centre, covariates, size=shape.size)
 
-    def _by_level(self, shape: Shape, levels: Levels, table: Table) -> tuple[Shrinkage, Floats]:
+    def _by_level(
+        self, shape: Shape, levels: Levels, rows: Parts[Table]
+    ) -> tuple[Shrinkage, Floats]:
         """The prior and the centre, each level's over its own rows."""
-        codes, parts, centres = levels.codes(table), [], []
-        for code, name in enumerate(levels.names):
-            own = table.take(np.flatnonzero(codes == code))
-            if shape.prior is None:
-                varying_points(f"Level {name!r} of {self.label}", own, self.term.inputs, _POOL)
-            prior = self.term.prior(shape, own)
-            parts.append(replace(prior, reach=prior.reach * np.sqrt(len(own) / len(table))))
-            centres.append(self.term.centre(shape.basis, own))
+        term, basis = self.term, shape.basis
+
+        def apart(table: Table) -> Iterator[Table]:
+            codes = levels.codes(table)
+            return (table.take(np.flatnonzero(codes == code)) for code in range(levels.size))
+
+        def by_level(table: Table) -> tuple[tuple[Sums, ...], ...]:
+            return tuple(term.sums(basis, own) for own in apart(table))
+
+        if shape.prior is None:
+            for name, own in zip(levels.names, apart(rows.sample), strict=True):
+                require_varying(f"Level {name!r} of {self.label}", own, term.inputs, _POOL)
+        parts, centres = [], []
+        for sums in rows.fold(by_level):
+            prior = term.prior(shape, sums)
+            parts.append(replace(prior, reach=prior.reach * np.sqrt(sums[0].count / rows.n_rows)))
+            centres.append(term.centre(sums))
         return joined(parts, levels.names), np.concatenate(centres)
 
 
@@ -103,14 +118,15 @@ class FactorSmooth:
     def too_small(self, size: Size) -> str:
         return self.term.too_small(size)
 
-    def build(self, table: Table, size: Size | None = None) -> Term:
+    def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
+        table = rows.sample
         levels = Levels.of(table, self.group, "random")
         default = max(3, min(GROUP_CURVE_SIZE, MOST_COEFFICIENTS // levels.size))
-        spline = cast(Spline, self.term.shape(table, size or default).basis)
+        spline = cast(Spline, self.term.shape(rows, size or default).basis)
         basis = Product((levels, spline))
         check_size(self.label, basis.size, "Lower k, or use re(g) + re(g, x) for many groups.")
 
-        curve = roughness(*spline.flexure(), moments(spline, table)[1])
+        curve = roughness(*spline.flexure(), moments(spline, rows)[1])
         unit = np.eye(len(curve.fixed))
         parts: dict[str, tuple[Floats, float]] = {}
         if curve.names:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gampymc.assembly.solution import Solution
-from gampymc.errors import warn
+from gampymc.errors import GAMError, warn
 from gampymc.inference.certificate import K_HAT_LIMIT, Certificate, Tier
 from gampymc.inference.importance import importance
 from gampymc.inference.joint_check import Completed, complete
@@ -100,6 +100,12 @@ def _climb(
     reasons.extend(filter(None, [result.verdict]))
     if result.passed:
         return method, result
+    if not target.solution.problem.in_memory:
+        raise GAMError(
+            f"This posterior needs NUTS on the joint model: {'; '.join(reasons)}. That takes every "
+            "row in memory, so it is not run on a Dask DataFrame. Call compute() on the frame, "
+            f"simplify the model, or pass inference={method!r} to take these draws with a warning."
+        )
     return "joint_nuts", Completed(joint_nuts(target), result.k_hat)
 
 

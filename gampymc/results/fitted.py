@@ -5,19 +5,49 @@ from functools import cached_property
 
 from gampymc.assembly.structure import Structure
 from gampymc.data.observations import Observations
+from gampymc.errors import GAMError
 from gampymc.families import Response
 from gampymc.inference.posterior import Posterior
 from gampymc.results.ensemble import Ensemble
 
 
+def needs_rows(what: str) -> GAMError:
+    """The error for a call that a model fitted to a Dask DataFrame cannot answer."""
+    return GAMError(
+        f"{what} needs the training rows, and a model fitted to a Dask DataFrame does not hold "
+        "them. Use predict(frame), which stays lazy, or fit to rows that fit in memory, such as "
+        "frame.sample(frac=0.01).compute()."
+    )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Fitted:
-    """What a `Fit` holds. Everything else is derived from these four when it is first needed."""
+    """What a `Fit` holds. Everything else is derived from this when it is first needed.
+
+    Attributes
+    ----------
+    total_rows : int, optional
+        How many rows a Dask DataFrame had. `observations` and `response` are then only a sample.
+    rms : by label, optional
+        For such a fit, the rms over all the rows of each term's effect.
+    """
 
     structure: Structure
     observations: Observations
     response: Response
     posterior: Posterior
+    total_rows: int | None = None
+    rms: dict[str, float] | None = None
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows were fitted."""
+        return self.total_rows or len(self.response)
+
+    def require_rows(self, what: str) -> None:
+        """Refuse `what` if the training rows are not held."""
+        if self.total_rows is not None:
+            raise needs_rows(what)
 
     @cached_property
     def ensemble(self) -> Ensemble:

@@ -24,6 +24,8 @@ def extended(fit: Fitted, wanted: str | Iterable[str], random_seed: Any) -> "Dat
     for name in names:
         if name not in (*GROUPS, *groups):
             raise unknown("group", name, GROUPS)
+        if name in ("log_likelihood", "posterior_predictive", "prior_predictive"):
+            fit.require_rows(f"The group {name!r}")
     data = fit.observations, fit.response
     if "log_likelihood" in names:
         groups["log_likelihood"] = idata.log_likelihood_group(fit)

@@ -34,12 +34,15 @@ def tree(groups: Mapping[str, "Dataset"], attrs: Mapping[str, Any] | None = None
 
 
 def base_groups(fit: Fitted) -> dict[str, "Dataset"]:
-    """The groups that every fit has."""
+    """The groups that every fit has. That of a Dask DataFrame leaves out the rows."""
+    data = {"constant_data": _named(fit.structure, _pinned(fit.structure), ())}
+    if fit.total_rows is None:
+        data = data_groups(fit.structure, fit.observations, fit.response)
     stats = {name: (SAMPLE, values) for name, values in fit.posterior.stats.items()}
     return {
         "posterior": parameter_group(fit.ensemble),
         "sample_stats": _dataset(stats, {}),
-        **data_groups(fit.structure, fit.observations, fit.response),
+        **data,
     }
 
 
@@ -70,11 +73,7 @@ def data_groups(
     structure: Structure, observations: Observations, response: Response
 ) -> dict[str, "Dataset"]:
     """observed_data, and constant_data: the covariates, the weights and what is pinned."""
-    pinned = {hyper.name: hyper.value for hyper in structure.hypers if hyper.prior is None}
-    for label, value in structure.stated.items():
-        if isinstance(value, np.ndarray):
-            pinned[structure.names[label]] = np.resize(value, structure.by_label[label].basis.size)
-    pinned = {name: v if name in structure.vectors else v[0] for name, v in pinned.items()}
+    pinned = _pinned(structure)
     by_row = {"weights": observations.weights} if observations.weighted else {}
     if response.trials is not None:
         by_row["trials"] = response.trials
@@ -130,6 +129,14 @@ def log_prior_group(structure: Structure, posterior: "Dataset") -> "Dataset":
     for name in structure.standard_spans:
         densities[name] = -0.5 * posterior[name].to_numpy() ** 2 - LOG_ROOT_TWO_PI
     return _named(structure, densities, SAMPLE)
+
+
+def _pinned(structure: Structure) -> dict[str, Floats]:
+    pinned = {hyper.name: hyper.value for hyper in structure.hypers if hyper.prior is None}
+    for label, value in structure.stated.items():
+        if isinstance(value, np.ndarray):
+            pinned[structure.names[label]] = np.resize(value, structure.by_label[label].basis.size)
+    return {name: v if name in structure.vectors else v[0] for name, v in pinned.items()}
 
 
 def _by_row(structure: Structure, observations: Observations, values: np.ndarray) -> "Dataset":

@@ -1,15 +1,21 @@
 """The Laplace step on its own: a point fit, with the curvature around it."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.assembly.solution import Solution
+from gampymc.data.source import is_dask
+from gampymc.data.table import Table
+from gampymc.data.witnesses import levels_only
 from gampymc.errors import GAMError
+from gampymc.formula.term import Term
 from gampymc.results.ensemble import Ensemble
+from gampymc.results.fitted import needs_rows
+from gampymc.results.lazy import lazily
 from gampymc.results.request import Labels, NewRows, inputs_of, kept_terms, linears
 
 
@@ -74,16 +80,25 @@ class Laplace:
             for label, value in zip(hyper.labels, values[hyper.name], strict=True)
         }
 
-    def predict(self, data: Any = None, *, exclude: Labels = None) -> Floats:
-        """The expected response at the mode, one value a row, without the terms in `exclude`."""
-        structure, training = self.solution.structure, self.solution.problem.observations.table
-        terms = kept_terms(structure, exclude, every=False)
-        rows = NewRows.read(structure, training, data, inputs_of(structure, terms))
-        eta = linears(self._ensemble, terms, rows.table, 0)["mu"].mean()
-        return rows.spread(structure.family.link.inverse(eta))
+    def predict(self, data: Any = None, *, exclude: Labels = None) -> Any:
+        """The expected response at the mode, one value a row, without the terms in `exclude`.
+
+        It is an array, or for a Dask DataFrame a lazy Series with the same index.
+        """
+        problem = self.solution.problem
+        if data is None and not problem.in_memory:
+            raise needs_rows("A prediction without data")
+        training, terms = (
+            problem.observations.table,
+            kept_terms(self.solution.structure, exclude, every=False),
+        )
+        if not is_dask(data):
+            return _predict(self._ensemble, terms, training, data)
+        training = levels_only(training)
+        return lazily(partial(_predict, self._ensemble, terms, training), data, training)
 
     def __repr__(self) -> str:
-        family, rows = self.solution.structure.family, len(self.solution.problem.response)
+        family, rows = self.solution.structure.family, self.solution.design.n_rows
         edf = ", ".join(f"{label} {value:.2f}" for label, value in self.edf.items())
         values = ", ".join(f"{name} {value:.4g}" for name, value in self.hyperparameters.items())
         return (
@@ -96,3 +111,12 @@ class Laplace:
         point = self.solution.mode.point
         rho, latent = point.rho[None, None], point.latent[None, None]
         return Ensemble(self.solution.structure, rho, latent, point.latent, point.factor)
+
+
+def _predict(
+    ensemble: Ensemble, terms: dict[str, tuple[Term, ...]], training: Table, data: Any
+) -> Floats:
+    structure = ensemble.structure
+    rows = NewRows.read(structure, training, data, inputs_of(structure, terms))
+    eta = linears(ensemble, terms, rows.table, 0)["mu"].mean()
+    return rows.spread(structure.family.link.inverse(eta))

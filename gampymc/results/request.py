@@ -152,6 +152,8 @@ def at_data(
 ) -> tuple[Predictive, NewRows]:
     """As much of the model as `kind` needs, at the complete rows of `data`."""
     check_kind(kind)
+    if data is None:
+        fit.require_rows("A prediction without data")
     structure, observed = fit.structure, kind == "observation"
     terms = kept_terms(structure, exclude, every=observed)
     trials = structure.specification.trials if observed and data is not None else None

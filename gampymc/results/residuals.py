@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from gampymc.arrays import Floats
-from gampymc.assembly.solution import working_values
+from gampymc.assembly.working import working_values
 from gampymc.families import Jet, Link
 from gampymc.inference.certificate import generator
 from gampymc.results.fitted import Fitted
@@ -18,6 +18,7 @@ from gampymc.results.request import NewRows, at_training
 
 def residual_table(fit: Fitted, random_seed: Any) -> pd.DataFrame:
     """See `Fit.residuals`."""
+    fit.require_rows("Each row's residual")
     family, response = fit.structure.family, fit.response
     eta, *logs = _arguments(fit)
     mean, values = valid_mean(family, eta), [np.exp(log) for log in logs]
@@ -38,6 +39,7 @@ def residual_table(fit: Fitted, random_seed: Any) -> pd.DataFrame:
 
 def partial_residuals(fit: Fitted, label: str) -> pd.DataFrame:
     """See `Fit.partial_residuals`."""
+    fit.require_rows("partial_residuals()")
     structure, table = fit.structure, fit.observations.table
     term = structure.term(label)
     name = next(key for key, terms in structure.terms.items() if any(t is term for t in terms))

@@ -1,7 +1,7 @@
 """The term table, the coefficients, the priors, and how the draws were made."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,15 +9,18 @@ from scipy.special import ndtri
 
 from gampymc.arrays import Floats
 from gampymc.assembly.hypers import Hyper
+from gampymc.data.parts import Parts
+from gampymc.data.table import Table
 from gampymc.formula.term import Term
 from gampymc.inference.certificate import K_HAT_LIMIT, Tier
 from gampymc.inference.posterior import Posterior
+from gampymc.parallel import slices, thread_map
 from gampymc.priors import StatedPrior
 from gampymc.results.fitted import Fitted
-from gampymc.results.linear import Linear
 from gampymc.results.report import Report, Section, number, percent
 from gampymc.results.request import COLUMNS, tails
 
+_BLOCK = 8192
 _TIERS = {
     Tier.plug_in_certified: "fits it well",
     Tier.importance_correct: "is close enough for importance weights to correct it",
@@ -83,15 +86,37 @@ def summarise(fit: Fitted, ci_prob: float) -> Summary:
     penalised = [term for label, term in structure.by_label.items() if label not in plain]
     sds = {f"{name}_sd" for name in structure.names.values()}
     others = [hyper for hyper in structure.hypers if hyper.name not in sds]
+    rms = fit.rms or effect_rms(fit, penalised, fit.observations.table)
     return Summary(
         _model(fit),
-        _table((row for t in penalised for row in _term_rows(fit, t, ends)), _TERM_COLUMNS),
+        _table((row for t in penalised for row in _term_rows(fit, t, rms, ends)), _TERM_COLUMNS),
         _table((row for label in plain for row in _coefficient_rows(fit, label, ends)), COLUMNS),
         _table((row for hyper in others for row in _parameter_rows(fit, hyper, ends)), COLUMNS),
         _table(_prior_rows(fit, plain), ("prior", "source")),
         verdict(fit.posterior),
         ci_prob,
     )
+
+
+def effect_rms(fit: Fitted, terms: Iterable[Term], rows: Parts[Table]) -> dict[str, float]:
+    """The rms over the training rows of each term's centred posterior mean, by label."""
+    mean, spans = fit.ensemble.mean, fit.structure.spans
+    effects = {term.label: (term.basis, term.centre, mean[spans[term.label]]) for term in terms}
+
+    def squares(table: Table) -> Floats:
+        totals = np.zeros(len(effects))
+        for i, (basis, centre, coefficients) in enumerate(effects.values()):
+            own = basis.rows(table)
+            centred = replace(own, value=own.value - centre[own.columns]) if centre.any() else own
+            totals[i] = np.sum((centred.matrix() @ coefficients) ** 2)
+        return totals
+
+    totals = rows.fold(
+        lambda part: sum(
+            thread_map(lambda span: squares(part.take(span)), slices(len(part), _BLOCK))
+        )
+    )
+    return dict(zip(effects, np.sqrt(totals / rows.n_rows).tolist(), strict=True))
 
 
 def verdict(posterior: Posterior) -> str:
@@ -129,7 +154,7 @@ def _table(rows: Iterator[_Row], columns: tuple[str, ...]) -> pd.DataFrame:
 def _model(fit: Fitted) -> str:
     structure, seen = fit.structure, fit.observations
     formula, family = structure.specification.formula, structure.family
-    rows = f"Rows: {len(fit.response):,}" + (", weighted" if seen.weighted else "")
+    rows = f"Rows: {fit.n_rows:,}" + (", weighted" if seen.weighted else "")
     if seen.dropped:
         counts = ", ".join(f"{count:,} in {name}" for name, count in seen.dropped.items())
         rows += f"; {seen.n_dropped:,} dropped for missing values ({counts})"
@@ -145,9 +170,8 @@ def _model(fit: Fitted) -> str:
     return "\n".join(lines)
 
 
-def _term_rows(fit: Fitted, term: Term, ends: Floats) -> Iterator[_Row]:
-    effect = Linear(fit.ensemble, (term,), fit.observations.table, centred=True).mean()
-    whole = [fit.edf[term.label], term.basis.size, np.sqrt(np.mean(effect**2))]
+def _term_rows(fit: Fitted, term: Term, rms: dict[str, float], ends: Floats) -> Iterator[_Row]:
+    whole = [fit.edf[term.label], term.basis.size, rms[term.label]]
     sds = np.quantile(fit.ensemble.of_term(term.label).sd, [0.5, *ends], axis=0).T
     if len(sds) == 1:
         yield term.label, [*whole, *sds[0]]

@@ -31,7 +31,14 @@ from gampymc.recipe import Recipe
 type Record = tuple[str, dict[str, Any]]
 """A tag and fields, each a JSON scalar, a list (for a tuple), or ``{"record": position}``."""
 
-UPGRADES: tuple[Callable[[list[Record]], list[Record]], ...] = ()
+
+def _with_totals(records: list[Record]) -> list[Record]:
+    """From format 2, a fit may hold only a sample of its rows, with totals over them all."""
+    tag, fit = records[-1]
+    return [*records[:-1], (tag, fit | {"total_rows": None, "rms": None})]
+
+
+UPGRADES: tuple[Callable[[list[Record]], list[Record]], ...] = (_with_totals,)
 """Function i turns the records of format i + 1 into those of the next."""
 
 VERSION = 1 + len(UPGRADES)

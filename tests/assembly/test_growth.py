@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import gampymc as gm
-from gampymc.assembly.solution import working_values
+from gampymc.assembly.working import working_values
 from gampymc.errors import GAMWarning
 from tests.simulate import reference_data, reference_formula
 
