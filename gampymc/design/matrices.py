@@ -18,7 +18,7 @@ from gampymc.design import runs
 from gampymc.design.runs import SPARE, Runs
 from gampymc.linalg import Arrow
 
-_MANY = 16  # vectors of coefficients, from which a loop across them beats one along each run
+_MANY = 10  # vectors of coefficients, from which a loop across them beats one along each run
 
 
 class Matrix(Protocol):

@@ -19,7 +19,8 @@ _TOLERANCE = 1e-7
 # Laplace evidence understates a mode with a long tail, so this is well below the 1% that counts.
 _SMALLEST_SHARE = 1e-3
 # Where a likelihood is not log-concave, G + P can near a singularity, and its log determinant draws
-# the criterion into a pit that holds no mass. The edf then falls below this, and the start is kept.
+# the criterion into a pit that holds no mass. The edf then falls below this, and the point
+# that came nearest to being a mode is kept.
 _FOLDED = -1.0
 
 
@@ -78,17 +79,19 @@ def minimise(
     point = criterion.at(rho, u, tolerance / 3)
     if point is None:
         return None
-    start = point
+    least, steadiest, by_rows = np.inf, None, not isinstance(criterion.likelihood, Quadratic)
     for _ in range(_MAX_STEPS):
-        if not isinstance(criterion.likelihood, Quadratic) and point.edf().sum() < _FOLDED:
-            return Mode(start, *criterion.derivatives(start)[1:])
+        if steadiest and by_rows and point.edf().sum() < _FOLDED:
+            return steadiest
         gradient, hessian, jacobian = criterion.derivatives(point)
         if not np.isfinite(hessian).all():
             return None
         values, vectors = np.linalg.eigh(hessian)
         step = -vectors @ (gradient @ vectors / np.maximum(np.abs(values), 1e-6))
-        length = np.abs(step).max(initial=0)
-        if length < tolerance and -gradient @ step < 1e-3:  # a dispersion may be known more closely
+        length, gain = np.abs(step).max(initial=0), -gradient @ step
+        if gain < least:
+            least, steadiest = gain, Mode(point, hessian, jacobian)
+        if length < tolerance and gain < 1e-3:  # a dispersion may be known more closely
             break
         step *= min(1, _LONGEST_STEP / length)
         # Rounding in the criterion can hide a small gain; the gradient still shows the way.

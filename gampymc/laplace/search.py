@@ -1,5 +1,6 @@
 """The search for the criterion's modes, in as few passes over the rows as each family allows."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from gampymc.laplace.modes import Mode, find_modes, leading, minimise
 from gampymc.laplace.scan import initial_rho
 
 _WORKING_STEPS = 15
-_RESTARTS = 6
+_MOST_STARTS = 6
 _CLOSE_ANYWAY = 200_000  # rows, from which the working model's mode is within the tolerance
 _CONFLICT = 2.0  # in sds of the data
 
@@ -64,37 +65,43 @@ def general_modes(criterion: Criterion, rows: int) -> list[Mode]:
     on the working model, the likelihood's quadratic expansion, and Newton's method finishes.
     """
     assert isinstance(criterion.likelihood, RowLikelihood)
-    prior, u = criterion.hyperprior, np.zeros(len(criterion.penalty.fixed))
+    prior, tolerance = criterion.hyperprior, _tolerance(rows)
+    u = np.zeros(len(criterion.penalty.fixed))
     with np.errstate(all="ignore"):
         expansion = criterion.likelihood.expand(u, prior.logs[criterion.family])
     rho = initial_rho(criterion, expansion.curvature.diagonal())
-    waiting = [_approach(criterion, rho, u, expansion, rows), (rho, u)]
-    smoothing, known = ~family_mask(criterion), list[Mode]()
-    for _ in range(_RESTARTS):
-        if not waiting:
-            break
-        mode = minimise(criterion, *waiting.pop(0), _tolerance(rows))
-        if mode is None:
+    first = _approach(criterion, rho, u, expansion, rows)
+    # The plain start is only for when the approach has gone astray.
+    mode = minimise(criterion, *first, tolerance) or minimise(criterion, rho, u, tolerance)
+    if mode is None:
+        return []
+    known, starts, waiting = [mode], [first[0]], list(_elsewhere(criterion, mode))
+    while waiting and len(starts) < _MOST_STARTS:
+        origin, rho, other = waiting.pop(0)
+        if any(other.distance(seen.rho[~family_mask(criterion)]) < 1.5 for seen in known):
             continue
-        if not known:
-            waiting.clear()  # the plain start is only for when the approach has gone astray
-        new = all(other.distance(mode.rho) > 0.3 for other in known)
-        known.append(mode)
-        if not new or all(mode is not other for other in leading(known)):
+        rho, u = _approach(criterion, rho, origin.latent, origin.expansion, rows)
+        if any(np.abs(rho - start).max(initial=0) < 0.1 for start in starts):
             continue
-        working = _working(criterion, mode.rho, mode.point.latent, mode.point.expansion)
-        here = working.at(mode.rho[smoothing], mode.point.latent)
-        if here is None:
-            continue
+        starts.append(rho)
+        mode = minimise(criterion, rho, u, tolerance)
+        if mode and all(seen.distance(mode.rho) > 0.3 for seen in known):
+            known.append(mode)
+            if any(mode is each for each in leading(known)):
+                waiting += _elsewhere(criterion, mode)
+    return leading(known)
+
+
+def _elsewhere(criterion: Criterion, mode: Mode) -> Iterator[tuple[Point, Floats, Mode]]:
+    """The modes of the working model at `mode`: that point, their whole ρ, and themselves."""
+    point, smoothing = mode.point, ~family_mask(criterion)
+    working = _working(criterion, mode.rho, point.latent, point.expansion)
+    if here := working.at(mode.rho[smoothing], point.latent):
         same = Mode(here, mode.hessian[np.ix_(smoothing, smoothing)], mode.jacobian[smoothing])
         for other in find_modes(working, [], [same]):
-            if all(other.distance(seen.rho[smoothing]) > 1.5 for seen in known):
-                rho = mode.rho.copy()
-                rho[smoothing] = other.rho
-                waiting.append(
-                    _approach(criterion, rho, mode.point.latent, mode.point.expansion, rows)
-                )
-    return leading(known) if known else []
+            rho = mode.rho.copy()
+            rho[smoothing] = other.rho
+            yield point, rho, other
 
 
 def _tolerance(rows: int) -> float:
@@ -130,7 +137,7 @@ def _approach(
             break
         step, precision = point.latent - u, point.precision
         rho[~own] = point.rho
-        gain = step @ ((expansion.curvature + precision) @ step)
+        gain = step @ ((point.expansion.curvature + precision) @ step)
         logs, chain, cost = unpack(prior, rho)
         if gain < min(0.1, 1e-6 * rows) and not own.any():
             return _corrected(criterion, working, point, spread, rows)
