@@ -10,7 +10,7 @@ from gampymc.linalg import Arrow
 
 def random_rows(rng, n, kind):
     if kind == "dense":
-        return Rows(rng.normal(size=(n, 5)), None, 5)
+        return Rows(rng.normal(size=(n, 5)), None, 5)  # one run of four, and one of one
     if kind == "adjacent":
         columns = rng.integers(27, size=(n, 1)) + np.arange(4)
     else:  # in any order, and perhaps repeated
@@ -42,10 +42,11 @@ def test_every_product_equals_that_of_the_plain_matrix(layout, tail, n):
             plain[:, first : first + rows.size] = rows.dense()
     matrix = stack(predictors, size, tail)
 
-    beta, v, w = rng.normal(size=(9, size)), rng.normal(size=(d, n)), rng.normal(size=(d, d, n))
+    beta, v, w = rng.normal(size=(12, size)), rng.normal(size=(d, n)), rng.normal(size=(d, d, n))
     w += w.swapaxes(0, 1)
     assert_allclose(matrix.times(beta[0]), x @ beta[0], atol=1e-12)
-    assert_allclose(matrix.times(beta), np.einsum("dnp,mp->dmn", x, beta), atol=1e-12)
+    for some in beta[:0], beta[:3], beta:
+        assert_allclose(matrix.times(some), np.einsum("dnp,mp->dmn", x, some), atol=1e-12)
     assert_allclose(matrix.transpose_times(v), np.einsum("dnp,dn->p", x, v), atol=1e-12)
     gram = np.einsum("anp,abn,bnq->pq", x, w, x, optimize=True)
     assert_allclose(matrix.gram(w) @ np.eye(size), gram, atol=1e-11)

@@ -6,6 +6,7 @@ from scipy import stats
 
 import gampymc as gm
 from gampymc.laplace.marginal import Marginal
+from gampymc.laplace.modes import minimise
 from tests.simulate import reference_data
 
 SMALL = "y ~ s(x0, k=8) + s(x2, k=12)"
@@ -69,6 +70,22 @@ def test_the_compiled_criterion_equals_the_plain_one(case):
     precision = point.expansion.curvature + point.precision
     distances = np.vecdot(draws - mean, (precision @ (draws - mean).T).T)
     assert stats.kstest(distances, stats.chi2(len(mean)).cdf).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("case", GAUSSIAN)
+def test_the_compiled_descent_ends_where_newtons_method_does(case):
+    solution = solve(GAUSSIAN[case][0], priors=GAUSSIAN[case][1])
+    criterion, mode = solution.criterion, solution.mode
+    start = mode.rho + mode.scale @ np.random.default_rng(0).normal(size=len(mode.rho))
+    newton = minimise(criterion, start, mode.point.latent)
+    assert_allclose(Marginal.from_criterion(criterion).descend(start, 1e-8), newton.rho, atol=1e-6)
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "gamma"])
+def test_with_many_rows_the_mode_is_still_found_to_a_small_share_of_an_sd(family):
+    solution = solve(SMALL, family, n=60_000)
+    exact = minimise(solution.criterion, solution.mode.rho, solution.mode.point.latent, 1e-6)
+    assert exact.distance(solution.mode.rho) < 0.04
 
 
 def test_the_criterion_is_the_dense_density_of_y():
