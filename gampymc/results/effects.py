@@ -190,7 +190,7 @@ def _compare_draws(
     @np.errstate(all="ignore")
     def band(span: slice) -> Floats:
         eta = pairs.block(slice(2 * span.start, 2 * span.stop)).draws()
-        mean, sd, shape = shape_of_draws(compare(eta[::2], eta[1::2]), probabilities)
+        mean, sd, shape = shape_of_draws(compare(eta[::2], eta[1::2]), probabilities, False)
         return np.column_stack([mean, sd, mean[:, None] + sd[:, None] * shape.quantiles])
 
     return np.concatenate(list(thread_map(band, slices(len(pairs) // 2, WINDOW // 2))))

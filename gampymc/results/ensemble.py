@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
 from gampymc.arrays import Floats, Integers
 from gampymc.assembly.structure import Structure
@@ -16,6 +15,7 @@ from gampymc.bases.novelty import Draws
 from gampymc.bases.rows import Rows
 from gampymc.linalg import Factor
 from gampymc.parallel import one_blas_thread
+from gampymc.results.tiles import Singles, tiled
 
 
 class once[T](cached_property[T]):
@@ -64,10 +64,6 @@ class Covariance:
     def dense(self) -> Floats:
         """The whole (P, P) matrix."""
         return self.scale * (self.root @ self.root.T) + np.diag(self.own)
-
-    def bound(self, rows: Rows) -> Floats:
-        """The (n,) sd of each row's product with the coefficients, if nothing cancelled."""
-        return np.einsum("ij,ij->i", np.abs(rows.value), np.sqrt(self.diagonal)[rows.columns])
 
     def quadratic(self, rows: Rows, shared: Integers | None) -> Floats:
         """Each row's variance from the matrix's entries; NaN where it needs one that is not formed.
@@ -142,11 +138,10 @@ class Ensemble:
         return self._lift((self.latent - self.latent.mean(axis=(0, 1))).reshape(self.count, -1).T)
 
     @once
-    def standardised(self) -> NDArray[np.float32]:
-        """`deviations` in units of their sds, and in single precision."""
-        sds = np.sqrt(self.covariance.diagonal)[:, None]
-        out = np.zeros(self.deviations.shape, np.float32)
-        return np.divide(self.deviations, sds, out=out, where=sds > 0)
+    def standardised(self) -> Singles:
+        """`deviations` in units of their sds, in single precision and in tiles."""
+        sds = np.sqrt(self.covariance.diagonal)
+        return tiled(self.deviations, 1 / np.where(sds > 0, sds, np.inf))
 
     @once
     def covariance(self) -> Covariance:

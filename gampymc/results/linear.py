@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
@@ -62,7 +63,7 @@ class Linear:
         width = len(self.stencil) * sum(t.basis.size for t in self.terms if t.kind != "group")
         return slices(len(self), min(most, max(WINDOW, 2**20 // max(1, width))))
 
-    def map[R](self, function: Callable[["Block"], R], most: int = 8192) -> Iterator[R]:
+    def map[R](self, function: Callable[["Block"], R], most: int = 4096) -> Iterator[R]:
         """`function` of each block in turn, on all cores."""
         return thread_map(lambda span: function(self.block(span)), self.blocks(most))
 
@@ -85,9 +86,7 @@ class Linear:
         )
         offset = sum(map(table.numbers, self.offsets), np.zeros(len(table)))
         if self.stencil != (1.0,):
-            shape = span.stop - span.start, copies * value.shape[1]
-            value = (value * np.resize(self.stencil, len(table))[:, None]).reshape(shape)
-            index, offset = index.reshape(shape), self.combine(offset)
+            (value, index), offset = self._combine_entries(value, index), self.combine(offset)
         dense = len(table) and all(rows.index is None for _, rows in pieces)
         rows = Rows(value, index, len(self.ensemble.mean))
         return Block(self, span, rows, index[0] if dense else None, offset)
@@ -96,6 +95,19 @@ class Linear:
         """Apply the stencil along the first axis."""
         copies = len(self.stencil)
         return sum(weight * values[k::copies] for k, weight in enumerate(self.stencil))  # type: ignore[return-value]
+
+    def _combine_entries(self, value: Floats, index: Integers) -> tuple[Floats, Integers]:
+        """Apply the stencil to rows. What cancels within a column does so here, at no cost."""
+        copies = len(self.stencil)
+        values = [weight * value[k::copies] for k, weight in enumerate(self.stencil)]
+        indices = [index[k::copies] for k in range(copies)]
+        for j, k in combinations(range(copies), 2):
+            moved = values[k] * (indices[j] == indices[k])
+            values[j] += moved
+            values[k] -= moved
+        value, index = np.hstack(values), np.hstack(indices)
+        used = value.any(axis=0)
+        return value.compress(used, axis=1), index.compress(used, axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +130,11 @@ class Block:
 
     def __len__(self) -> int:
         return len(self.offset)
+
+    def part(self, span: slice) -> "Block":
+        """Those of the values that are in a `span` of the whole `Linear`."""
+        own = slice(span.start - self.span.start, span.stop - self.span.start)
+        return replace(self, span=span, rows=self._take(own), offset=self.offset[own])
 
     @cached_property
     def mean(self) -> Floats:
@@ -153,18 +170,18 @@ class Block:
                 draws += self.linear.combine(new)[rows - rows[0]]
         return draws
 
-    def shape(self, probabilities: Floats) -> tuple[Floats, Floats, Shape]:
+    def shape(self, probabilities: Floats, moments: bool = True) -> tuple[Floats, Floats, Shape]:
         """The (n,) centre and sd of each row's posterior, and its shape in those units."""
         ensemble, n = self.linear.ensemble, len(self)
         if ensemble.exact is not None:
             return self.mean, np.sqrt(self.variance), Shape.normal(n, probabilities)
         centre, sd = self._average.copy(), np.sqrt(self._known_variance)
         slow = self._novel | (sd < _CANCELLED * self._bound)
-        value = self.rows.value * np.sqrt(ensemble.covariance.diagonal)[self.rows.columns]
-        value /= np.where(slow | (sd == 0), np.inf, sd)[:, None]
-        shape = shape_of_sums(value, self.rows.columns, ensemble.standardised, probabilities)
+        value = self._scaled / np.where(slow | (sd == 0), np.inf, sd)[:, None]
+        table = ensemble.standardised, ensemble.count
+        shape = shape_of_sums(value, self.rows.columns, *table, probabilities, moments)
         for rows in windows(slow):
-            centre[rows], sd[rows], found = shape_of_draws(self.draws(rows), probabilities)
+            centre[rows], sd[rows], found = shape_of_draws(self.draws(rows), probabilities, moments)
             for whole, part in zip(shape, found, strict=True):
                 whole[rows] = part
         return centre, sd, shape
@@ -174,8 +191,15 @@ class Block:
         return self._times(self.linear.ensemble.average)
 
     @cached_property
+    def _scaled(self) -> Floats:
+        """Each entry times its coefficient's sd."""
+        sds = np.sqrt(self.linear.ensemble.covariance.diagonal)
+        return self.rows.value * sds.take(self.rows.columns)
+
+    @cached_property
     def _bound(self) -> Floats:
-        return self.linear.ensemble.covariance.bound(self.rows)
+        """The sd that each row would have if nothing cancelled."""
+        return np.einsum("ij->i", np.abs(self._scaled))
 
     @cached_property
     def _known_variance(self) -> Floats:
@@ -197,7 +221,7 @@ class Block:
     def _times(self, coefficients: Floats) -> Floats:
         return self.rows.matrix() @ coefficients + self.offset
 
-    def _take(self, rows: Integers) -> Rows:
+    def _take(self, rows: Integers | slice) -> Rows:
         return Rows(self.rows.value[rows], self.rows.columns[rows], self.rows.size)
 
     def _table_rows(self, start: int, stop: int) -> slice:

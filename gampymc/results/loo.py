@@ -6,6 +6,7 @@ It gives what `arviz.loo` gives, but smooths all of a block's rows at once.
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numba import njit
 from scipy.special import softmax
 
 from gampymc.arrays import Floats
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _BLOCK_ROWS = 32  # so that a block's draws stay in cache
 _FEWEST_DRAWS = 25  # a fifth of them is the shortest tail that can be fitted
 _MOST_MONITORED = 600
+_WIDEST = 700.0  # the exponential of this is still finite
 
 
 def loo(fit: Fitted) -> "ELPDDataLOO":
@@ -67,15 +69,17 @@ def pointwise(logs: Floats, tail: int) -> Floats:
     logs = np.partition(np.ascontiguousarray(logs), tail, axis=1)
     logs[:, :tail] = -np.sort(-logs[:, :tail], axis=1)
     lowest, highest = logs[:, tail - 1], logs.max(axis=1)
-    density = highest + np.log(np.exp(logs - highest[:, None]).mean(axis=1))
-    weights = np.exp(lowest[:, None] - logs)
+    likelihoods = np.exp(logs - highest[:, None])
+    density = highest + np.log(likelihoods.mean(axis=1))
+    weights, wide = likelihoods[:, tail - 1, None] / likelihoods, highest - lowest > _WIDEST
+    weights[wide] = np.exp(lowest[wide, None] - logs[wide])
     raw, cutoff = weights[:, :tail], weights[:, tail, None]
     k, scale = _fit_pareto(raw - cutoff)
     survival = 1 - (np.arange(tail) + 0.5) / tail
     smooth = cutoff + (scale / k)[:, None] * np.expm1(-k[:, None] * np.log(survival))
     smooth = np.where(np.isfinite(smooth), np.minimum(smooth, 1.0), raw)
     # Outside the tail, a weight times its likelihood is the lowest likelihood.
-    ratios = (smooth * np.exp(np.minimum(logs[:, :tail] - lowest[:, None], 700))).sum(axis=1)
+    ratios = (smooth * np.exp(np.minimum(logs[:, :tail] - lowest[:, None], _WIDEST))).sum(axis=1)
     total = smooth.sum(axis=1) + weights[:, tail:].sum(axis=1)
     elpd = lowest + np.log((count - tail + ratios) / total)
     # No fit means a tail that is flat, or one whose largest weight swamps the others.
@@ -90,10 +94,27 @@ def _fit_pareto(excess: Floats) -> tuple[Floats, Floats]:
     points = 30 + int(np.sqrt(size))
     quartile = excess[:, int(size / 4 + 0.5) - 1, None]
     theta = 1 / excess[:, -1:] + (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (3 * quartile)
-    shapes = np.log1p(-theta[:, :, None] * excess[:, None, :]).mean(axis=2)
+    shapes = _mean_logs(theta, excess)
     best = (theta * softmax(size * (np.log(-theta / shapes) - shapes), axis=1)).sum(axis=1)
     k = np.log1p(-best[:, None] * excess).mean(axis=1)
     return (size * k + 5) / (size + 10), -k / best  # as if ten more points had shown 0.5
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc"})
+def _mean_logs(theta: Floats, excess: Floats) -> Floats:
+    """The mean of log(1 − θx) over each row's x, for each of its θ, with one log where it can."""
+    out = np.empty(theta.shape)
+    for i, j in np.ndindex(theta.shape):
+        product = 1.0
+        for x in excess[i]:
+            product *= 1 - theta[i, j] * x
+        if 1e-300 < product < np.inf:
+            out[i, j] = np.log(product)
+        else:
+            out[i, j] = 0.0
+            for x in excess[i]:
+                out[i, j] += np.log1p(-theta[i, j] * x)
+    return out / excess.shape[1]
 
 
 def _efficiency(fit: Fitted) -> float:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1
+from numpy.polynomial.polynomial import polyvander
 from scipy.special import ndtri
 
 from gampymc.arrays import Booleans, Floats, Integers
@@ -50,9 +51,10 @@ class Mixture:
         The weights, which may be negative, average the polynomial through the points.
         """
         reach = np.maximum(count * shape.moments[:, DEGREE], 1.0) ** (1 / DEGREE)
-        points, powers = chebpts1(degree + 1), np.arange(degree + 1)
-        moments = shape.moments[:, powers] / np.vander(reach, degree + 1, increasing=True)
-        weights = np.einsum("jk,ik->ji", np.linalg.inv(points ** powers[:, None]), moments)
+        points, moments = chebpts1(degree + 1), shape.moments[:, : degree + 1].T
+        weights = np.linalg.inv(polyvander(points, degree).T) @ (
+            moments / polyvander(reach, degree).T
+        )
         return cls(weights, (centre + sd * reach * points[:, None],))
 
     @classmethod

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from scipy.special import ndtri
@@ -11,7 +12,7 @@ from gampymc.arrays import Floats, Integers
 from gampymc.errors import GAMError, unknown
 from gampymc.families import Family, Link
 from gampymc.families.links import LINKS
-from gampymc.parallel import thread_map
+from gampymc.parallel import CORES, slices, thread_map
 from gampymc.results.linear import WINDOW, Block, Linear, windows
 from gampymc.results.mixture import (
     LARGEST,
@@ -50,7 +51,7 @@ def band_of(linear: Linear, link: Link, probabilities: Floats) -> Floats:
 def _band(block: Block, link: Link, probabilities: Floats) -> Floats:
     if link is IDENTITY and not len(probabilities):
         return np.column_stack([block.mean, np.sqrt(block.variance)])
-    centre, sd, shape = block.shape(probabilities)
+    centre, sd, shape = block.shape(probabilities, moments=link is not IDENTITY)
     quantiles = np.sort(link.inverse(centre[:, None] + sd[:, None] * shape.quantiles), axis=1)
     if link is IDENTITY:
         return np.column_stack([block.mean, np.sqrt(block.variance), quantiles])
@@ -72,14 +73,14 @@ def check_kind(kind: str) -> None:
 
 
 def empty_draws(count: int, n_rows: int) -> Floats:
-    """An array (draws, rows), unless that would be too large."""
+    """An array (draws, rows), with each row's draws adjacent, unless that would be too large."""
     if count * n_rows > MOST_DRAWN:
         raise GAMError(
             f"{count:,} draws of {n_rows:,} rows would take {count * n_rows * 8e-9:.1f} GB, and "
             f"the limit is {MOST_DRAWN * 8e-9:.0f} GB. Ask for fewer rows at a time, or use "
             "predict_interval() and loo(), which hold no such array."
         )
-    return np.empty((count, n_rows))
+    return np.empty((n_rows, count)).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,12 +131,20 @@ class Predictive:
         """`function` at each block of at most `most` rows in turn, on all cores."""
 
         @np.errstate(all="ignore")
-        def visit(span: slice) -> R:
-            blocks = {name: linear.block(span) for name, linear in self.predictors.items()}
-            sizes = {name: size[span] for name, size in self.sizes.items()}
-            return function(Place(self, span, blocks, sizes))
+        def visit(run: list[slice]) -> list[R]:
+            whole = slice(run[0].start, run[-1].stop)
+            built = {name: linear.block(whole) for name, linear in self.predictors.items()}
+            return [function(self._place(span, built)) for span in run]
 
-        return thread_map(visit, max((p.blocks(most) for p in self.predictors.values()), key=len))
+        # A basis is slow on a few rows, so it is evaluated for a run of small blocks at once.
+        spans = max((linear.blocks(most) for linear in self.predictors.values()), key=len)
+        count = max(4 * CORES, *(len(linear.blocks()) for linear in self.predictors.values()))
+        runs = [spans[each] for each in slices(len(spans), len(spans) // count)]
+        return chain.from_iterable(thread_map(visit, runs))
+
+    def _place(self, span: slice, built: dict[str, Block]) -> "Place":
+        blocks = {name: block.part(span) for name, block in built.items()}
+        return Place(self, span, blocks, {name: size[span] for name, size in self.sizes.items()})
 
     @cached_property
     def shared_logs(self) -> dict[str, Floats]:

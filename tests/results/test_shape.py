@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from gampymc.results.mixture import Mixture
-from gampymc.results.shape import shape_of_draws
+from gampymc.results.shape import DEGREE, shape_of_draws, shape_of_sums
+from gampymc.results.tiles import tiled
 
 SAMPLERS = [
     lambda rng, size: rng.normal(size=size),
@@ -25,6 +26,32 @@ def test_quantiles_are_numpys_for_any_shape_and_any_ties(sampler, count, probabi
     centre, sd, shape = shape_of_draws(draws, np.array([probability]))
     found, expected = centre + sd * shape.quantiles[:, 0], np.quantile(draws, probability, axis=1)
     assert (np.abs(found - expected) <= 1e-6 * (sd + np.abs(expected - centre))).all()
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.integers(2, 300), st.integers(0, 9), st.integers(0, 300), st.booleans())
+def test_sums_have_the_shape_of_their_draws_whatever_is_left_of_a_tile(count, width, n, moments):
+    rng, probabilities = np.random.default_rng(count), np.array([0.0, 0.03, 0.5, 0.9, 1.0])
+    table, factors = rng.gamma(3, size=(12, count)), rng.uniform(1, 2, 12)
+    table -= table.mean(axis=1, keepdims=True)
+    value, index = rng.normal(size=(n, width)), rng.integers(12, size=(n, width), dtype=np.int32)
+    entries = (table * factors[:, None])[index]
+    value /= np.einsum("ia,ias->is", value, entries).std(axis=1, keepdims=True)
+    draws = np.einsum("ia,ias->is", value, entries)
+    shape = shape_of_sums(value, index, tiled(table, factors), count, probabilities, moments)
+    rounding = 1e-6 * np.einsum("ia,ias->is", np.abs(value), np.abs(entries)).max(initial=1)
+    expected = np.quantile(draws, probabilities, axis=1).T
+    assert shape.quantiles == pytest.approx(expected, abs=rounding)
+    for power in range(3, (DEGREE + 1) * moments):
+        error = np.abs(shape.moments[:, power] - (draws**power).mean(axis=1))
+        assert (error <= power * rounding * (np.abs(draws) ** power).mean(axis=1)).all()
+
+
+def test_draws_that_are_not_finite_give_no_band():
+    draws = np.array([[1.0, np.inf, 2.0], [np.nan, 0.0, 1.0]])
+    with np.errstate(all="ignore"):
+        centre, sd, shape = shape_of_draws(draws, np.array([0.1, 0.9]))
+        assert np.isnan(centre[:, None] + sd[:, None] * shape.quantiles).all()
 
 
 def test_three_points_have_the_first_four_moments():
