@@ -1,173 +1,116 @@
-"""Speed beside the peers, on the same data and basis sizes, as a Markdown table.
+"""Measure gampymc beside its peers, and write the tables and the figure of docs/speed.md.
 
-    python -m tests.benchmarks.speed [section ...]
+    uv run --group bench python -m tests.benchmarks.speed [--quick] [section ...]
 
-It needs `Rscript` with mgcv, gammy for the section `algebra`, and an idle machine.
+It needs Linux, `Rscript` with mgcv on the PATH, 5 GB, and an idle machine. Each section is saved as
+it ends, and those that are not run keep their results.
 """
 
+import argparse
+import json
 import logging
-import multiprocessing
-import resource
-import subprocess
-import sys
+import platform
+import re
+import shutil
+import tempfile
+import time
 import warnings
-from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from dataclasses import asdict
+from pathlib import Path
 
-import numpy as np
-import pandas as pd
+import matplotlib.pyplot as plt
 
 import gampymc as gm
-from tests.benchmarks.harness import (
-    MGCV,
-    additive_data,
-    best_time,
-    draw_rows,
-    joint_nuts,
-    our_draws,
-    seconds,
-    time_r,
-    timed,
-)
-from tests.simulate import reference_data, reference_formula
+from gampymc.parallel import CORES
+from tests.benchmarks import comparisons, figure, tables
+from tests.benchmarks.harness import Effort, Record
+from tests.benchmarks.models import models, routes
+from tests.benchmarks.processes import ROOT
+from tests.benchmarks.workflow import workflow
+
+# By name: what yields a section's records, and what writes them up.
+USUAL = {
+    "small": (comparisons.small, tables.side_by_side),
+    "million": (comparisons.million, tables.side_by_side),
+    "draws": (comparisons.draws, tables.samplers),
+    "predictions": (comparisons.predictions, tables.pairs),
+    "startup": (comparisons.startup, tables.processes),
+    "models": (models, tables.by_size),
+    "workflow": (workflow, tables.by_size),
+}
+SECTIONS = USUAL | {
+    "terms": (comparisons.terms, tables.side_by_side),
+    "long": (comparisons.long, tables.samplers),
+    "routes": (routes, tables.route_counts),
+}
 
 
-def for_r(formula):
-    return formula.replace("k=20", 'k=20, bs="ps"')
+def machine():
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
+    return f"{CORES} cores ({processor}), Python {platform.python_version()}"
 
 
-def laplace():
-    formula = reference_formula()
-    for n in (400, 10_000, 1_000_000):
-        for family in ("gaussian", "poisson", "bernoulli"):
-            data, model = reference_data(n, family, seed=7), gm.GAM(formula, family)
-            calls = {name: call for name, call in MGCV.items() if n < 1e6 or "discrete" in name}
-            theirs = time_r(data, for_r(formula), family, calls)
-            ours, fastest = best_time(partial(model.laplace, data)), min(theirs, key=theirs.get)
-            call = f"{family}, {n:,} rows"
-            if n < 1e6:
-                yield timed(f"`laplace`, {call}", ours, "gam REML", theirs["gam REML"], 2)
-            yield timed(f"`laplace`, {call}", ours, fastest, theirs[fastest], 2 if n < 1e6 else 10)
-            if n == 1e6:
-                ours = best_time(partial(model.sample, data, progressbar=False))
-                yield timed(f"`fit`, {call}", ours, fastest, theirs[fastest], 2)
+def stated(record):
+    """A record's fields, without those that it lacks."""
+    return {name: value for name, value in asdict(record).items() if value is not None}
 
 
-def draws():
-    for family, n, terms, inference, target in [
-        ("gaussian", 400, 3, "importance", 100),
-        ("gaussian", 400, 4, "nuts", 20),
-        ("gaussian", 10_000, 4, "auto", 100),
-        ("poisson", 5000, 4, "auto", 30),
-        ("bernoulli", 5000, 4, "auto", 30),
-    ]:
-        data, model = reference_data(n, family, seed=7), gm.GAM(reference_formula(terms), family)
-        ours, call = our_draws(model, data, inference=inference), f"{family}, {n:,} rows"
-        yield from draw_rows(f"`fit`, {call}", ours, joint_nuts(model, data), target)
+def save(folder, section, records):
+    """Replace a section's records in speed.jsonl, and return those of every section."""
+    path = folder / "speed.jsonl"
+    path.touch()
+    lines = [json.loads(line) for line in path.read_text().splitlines()]
+    lines = [line for line in lines if line["section"] != section]
+    lines += [{"section": section} | stated(record) for record in records]
+    path.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+    stored = {}
+    for line in lines:
+        stored.setdefault(line.pop("section"), []).append(Record(**line))
+    return stored
 
 
-def terms():
-    rng, data = np.random.default_rng(0), additive_data(10_000, 20)
-    data["h"] = pd.Categorical(rng.integers(10, size=len(data)))
-    surface = data.assign(y=rng.normal(2 * np.sin(4 * data.x0) * np.cos(3 * data.x1)))
-    levels = data.assign(y=rng.normal(np.sin(6 * data.x0 + data.h.cat.codes)))
-    for name, formula, frame in [
-        ("`te(a, b)`", "y ~ te(x0, x1, k=8)", surface),
-        ("20 smooths", "y ~ " + " + ".join(f"s(x{i}, k=10)" for i in range(20)), data),
-        ("by 10 levels", "y ~ h + s(x0, by=h, k=20)", levels),
-    ]:
-        model = gm.GAM(formula)
-        theirs = time_r(frame, formula, "gaussian", {"": MGCV["gam REML"]})[""]
-        ours = best_time(partial(model.laplace, frame))
-        yield timed(f"`laplace`, {name}, 10,000 rows", ours, "gam REML", theirs, 2)
-        route, ess, elapsed = our_draws(model, frame)
-        yield timed(f"`fit`, {name}, by {route}, ESS {ess:.0f}", elapsed, "gam REML", theirs)
+def publish(folder, stored):
+    """Rewrite each block of speed.md for which there are records."""
+    blocks = {name: SECTIONS[name][1](records) for name, records in stored.items()}
+    everything = [record for records in stored.values() for record in records]
+    if fits := stored.get("small", []) + stored.get("million", []):
+        figure.draw(fits, folder / "speed.png")
+        libraries = sorted({record.library for record in everything if record.library})
+        blocks["figure"] = "![The time that each library takes to fit four smooths](speed.png)"
+        blocks["machine"] = f"Measured on {machine()}, with {', '.join(libraries)}."
+        blocks["goals"] = tables.goals(everything)
+    page = (folder / "speed.md").read_text(encoding="utf-8")
+    for name, text in blocks.items():
+        page = tables.replace_block(page, name, text)
+    (folder / "speed.md").write_text(page, encoding="utf-8")
 
 
-def _grouped(levels):
-    rng = np.random.default_rng(0)
-    x, g = rng.uniform(size=10 * levels), rng.integers(levels, size=10 * levels)
-    y = rng.normal(np.sin(6 * x) + rng.normal(size=levels)[g])
-    return gm.GAM("y ~ s(x, k=20) + re(g)"), pd.DataFrame({"x": x, "g": g, "y": y})
-
-
-def _peak_gigabytes(levels):
-    model, data = _grouped(levels)
-    model.sample(data, progressbar=False)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-
-
-def groups():
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as fresh:
-        peak = fresh.submit(_peak_gigabytes, 5000).result()
-    ours = {levels: our_draws(*_grouped(levels)) for levels in (500, 5000)}
-    call = f"`fit`, 5,000 levels ({peak:.1f} GB; {seconds(ours[500][2])} for 500)"
-    yield from draw_rows(call, ours[5000], joint_nuts(*_grouped(5000)), 10)
-
-
-def algebra():
-    import gammy
-
-    def build(library):
-        x, grid = library.arraymapper.x if library is gammy else gm.x, np.linspace(0, 1, 100)
-        smooth = library.ExpSquared1d(grid, corrlen=0.05, sigma=1, energy=0.9999)
-        return smooth(x) + library.Scalar() * x + library.Scalar()
-
-    for n, name, ours, theirs, target in [
-        (100_000, "NumPy", {"sigma": 0.3}, partial(gammy.numpy.GAM, tau=gammy.numpy.Delta(11)), 2),
-        (10_000, "BayesPy", None, gammy.bayespy.GAM, 1),
-    ]:
-        t = np.random.default_rng(0).uniform(size=n)
-        y = np.random.default_rng(1).normal(np.sin(20 * t) + t, 0.3)
-        times = [
-            best_time(lambda make=make, t=t, y=y: make().fit(t, y).predict(t))
-            for make in (
-                lambda priors=ours: gm.GAM(build(gm), priors=priors),
-                lambda model=theirs: model(build(gammy)),
-            )
-        ]
-        yield timed(
-            f"algebra, fit and predict, {n:,} rows", times[0], f"gammy {name}", times[1], target
-        )
-
-
-def predict():
-    data, formula = reference_data(100_000, seed=7), reference_formula()
-    fit = gm.GAM(formula).fit(data[:2000])
-    setup = 'b <- gam(f, family, d[1:2000, ], method = "REML")'
-    theirs = time_r(data, for_r(formula), "gaussian", {"": "predict(b, d, se.fit = TRUE)"}, setup)
-    ours = best_time(partial(fit.predict_interval, data))
-    yield timed("`predict_interval`, 100,000 rows", ours, "predict(se.fit)", theirs[""], 2)
-
-
-def startup():
-    def run(code):
-        return best_time(
-            partial(subprocess.run, [sys.executable, "-c", code], capture_output=True), 9
-        )
-
-    fit = "gm.GAM('accel ~ s(times)').sample(pd.read_csv('examples/data/mcycle.csv'))"
-    ours, theirs = run(f"import gampymc as gm, pandas as pd; {fit}"), run("import pymc, arviz")
-    yield timed("a new process fits `mcycle`", ours, "import pymc, arviz", theirs, 0.67)
-
-
-def routes():
-    for family in ("gaussian", "poisson", "bernoulli"):
-        model = gm.GAM(reference_formula(), family)
-        taken = Counter(
-            model.fit(reference_data(400, family, seed)).inference for seed in range(50)
-        )
-        yield f"| routes, {family}, 50 data sets of 400 rows | {dict(taken)} | | | | |"
-
-
-SECTIONS = [laplace, draws, terms, groups, algebra, predict, startup, routes]
-
-if __name__ == "__main__":
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; see docs/speed.md")
+    parser.add_argument("--quick", action="store_true", help="tiny data, and a temporary folder")
+    options, folder = parser.parse_args(), ROOT / "docs"
+    if unknown := set(options.sections) - set(SECTIONS):
+        parser.error(f"there is no section {', '.join(unknown)}")
+    if options.quick:
+        folder = Path(tempfile.mkdtemp(prefix="speed-"))
+        shutil.copy(ROOT / "docs/speed.md", folder)
     logging.getLogger("gampymc").setLevel(logging.WARNING)
     warnings.simplefilter("ignore", gm.GAMWarning)
-    print("| Call | gampymc | Peer | Its result | Ratio | Goal |\n|---|---|---|---|---|---|")
-    for section in SECTIONS:
-        if section.__name__ in sys.argv[1:] or len(sys.argv) == 1:
-            for row in section():
-                print(row, flush=True)
+    plt.switch_backend("agg")
+
+    start = time.perf_counter()
+    for section in options.sections or USUAL:
+        records = []
+        for record in SECTIONS[section][0](Effort(options.quick)):
+            records.append(record)
+            shown = (
+                f"{k}={v:.4g}" if isinstance(v, float) else v for k, v in stated(record).items()
+            )
+            print(f"[{time.perf_counter() - start:4.0f} s] {section}:", *shown, flush=True)
+        publish(folder, save(folder, section, records))
+        print(f"Wrote {section} to {folder / 'speed.md'}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,35 +1,29 @@
-"""The time and the peak extra memory of each call after a fit, as a Markdown table.
-
-    python -m tests.benchmarks.workflow [rows ...]
-
-The default is 200 and 100,000 rows, which needs an idle machine with 5 GB free. Memory is what
-`tracemalloc` sees, NumPy's arrays included, in one further call that is not timed.
-"""
+"""Each call that follows a fit, small and large. The largest need 4 GB."""
 
 import io
-import logging
-import sys
 import tempfile
-import tracemalloc
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 
 import gampymc as gm
 from gampymc.results.groups import GROUPS
 from gampymc.sklearn import GAMClassifier, GAMRegressor
-from tests.benchmarks.harness import additive_data, best_time, seconds
+from tests.benchmarks.harness import Record, measure
+from tests.benchmarks.models import SIZES
+from tests.benchmarks.problems import waves
 
 FORMULA = "y ~ s(x0) + s(x1) + s(x2, by=g) + g"
 
 
 def calls(n, path):
     """Each call by name, on n rows. Those on a fit start from a copy, which has nothing cached."""
-    data = additive_data(n, 3)
-    data["g"] = np.random.default_rng(1).choice(["a", "b"], n)
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({f"x{i}": rng.uniform(size=n) for i in range(3)})
+    data["y"], data["g"] = rng.normal(waves(data, 3)), rng.choice(["a", "b"], n)
     inputs, y, other = data.drop(columns="y"), data["y"], data.assign(g="b")
     model = gm.GAM(FORMULA)
     fitted = model.fit(data, progressbar=False)
@@ -44,7 +38,6 @@ def calls(n, path):
         plt.close(figure)
 
     return {
-        "`fit`": lambda: model.fit(data, progressbar=False),
         "`prior_predictive`": lambda: model.prior_predictive(data),
         "`idata`": lambda: fit().idata,
         **{f'`to_idata("{g}")`': lambda g=g: fit().to_idata(g) for g in GROUPS},
@@ -73,25 +66,10 @@ def calls(n, path):
     }
 
 
-def measure(call):
-    """The call's least time and its peak memory, as two cells."""
-    elapsed = best_time(call, budget=0.5)
-    tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return f"{seconds(elapsed)} | {peak / 1e6:,.{int(peak < 1e7)}f} MB"
-
-
-if __name__ == "__main__":
-    logging.getLogger("gampymc").setLevel(logging.WARNING)
-    warnings.simplefilter("ignore", gm.GAMWarning)
-    plt.switch_backend("agg")
-    sizes = [int(each) for each in sys.argv[1:]] or [200, 100_000]
-    print(f"`{FORMULA}`, Gaussian, with 4,000 draws.\n")
-    print("| Call |", *(f"{n:,} rows | Memory |" for n in sizes))
-    print("|---|" + "---|---|" * len(sizes))
+def workflow(effort):
     with tempfile.TemporaryDirectory() as folder:
-        columns = [calls(n, Path(folder) / f"{n}.nc") for n in sizes]
-        for name in columns[0]:
-            print(f"| {name} |", *(f"{measure(column[name])} |" for column in columns), flush=True)
+        for rows in SIZES:
+            for name, call in calls(effort.rows(rows), Path(folder, "fit.nc")).items():
+                if rows == SIZES[0]:
+                    call()
+                yield Record(name, rows, "gampymc", **measure(call, effort.budget(0.2))[1])

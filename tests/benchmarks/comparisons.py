@@ -1,0 +1,79 @@
+"""The sections that put gampymc beside its peers. Each yields records."""
+
+import sys
+import tempfile
+import time
+
+from tests.benchmarks.harness import Record, peak_megabytes
+from tests.benchmarks.problems import grouped, larger_models, process_and_line, reference
+from tests.benchmarks.processes import race, run
+
+FAMILIES = ("gaussian", "poisson", "bernoulli")
+OURS = ("`laplace`", "`fit`")
+DISCRETE = ("bam discrete, 2 threads",)
+MGCV = ("gam REML", "bam", "bam discrete", *DISCRETE)
+OTHERS = ("gamfit", "pyGAM grid search")
+
+IMPORT, MCYCLE = "import pymc, arviz", "import and fit `mcycle`"
+FIT_MCYCLE = """
+import gampymc as gm, pandas as pd
+gm.GAM("accel ~ s(times)").sample(pd.read_csv("examples/data/mcycle.csv"))
+"""
+
+
+def small(effort):
+    for rows in (400, 10_000):
+        for family in FAMILIES:
+            yield from race(reference(family, rows), OURS + MGCV + OTHERS, effort, limit=20)
+
+
+def million(effort):
+    for family in FAMILIES:
+        yield from race(reference(family, 1_000_000), OURS + DISCRETE, effort, budget=4)
+
+
+def draws(effort):
+    without_null, whole = reference("gaussian", 400, terms=3), reference("gaussian", 400)
+    yield from race(without_null, ("`fit`, importance forced", "joint NUTS"), effort)
+    yield from race(whole, ("`fit`, NUTS forced", "joint NUTS", "bambi HSGP"), effort)
+    yield from race(reference("gaussian", 10_000), ("`fit`", "joint NUTS"), effort, limit=90)
+
+
+def predictions(effort):
+    yield from race(
+        reference("gaussian", 100_000), ("`predict_interval`", "predict(se.fit)"), effort, budget=2
+    )
+    yield from race(process_and_line(10_000), ("`fit`, `predict`", "gammy BayesPy"), effort)
+    yield from race(
+        process_and_line(100_000), ("`fit`, `predict`, noise pinned", "gammy NumPy"), effort
+    )
+
+
+def _process(name, code, **variables):
+    """The time from a new process's start to its end, and its whole peak memory."""
+    start = time.perf_counter()
+    done = run(
+        [sys.executable, "-c", f"{code}\nprint(open('/proc/self/status').read())"], **variables
+    )
+    elapsed = time.perf_counter() - start
+    done.check_returncode()
+    return Record("startup", 133, name, elapsed, peak_megabytes(done.stdout))
+
+
+def startup(effort):
+    for name, code in [(IMPORT, IMPORT), (MCYCLE, FIT_MCYCLE)]:
+        runs = [_process(name, code) for _ in range(1 if effort.quick else 4)]
+        yield min(runs, key=lambda record: record.seconds)
+    with tempfile.TemporaryDirectory() as empty:
+        yield _process("the same, with an empty kernel cache", FIT_MCYCLE, NUMBA_CACHE_DIR=empty)
+
+
+def terms(effort):
+    for problem in larger_models(10_000):
+        yield from race(problem, (*OURS, "gam REML", "bam discrete"), effort, limit=60)
+
+
+def long(effort):
+    for problem in (reference("poisson", 5000), reference("bernoulli", 5000), grouped(5000)):
+        yield from race(problem, ("`fit`", "joint NUTS"), effort, limit=600)
+    yield from race(reference("gaussian", 10_000), ("bambi HSGP",), effort, limit=600)
