@@ -63,7 +63,7 @@ class Linear:
         width = len(self.stencil) * sum(t.basis.size for t in self.terms if t.kind != "group")
         return slices(len(self), min(most, max(WINDOW, 2**20 // max(1, width))))
 
-    def map[R](self, function: Callable[["Block"], R], most: int = 4096) -> Iterator[R]:
+    def map[R](self, function: Callable[["Block"], R], most: int = 8192) -> Iterator[R]:
         """`function` of each block in turn, on all cores."""
         return thread_map(lambda span: function(self.block(span)), self.blocks(most))
 

@@ -51,10 +51,9 @@ class Mixture:
         The weights, which may be negative, average the polynomial through the points.
         """
         reach = np.maximum(count * shape.moments[:, DEGREE], 1.0) ** (1 / DEGREE)
-        points, moments = chebpts1(degree + 1), shape.moments[:, : degree + 1].T
-        weights = np.linalg.inv(polyvander(points, degree).T) @ (
-            moments / polyvander(reach, degree).T
-        )
+        points = chebpts1(degree + 1)
+        moments = np.divide(shape.moments.T[: degree + 1], polyvander(reach, degree).T, order="C")
+        weights = np.einsum("kj,ki->ji", np.linalg.inv(polyvander(points, degree)), moments)
         return cls(weights, (centre + sd * reach * points[:, None],))
 
     @classmethod
