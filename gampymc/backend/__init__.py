@@ -1,1 +1,1 @@
-"""The PyMC models. Importing one of these modules imports PyMC."""
+"""The PyMC models, and the joint density for NUTS. Most of these modules import PyMC."""

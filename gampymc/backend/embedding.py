@@ -19,7 +19,7 @@ from gampymc.backend.variables import (
     Tensor,
     contribution,
     coordinates,
-    correlation_factor,
+    correlation_diagonal,
     declare_hypers,
     dims,
     prior_sds,
@@ -112,8 +112,8 @@ def _partly_centred(
     squares = gram.diagonal() if prior.root is None else (prior.root * (gram @ prior.root)).sum(0)
     sds = prior_sds(part, values)
     if prior.correlation is not None:
-        lower = correlation_factor(prior.correlation, values[f"{part.name}_corrlen"])
-        sds *= pt.tile(pt.diagonal(lower), len(prior.penalties))
+        diagonal = correlation_diagonal(prior.correlation, values[f"{part.name}_corrlen"])
+        sds *= pt.tile(diagonal, len(prior.penalties))
     spread = pt.sqrt(1 + np.abs(squares) / noise**2 * sds**2)
     return pm.Normal(f"{part.name}_raw", sigma=spread, dims=named, shape=size) / spread
 

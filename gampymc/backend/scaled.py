@@ -1,38 +1,33 @@
 """The joint model in coordinates where the Laplace step says that it is standard normal.
 
 Neither a centred nor a non-centred model suits a smooth: the data fix its first coordinates,
-and the prior fixes its last. So each coordinate v, with prior sd s and likelihood precision g,
-is written as its own approximate conditional,
-
-    v = (b + w √(g + 1/s²)) / (g + 1/s²),
-
-which moves between the two forms as s follows ρ, and as g follows the dispersion. Then (ρ, w)
-are whitened at the mode. All terms share a few vector operations, which keeps compilation short.
+and the prior fixes its last. So each coordinate is written as its own approximate conditional,
+which moves between the two forms as the prior follows ρ, and as the likelihood follows the
+dispersion; see `conditionals`. Then those and ρ are whitened at the mode.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
 from scipy.linalg import solve_triangular
 
-from gampymc.arrays import Floats
+from gampymc.arrays import Floats, Integers
 from gampymc.assembly.solution import Solution
-from gampymc.assembly.structure import ROW, Structure
-from gampymc.backend.variables import Tensor, correlation_factor, likelihood
-from gampymc.laplace.hyperprior import bounded
+from gampymc.backend import density
+from gampymc.backend.likelihood import Likelihood
 from gampymc.laplace.likelihood import RowLikelihood
 from gampymc.laplace.modes import Mode
-from gampymc.laplace.penalty import Run
-from gampymc.priors import StatedPrior
 
 _JOINT_WORK = 3e6  # rows × coefficients²
 
+# A run cannot be rotated, so its coordinates share what the data say, and may outnumber the rows.
+# Crediting each with all of that would centre too many of them, and make a funnel at large sds.
+_OWN_SHARE = 0.2
+
 
 @dataclass(frozen=True)
-class _Frame:
+class Frame:
     """Coordinates v with u = axes @ v in the head, whose prior sds are all 1 at the mode."""
 
     solution: Solution
@@ -66,9 +61,13 @@ class _Frame:
 
     @cached_property
     def information(self) -> Floats:
+        """The likelihood's precision on each coordinate. It shapes the sampler, not the model."""
         curvature, p = self.mode.point.expansion.curvature, len(self.axes)
         head = (self.axes * (curvature.head @ self.axes)).sum(axis=0)
-        return np.abs(np.concatenate([head, curvature.tail * self.sds[p:] ** 2]))
+        information = np.abs(np.concatenate([head, curvature.tail * self.sds[p:] ** 2]))
+        for run in self.solution.structure.penalty.runs:
+            information[run.span] *= _OWN_SHARE
+        return information
 
     @cached_property
     def columns(self) -> tuple[Floats, Floats]:
@@ -86,181 +85,128 @@ class _Frame:
         coefficients = design.lift(self.mode.point.latent)
         return np.hstack(list(design.map(lambda block: block.predictors(coefficients))))
 
+    @cached_property
+    def owner(self) -> Integers:
+        """The place of each coordinate's predictor. In the head, the mean's come first."""
+        structure = self.solution.structure
+        places = [list(structure.terms).index(part.predictor) for part in structure.parts]
+        return np.repeat(places, [part.size for part in structure.parts])
 
-def scaled_model(solution: Solution, mode: Mode, walls: Floats) -> pm.Model:
-    """The joint model over one vector, `position`. It records ρ and u as `rho_latent`.
+    def joint(self, likelihood: Likelihood, walls: Floats) -> density.Joint:
+        """The model, kept to this mode: logsumexp(walls @ [ρ, 1]) is taken off its density."""
+        sharpness = _sharpness(self)
+        return density.Joint(
+            density.Whitening(*map(np.ascontiguousarray, (self.mode.rho, self.mode.scale, walls))),
+            self.solution.structure.hyperprior,
+            _coordinates(self, sharpness.together),
+            _predictors(self),
+            sharpness,
+            likelihood.function.address,
+            likelihood.data,
+        )
 
-    With several modes, it keeps to this one: logsumexp(walls @ [ρ, 1]) is taken off its density.
-    """
-    structure, problem, factor = solution.structure, solution.problem, mode.point.factor
-    frame, penalty, count = _Frame(solution, mode), structure.penalty, len(mode.rho)
-    head, centre = penalty.head, frame.inward(mode.point.latent)
-    owner = np.repeat([p.predictor for p in structure.parts], [p.size for p in structure.parts])
-    with pm.Model(coords={ROW: problem.observations.rows}) as model:
-        position = pm.Flat("position", shape=count + len(centre))
-        rho = mode.rho + pt.dot(mode.scale, position[:count]) if count else pt.zeros(0)
-        near = pt.dot(frame.inward(factor.root), position[count : count + head])
-        if structure.tail:
-            near = near[head:].inc(
-                position[count + head :] / np.sqrt(factor.tail) / frame.sds[head:]
-            )
-        values, log_prior = _hypers(structure, rho)
-        logs = pt.log(pt.concatenate([pt.zeros(0), *values.values()]))
-        precision = pt.constant(penalty.fixed)
-        if len(penalty.strengths):
-            precision += pt.dot(pt.exp(-2 * logs[: len(penalty.strengths)]), penalty.strengths)
-        ratio = (precision * frame.sds**2) ** -0.5
-
-        # The mean comes last, since the dispersion decides how sharply the data see it.
-        v = pt.zeros(len(centre))
-        predictors: dict[str, Tensor] = {}
-        for d, key in reversed(list(enumerate(structure.terms))):
-            own = np.flatnonzero(owner == key)
-            sharpness = _sharpness(frame, predictors, logs) if key == "mu" else pt.ones(())
-            if sharpness.ndim and _affordable(frame, own):
-                part, density = _jointly(frame, own, position[count + own], ratio[own], sharpness)
-            else:
-                typical = pt.exp(pt.log(sharpness).mean())
-                part, density = _conditional(frame, own, near[own], ratio[own], typical, logs)
-            v, log_prior = v[own].set(part), log_prior + density
-            predictors[key] = _predictor(frame, d, own, part)
-        if len(walls) > 1:
-            log_prior -= pt.logsumexp(pt.dot(walls[:, :-1], rho) + walls[:, -1])
-        pm.Potential("prior", log_prior)
-        latent = [pt.dot(frame.axes, v[:head]), v[head:] * frame.sds[head:]]
-        pm.Deterministic("rho_latent", pt.concatenate([rho, *latent]))
-        likelihood(structure, problem.response, predictors, values, structure.floor)
-    return model
+    def outward(self, joint: density.Joint, positions: Floats) -> tuple[Floats, Floats]:
+        """ρ and u, from positions along the last axis."""
+        count, p = len(self.mode.rho), len(self.axes)
+        rho = self.mode.rho + positions[..., :count] @ self.mode.scale.T
+        logs, v = joint.prior.to_logs(rho), positions[..., count:].copy()
+        for draw in np.ndindex(v.shape[:-1]):
+            v[draw] = density.forward(joint, logs[draw], v[draw]).v
+        return rho, np.concatenate([v[..., :p] @ self.axes.T, v[..., p:] * self.sds[p:]], axis=-1)
 
 
-def _hypers(structure: Structure, rho: Tensor) -> tuple[dict[str, Tensor], Tensor]:
-    """The hyperparameters from ρ, and the log prior of ρ."""
-    values, log_prior, k = {}, pt.constant(0.0, dtype="float64"), 0
-    for hyper in structure.hypers:
-        if hyper.prior is None:
-            values[hyper.name] = pt.constant(hyper.value)
-            continue
-        s, (lower, width) = hyper.power * rho[k : k + len(hyper.value)], hyper.bounds
-        values[hyper.name] = value = bounded(s, lower, width)
-        jacobian = 2 * pt.log(value - lower) - s
-        log_prior += (pm.logp(hyper.prior.distribution(), value) + jacobian).sum()
-        k += len(hyper.value)
-    return values, log_prior
+def _coordinates(frame: Frame, together: int) -> density.Coordinates:
+    penalty, point = frame.solution.structure.penalty, frame.mode.point
+    p, centre, information = penalty.head, frame.inward(point.latent), frame.information
+    near, spread = frame.inward(point.factor.root), np.sqrt(1 + information)
+    root, shift, single = spread[:, None] * near, np.zeros(len(centre)), np.ones(len(centre), bool)
+    root[:together], single[:together] = np.eye(together, p), False
+    for run in penalty.runs:  # At ρ̂, v is then the mode plus `near` @ position, as it is elsewhere.
+        span, lower = run.span, run.factor(frame.logs)
+        weight = information[span] * lower.diagonal()
+        scale = np.sqrt(1 + weight * lower.diagonal())
+        root[span] = solve_triangular(lower, near[span], lower=True) + weight[:, None] * near[span]
+        root[span] /= scale[:, None]
+        shift[span], single[span] = solve_triangular(lower, centre[span], lower=True) / scale, False
+
+    tables = {run.length: run.correlation.table for run in penalty.runs}
+    ends = dict(zip(tables, np.cumsum([table.size for table in tables.values()]), strict=True))
+    runs = [
+        (run.start, table.shape[1], run.length, end - table.size, end)
+        for run in penalty.runs
+        for table, end in [(tables[run.length], ends[run.length])]
+    ]
+    grids = [(run.correlation.low, run.correlation.step) for run in penalty.runs]
+    bent, bends = _bends(frame)
+    return density.Coordinates(
+        root=np.ascontiguousarray(root),
+        tail=(spread / frame.sds)[p:] / np.sqrt(point.factor.tail),
+        shift=shift,
+        centre=centre,
+        fixed=penalty.fixed * frame.sds**2,
+        strengths=np.ascontiguousarray(penalty.strengths * frame.sds**2),
+        information=information,
+        owner=frame.owner,
+        single=single,
+        normal=~np.isin(np.arange(len(centre)), bent),
+        runs=np.array(runs, dtype=np.int64).reshape(-1, 5),
+        grids=np.array(grids, dtype=float).reshape(-1, 2),
+        tables=np.concatenate([np.empty(0), *(table.ravel() for table in tables.values())]),
+        bent=bent,
+        bends=bends,
+    )
 
 
-def _sharpness(frame: _Frame, predictors: dict[str, Tensor], logs: Tensor) -> Tensor:
-    """The rows' precision on the mean, relative to that at the mode: one value, or one a row."""
-    structure = frame.solution.structure
-    if structure.family.discrete or not structure.family.parameters:
-        return pt.constant(1.0, dtype="float64")
-    dispersion = structure.family.parameters[0]
-    if dispersion.name in predictors:
-        return pt.exp((predictors[dispersion.name] - frame.fitted[1]) / dispersion.power)
-    k = structure.hyper_spans[dispersion.name].start
-    return pt.exp((logs[k] - frame.logs[k]) / dispersion.power)
+def _bends(frame: Frame) -> tuple[Integers, Floats]:
+    """The coordinates with a non-Normal prior, and how each is bent into its support."""
+    structure, point = frame.solution.structure, frame.mode.point
+    bent, bends = [np.empty(0, np.int64)], [np.empty((0, 5))]
+    for label, prior in structure.non_normal.items():
+        span = structure.stated_spans[label]
+        mean = structure.coefficients(np.zeros(len(point.latent)))[structure.spans[label]]
+        width = np.sqrt(point.factor.inverse.diagonal()[span])
+        bent.append(np.arange(span.start, span.stop))
+        columns = np.broadcast_arrays(mean, frame.sds[span], *prior.support, width)
+        bends.append(np.column_stack(columns))
+    return np.concatenate(bent), np.concatenate(bends)
 
 
-def _affordable(frame: _Frame, own: np.ndarray) -> bool:
+def _predictors(frame: Frame) -> density.Predictors:
+    structure, p, (offsets, columns) = frame.solution.structure, len(frame.axes), frame.columns
+    levels, loads = np.empty(0, np.int64), np.empty(0)
+    if structure.tail:
+        group = structure.by_label[structure.parts[-1].labels[0]]
+        rows = group.basis.rows(frame.solution.problem.observations.table)
+        levels = p + rows.columns[:, 0].astype(np.int64)
+        loads = rows.value[:, 0] * frame.sds[levels]
+    own = np.ascontiguousarray(columns[frame.owner[:p], np.arange(p)])
+    return density.Predictors(np.ascontiguousarray(offsets), own, levels, loads)
+
+
+def _sharpness(frame: Frame) -> density.Sharpness:
+    solution, structure = frame.solution, frame.solution.structure
+    by_predictor, by_log = np.zeros(len(structure.terms)), np.zeros(len(frame.logs))
+    if structure.family.parameters and not structure.family.discrete:
+        dispersion = structure.family.parameters[0]
+        if dispersion.name in structure.terms:
+            by_predictor[list(structure.terms).index(dispersion.name)] = 1 / dispersion.power
+        else:
+            by_log[structure.hyper_spans[dispersion.name]] = 1 / dispersion.power
+    baseline = by_predictor @ frame.fitted + by_log @ frame.logs
+    if not (by_predictor.any() and _affordable(frame)):
+        return density.Sharpness(by_predictor, by_log, baseline, 0, np.empty(0), np.empty(0))
+    rows, phi = solution.criterion.likelihood, frame.logs[solution.criterion.family]
+    assert isinstance(rows, RowLikelihood)
+    _, first, second = rows.tensors(solution.problem.response, frame.fitted, phi, 2)
+    weights, together = np.abs(second[0, 0]), int(np.sum(frame.owner == 0))
+    pull = weights * (frame.fitted[0] - frame.columns[0][0]) - first[0]
+    return density.Sharpness(by_predictor, by_log, baseline, together, weights, pull)
+
+
+def _affordable(frame: Frame) -> bool:
     """Whether the mean's coordinates can be conditioned jointly, at each step of the sampler."""
     structure = frame.solution.structure
     special = [run.start for run in structure.penalty.runs]
     special += [structure.stated_spans[label].start for label in structure.non_normal]
-    plain = not structure.tail and not np.isin(special, own).any()
-    return plain and frame.solution.design.n_rows * len(own) ** 2 < _JOINT_WORK
-
-
-def _jointly(
-    frame: _Frame, own: np.ndarray, w: Tensor, ratio: Tensor, sharpness: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The mean's coordinates from their joint conditional, given each row's dispersion."""
-    solution, (offsets, columns) = frame.solution, frame.columns
-    rows, x = solution.criterion.likelihood, columns[0, own]
-    assert isinstance(rows, RowLikelihood)
-    phi = frame.logs[solution.criterion.family]
-    _, first, second = rows.tensors(solution.problem.response, frame.fitted, phi, 2)
-    weights = np.abs(second[0, 0])
-    precision = pt.dot(x * weights * sharpness, x.T) + np.eye(len(own)) / ratio**2
-    lower = pt.linalg.cholesky(precision)
-    pull = pt.dot(x * (weights * (frame.fitted[0] - offsets[0]) - first[0]), sharpness)
-    white = pt.linalg.solve_triangular(lower, pull, lower=True) + w
-    v = pt.linalg.solve_triangular(lower.T, white, lower=False)
-    return v, -((v / ratio) ** 2 / 2 + pt.log(ratio * pt.diagonal(lower))).sum()
-
-
-def _conditional(
-    frame: _Frame, own: np.ndarray, near: Tensor, ratio: Tensor, sharpness: Tensor, logs: Tensor
-) -> tuple[Tensor, Tensor]:
-    """One predictor's coordinates v, and their log prior with the Jacobian.
-
-    `near` is the deviation from the mode that they would have at ρ̂, and `ratio` their prior sds.
-    """
-    structure, information = frame.solution.structure, frame.information[own]
-    centre = frame.inward(frame.mode.point.latent)[own]
-    gain = information * sharpness
-    total = 1 + gain * ratio**2
-    z = centre * (1 + gain) * ratio / total + near * pt.sqrt((1 + information) / total)
-    v, density = z * ratio, -(z**2 + pt.log(total)) / 2
-
-    def within(span: slice) -> slice:
-        start = int(np.searchsorted(own, span.start))
-        return slice(start, start + span.stop - span.start)
-
-    for run in structure.penalty.runs:
-        if run.start in own:
-            here = within(run.span)
-            part, each = _correlated(frame, run, centre[here], near[here], gain[here], logs)
-            v, density = v[here].set(part), density[here].set(each)
-    for label in structure.non_normal:
-        if (span := structure.stated_spans[label]).start in own:
-            here = within(span)
-            part, each = _stated(frame, label, v[here])
-            v, density = v[here].set(part), density[here].inc(each + z[here] ** 2 / 2)
-    return v, density.sum()
-
-
-def _correlated(
-    frame: _Frame, run: Run, centre: Floats, near: Tensor, gain: Tensor, logs: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The same for a run, where each coordinate is conditioned on those before it."""
-    at_mode, identity = run.factor(frame.logs), np.eye(len(centre))
-    weight = frame.information[run.span] * at_mode.diagonal()
-    system = solve_triangular(at_mode, identity, lower=True) + np.diag(weight)
-    w = (pt.dot(system, near + centre) - weight * centre) / np.sqrt(1 + weight * at_mode.diagonal())
-
-    lower = correlation_factor(run.correlation, pt.exp(logs[[run.length]]))
-    lower *= pt.exp(logs[run.sd] - frame.logs[run.sd])
-    weights = gain * pt.diagonal(lower)
-    total = 1 + weights * pt.diagonal(lower)
-    right = weights * centre + w * pt.sqrt(total)
-    z = pt.linalg.solve_triangular(identity + weights[:, None] * lower, right, lower=True)
-    return pt.dot(lower, z), -(z**2 + pt.log(total)) / 2
-
-
-def _stated(frame: _Frame, label: str, v: Tensor) -> tuple[Tensor, Tensor]:
-    """Coordinates with a non-Normal prior, bent into its support, and that prior's log density."""
-    structure, point = frame.solution.structure, frame.mode.point
-    span, prior = structure.stated_spans[label], structure.stated[label]
-    assert isinstance(prior, StatedPrior)
-    mean = structure.coefficients(np.zeros(len(point.latent)))[structure.spans[label]]
-    (low, high), width = prior.support, np.sqrt(point.factor.inverse.diagonal()[span])
-    value = raw = mean + frame.sds[span] * v
-    slope = pt.ones_like(raw)
-    if np.isfinite(low).all():
-        value = low + width * pt.softplus((raw - low) / width)
-        slope = pt.sigmoid((raw - low) / width)
-    if np.isfinite(high).all():
-        value -= width * pt.softplus((raw - high) / width)
-        slope -= pt.sigmoid((raw - high) / width)
-    return (value - mean) / frame.sds[span], pm.logp(prior.distribution(), value) + pt.log(slope)
-
-
-def _predictor(frame: _Frame, d: int, own: np.ndarray, v: Tensor) -> Tensor:
-    structure, (offsets, columns) = frame.solution.structure, frame.columns
-    head = own[own < len(frame.axes)]
-    eta = offsets[d] + pt.dot(v[: len(head)], columns[d, head])
-    if len(head) < len(own):
-        group = structure.by_label[structure.parts[-1].labels[0]]
-        rows = group.basis.rows(frame.solution.problem.observations.table)
-        effects = v[len(head) :] * frame.sds[-structure.tail :]
-        eta += rows.value[:, 0] * effects[rows.columns[:, 0]]
-    return eta
+    plain = not structure.tail and all(frame.owner[special])
+    return plain and frame.solution.design.n_rows * int(np.sum(frame.owner == 0)) ** 2 < _JOINT_WORK

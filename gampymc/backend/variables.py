@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
+from pytensor import shared
 
 from gampymc.assembly.hypers import Hyper
 from gampymc.assembly.structure import ROW, Part, Structure
@@ -74,22 +75,32 @@ def prior_sds(part: Part, values: Mapping[str, Tensor]) -> Tensor:
     return (prior.fixed + strengths.sum(axis=0)) ** -0.5
 
 
-def correlation_factor(correlation: Correlation, length: Tensor) -> Tensor:
-    """L(ℓ), as `Correlation` defines it."""
+def _nodes(correlation: Correlation, length: Tensor) -> tuple[Tensor, Tensor]:
+    """The first of the four matrices in the table whose sum is L(ℓ), and their weights."""
     intervals = len(correlation.table) - 3
     position = pt.clip((pt.log(length[0]) - correlation.low) / correlation.step, 0, intervals)
     first = pt.clip(pt.floor(position).astype("int64"), 0, intervals - 1)
     f = position - first
-    weights = pt.stack([1.0, f, f**2, f**3]) @ _B_SPLINES
-    nodes = pt.constant(correlation.table)[first + np.arange(4)]
-    return (weights[:, None, None] * nodes).sum(axis=0)
+    return first, pt.stack([1.0, f, f**2, f**3]) @ _B_SPLINES
+
+
+def correlation_diagonal(correlation: Correlation, length: Tensor) -> Tensor:
+    """The diagonal of L(ℓ), as `Correlation` defines it."""
+    first, weights = _nodes(correlation, length)
+    diagonals = pt.constant(correlation.table.diagonal(axis1=1, axis2=2).copy())
+    return weights @ diagonals[first + np.arange(4)]
 
 
 def latent_from_z(part: Part, z: Tensor, values: Mapping[str, Tensor]) -> Tensor:
     """The part's first coordinates, from as many standard normal variables."""
     if (correlation := part.shrinkage.correlation) is not None:
-        lower = correlation_factor(correlation, values[f"{part.name}_corrlen"])
-        z = (z.reshape((-1, correlation.table.shape[1])) @ lower.T).ravel()
+        # L(ℓ) is never formed, or its gradient would be a matrix too. The table is shared, since
+        # Numba builds a constant into the code, and cannot cache code with a large one.
+        first, weights = _nodes(correlation, values[f"{part.name}_corrlen"])
+        name = pm.modelcontext(None).name_for(f"{part.name}_table")
+        table = shared(correlation.table, name, shape=correlation.table.shape)
+        runs = z.reshape((-1, correlation.table.shape[1]))
+        z = pt.add(*(weights[k] * (runs @ table[first + k].T) for k in range(4))).ravel()
     return z * prior_sds(part, values)[: z.type.shape[0]]
 
 

@@ -2,39 +2,48 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.inference.chains import run_from_modes
-from gampymc.inference.samplers import Care, model_sampler
+from gampymc.inference.samplers import Care, native_sampler
 from gampymc.inference.target import Draws, Target
 from gampymc.laplace.modes import Mode
+
+if TYPE_CHECKING:
+    from gampymc.backend.likelihood import Likelihood
 
 _ATTEMPTS = (Care(0.9, 500, 1, 8), Care(0.98, 800, 2, 9), Care(0.998, 1000, 2, 10))
 
 
 def joint_nuts(target: Target) -> Draws:
+    from gampymc.backend.likelihood import compile_likelihood
+
     solution = target.solution
 
     def criterion(rho: Floats) -> Floats:
         points = (solution.criterion.at(row, solution.mode.point.latent) for row in rho)
         return np.array([np.inf if point is None else point.value for point in points])
 
-    start = partial(_start, target)
+    start = partial(_start, target, compile_likelihood(solution))
     return run_from_modes(start, solution.modes, criterion, 500, _ATTEMPTS, target.request)
 
 
-def _start(target: Target, mode: Mode, walls: Floats) -> Callable[[Care], Draws]:
-    from gampymc.backend.scaled import scaled_model
+def _start(
+    target: Target, likelihood: "Likelihood", mode: Mode, walls: Floats
+) -> Callable[[Care], Draws]:
+    from gampymc.backend.scaled import Frame
+    from gampymc.inference.native import JOINT
 
-    sampler = model_sampler(
-        scaled_model(target.solution, mode, walls), "rho_latent", target.request
-    )
+    frame = Frame(target.solution, mode)
+    joint, size = frame.joint(likelihood, walls), len(mode.rho) + len(mode.point.latent)
+    sampler = native_sampler(JOINT, joint, size, target.request)
 
     def run(care: Care) -> Draws:
         chains = sampler(care)
-        rho, latent = np.split(chains.values, [target.dimension], axis=2)
+        rho, latent = frame.outward(joint, chains.values)
         return Draws(rho, chains.stats, latent=latent)
 
     return run

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from gampymc.inference.target import Request
 from gampymc.laplace.marginal import Marginal
 from gampymc.laplace.modes import Mode
 from gampymc.progress import bar
+
+if TYPE_CHECKING:
+    from gampymc.inference.native import Density
 
 # nutpie's names for the statistics that ArviZ reads under PyMC's.
 _STATS = {
@@ -37,7 +40,7 @@ class Care(NamedTuple):
 
 @dataclass(frozen=True)
 class Chains:
-    """The recorded vector (chains, length, size), and the sampler's statistics."""
+    """The positions (chains, length, size), and the sampler's statistics."""
 
     values: Floats
     stats: dict[str, np.ndarray]
@@ -47,29 +50,26 @@ type Sampler = Callable[[Care], Chains]
 
 
 def marginal_sampler(marginal: Marginal, mode: Mode, walls: Floats, request: Request) -> Sampler:
-    """Sample the `position` of `native.Whitened`. For nutpie, nothing needs compiling."""
-    from gampymc.inference.native import Whitened, log_density, nutpie_model
+    """Sample the `position` of `native.Whitened`."""
+    from gampymc.inference.native import MARGINAL, Whitened
 
-    whitened = Whitened(marginal.arrays, marginal.hyperprior, mode.rho, mode.scale, walls)
+    whitening = map(np.ascontiguousarray, (mode.rho, mode.scale, walls))
+    whitened = Whitened(marginal.arrays, marginal.hyperprior, *whitening)
+    return native_sampler(MARGINAL, whitened, len(mode.rho), request)
+
+
+def native_sampler(density: "Density", target: Any, size: int, request: Request) -> Sampler:
+    """Sample a position of this `size` from a compiled density."""
+    from gampymc.inference.native import nutpie_model
+
     if request.nuts_sampler == "nutpie":
-        return partial(_nutpie, nutpie_model(whitened), "position", request)
+        return partial(_nutpie, nutpie_model(density, target, size), request)
     from gampymc.backend.marginal import density_model
 
-    model = density_model(partial(log_density, whitened), len(mode.rho))
-    return model_sampler(model, "position", request)
+    return partial(_pymc, density_model(partial(density.function, target), size), request)
 
 
-def model_sampler(model: Any, name: str, request: Request) -> Sampler:
-    """Sample a PyMC model, and record its variable `name`."""
-    if request.nuts_sampler == "pymc":
-        return partial(_pymc, model, name, request)
-    import nutpie
-
-    compiled = nutpie.compile_pymc_model(model, var_names=[name])
-    return partial(_nutpie, compiled, name, request)
-
-
-def _nutpie(compiled: Any, name: str, request: Request, care: Care) -> Chains:
+def _nutpie(compiled: Any, request: Request, care: Care) -> Chains:
     import nutpie
 
     draws, done = request.length * care.thin, [0]
@@ -93,7 +93,7 @@ def _nutpie(compiled: Any, name: str, request: Request, care: Care) -> Chains:
     with bar(request.chains * (care.tune + draws), "NUTS") as update:
         while True:
             try:
-                return _chains(running.wait(timeout=0.2), name, _STATS, draws, care.thin)
+                return _chains(running.wait(timeout=0.2), _STATS, draws, care.thin)
             except TimeoutError:
                 update(done[0])
             except BaseException:
@@ -101,7 +101,7 @@ def _nutpie(compiled: Any, name: str, request: Request, care: Care) -> Chains:
                 raise
 
 
-def _pymc(model: Any, name: str, request: Request, care: Care) -> Chains:
+def _pymc(model: Any, request: Request, care: Care) -> Chains:
     import pymc as pm
 
     draws, done, interrupted = request.length * care.thin, 0, True
@@ -130,13 +130,13 @@ def _pymc(model: Any, name: str, request: Request, care: Care) -> Chains:
         )
     if interrupted:  # PyMC swallows Ctrl-C
         raise KeyboardInterrupt
-    return _chains(trace, name, {key: key for key in _STATS}, draws, care.thin)
+    return _chains(trace, {key: key for key in _STATS}, draws, care.thin)
 
 
-def _chains(trace: Any, name: str, names: dict[str, str], draws: int, thin: int) -> Chains:
+def _chains(trace: Any, names: dict[str, str], draws: int, thin: int) -> Chains:
     """Thin a trace. A kept draw is flagged if any draw that it stands for was."""
     stats = {}
     for ours, theirs in names.items():
         values = trace["sample_stats"][theirs].values.reshape(-1, draws // thin, thin)
         stats[ours] = values.any(axis=2) if values.dtype == bool else values[:, :, -1]
-    return Chains(trace["posterior"][name].values[:, thin - 1 :: thin], stats)
+    return Chains(trace["posterior"]["position"].values[:, thin - 1 :: thin], stats)

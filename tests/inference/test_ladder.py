@@ -110,6 +110,7 @@ def test_a_long_tail_that_passes_by_luck_is_still_right(case):
     ("case", "options"),
     [
         ("null", {"inference": "joint_nuts"}),
+        ("null", {"inference": "joint_nuts", "nuts_sampler": "pymc"}),
         ("linear", {"inference": "nuts", "nuts_sampler": "pymc"}),
     ],
 )

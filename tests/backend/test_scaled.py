@@ -1,0 +1,102 @@
+"""The density that joint NUTS samples, against `pm.logp` of the joint model."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from pytensor.graph import Constant, ancestors
+from scipy.special import logsumexp
+from scipy.stats import poisson
+
+import gampymc as gm
+from gampymc.backend import density
+from gampymc.backend.likelihood import compile_likelihood
+from gampymc.backend.scaled import Frame
+
+BOUNDED = {
+    "x": pm.HalfNormal.dist(2),
+    "z": pm.Uniform.dist(-1, 3),
+    "sigma_x": pm.Laplace.dist(0, 1),
+}
+MODELS = {
+    "processes": gm.GAM("count ~ gp(x, by=pair) + gp(z)", "poisson"),
+    "dispersion": gm.GAM("y ~ s(x, k=6) + gp(z) + re(g)", "t"),
+    "together": gm.GAM(["y ~ s(x, k=6) + z", "sigma ~ gp(z)"]),
+    "groups and spread": gm.GAM(["y ~ s(x, k=6) + re(g)", "sigma ~ z"]),
+    "stated priors": gm.GAM(["y ~ x + z", "sigma ~ x"], priors=BOUNDED),
+}
+
+
+@cache
+def table(rows=90):
+    rng = np.random.default_rng(0)
+    x, z = rng.uniform(size=(2, rows))
+    g, mean = np.arange(rows) % 50, np.sin(3 * x) + z
+    columns = {"x": x, "z": z, "g": pd.Categorical(g), "pair": pd.Categorical(g % 2)}
+    y = rng.normal(mean + g % 3 / 4, 0.2 + z / 3)
+    return pd.DataFrame(columns | {"y": y, "count": rng.poisson(np.exp(mean))})
+
+
+def jacobian(function, position, step=1e-5):
+    steps = step * np.eye(len(position))
+    return np.array([function(position + h) - function(position - h) for h in steps]).T / (2 * step)
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def case(request):
+    solution = MODELS[request.param]._solve(table(), None, None)
+    frame, likelihood = Frame(solution, solution.mode), compile_likelihood(solution)
+    rng, count = np.random.default_rng(1), len(solution.mode.rho)
+    joint = frame.joint(likelihood, rng.normal(size=(2, count + 1)))
+    assert bool(joint.sharpness.together) == (request.param == "together")
+    assert bool(solution.design.tail) == ("re(g)" in str(MODELS[request.param].formula))
+    positions = rng.normal(0, 0.7, (3, count + solution.design.size))
+    return MODELS[request.param], frame, joint, positions
+
+
+def test_the_gradient_is_that_of_the_density(case):
+    _, _, joint, positions = case
+    for position in positions:
+        expected = jacobian(lambda at: density.log_density(joint, at)[0], position)
+        assert density.log_density(joint, position)[1] == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_density_is_the_joint_models_with_its_jacobian(case):
+    model, frame, joint, positions = case
+    structure, pymc_model = frame.solution.structure, model.to_pymc(table())
+    plain = pm.model.transform.conditioning.remove_value_transforms(pymc_model)
+    logp, names = plain.compile_logp(mode="FAST_COMPILE"), [rv.name for rv in plain.free_RVs]
+
+    def point(position):
+        rho, latent = frame.outward(joint, position[None])
+        values = structure.variables(rho, latent, structure.coefficients(latent))
+        return {name: values[name][0] for name in names}
+
+    def gap(position):
+        volume = jacobian(lambda at: np.hstack(list(point(at).values())), position)
+        wall = logsumexp(joint.whitening.walls @ [*frame.outward(joint, position)[0], 1])
+        expected = logp(point(position)) + np.linalg.slogdet(volume)[1] - wall
+        return density.log_density(joint, position)[0] - expected
+
+    assert np.ptp([gap(position) for position in positions]) < 1e-4
+
+
+@pytest.mark.filterwarnings("error::numba.NumbaWarning")
+def test_a_long_response_is_not_built_into_the_code():
+    data = table(140_000)  # over a megabyte a column, which Numba could not cache
+    solution = gm.GAM("count ~ x", "poisson")._solve(data, None, None)
+    likelihood, counts = compile_likelihood(solution), data["count"].to_numpy()
+    eta, gradient = data["x"].to_numpy(copy=True), np.empty(len(data))
+    pointers = map(np.ctypeslib.as_ctypes, (eta, likelihood.data, gradient))
+    value = likelihood.function.ctypes(*pointers)
+    assert value == pytest.approx(poisson.logpmf(counts, np.exp(eta)).sum())
+    np.testing.assert_allclose(gradient, counts - np.exp(eta), atol=1e-12)
+
+
+def test_the_joint_model_holds_no_correlation_table_as_a_constant():
+    model = gm.GAM("y ~ gp(x)").to_pymc(table())
+    size = len(model.coords["gp(x)_z_dim"])
+    for node in ancestors([model.dlogp()]):
+        assert not (isinstance(node, Constant) and np.size(node.data) >= size**2)
