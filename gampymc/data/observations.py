@@ -76,8 +76,7 @@ def observe(
     `outcome`, `y` stands for the first column that it reads.
     """
     screened = Screened.read(open_source(data), inputs, outcome, y, weights)
-    own = replace(screened, tables=[table.copy() for table in screened.tables])
-    return own.checked(len(own.table))
+    return screened.checked(len(screened.table))
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +132,7 @@ class Screened:
                 if count := int((missing & counted).sum()):
                     dropped[name] = count
                     complete &= ~missing
-        kept = [part.keep(complete) for part in tables]
+        kept = [part.keep(complete).copy() for part in tables]
         return cls(
             kept, outcome, dropped, int(np.count_nonzero(counted)) - len(kept[0]), len(table)
         )

@@ -15,6 +15,7 @@ import warnings
 from pathlib import Path
 from unittest.mock import patch
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 from distributed import Client, LocalCluster
@@ -40,15 +41,16 @@ def peak():
 
 def warm(family):
     """Load the compiled kernels."""
-    gm.GAM(reference_formula(), family).laplace(reference_data(20_000, family)).predict()
+    data = reference_data(110_000, family)
+    gm.GAM(reference_formula(), family).fit(data, progressbar=False).predict(data[:1000])
 
 
 def measure(client, folder, family, rows):
     """Print a line of the table for each call."""
     sizes = np.diff([*range(0, rows, PARTITION_ROWS), rows])
     client.gather([client.submit(write, folder, family, *each) for each in enumerate(sizes)])
-    client.run(warm, family)
     warm(family)
+    client.run(warm, family)
     model, frame = gm.GAM(reference_formula(), family), dd.read_parquet(folder)
 
     def timed(name, call):
@@ -63,7 +65,8 @@ def measure(client, folder, family, rows):
         return result
 
     fit = timed("fit", lambda: model.fit(frame, progressbar=False))
-    timed("predict", lambda: fit.predict(frame).mean().compute())
+    if family == "gaussian":
+        timed("predict", lambda: fit.predict(frame).mean().compute())
 
 
 if __name__ == "__main__":
@@ -75,6 +78,7 @@ if __name__ == "__main__":
     print(f"{options.rows:,} rows\n")
     print("| Family | Call | Time | Passes | A worker's peak | The client's peak |")
     print("|---|---|---|---|---|---|")
+    dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None})
     cluster = LocalCluster(
         n_workers=2,
         threads_per_worker=1,
