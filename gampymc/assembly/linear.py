@@ -6,7 +6,7 @@ gets another reference level, or when columns are correlated.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 
 import numpy as np
@@ -68,6 +68,7 @@ class Linear:
 
     terms: tuple[Term, ...]
     root: Floats
+    _whitened: dict[bytes, tuple[Floats, Floats, Floats]] = field(default_factory=dict, repr=False)
 
     @classmethod
     def measure(cls, terms: Sequence[Term], rows: Parts[Batch]) -> "Linear":
@@ -91,19 +92,24 @@ class Linear:
 
     def _whiten(self, default: np.ndarray) -> tuple[Floats, Floats, Floats]:
         """For those columns: W that makes them orthonormal, their pseudo-inverse, null vectors."""
+        if (key := default.tobytes()) in self._whitened:
+            return self._whitened[key]
         root = self.root[:, 1:][:, default]
         norms = np.linalg.norm(root, axis=0)
         norms[norms == 0] = 1
         left, values, right = np.linalg.svd(root / norms, full_matrices=False)
         seen = values > 1e-13
         whitener = right.T / np.where(seen, values, 1) / norms[:, None]
-        return whitener, whitener[:, seen] @ left[:, seen].T, right[~seen]
+        self._whitened[key] = whitener, whitener[:, seen] @ left[:, seen].T, right[~seen]
+        return self._whitened[key]
 
     def aliased(self, stated: Mapping[str, Normal]) -> list[str]:
         """The terms whose coefficients neither the data nor a stated prior can tell apart."""
         default = self._split(stated)
+        if not len(null := self._whiten(default)[2]):
+            return []
         labels = np.repeat([t.label for t in self.terms], [t.basis.size for t in self.terms])
-        involved = (np.abs(self._whiten(default)[2]) > 1e-6).any(axis=0)
+        involved = (np.abs(null) > 1e-6).any(axis=0)
         return list(dict.fromkeys(labels[default][involved].tolist()))
 
     def spread(self, term: Term) -> Floats:

@@ -103,14 +103,20 @@ def spread_points(points: Floats, count: int) -> Floats:
     return points[_farthest(features, tilt, count)]
 
 
-def quantiles(ordered: Floats, count: int) -> Floats:
-    """`count` evenly spaced quantiles of sorted values, from the first to the last."""
-    return np.interp(_up_to(len(ordered) - 1, count), np.arange(float(len(ordered))), ordered)
-
-
 def _up_to(stop: float, count: int) -> Floats:
     """`np.linspace` from zero, in a fifth of its time."""
     return np.arange(count) / (count - 1) * stop
+
+
+@njit(cache=True, nogil=True)
+def quantiles(ordered: Floats, count: int) -> Floats:
+    """`count` evenly spaced quantiles of sorted values, from the first to the last."""
+    found, last = np.empty(count), len(ordered) - 1
+    for i in range(count):
+        below, beyond = divmod(i * last, count - 1)
+        gap = ordered[min(below + 1, last)] - ordered[below]
+        found[i] = ordered[below] + beyond / (count - 1) * gap
+    return found
 
 
 @njit(cache=True, nogil=True)

@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 from numba import njit
 from scipy.fft import dctn
-from scipy.special import chdtri
+from scipy.special import chdtrc, chdtri
 
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.bases.spline import intervals
@@ -117,18 +117,19 @@ def _strongest(power: Floats, speeds: Floats, bands: Booleans, filled: Floats) -
 
     Empty cells make the power less variable than χ², so the thresholds err on the safe side.
     """
-    peak_limit = chdtri(1, FALSE_ALARMS / 2 / power.size)
-    group, peak = np.unravel_index(power.argmax(), power.shape)
-    best, found = power[group, peak] / peak_limit, speeds[peak]
-
+    peak_excess = power.max() / chdtri(1, FALSE_ALARMS / 2 / power.size)
+    pooled = power
     if len(power) > 1:
-        power, filled = np.vstack([power, power.sum(axis=0)]), np.append(filled, filled.sum())
+        pooled, filled = np.vstack([power, power.sum(axis=0)]), np.append(filled, filled.sum())
     freedom = np.maximum(filled[:, None] * bands.sum(axis=1), 1)
-    excess = power @ bands.T / chdtri(freedom, FALSE_ALARMS / 2 / freedom.size)
-    if excess.max() > best:
-        group, band = np.unravel_index(excess.argmax(), excess.shape)
-        best, found = excess.max(), np.average(speeds, 0, (power[group] * bands[band]) ** 2)
-    return found if best > 1 else None
+    sums, chance = pooled @ bands.T, FALSE_ALARMS / 2 / freedom.size
+    if peak_excess <= 1 and chdtrc(freedom, sums).min() >= chance:  # far quicker than `chdtri`
+        return None
+    excess = sums / chdtri(freedom, chance)
+    if excess.max() <= peak_excess:
+        return speeds[power.argmax() % len(speeds)]
+    group, band = np.unravel_index(excess.argmax(), excess.shape)
+    return np.average(speeds, 0, (pooled[group] * bands[band]) ** 2)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

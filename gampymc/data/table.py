@@ -88,8 +88,8 @@ class Table(Whole):
 
     def copy(self) -> Table:
         """A table that later edits to the caller's data cannot reach."""
-        columns = {name: replace(c, values=c.values.copy()) for name, c in self.columns.items()}
-        return replace(self, columns=columns)
+        columns = {k: Column(c.values.copy(), c.kind, c.levels) for k, c in self.columns.items()}
+        return Table(columns, self.rows, self.names, self.flat, self.named)
 
     def sources(self, *mappers: ArrayMapper) -> tuple[str, ...]:
         """The names of the columns that `mappers` read, whether by name or by position."""
@@ -123,7 +123,8 @@ class Table(Whole):
         values = self._finite(mapper)
         if values.dtype == bool:
             return "boolean"
-        return "integer" if np.array_equal(values, np.rint(values)) else "number"
+        whole = (np.array_equal(some, np.rint(some)) for some in (values[:100], values[100:]))
+        return "integer" if all(whole) else "number"
 
     def is_factor(self, mapper: ArrayMapper) -> bool:
         """Whether `mapper` is a factor of its own accord; numbers or dates as text are refused."""
@@ -204,9 +205,11 @@ class Table(Whole):
         return column.values.astype(np.float64, copy=False)
 
     def _finite(self, mapper: ArrayMapper) -> NDArray[Any]:
+        if isinstance(picked := self._pick(mapper), str):
+            return self._floats(picked)
         with np.errstate(all="ignore"):
             values = np.asarray(self._evaluate(mapper))
-        if self._pick(mapper) is not None:
+        if picked is not None:
             return values
         if values.dtype.kind not in "fiub" or values.ndim > 2 or values.shape[:1] != (len(self),):
             raise GAMError(

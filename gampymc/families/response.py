@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -45,7 +45,7 @@ class Response:
     def take(self, rows: slice | Integers | Booleans) -> Response:
         """Some of the rows. A slice copies nothing."""
         trials = None if self.trials is None else self.trials[rows]
-        return replace(self, y=self.y[rows], weights=self.weights[rows], trials=trials)
+        return Response(self.y[rows], self.weights[rows], trials, self.event, self.discrete)
 
     @property
     def observed(self) -> NDArray[Any]:
