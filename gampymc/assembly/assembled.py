@@ -9,6 +9,7 @@ from gampymc.assembly.defaults import choose_hypers, with_defaults
 from gampymc.assembly.layout import design_of, parts_of, tail_last
 from gampymc.assembly.limits import build_within_limits, check_size, tail_term
 from gampymc.assembly.linear import Normal
+from gampymc.assembly.pooled import Pooled
 from gampymc.assembly.problem import Problem
 from gampymc.assembly.stated import by_variable
 from gampymc.assembly.structure import Part, Structure, variable_names
@@ -29,11 +30,15 @@ class Assembled:
 
 
 def assemble(
-    problem: Problem, terms: dict[str, tuple[Term, ...]], stand_ins: Mapping[str, Normal]
+    problem: Problem,
+    terms: dict[str, tuple[Term, ...]],
+    stand_ins: Mapping[str, Normal],
+    pooled: Pooled | None = None,
 ) -> Assembled:
     """Lay out the coordinates, make one pass over the rows, and scale the default priors by it.
 
-    `stand_ins` are the Normals that the engine uses for non-Normal priors on coefficients.
+    `stand_ins` are the Normals that the engine uses for non-Normal priors on coefficients. With
+    `pooled` sums, no pass is needed.
     """
     family = problem.family
     terms = {
@@ -54,7 +59,11 @@ def assemble(
 
     likelihood: Likelihood
     if family.exact and len(terms) == 1:
-        likelihood = Quadratic.from_gaussian(design, np.zeros(design.size))
+        likelihood = (
+            pooled.select(parts, by_label, tail)
+            if pooled
+            else Quadratic.from_gaussian(design, np.zeros(design.size))
+        )
         gram = likelihood.gram
     else:
         modelled = tuple(parameter.name in terms for parameter in family.parameters)

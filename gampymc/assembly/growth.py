@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gampymc.assembly.limits import build_within_limits, has_room, replaced
+from gampymc.assembly.pooled import Pooled
 from gampymc.assembly.problem import Problem
 from gampymc.assembly.solution import Solution, solve_terms
 from gampymc.assembly.working import tally
@@ -41,9 +42,11 @@ def solve(problem: Problem) -> Solution:
             if spec.automatic and size != term.size and (spec.label, size) not in tried
         ]
         tried |= {(spec.label, size) for spec, size in trials}
-        for larger in rows.each(lambda own, trial: trial[0].build(own, trial[1]), trials):
+        built = list(rows.each(lambda own, trial: trial[0].build(own, trial[1]), trials))
+        pooled = Pooled.of(problem, solution.structure, built)
+        for larger in built:
             if has_room(solution.structure.terms, larger):
-                solution = _grown(solution, larger)
+                solution = _grown(solution, larger, pooled)
             else:
                 no_room.add(larger.label)
         if solution is before:
@@ -63,12 +66,12 @@ def solve(problem: Problem) -> Solution:
     return solution
 
 
-def _grown(solution: Solution, larger: Term) -> Solution:
+def _grown(solution: Solution, larger: Term, pooled: Pooled | None) -> Solution:
     """The solution with this larger term in it, if that makes a difference, or else as it was."""
     label, problem, terms = larger.label, solution.problem, solution.structure.terms
     smaller = solution.structure.by_label[label]
     worthwhile = solution.log_evidence + _WORTH_GROWING
-    grown = solve_terms(problem, replaced(terms, larger))
+    grown = solve_terms(problem, replaced(terms, larger), pooled)
     old, new = _learned(solution, label), _learned(grown, label)
     if old and new and abs(np.log(new.corrlen / old.corrlen)) > _LENGTH_SHIFT:
         return grown
@@ -78,7 +81,7 @@ def _grown(solution: Solution, larger: Term) -> Solution:
         return grown
     if grown.log_evidence < worthwhile and _held_back(grown, larger):
         prior = split(larger.shrinkage, larger.basis.size // _COARSE)
-        grown = solve_terms(problem, replaced(terms, replace(larger, shrinkage=prior)))
+        grown = solve_terms(problem, replaced(terms, replace(larger, shrinkage=prior)), pooled)
     return grown if grown.log_evidence > worthwhile else solution
 
 

@@ -8,6 +8,7 @@ from scipy.special import logsumexp
 
 from gampymc.assembly.assembled import assemble
 from gampymc.assembly.linear import Normal
+from gampymc.assembly.pooled import Pooled
 from gampymc.assembly.problem import Problem
 from gampymc.assembly.stand_in import matched_normal
 from gampymc.assembly.structure import Structure
@@ -42,18 +43,23 @@ class Solution:
         return float(logsumexp([mode.log_evidence for mode in self.modes]) + volume)
 
 
-def solve_terms(problem: Problem, terms: dict[str, tuple[Term, ...]]) -> Solution:
+def solve_terms(
+    problem: Problem, terms: dict[str, tuple[Term, ...]], pooled: Pooled | None = None
+) -> Solution:
     """Find the modes, and again as the stand-ins for any non-Normal priors settle."""
-    solution = _search(problem, terms, {})
+    solution = _search(problem, terms, {}, pooled)
     for _ in range(3 if solution.structure.non_normal else 0):
         solution = _search(problem, terms, dict(_stand_ins(solution)))
     return solution
 
 
 def _search(
-    problem: Problem, terms: dict[str, tuple[Term, ...]], stand_ins: Mapping[str, Normal]
+    problem: Problem,
+    terms: dict[str, tuple[Term, ...]],
+    stand_ins: Mapping[str, Normal],
+    pooled: Pooled | None = None,
 ) -> Solution:
-    built = assemble(problem, terms, stand_ins)
+    built = assemble(problem, terms, stand_ins, pooled)
     criterion, design = built.criterion, built.design
     if isinstance(criterion.likelihood, RowLikelihood):
         modes = general_modes(criterion, design.n_rows)

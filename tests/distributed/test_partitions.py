@@ -144,6 +144,19 @@ def test_gaussian_passes_do_not_grow_with_the_terms():
     assert counts == [8, 8]
 
 
+def test_nor_do_they_as_more_bases_grow():
+    data, counts = training(3_000), []
+    data["y"] += np.sin(50 * data.a) + np.sin(45 * data.b) + np.sin(55 * data.c)
+    for terms in ("s(a) + s(b) + s(c, k=60)", "s(a) + s(b) + s(c)"):
+        model = gm.GAM(f"y ~ {terms} + g + re(site)")
+        with Passes() as passes:
+            ours = model.laplace(cut(data, 0.5))
+        counts.append(passes.count)
+    assert all(ours.solution.structure.by_label[f"s({n})"].basis.size > 20 for n in "abc")
+    assert_same(ours, model.laplace(data), NEW)
+    assert counts[0] == counts[1] <= 8 + 2 * 5  # two rounds of growth
+
+
 def test_what_comes_back_does_not_grow_with_the_rows(monkeypatch):
     compute, sizes = Delayed.compute, []
 
