@@ -10,16 +10,15 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.inference.certificate import K_HAT_LIMIT, Certificate, smooth
-from gampymc.inference.joint_proposal import Batch, JointProposal, log_ratio
+from gampymc.inference.joint_proposal import Batch, JointProposal
+from gampymc.inference.probe import NEGLIGIBLE, probe
 from gampymc.inference.target import Draws, Target, resample
 
 _WIDTHS = (0, 1, 2, 1)  # of the batches, in turn
 _MOST_BATCHES = 12
 _MOST_VALUES = 5e7  # of coefficients, held at once
 _MOST_EVALUATIONS = 1e9  # of one row's likelihood, in top-ups
-
-# With many rows the correction is tiny, and a few draws show that it can be left out.
-_PROBE_ROWS, _PROBE_DRAWS, _NEGLIGIBLE = 20_000, 128, 0.1
+_PROBE_ROWS = 5000  # beyond which a few draws are weighed first
 
 
 @dataclass(frozen=True)
@@ -44,14 +43,13 @@ def complete(target: Target, draws: Draws) -> Completed:
 
     if target.gaussian:
         return Completed(unweighted())
-    if rows >= _PROBE_ROWS and not solution.structure.non_normal:
-        some = rho[np.linspace(0, len(rho) - 1, _PROBE_DRAWS).astype(int)]
-        latent, _ = target.marginal.draw(some, request.rng.standard_normal((len(some), size)))
-        with np.errstate(invalid="ignore"):
-            spread = log_ratio(target, some, latent).std()
-        if spread < _NEGLIGIBLE:
-            verdict = f"the joint correction is negligible (sd {spread:.2g}), and was left out"
+    how = ""
+    if rows > _PROBE_ROWS and not solution.structure.non_normal and (seen := probe(target, rho)):
+        if seen.spread < NEGLIGIBLE:
+            verdict = f"the joint correction is negligible (sd {seen.spread:.2g}), and was left out"
             return Completed(unweighted(), verdict=verdict)
+        if seen.missed < NEGLIGIBLE:
+            target, how = seen.target, f", on weights fitted to within an sd of {seen.missed:.2g}"
 
     batches, check = _weighed(target, rho)
     if check is None:
@@ -71,7 +69,7 @@ def complete(target: Target, draws: Draws) -> Completed:
         mean=check.weights[kept] @ latent.reshape(-1, size)[kept],
     )
     passed = check.k_hat <= K_HAT_LIMIT and check.ess >= request.least_ess
-    figures = f"k̂ = {check.k_hat:.2f}, ESS {check.ess:.0f}"
+    figures = f"k̂ = {check.k_hat:.2f}, ESS {check.ess:.0f}{how}"
     verdict = f"the joint check {'passed' if passed else 'failed'} ({figures})"
     return Completed(reweighted, check.k_hat, verdict, passed)
 
@@ -82,11 +80,9 @@ def _weighed(target: Target, rho: Floats) -> tuple[list[Batch], Certificate | No
     Only the ESS decides how many join it, so k̂ is read once more at most, from all of them.
     """
     design, least = target.solution.design, target.request.least_ess
-    most = min(
-        _MOST_BATCHES,
-        _MOST_VALUES / (len(rho) * design.size),
-        1 + _MOST_EVALUATIONS / (len(rho) * design.n_rows),
-    )
+    most = min(_MOST_BATCHES, _MOST_VALUES / (len(rho) * design.size))
+    if target.surrogate is None or target.surrogate.known_gap is None:
+        most = min(most, 1 + _MOST_EVALUATIONS / (len(rho) * design.n_rows))
     proposal = JointProposal(target, rho)
     widths = cycle(_WIDTHS if target.surrogate else [0])
     batches = [proposal.draw(next(widths))]

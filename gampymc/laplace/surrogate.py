@@ -5,7 +5,7 @@ posterior, which also moves the coefficients from their mode towards their mean.
 own parameters get a marginal density each. This is only a proposal: exact weights follow it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -31,29 +31,43 @@ _VALUES_AT_ONCE = 2**16
 
 @dataclass(frozen=True)
 class Surrogate:
-    """The exact criterion, and the quadratic one that stands in for it."""
+    """The exact criterion, and the quadratic one that stands in for it.
+
+    `known_gap`, if there is one, gives `gap` with no pass over the rows.
+    """
 
     exact: Criterion
     quadratic: Criterion
+    known_gap: Callable[[Floats, Floats], Floats] | None = None
 
     def log_weights(self, rho: Floats, u: Floats) -> Floats:
         """log of the exact joint density over the stand-in's, at draws (m, K) and (m, size)."""
+        return self.prior_ratio(rho) - (self.known_gap or self.gap)(self.phi(rho), u)
+
+    def phi(self, rho: Floats) -> Floats:
+        """The logs (m, F) of the family's parameters."""
+        return self.exact.hyperprior.to_logs(rho)[:, self.exact.family]
+
+    def prior_ratio(self, rho: Floats) -> Floats:
+        """log of the prior on ρ over the stand-in's, which has the family's marginals in it."""
+        return (self.quadratic.hyperprior.tables(rho) - self.exact.hyperprior.tables(rho)).sum(1)
+
+    def gap(self, phi: Floats, u: Floats) -> Floats:
+        """The exact negative log-likelihood less the stand-in's."""
         rows, stand_in = self.exact.likelihood, self.quadratic.likelihood
         assert isinstance(rows, RowLikelihood) and isinstance(stand_in, Quadratic)
-        phi = self.exact.hyperprior.to_logs(rho)[:, self.exact.family].T[:, :, None]
-        coefficients = rows.design.lift(u)
+        coefficients, phi = rows.design.lift(u), phi.T[:, :, None]
 
         def sums(block: Block) -> tuple[Floats]:
             @np.errstate(all="ignore")
             def some(part: slice) -> Floats:
                 return rows.values(block, block.predictors(coefficients[part]), phi[:, part])
 
-            parts = slices(len(u), max(8, _VALUES_AT_ONCE // block.offset.shape[1]))
+            parts = slices(len(coefficients), max(16, _VALUES_AT_ONCE // block.offset.shape[1]))
             spread = thread_map if len(rows.design.spans) == 1 else map
             return (np.concatenate(list(spread(some, parts))),)
 
-        tables = self.quadratic.hyperprior.tables(rho) - self.exact.hyperprior.tables(rho)
-        return stand_in.residual_squares(u) / 2 + tables.sum(axis=1) - rows.design.sum(sums)[0]
+        return rows.design.sum(sums)[0] - stand_in.residual_squares(u) / 2
 
 
 def surrogate(criterion: Criterion, modes: Sequence[Mode]) -> Surrogate:

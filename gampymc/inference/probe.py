@@ -1,0 +1,68 @@
+"""A few exact weights that spare the rest, where there are many rows.
+
+The likelihood is then close to quadratic, so the stand-in errs mostly in what it leaves out by
+design: how the family's parameters φ go with the coefficients u. That is a short polynomial.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gampymc.arrays import Floats
+from gampymc.inference.target import Target
+from gampymc.laplace.likelihood import Quadratic
+
+_DRAWS = 128
+NEGLIGIBLE = 0.1  # as the sd of log weights, which bounds the shift of any mean, in its own sds
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What the exact weights of some draws show.
+
+    Attributes
+    ----------
+    spread : float
+        The sd of their logs.
+    missed : float
+        The sd of what a polynomial in φ and u leaves of them.
+    target : Target
+        The same target, but weighing draws by that polynomial.
+    """
+
+    spread: float
+    missed: float
+    target: Target
+
+
+@np.errstate(invalid="ignore")
+def probe(target: Target, rho: Floats) -> Probe | None:
+    """Weigh some of the draws `rho` (m, K). None if any is infeasible."""
+    stand_in, point = target.surrogate, target.solution.mode.point
+    assert stand_in is not None
+    model = stand_in.quadratic.likelihood
+    assert isinstance(model, Quadratic)
+    rho = rho[np.linspace(0, len(rho) - 1, _DRAWS).astype(int)]
+    noise = target.request.rng.standard_normal((len(rho), len(point.latent)))
+    phi, u = stand_in.phi(rho), target.marginal.draw(rho, noise)[0]
+    gaps = stand_in.gap(phi, u)
+    if not np.isfinite(gaps).all():
+        return None
+    centre, free = phi.mean(axis=0), np.ptp(phi, axis=0) > 0
+
+    def terms(phi: Floats, u: Floats) -> Floats:
+        move = (phi - centre)[:, free]
+        left, right = np.triu_indices(move.shape[1])
+        tilt = (u - point.latent) @ point.expansion.mixed[free].T
+        misfit = model.residual_squares(u)[:, None]
+        products = move[:, left] * move[:, right], move * tilt, move * misfit
+        return np.column_stack([np.ones(len(u)), move, *products])
+
+    table, gaps = terms(phi, u), gaps - gaps.mean()
+    weights = np.linalg.lstsq(table, gaps)[0]
+    known = replace(stand_in, known_gap=lambda phi, u: terms(phi, u) @ weights)
+    return Probe(
+        spread=float(np.std(stand_in.prior_ratio(rho) - gaps, ddof=1)),
+        missed=float(np.std(gaps - table @ weights, ddof=len(weights))),
+        target=replace(target, surrogate=known),
+    )
