@@ -88,7 +88,7 @@ def correlation_diagonal(correlation: Correlation, length: Tensor) -> Tensor:
     """The diagonal of L(ℓ), as `Correlation` defines it."""
     first, weights = _nodes(correlation, length)
     diagonals = pt.constant(correlation.table.diagonal(axis1=1, axis2=2).copy())
-    return weights @ diagonals[first + np.arange(4)]
+    return (weights[:, None] * diagonals[first + np.arange(4)]).sum(axis=0)
 
 
 def latent_from_z(part: Part, z: Tensor, values: Mapping[str, Tensor]) -> Tensor:
@@ -99,8 +99,8 @@ def latent_from_z(part: Part, z: Tensor, values: Mapping[str, Tensor]) -> Tensor
         first, weights = _nodes(correlation, values[f"{part.name}_corrlen"])
         name = pm.modelcontext(None).name_for(f"{part.name}_table")
         table = shared(correlation.table, name, shape=correlation.table.shape)
-        runs = z.reshape((-1, correlation.table.shape[1]))
-        z = pt.add(*(weights[k] * (runs @ table[first + k].T) for k in range(4))).ravel()
+        runs = z.reshape((-1, 1, correlation.table.shape[1]))
+        z = pt.add(*(weights[k] * (table[first + k] * runs).sum(-1) for k in range(4))).ravel()
     return z * prior_sds(part, values)[: z.type.shape[0]]
 
 
