@@ -93,7 +93,7 @@ class Criterion:
             except np.linalg.LinAlgError:  # this still gives a step downhill
                 factor, convex = curvature.definite().factor(), False
             step = -factor.solve(gradient)
-            decrement = -step @ gradient
+            decrement = float(-step @ gradient)
             if decrement < tolerance**2 or previous / 2 < decrement < 1e-8:  # or rounding rules
                 return u, expansion, factor if convex else curvature.factor()
             previous = decrement

@@ -88,7 +88,7 @@ def minimise(
             return None
         values, vectors = np.linalg.eigh(hessian)
         step = -vectors @ (gradient @ vectors / np.maximum(np.abs(values), 1e-6))
-        length, gain = np.abs(step).max(initial=0), -gradient @ step
+        length, gain = np.abs(step).max(initial=0), float(-gradient @ step)
         if gain < least:
             least, steadiest = gain, Mode(point, hessian, jacobian)
         if length < tolerance and gain < 1e-3:  # a dispersion may be known more closely
