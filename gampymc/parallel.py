@@ -3,9 +3,10 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from typing import Any
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
 from numba import config
@@ -14,27 +15,36 @@ from threadpoolctl import ThreadpoolController
 CORES: int = config.NUMBA_NUM_THREADS
 
 _controller = cache(ThreadpoolController)
-_lock = threading.Lock()
-_limit = ExitStack()
-_holders = 0
 _alone = ContextVar("alone", default=False)
+
+
+class _Cores:
+    """The BLAS limit, which is process-wide, and the threads that all of its holders share."""
+
+    lock = threading.Lock()
+    holders = 0
+    limit: Any
+    pool: ThreadPoolExecutor
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Hold BLAS to one thread. The limit is process-wide, so the last holder restores it."""
-    global _holders
-    with _lock:
-        if _holders == 0:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _holders += 1
+    """Hold BLAS to one thread, and keep our threads between maps, until the last holder ends."""
+    with _Cores.lock:
+        if _Cores.holders == 0:
+            _Cores.limit = _controller().limit(limits=1, user_api="blas")
+            _Cores.pool = ThreadPoolExecutor(CORES, initializer=_alone.set, initargs=(True,))
+        _Cores.holders += 1
+        pool = _Cores.pool
     try:
         yield
     finally:
-        with _lock:
-            _holders -= 1
-            if _holders == 0:
-                _limit.close()
+        with _Cores.lock:
+            _Cores.holders -= 1
+            if last := _Cores.holders == 0:
+                _Cores.limit.restore_original_limits()
+        if last:
+            pool.shutdown()
 
 
 @contextmanager
@@ -53,8 +63,8 @@ def thread_map[T, R](function: Callable[[T], R], items: Sequence[T]) -> Iterator
     if len(items) <= 1 or _alone.get():
         yield from map(function, items)
         return
-    with one_blas_thread(), ThreadPoolExecutor(CORES) as pool:
-        yield from pool.map(function, items)
+    with one_blas_thread():
+        yield from _Cores.pool.map(function, items)
 
 
 def slices(length: int, most: int) -> list[slice]:

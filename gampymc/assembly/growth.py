@@ -8,7 +8,7 @@ import numpy as np
 from gampymc.assembly.limits import build_within_limits, has_room, replaced
 from gampymc.assembly.pooled import Pooled
 from gampymc.assembly.problem import Problem
-from gampymc.assembly.solution import Solution, solve_terms
+from gampymc.assembly.solution import NoModeError, Solution, solve_terms
 from gampymc.assembly.working import tally
 from gampymc.bases.penalties import split
 from gampymc.bases.spline import Spline
@@ -45,9 +45,12 @@ def solve(problem: Problem) -> Solution:
         built = list(rows.each(lambda own, trial: trial[0].build(own, trial[1]), trials))
         pooled = Pooled.of(problem, solution.structure, built)
         for larger in built:
-            if has_room(solution.structure.terms, larger):
+            if not has_room(solution.structure.terms, larger):
+                no_room.add(larger.label)
+                continue
+            try:
                 solution = _grown(solution, larger, pooled)
-            else:
+            except NoModeError:  # a mean that passes through the rows lets a modelled noise vanish
                 no_room.add(larger.label)
         if solution is before:
             break

@@ -10,7 +10,7 @@ from gampymc.assembly.defaults import scale
 from gampymc.assembly.linear import Linear, Normal, columns
 from gampymc.assembly.problem import Batch, Problem, Stated
 from gampymc.assembly.stated import as_normal
-from gampymc.assembly.structure import Part, block_diagonal
+from gampymc.assembly.structure import Part
 from gampymc.bases.rows import Rows
 from gampymc.design import Block, Design, stack
 from gampymc.errors import GAMError
@@ -78,12 +78,11 @@ def design_of(problem: Problem, parts: list[Part], terms: dict[str, Term], tail:
         np.eye(part.size) if part.linear or part.shrinkage.root is None else part.shrinkage.root
         for part in parts[: len(parts) - bool(tail)]
     ]
-    transform = block_diagonal(roots)
     firsts = np.cumsum([0, *map(len, roots)]).tolist()
-    rows = int(np.clip(2**23 // max(1, len(transform)), 4096, _BLOCK_ROWS))
+    rows = int(np.clip(2**23 // max(1, firsts[-1]), 4096, _BLOCK_ROWS))
     if 6000 < problem.rows.n_rows <= rows:  # two blocks, for two cores
         rows = problem.rows.n_rows // 2 + 1
-    return Design(problem.rows, partial(_block, parts, terms, firsts, tail), rows, transform, tail)
+    return Design(problem.rows, partial(_block, parts, terms, firsts, tail), rows, roots, tail)
 
 
 def _block(

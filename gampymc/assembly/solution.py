@@ -21,6 +21,10 @@ from gampymc.laplace.modes import Mode
 from gampymc.laplace.search import gaussian_modes, general_modes
 
 
+class NoModeError(GAMError):
+    """The search found no point at which the criterion is finite."""
+
+
 @dataclass(frozen=True)
 class Solution:
     """A problem at its modes, heaviest first."""
@@ -67,7 +71,7 @@ def _search(
         criterion, modes = gaussian_modes(criterion, design, built.structure.floor)
     if not modes:
         family = problem.family
-        raise GAMError(
+        raise NoModeError(
             f"The {family.name} model with the {family.link.name} link has no finite mode for "
             "these data. Check that the link keeps the mean valid and that pinned values and "
             "priors are in the data's units."

@@ -1,6 +1,6 @@
 """Everything about a model that was fixed when it met its data, and the names of its variables."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -17,6 +17,7 @@ from gampymc.formula.specification import Specification
 from gampymc.formula.term import Term
 from gampymc.laplace.hyperprior import Hyperprior
 from gampymc.laplace.penalty import Penalty, Run
+from gampymc.linalg import block_diagonal
 from gampymc.priors import StatedPrior
 
 ROW = "row"  # the dimension of the observations
@@ -238,17 +239,6 @@ def consecutive(sizes: Mapping[str, int], start: int = 0) -> dict[str, slice]:
     """Slices of these sizes, one after another."""
     ends = pairwise(accumulate(sizes.values(), initial=start))
     return {name: slice(*pair) for name, pair in zip(sizes, ends, strict=True)}
-
-
-def block_diagonal(blocks: Sequence[Floats]) -> Floats:
-    """SciPy's `block_diag`, for any number of matrices and in a tenth of its time."""
-    out = np.zeros([sum(block.shape[axis] for block in blocks) for axis in (0, 1)])
-    row = column = 0
-    for block in blocks:
-        height, width = block.shape
-        out[row : row + height, column : column + width] = block
-        row, column = row + height, column + width
-    return out
 
 
 def match(label: str, known: Iterable[str], kind: str) -> str:

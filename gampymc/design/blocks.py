@@ -1,8 +1,8 @@
 """The whole design: blocks of rows, and the map from the engine's coordinates to their columns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,12 @@ from gampymc.arrays import Floats
 from gampymc.data.parts import Parts, add
 from gampymc.design.matrices import Matrix
 from gampymc.families import Response
-from gampymc.linalg import Arrow
+from gampymc.linalg import Arrow, block_diagonal
 from gampymc.parallel import slices, thread_map
 
 # Blocks are kept between passes up to this many bytes, and evaluated again beyond it.
 CACHE_BYTES = 500_000_000
+_JOINED = 48  # columns
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Block:
 
 @dataclass(frozen=True)
 class Design[T]:
-    """X = B · blockdiag(transform, I), where the columns of B are sparse and X's are the engine's.
+    """X = B · blockdiag(*roots, I), where the columns of B are sparse and X's are the engine's.
 
     Sums run over B, block by block, and only their totals are transformed.
 
@@ -46,7 +47,8 @@ class Design[T]:
         Makes the block of some rows of one of their parts.
     block_rows : int
         The most rows in a block.
-    transform : (columns of B outside the tail, p)
+    roots : arrays
+        For each group of columns of B outside the tail, (its columns, its coordinates).
     tail : int
         The number of columns of the grouping factor that is eliminated first.
     """
@@ -54,13 +56,13 @@ class Design[T]:
     rows: Parts[T]
     evaluate: Callable[[T, slice], Block]
     block_rows: int
-    transform: Floats
+    roots: Sequence[Floats]
     tail: int
     _cache: dict[int, Block] = field(default_factory=dict, repr=False)
 
     @property
     def size(self) -> int:
-        return self.transform.shape[1] + self.tail
+        return sum(root.shape[1] for root in self.roots) + self.tail
 
     @property
     def n_rows(self) -> int:
@@ -99,21 +101,38 @@ class Design[T]:
 
         return thread_map(visit, range(len(spans)))
 
+    @cached_property
+    def _diagonal(self) -> list[Floats]:
+        """The roots, joined until each is worth a product of its own."""
+        joined: list[Floats] = [np.empty((0, 0))]
+        for root in self.roots:
+            if len(joined[-1]) + len(root) <= _JOINED:
+                joined[-1] = block_diagonal([joined[-1], root])
+            else:
+                joined.append(root)
+        return joined
+
     def lift(self, latent: Floats) -> Floats:
         """Coefficients of B from the engine's, along the last axis."""
-        p = self.transform.shape[1]
-        return np.concatenate([latent[..., :p] @ self.transform.T, latent[..., p:]], axis=-1)
+        return _times(latent, [root.T for root in self._diagonal])
 
     def lift_covariance(self, covariance: Arrow) -> Arrow:
-        t = self.transform
-        return Arrow(t @ covariance.head @ t.T, covariance.cross @ t.T, covariance.tail)
+        head = self.lift(self.lift(covariance.head).T)
+        return Arrow(head, self.lift(covariance.cross), covariance.tail)
 
     def lower(self, total: Floats) -> Floats:
         """X'v from B'v, along the last axis."""
-        p = len(self.transform)
-        return np.concatenate([total[..., :p] @ self.transform, total[..., p:]], axis=-1)
+        return _times(total, self._diagonal)
 
     def lower_gram(self, gram: Arrow) -> Arrow:
         """X'WX from B'WB."""
-        t = self.transform
-        return Arrow(t.T @ gram.head @ t, gram.cross @ t, gram.tail)
+        return Arrow(self.lower(self.lower(gram.head).T), self.lower(gram.cross), gram.tail)
+
+
+def _times(left: Floats, blocks: list[Floats]) -> Floats:
+    """left @ blockdiag(*blocks, I)"""
+    products, start = [], 0
+    for block in blocks:
+        products.append(left[..., start : start + len(block)] @ block)
+        start += len(block)
+    return np.concatenate([*products, left[..., start:]], axis=-1)

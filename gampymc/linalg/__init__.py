@@ -1,5 +1,6 @@
 """Factorisations: arrowhead matrices for NumPy code, and LAPACK for compiled code."""
 
 from gampymc.linalg.arrow import Arrow, Factor
+from gampymc.linalg.diagonal import block_diagonal
 
-__all__ = ["Arrow", "Factor"]
+__all__ = ["Arrow", "Factor", "block_diagonal"]

@@ -5,6 +5,7 @@ import pytest
 from scipy.special import softmax
 
 import gampymc as gm
+from gampymc.assembly import solution as solving
 from gampymc.inference.importance import importance
 from gampymc.inference.joint_proposal import JointProposal
 from gampymc.inference.target import Request, Target
@@ -45,3 +46,19 @@ def test_the_search_keeps_out_of_the_pit_at_a_singular_curvature():
     # Some rows' means lie within an sd of zero, and the stand-in for the shape must survive that.
     target = Target.from_solution(solution, Request(1000, 4, np.random.default_rng(0), "nutpie"))
     assert target.modes[0].rho[-1] == pytest.approx(solution.mode.rho[-1], abs=0.5)
+
+
+def test_a_larger_basis_that_has_no_mode_leaves_the_smaller_one(monkeypatch):
+    x = np.linspace(0, 1, 300)
+    data = {"x": x, "y": np.sin(60 * x) + np.random.default_rng(0).normal(0, 0.3, 300)}
+    search = solving.gaussian_modes
+
+    def only_small(criterion, design, floor):
+        criterion, modes = search(criterion, design, floor)
+        return criterion, modes if design.size <= 20 else []
+
+    monkeypatch.setattr(solving, "gaussian_modes", only_small)
+    with pytest.warns(gm.GAMWarning, match="does not grow by itself beyond its 20 functions"):
+        step = gm.GAM("y ~ s(x)").laplace(data)
+    with pytest.warns(gm.GAMWarning, match="k is too small"):
+        assert step.predict() == pytest.approx(gm.GAM("y ~ s(x, k=20)").laplace(data).predict())
