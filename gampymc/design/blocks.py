@@ -112,6 +112,10 @@ class Design[T]:
                 joined.append(root)
         return joined
 
+    @cached_property
+    def _rounding(self) -> list[Floats]:
+        return [1e-15 * len(root) * root**2 for root in self._diagonal]
+
     def lift(self, latent: Floats) -> Floats:
         """Coefficients of B from the engine's, along the last axis."""
         return _times(latent, [root.T for root in self._diagonal])
@@ -125,8 +129,14 @@ class Design[T]:
         return _times(total, self._diagonal)
 
     def lower_gram(self, gram: Arrow) -> Arrow:
-        """X'WX from B'WB."""
-        return Arrow(self.lower(self.lower(gram.head).T), self.lower(gram.cross), gram.tail)
+        """X'WX from B'WB, with its rounding error added to the diagonal so that none is negative.
+
+        A coordinate that the rows hardly see is a sum of large columns that cancel, so its error
+        can be far larger than itself.
+        """
+        head = self.lower(self.lower(gram.head).T)
+        head.flat[:: len(head) + 1] += _times(gram.head.diagonal(), self._rounding)
+        return Arrow(head, self.lower(gram.cross), gram.tail)
 
 
 def _times(left: Floats, blocks: list[Floats]) -> Floats:

@@ -18,7 +18,6 @@ from gampymc.laplace.likelihood import Expansion, Likelihood, Quadratic
 from gampymc.laplace.penalty import Penalty
 from gampymc.linalg import Arrow, Factor
 
-_MAX_STEPS = 100
 _MAX_HALVINGS = 40
 
 
@@ -59,14 +58,19 @@ class Criterion:
         lengths = {run.length for run in self.penalty.runs}
         return slice(len(self.penalty.strengths), len(self.hyperprior.logs) - len(lengths))
 
-    def at(self, rho: Floats, start: Floats, tolerance: float = 3e-8) -> Point | None:
-        """Evaluate at ρ, seeking û from `start` to `tolerance` sds. None if ρ is infeasible."""
+    def at(
+        self, rho: Floats, start: Floats, tolerance: float = 3e-8, steps: int = 100
+    ) -> Point | None:
+        """Evaluate at ρ, seeking û from `start` to `tolerance` sds in so many Newton `steps`.
+
+        None means that ρ is infeasible, or that û was not found.
+        """
         logs, _, cost = unpack(self.hyperprior, rho)
         with np.errstate(all="ignore"):
             precision, log_determinant = self.penalty.precision(logs)
             try:
                 u, expansion, factor = self._inner_mode(
-                    start, logs[self.family], precision, tolerance
+                    start, logs[self.family], precision, tolerance, steps
                 )
             except np.linalg.LinAlgError:
                 return None
@@ -75,7 +79,7 @@ class Criterion:
         return Point(rho, value, u, factor, precision, expansion) if np.isfinite(value) else None
 
     def _inner_mode(
-        self, u: Floats, phi: Floats, precision: Arrow, tolerance: float
+        self, u: Floats, phi: Floats, precision: Arrow, tolerance: float, steps: int
     ) -> tuple[Floats, Expansion, Factor]:
         expansion = self.likelihood.expand(u, phi)
         if isinstance(self.likelihood, Quadratic):
@@ -83,7 +87,7 @@ class Criterion:
             u = u - factor.solve(expansion.gradient + precision @ u)
             return u, self.likelihood.expand(u, phi), factor
         previous = np.inf
-        for _ in range(_MAX_STEPS):
+        for _ in range(steps):
             gradient, curvature = (
                 expansion.gradient + precision @ u,
                 expansion.curvature + precision,
@@ -98,7 +102,7 @@ class Criterion:
                 return u, expansion, factor if convex else curvature.factor()
             previous = decrement
             u, expansion = descend(self.likelihood, phi, precision, u, expansion, step)
-        return u, expansion, (expansion.curvature + precision).factor()
+        raise np.linalg.LinAlgError("The coefficients do not settle.")
 
     def derivatives(self, point: Point) -> Derivatives:
         """Differentiate at `point`, through û and through the curvature's dependence on it."""

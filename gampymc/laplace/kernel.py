@@ -163,7 +163,8 @@ def _solve(a: Arrays, logs: Floats) -> Solved:
         for i in range(a.runs[r, 1]):
             shrinkage += _dot(whiteners[r][i], v[a.runs[r, 0] :], i + 1) ** 2
     value = (tau * squares + shrinkage + log_ratio) / 2 + a.count * log_sigma
-    value = value if abs(value) < np.inf else np.inf
+    if not abs(value) < np.inf or (a.count and squares < 0):  # rounding has taken over
+        value = np.inf
     return Solved(value, tau * squares, shrinkage, v, diagonal, lower, scaled, roots)
 
 

@@ -103,6 +103,8 @@ class Quadratic:
     def expand(self, u: Floats, phi: Floats) -> Expansion:
         tau, which = self._noise(phi)
         squares = tau * float(self.residual_squares(u))
+        if self.count and squares < 0:  # rounding has taken over
+            squares = np.inf
         gradient = tau * (self.gram @ (u - self.centre) - self.score)
         return Expansion(
             value=squares / 2 + self.count * float(which @ phi),

@@ -15,7 +15,7 @@ from gampymc.linalg import Arrow
 from gampymc.parallel import slices, thread_map
 from gampymc.progress import track
 
-_WORK_PER_TASK = 1e7  # floating-point operations: about a millisecond
+_WORK_PER_TASK = 4e7  # floating-point operations: a few milliseconds
 
 
 @dataclass(frozen=True)

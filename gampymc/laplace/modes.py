@@ -11,11 +11,13 @@ from gampymc.arrays import Floats
 from gampymc.laplace.criterion import Criterion, Point
 from gampymc.laplace.likelihood import Quadratic
 from gampymc.laplace.marginal import Marginal
-from gampymc.laplace.scan import DIP_DEPTH, dips
+from gampymc.laplace.scan import dips
 
 _MAX_STEPS = 100
+_TRIAL_STEPS = 20  # a trial whose coefficients need more to settle has gone too far
 _LONGEST_STEP = 5.0  # in any element of ρ
 _TOLERANCE = 1e-7
+_DIP_DEPTH = 25.0  # a dip further above the best mode than this is not worth a restart
 # Laplace evidence understates a mode with a long tail, so this is well below the 1% that counts.
 _SMALLEST_SHARE = 1e-3
 # Where a likelihood is not log-concave, G + P can near a singularity, and its log determinant draws
@@ -98,7 +100,7 @@ def minimise(
         slack = 1e-10 + 1e-13 * abs(point.value) + tolerance / 100
         for shrink in 0.25 ** np.arange(6 if -gradient @ step > 1e-6 else 1):
             u = point.latent + shrink * step @ jacobian
-            trial = criterion.at(point.rho + shrink * step, u, tolerance / 3)
+            trial = criterion.at(point.rho + shrink * step, u, tolerance / 3, _TRIAL_STEPS)
             if trial is not None and trial.value < point.value + slack:
                 point = trial
                 break
@@ -130,6 +132,6 @@ def find_modes(
             break
         scanned.append(waiting[0])
         for value, rho in dips(criterion, marginal, waiting[0].point):
-            if value < min(mode.point.value for mode in known) + DIP_DEPTH:
+            if value < min(mode.point.value for mode in known) + _DIP_DEPTH:
                 search(rho)
     return leading(known) if known else []

@@ -70,17 +70,19 @@ def general_modes(criterion: Criterion, rows: int) -> list[Mode]:
     with np.errstate(all="ignore"):
         expansion = criterion.likelihood.expand(u, prior.logs[criterion.family])
     rho = initial_rho(criterion, expansion.curvature.diagonal())
-    first = _approach(criterion, rho, u, expansion, rows)
-    # The plain start is only for when the approach has gone astray.
-    mode = minimise(criterion, *first, tolerance) or minimise(criterion, rho, u, tolerance)
-    if mode is None:
+    # A long approach can go astray, as when a modelled noise vanishes at a few rows.
+    for steps in (_WORKING_STEPS, 1, 0):
+        first = _approach(criterion, rho, u, expansion, rows, steps)
+        if mode := minimise(criterion, *first, tolerance):
+            break
+    else:
         return []
     known, starts, waiting = [mode], [first[0]], list(_elsewhere(criterion, mode))
     while waiting and len(starts) < _MOST_STARTS:
         origin, rho, other = waiting.pop(0)
         if any(other.distance(seen.rho[~family_mask(criterion)]) < 1.5 for seen in known):
             continue
-        rho, u = _approach(criterion, rho, origin.latent, origin.expansion, rows)
+        rho, u = _approach(criterion, rho, origin.latent, origin.expansion, rows, _WORKING_STEPS)
         if any(np.abs(rho - start).max(initial=0) < 0.1 for start in starts):
             continue
         starts.append(rho)
@@ -123,12 +125,12 @@ def _working(criterion: Criterion, rho: Floats, u: Floats, expansion: Expansion)
 
 
 def _approach(
-    criterion: Criterion, rho: Floats, u: Floats, expansion: Expansion, rows: int
+    criterion: Criterion, rho: Floats, u: Floats, expansion: Expansion, rows: int, steps: int
 ) -> tuple[Floats, Floats]:
     """Move ρ and u together towards a mode, with one pass a step, or two if φ moves."""
     prior, likelihood, own = criterion.hyperprior, criterion.likelihood, family_mask(criterion)
     rho, spread = rho.copy(), None
-    for _ in range(_WORKING_STEPS):
+    for _ in range(steps):
         working = _working(criterion, rho, u, expansion)
         marginal = Marginal.from_criterion(working, rotate=False)
         spread = marginal.spread(rho[~own]) if spread is None else spread

@@ -72,7 +72,8 @@ class Arrow:
         p = len(self.head)
         rounding = 2e-15 * max(p, 20)
         scale = np.abs(self.diagonal()) + 1e-200
-        lifted = self + Arrow.from_diagonal(rounding * scale + 1e-200, p)
+        ridge = Arrow.from_diagonal(rounding * scale / 2 + 1e-200, p)
+        lifted = Arrow((self.head + self.head.T) / 2, self.cross, self.tail) + ridge
         try:
             lifted.factor()
         except np.linalg.LinAlgError:
@@ -82,7 +83,7 @@ class Arrow:
             values, vectors = np.linalg.eigh((self.head - explained) / np.outer(root, root))
             half = root[:, None] * vectors * np.sqrt(np.abs(values) + 10 * rounding * p)
             return Arrow(half @ half.T + explained, self.cross, tail)
-        return lifted
+        return lifted + ridge  # so that it factorises in any order
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from gampymc.inference.importance import importance
 from gampymc.inference.joint_proposal import JointProposal
 from gampymc.inference.target import Request, Target
 from tests.robustness.samples import sample
+from gampymc.laplace.marginal import Marginal
 from tests.studies.random_models import random_case
 
 
@@ -62,3 +63,34 @@ def test_a_larger_basis_that_has_no_mode_leaves_the_smaller_one(monkeypatch):
         step = gm.GAM("y ~ s(x)").laplace(data)
     with pytest.warns(gm.GAMWarning, match="k is too small"):
         assert step.predict() == pytest.approx(gm.GAM("y ~ s(x, k=20)").laplace(data).predict())
+
+
+def test_a_sum_of_squares_that_rounding_makes_negative_is_no_mode():
+    case = random_case(130)  # 119 coefficients for 32 rows
+    step = case.model.laplace(case.data, case.y, weights=case.weights)
+    assert step.criterion(step.rho_hat) == pytest.approx(-258.54, abs=0.01)
+    far = step.rho_hat + np.random.default_rng(0).normal(0, 100, (300, len(step.rho_hat)))
+    compiled = Marginal.from_criterion(step.solution.criterion).values(far)
+    assert min(*compiled, *filter(None, map(step.criterion, far))) > -258.54
+
+
+@pytest.mark.parametrize("seed", [130, 387, 478])
+def test_functions_that_a_level_hardly_sees_leave_the_others_exact(seed):
+    case = random_case(seed)
+    solution = case.model._solve(case.data, case.y, case.weights)
+    design, point = solution.design, solution.mode.point
+    (block,) = design.map(lambda block: block)
+    columns = block.matrix.times(design.lift(np.eye(design.size)))[0]
+    gram = columns * block.response.weights @ columns.T
+    seen = np.ix_(*[gram.diagonal() > 1] * 2)
+    assert solution.criterion.likelihood.gram.head[seen] == pytest.approx(
+        gram[seen], rel=1e-5, abs=1e-6
+    )
+    shuffled = case.model.laplace(case.data[::-1], case.y, weights=case.weights)
+    assert shuffled.rho_hat == pytest.approx(point.rho, abs=1e-6)
+
+
+def test_a_modelled_noise_that_can_vanish_still_has_its_mode_found():
+    case = random_case(456)
+    step = case.model.laplace(case.data, case.y, weights=case.weights)
+    assert step.criterion(step.rho_hat) == pytest.approx(812.16, abs=0.01)
