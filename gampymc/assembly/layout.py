@@ -16,7 +16,7 @@ from gampymc.design import Block, Design, stack
 from gampymc.errors import GAMError
 from gampymc.formula.term import Term
 
-_BLOCK_ROWS = 2**14
+_BLOCK_ROWS = 2**15
 
 
 def parts_of(

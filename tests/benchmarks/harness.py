@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 WARM_UP_ROWS = 1000
-MOST_CALLS = 15
+MOST_CALLS = 100
 
 
 @dataclass(frozen=True)
