@@ -55,7 +55,8 @@ def observe_partitions(
     # Reading no rows checks the names, and finds the only columns that the workers need load.
     used: dict[Any, Floats] = {}
     screen(lambda label: used.setdefault(label, np.empty(0)), 0)
-    partitions = frame[list(used)].to_delayed()
+    # Dask's full optimiser would join Parquet partitions, the more the fewer columns are read.
+    partitions = frame[list(used)].simplify().to_delayed(optimize_graph=False)
     census = _pass(
         partitions,
         lambda partition, number: _Census.of(read(partition), number).thinned(groups, factors),

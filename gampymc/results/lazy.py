@@ -24,11 +24,12 @@ def lazily(predict: Predict, frame: Any, training: Table, more: Iterable[str] = 
     """
     from dask import delayed
 
-    if training.named and not training.flat:
-        wanted = {*training.columns, *more}
-        frame = frame[[label for label in frame.columns if str(label) in wanted]]
     # A prediction for no rows checks the arguments at once, and gives the result's form.
     meta = _partition(frame._meta, [predict])
+    if training.named and not training.flat:
+        wanted = {*training.columns, *more}
+        labels = [label for label in frame.columns if str(label) in wanted]
+        frame = frame[labels or list(frame.columns[:1])]  # Without columns, Parquet loses its rows.
     return frame.map_partitions(_partition, delayed([predict], traverse=False), meta=meta)
 
 

@@ -7,6 +7,7 @@ import warnings
 
 import arviz as az
 import dask
+import dask.dataframe as dd
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -300,6 +301,33 @@ def test_one_bad_row_is_found(formula, family, change, message):
         data.loc[400, name] = value
     with pytest.raises(gm.GAMError, match=message):
         gm.GAM(formula, family).laplace(cut(data, 0.5))
+
+
+def test_dask_does_not_join_narrow_partitions_of_parquet_into_long_ones(tmp_path):
+    data = DATA.copy()
+    data.loc[450, "a"] = np.inf
+    dd.from_pandas(data, npartitions=6).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)
+    with pytest.raises(gm.GAMError, match=r"'a' is inf in row 50\..*partition 4"):
+        gm.GAM("y ~ a").laplace(frame.assign(y=2 * frame.y))
+
+
+def test_a_frame_may_come_from_a_join_and_a_shuffle():
+    sites = pd.DataFrame({"site": np.arange(60), "height": np.sqrt(np.arange(60))})
+    frame = cut(DATA, 0.3, 0.6).merge(dd.from_pandas(sites, npartitions=2)).set_index("b")
+    assert_same(*both(gm.GAM("y ~ s(a, k=6) + height"), DATA.merge(sites), frame), NEW.merge(sites))
+
+
+def test_a_model_that_reads_no_column_predicts_every_row(tmp_path):
+    DATA.to_parquet(tmp_path / "rows.parquet", index=False)
+    lazy = gm.GAM("y ~ 1").laplace(DATA).predict(dd.read_parquet(tmp_path, filesystem="arrow"))
+    assert_allclose(lazy.compute(), np.full(len(DATA), DATA.y.mean()), 1e-6)
+
+
+def test_a_misspelt_column_is_suggested_in_a_lazy_prediction():
+    frame = cut(NEW.rename(columns={"share": "shares"}), 0.5)
+    with pytest.raises(gm.GAMError, match="'shares'"):
+        gm.GAM("y ~ share").laplace(DATA).predict(frame)
 
 
 def test_no_rows_mixed_kinds_and_endless_levels_are_refused(monkeypatch):
