@@ -88,10 +88,8 @@ class Criterion:
             return u, self.likelihood.expand(u, phi), factor
         previous = np.inf
         for _ in range(steps):
-            gradient, curvature = (
-                expansion.gradient + precision @ u,
-                expansion.curvature + precision,
-            )
+            gradient = expansion.gradient + precision @ u
+            curvature = expansion.curvature + precision
             try:
                 factor, convex = curvature.factor(), True
             except np.linalg.LinAlgError:  # this still gives a step downhill

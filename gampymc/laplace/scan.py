@@ -105,9 +105,8 @@ def _updated(
     strength = np.exp(-2 * prior.to_logs(rho)[:, index, None])
     own, ratio = strength[0] * penalty.strengths[index, used], strength[1:] / strength[0]
     root = np.sqrt(own)
-    values, vectors = np.linalg.eigh(
-        point.factor.inverse.head[used][:, used] * root * root[:, None]
-    )
+    block = point.factor.inverse.head[used][:, used]
+    values, vectors = np.linalg.eigh(block * root * root[:, None])
     values, shares = values.clip(0, 1), np.minimum(own / point.precision.head[used, used], 1)
     grown = 1 - values + ratio * values
     added = (ratio - 1) / grown @ (root * point.latent[used] @ vectors) ** 2
@@ -118,8 +117,7 @@ def _updated(
 
 def _minima(values: Floats, steps: int) -> set[int]:
     """The places of the local minima along the steps, each at its best choice."""
-    best = values.reshape(steps, -1).argmin(axis=1) + np.arange(
-        0, len(values), len(values) // steps
-    )
+    table = values.reshape(steps, -1)
+    best = table.argmin(axis=1) + np.arange(0, len(values), table.shape[1])
     profile = np.concatenate([[np.inf], values[best], [np.inf]])
     return set(best[(profile[1:-1] < profile[:-2]) & (profile[1:-1] <= profile[2:])].tolist())
