@@ -1,6 +1,8 @@
 """Where a basis puts its knots. Nothing here depends on the rows' order, origin or units."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -83,14 +85,21 @@ def _stiffness(distinct: Floats, breaks: Floats) -> Floats:
     return np.exp(3 * np.interp(breaks, marks[:-1] + gaps / 2, np.log(unusual)))
 
 
-def spread_points(points: Floats, count: int) -> Floats:
-    """At most `count` of the (n, d) points, each as far as can be from those before it.
+class Cloud(NamedTuple):
+    """(n, d) points that cover the rows, and for each axis, values spread as the rows' are."""
+
+    points: Floats
+    axes: Sequence[Floats]
+
+
+def spread_points(cloud: Cloud, count: int) -> Floats:
+    """At most `count` of the points, each as far as can be from those before it.
 
     Distance counts ranks as well as values, so that outliers cannot draw all the knots away from
     the bulk of the data.
     """
-    shares = np.linspace(0, 1, 21)
-    marks = np.quantile(points, shares, axis=0).T
+    points, shares = cloud.points, np.linspace(0, 1, 21)
+    marks = np.array([np.quantile(axis, shares) for axis in cloud.axes])
     extents = marks[:, -1] - marks[:, 0]
     bulk = np.where(marks[:, -2] > marks[:, 1], marks[:, -2] - marks[:, 1], extents)
     ranks = [

@@ -9,7 +9,7 @@ from numba import njit
 
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.basis import column, points
-from gampymc.bases.knots import ROUNDING, distinct_values, phase_slack, quantiles
+from gampymc.bases.knots import ROUNDING, Cloud, distinct_values, phase_slack, quantiles
 from gampymc.bases.spline import wrap
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import MOST_GATHERED, Parts, append
@@ -62,14 +62,15 @@ def distinct_of(rows: Parts[Table], input: ArrayMapper, period: float | None = N
     return distinct_values(np.interp(wanted, ranks.ravel(), ends.ravel()), period)
 
 
-def points_of(rows: Parts[Table], inputs: tuple[ArrayMapper, ...]) -> Floats:
-    """The (n, d) values of some inputs; of too many rows, one in each cell of a fine grid.
+def points_of(rows: Parts[Table], inputs: tuple[ArrayMapper, ...]) -> Cloud:
+    """The values of some inputs; of too many rows, one in each cell of a fine grid.
 
     Half of the grid's lines are evenly spaced, and half follow the values. The points that are
     kept include both ends of each input.
     """
     if rows.n_rows <= MOST_GATHERED:
-        return rows.fold(lambda table: points(table, inputs), append)
+        every = rows.fold(lambda table: points(table, inputs), append)
+        return Cloud(every, list(every.T))
     axes = list(rows.each(distinct_of, inputs))
     half = max(1, int(_CELLS ** (1 / len(inputs))) // 2)
     low, extent = np.array([(axis[0], axis[-1] - axis[0]) for axis in axes]).T
@@ -89,9 +90,10 @@ def points_of(rows: Parts[Table], inputs: tuple[ArrayMapper, ...]) -> Floats:
                 ends.append(np.where(values == end, height, -np.inf).argmax())
         return np.unique(at[np.append(_highest(cell, height), ends)], axis=0)
 
-    return rows.fold(
+    kept = rows.fold(
         lambda table: thinned(points(table, inputs)), lambda a, b: thinned(append(a, b))
     )
+    return Cloud(kept, axes)
 
 
 def _few(values: Floats) -> Floats | None:

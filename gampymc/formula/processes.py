@@ -92,7 +92,7 @@ class GaussianProcess(Smoother):
         )
 
     def shape(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> Shape:
-        at = varying_points(self.label, rows, self.inputs)
+        at = varying_points(self.label, rows, self.inputs).points
         recipe, dimensions = KERNELS[self.kernel], len(self.inputs)
         radius = (self.period or 0) / (2 * np.pi)
         # In several dimensions the same accuracy is out of reach for the rough kernels.

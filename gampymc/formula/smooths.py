@@ -12,6 +12,7 @@ from gampymc.bases.basis import MOST_COEFFICIENTS, Basis, Sums, check_size, colu
 from gampymc.bases.composite import Product
 from gampymc.bases.knots import (
     LEAVE_OUT,
+    Cloud,
     distinct_values,
     quantile_spline,
     require_variation,
@@ -192,11 +193,11 @@ class Surface(Smoother):
         return self.k is None
 
     def shape(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> Shape:
-        at = varying_points(self.label, rows, self.inputs)
+        cloud = varying_points(self.label, rows, self.inputs)
         dimensions = len(self.inputs)
         default = min(SURFACE_SIZE * max(1, dimensions - 1), MOST_COEFFICIENTS // copies)
-        knots = spread_points(at, self.k or cast(int, size) or max(dimensions + 2, default))
-        spread = (knots - knots.mean(axis=0)) / np.ptp(at, axis=0)
+        knots = spread_points(cloud, self.k or cast(int, size) or max(dimensions + 2, default))
+        spread = (knots - knots.mean(axis=0)) / np.ptp(cloud.points, axis=0)
         if np.linalg.matrix_rank(spread, rtol=1e-7) < dimensions:
             raise GAMError(
                 f"The inputs of {self.label} lie on a line or plane, so they span no surface. "
@@ -296,7 +297,7 @@ def require_varying(
         require_variation(label, input, column(table, input), fix)
 
 
-def varying_points(label: str, rows: Parts[Table], inputs: tuple[ArrayMapper, ...]) -> Floats:
-    """The (n, d) `points_of` inputs that must each take more than one value."""
+def varying_points(label: str, rows: Parts[Table], inputs: tuple[ArrayMapper, ...]) -> Cloud:
+    """The `points_of` inputs that must each take more than one value."""
     require_varying(label, rows.sample, inputs)
     return points_of(rows, inputs)

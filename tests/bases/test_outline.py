@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import KDTree
 
 from gampymc.bases.basis import Sums
-from gampymc.bases.knots import distinct_values, quantile_spline, quantiles
+from gampymc.bases.knots import Cloud, distinct_values, quantile_spline, quantiles, spread_points
 from gampymc.bases.outline import distinct_of, points_of
 from gampymc.bases.power_sums import spline_sums
 from gampymc.data.expression import x
@@ -49,13 +49,23 @@ def test_few_values_or_phases_in_many_rows_are_kept_exactly():
 
 def test_points_cover_the_rows_and_follow_their_units():
     at, inputs = np.column_stack([Z, np.exp(Z + RNG.normal(size=N))]), (x[:, 0], x[:, 1])
-    kept, extent = points_of(Table.read(at), inputs), np.ptp(at, axis=0)
+    kept, extent = points_of(Table.read(at), inputs).points, np.ptp(at, axis=0)
     assert len(kept) < N / 4
     assert_array_equal(np.ptp(kept, axis=0), extent)
     assert not KDTree(at).query(kept)[0].any()
     assert KDTree(kept / extent).query(at / extent, p=np.inf)[0].max() <= 1 / 128
-    moved = points_of(Table.read(RNG.permutation(at) * [2, 0.3] + 5), inputs)
+    moved = points_of(Table.read(RNG.permutation(at) * [2, 0.3] + 5), inputs).points
     assert_allclose((moved - 5) / [2, 0.3], kept, atol=1e-9)
+
+
+def test_clusters_get_as_many_knots_as_all_the_rows_would_give_them():
+    rng = np.random.default_rng(1)
+    towns = rng.uniform(0, 100, (6, 2))
+    at = towns[rng.integers(6, size=N)] + rng.normal(size=(N, 2))
+    at[: N // 10] = rng.uniform(0, 100, (N // 10, 2))
+    clouds = points_of(Table.read(at), (x[:, 0], x[:, 1])), Cloud(at, list(at.T))
+    ours, exact = (np.sum(KDTree(towns).query(spread_points(c, 300))[0] < 3) for c in clouds)
+    assert_allclose(ours, exact, 0.2)
 
 
 @pytest.mark.parametrize(("size", "period"), [(2, None), (3, None), (20, None), (3, 0.7), (9, 2)])
