@@ -75,6 +75,9 @@ class Problem:
             return Batch(seen.table, response, offsets)
 
         def started(rows: Parts[Batch]) -> Any:
+            if isinstance(rows, Batch):
+                offset = rows.offsets["mu"]
+                return family.start(rows.response, None if isinstance(offset, float) else offset)
             return family.start_from(rows.map(lambda b: Responses(b.response, b.offsets["mu"])))
 
         def totals(part: Batch) -> tuple[float, ...]:

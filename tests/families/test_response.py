@@ -1,6 +1,7 @@
 """Reading a response, and the starting values that follow from it."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+import gampymc as gm
 from gampymc.errors import GAMError
 from gampymc.families import FAMILIES, get_family
+from gampymc.priors import DefaultPrior
 
 
 def read(family, y, trials=None, weights=None):
@@ -160,3 +163,13 @@ def test_the_documented_family_runs_and_is_a_weibull():
     assert_allclose(family.cdf(y, 3.0, 1.5), law.cdf(y))
     assert_allclose(family.variance(3.0, 1.5), law.var())
     assert family.start(response).priors.keys() == {"shape"}
+
+
+def test_a_family_of_your_own_may_choose_its_start():
+    class Wide(type(get_family("gaussian"))):
+        def start(self, response, offset=None):
+            prior = DefaultPrior("LogNormal", {"mu": np.log(7.0), "sigma": 1e-3})
+            return replace(super().start(response, offset), priors={"sigma": prior})
+
+    step = gm.GAM("y ~ 1", Wide()).laplace({"y": np.arange(5.0)})
+    assert step.hyperparameters["sigma"] == pytest.approx(7.0, rel=1e-3)
