@@ -1,5 +1,6 @@
 """Work on all cores: our own threads over blocks, with BLAS held to one thread inside them."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,12 +20,17 @@ _alone = ContextVar("alone", default=False)
 
 
 class _Cores:
-    """The BLAS limit, which is process-wide, and the threads that all of its holders share."""
+    """The BLAS limit, which is process-wide, and how many hold it."""
 
     lock = threading.Lock()
     holders = 0
     limit: Any
-    pool: ThreadPoolExecutor
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """The threads that all the holders share. A forked process has none of its parent's."""
+    return ThreadPoolExecutor(CORES, initializer=_alone.set, initargs=(True,))
 
 
 @contextmanager
@@ -33,9 +39,8 @@ def one_blas_thread() -> Iterator[None]:
     with _Cores.lock:
         if _Cores.holders == 0:
             _Cores.limit = _controller().limit(limits=1, user_api="blas")
-            _Cores.pool = ThreadPoolExecutor(CORES, initializer=_alone.set, initargs=(True,))
         _Cores.holders += 1
-        pool = _Cores.pool
+        pool = _pool(os.getpid())
     try:
         yield
     finally:
@@ -43,6 +48,7 @@ def one_blas_thread() -> Iterator[None]:
             _Cores.holders -= 1
             if last := _Cores.holders == 0:
                 _Cores.limit.restore_original_limits()
+                _pool.cache_clear()
         if last:
             pool.shutdown()
 
@@ -64,7 +70,7 @@ def thread_map[T, R](function: Callable[[T], R], items: Sequence[T]) -> Iterator
         yield from map(function, items)
         return
     with one_blas_thread():
-        yield from _Cores.pool.map(function, items)
+        yield from _pool(os.getpid()).map(function, items)
 
 
 def slices(length: int, most: int) -> list[slice]:

@@ -11,6 +11,7 @@ import numba
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.compile import SharedVariable
 from pytensor.graph import Constant, ancestors, graph_replace, rewrite_graph
 
 from gampymc.arrays import Floats
@@ -77,6 +78,8 @@ def _without_constants(value: Tensor) -> tuple[Tensor, Tensor, Floats]:
 
     Numba would otherwise build them into the code, which it cannot cache if they are large.
     """
+    shared = [a for a in ancestors([value]) if isinstance(a, SharedVariable)]  # in a stated prior
+    value = graph_replace(value, {a: pt.constant(a.get_value()) for a in shared})
     arrays = [a for a in ancestors([value]) if isinstance(a, Constant) and np.size(a.data) > _SMALL]
     packed, ends = pt.dvector("data"), np.cumsum([0, *(a.data.size for a in arrays)]).tolist()
     pieces = {

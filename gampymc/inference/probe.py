@@ -5,6 +5,7 @@ design: how the family's parameters φ go with the coefficients u. That is a sho
 """
 
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -13,7 +14,9 @@ from gampymc.inference.target import Target
 from gampymc.laplace.likelihood import Quadratic
 
 _DRAWS = 128
-NEGLIGIBLE = 0.1  # as the sd of log weights, which bounds the shift of any mean, in its own sds
+# As the sd of log weights. It bounds the shift of any mean, in its own sds, and where all of it
+# is one coefficient's skew, the ends of a 95% band move by about their Monte Carlo error.
+NEGLIGIBLE = 0.05
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Probe:
     spread : float
         The sd of their logs.
     missed : float
-        The sd of what a polynomial in φ and u leaves of them.
+        The sd of what a polynomial in φ and u leaves of each, when it is fitted to the others.
     target : Target
         The same target, but weighing draws by that polynomial.
     """
@@ -48,21 +51,23 @@ def probe(target: Target, rho: Floats) -> Probe | None:
     gaps = stand_in.gap(phi, u)
     if not np.isfinite(gaps).all():
         return None
-    centre, free = phi.mean(axis=0), np.ptp(phi, axis=0) > 0
+    free = np.ptp(phi, axis=0) > 0
+    centre, unit = phi.mean(axis=0)[free], phi.std(axis=0)[free]
+    powers = [each for each in product(range(4), repeat=len(unit)) if sum(each) <= 3]
 
     def terms(phi: Floats, u: Floats) -> Floats:
-        move = (phi - centre)[:, free]
-        left, right = np.triu_indices(move.shape[1])
-        tilt = (u - point.latent) @ point.expansion.mixed[free].T
+        move = (phi[:, free] - centre) / unit
+        tilt = (u - point.latent) @ point.expansion.mixed[free].T * unit
         misfit = model.residual_squares(u)[:, None]
-        products = move[:, left] * move[:, right], move * tilt, move * misfit
-        return np.column_stack([np.ones(len(u)), move, *products])
+        monomials = [(move**each).prod(axis=1) for each in powers]
+        return np.column_stack([*monomials, move * tilt, move * misfit])
 
     table, gaps = terms(phi, u), gaps - gaps.mean()
-    weights = np.linalg.lstsq(table, gaps)[0]
+    inverse = np.linalg.pinv(table)
+    weights, leverage = inverse @ gaps, np.vecdot(table, inverse.T)
     known = replace(stand_in, known_gap=lambda phi, u: terms(phi, u) @ weights)
     return Probe(
         spread=float(np.std(stand_in.prior_ratio(rho) - gaps, ddof=1)),
-        missed=float(np.std(gaps - table @ weights, ddof=len(weights))),
+        missed=float(np.std((gaps - table @ weights) / (1 - leverage))),
         target=replace(target, surrogate=known),
     )

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import pytest
 from pytensor.graph import Constant, ancestors
 from scipy.special import logsumexp
@@ -100,3 +101,13 @@ def test_the_joint_model_holds_no_correlation_table_as_a_constant():
     size = len(model.coords["gp(x)_z_dim"])
     for node in ancestors([model.dlogp()]):
         assert not (isinstance(node, Constant) and np.size(node.data) >= size**2)
+
+
+def test_a_prior_may_hold_a_shared_variable():
+    def draws(scale):
+        model = gm.GAM("y ~ x", priors={"x": pm.Laplace.dist(0, scale)})
+        data = {"x": np.arange(8.0), "y": np.cos(np.arange(8.0))}
+        return model.fit(data, inference="joint_nuts", progressbar=False).idata.posterior["x"]
+
+    shared, plain = draws(pytensor.shared(0.02)), draws(0.02)
+    assert float(shared.std()) == pytest.approx(float(plain.std()), rel=0.15)

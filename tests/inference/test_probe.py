@@ -1,6 +1,7 @@
 """What a few exact weights say of the rest, against all the exact weights."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import gampymc as gm
@@ -31,13 +32,13 @@ def largest_shift(log_weights, draws):
 
 @pytest.mark.parametrize("family", ["poisson", "bernoulli"])
 def test_a_correction_that_is_left_out_is_below_the_monte_carlo_error(family):
-    seen, rho, u, exact = probed(family, reference_data(5200, family))
+    seen, rho, u, exact = probed(family, reference_data(50_000, family))
     assert seen.spread < NEGLIGIBLE
     assert seen.spread == pytest.approx(exact.std(), rel=0.4)
     assert largest_shift(exact, np.hstack([rho, u])) < len(u) ** -0.5
 
 
-@pytest.mark.parametrize(("family", "n"), [("beta", 5200), ("t", 20_000)])
+@pytest.mark.parametrize(("family", "n"), [("beta", 5200), ("t", 50_000)])
 def test_fitted_weights_follow_the_exact_ones_at_new_draws(family, n):
     seen, rho, u, exact = probed(family, reference_data(n, family))
     missed = exact - seen.target.surrogate.log_weights(rho, u)
@@ -52,3 +53,12 @@ def test_a_level_with_no_events_gets_the_whole_check_however_many_rows_there_are
     data = data.assign(rare=data.index < 8, y=data.y.where(data.index >= 8, 0))
     seen = probed("bernoulli", data, "y ~ s(x0, k=8) + rare")[0]
     assert min(seen.spread, seen.missed) > NEGLIGIBLE
+
+
+def test_the_skew_of_a_level_with_few_events_is_not_called_negligible():
+    counts = np.append(np.ones(8), np.random.default_rng(0).poisson(1, 5200))
+    data = pd.DataFrame({"rare": np.arange(len(counts)) < 8, "y": counts})
+    solution = gm.GAM("y ~ rare", "poisson")._solve(data, None, None)
+    target = Target.from_solution(solution, Request(500, 4, np.random.default_rng(0), "nutpie"))
+    spreads = [probe(target, np.empty((2000, 0))).spread for _ in range(40)]
+    assert min(spreads) > NEGLIGIBLE

@@ -9,8 +9,8 @@ from gampymc.assembly import solution as solving
 from gampymc.inference.importance import importance
 from gampymc.inference.joint_proposal import JointProposal
 from gampymc.inference.target import Request, Target
-from tests.robustness.samples import sample
 from gampymc.laplace.marginal import Marginal
+from tests.robustness.samples import sample
 from tests.studies.random_models import random_case
 
 

@@ -2,6 +2,7 @@
 
 import _thread
 import copy
+import multiprocessing
 import os
 import pickle
 import random
@@ -23,6 +24,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import gampymc as gm
 from gampymc.inference import samplers
+from gampymc.parallel import one_blas_thread, thread_map
 from tests.robustness.samples import base, sample
 
 JOBS = [
@@ -54,6 +56,20 @@ def test_fits_in_threads_are_those_made_alone(alone):
 def test_fits_come_back_from_joblib_workers(alone):
     calls = [joblib.delayed(model.fit)(data, inference=how) for model, data, how in JOBS[1:]]
     assert_identical(joblib.Parallel(2)(calls), alone[1:])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks by default")
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_process_that_is_forked_during_a_fit_starts_threads_of_its_own():
+    with one_blas_thread():
+        list(thread_map(time.sleep, [0.02] * 4))
+        child = multiprocessing.get_context("fork").Process(
+            target=lambda: list(thread_map(abs, [1, 2, 3]))
+        )
+        child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
 
 
 def test_a_fit_leaves_random_state_and_blas_as_they_were():
