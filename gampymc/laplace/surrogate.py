@@ -63,7 +63,7 @@ class Surrogate:
             def some(part: slice) -> Floats:
                 return rows.values(block, block.predictors(coefficients[part]), phi[:, part])
 
-            parts = slices(len(coefficients), max(16, _VALUES_AT_ONCE // block.offset.shape[1]))
+            parts = slices(len(coefficients), max(4, _VALUES_AT_ONCE // block.offset.shape[1]))
             spread = thread_map if len(rows.design.spans) == 1 else map
             return (np.concatenate(list(spread(some, parts))),)
 
