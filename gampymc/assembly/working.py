@@ -25,7 +25,7 @@ def tally(solution: Solution, tests: Sequence[tuple[int, SizeTest]]) -> tuple[An
     criterion, design, point = solution.criterion, solution.design, solution.mode.point
     rows = criterion.likelihood if isinstance(criterion.likelihood, RowLikelihood) else None
     coefficients = design.lift(point.latent)
-    phi = criterion.hyperprior.to_logs(point.rho)[criterion.family]
+    phi = criterion.phi(point.rho)
 
     def sums(flat: dict[int, float], batch: Batch, span: slice, block: Block) -> tuple[Any, ...]:
         eta, response, table = (

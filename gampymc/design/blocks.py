@@ -68,11 +68,6 @@ class Design[T]:
     def n_rows(self) -> int:
         return self.rows.n_rows
 
-    @property
-    def spans(self) -> list[slice]:
-        """The blocks that the rows make, if they are in memory."""
-        return slices(self.n_rows, self.block_rows)
-
     def map[R](self, function: Callable[[Block], R]) -> Iterator[R]:
         """Apply `function` to each block, on all cores. The rows must be in memory."""
         return self._over(self.rows, lambda _, __, block: function(block))

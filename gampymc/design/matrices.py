@@ -100,9 +100,9 @@ class SparseMatrix:
         padded[:, : self.size] = coefficients
         n, m = self.parts[0].start.shape[1], len(padded)
         if m >= _MANY:
-            out = np.zeros((len(self.parts), n, m))
+            out, across = np.zeros((len(self.parts), n, m)), padded.T.copy()
             for d, part in self._pieces:
-                runs.times_many(part, padded.T.copy(), out[d])
+                runs.times_many(part, across, out[d])
             return out.swapaxes(1, 2)
         out = np.zeros((len(self.parts), m, n))
         for (d, part), s in product(self._pieces, range(m)):

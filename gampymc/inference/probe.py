@@ -47,7 +47,7 @@ def probe(target: Target, rho: Floats) -> Probe | None:
     assert isinstance(model, Quadratic)
     rho = rho[np.linspace(0, len(rho) - 1, _DRAWS).astype(int)]
     noise = target.request.rng.standard_normal((len(rho), len(point.latent)))
-    phi, u = stand_in.phi(rho), target.marginal.draw(rho, noise)[0]
+    phi, u = stand_in.exact.phi(rho), target.marginal.draw(rho, noise)[0]
     gaps = stand_in.gap(phi, u)
     if not np.isfinite(gaps).all():
         return None

@@ -58,6 +58,10 @@ class Criterion:
         lengths = {run.length for run in self.penalty.runs}
         return slice(len(self.penalty.strengths), len(self.hyperprior.logs) - len(lengths))
 
+    def phi(self, rho: Floats) -> Floats:
+        """The logs of the family's parameters, from ρ along the last axis."""
+        return self.hyperprior.to_logs(rho)[..., self.family]
+
     def at(
         self, rho: Floats, start: Floats, tolerance: float = 3e-8, steps: int = 100
     ) -> Point | None:

@@ -151,10 +151,7 @@ class RowLikelihood:
     @cached_property
     def _order(self) -> list[int]:
         """The place among the family's arguments of each predictor, then each element of φ."""
-        return [
-            0,
-            *sorted(range(1, 1 + len(self.modelled)), key=lambda i: not self.modelled[i - 1]),
-        ]
+        return [0, *(1 + int(i) for i in np.argsort(np.logical_not(self.modelled), stable=True))]
 
     def arguments(self, eta: Floats, phi: Floats) -> list[Floats]:
         """The family's arguments, from predictors and φ along their first axes."""

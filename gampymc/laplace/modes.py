@@ -74,6 +74,12 @@ def leading(modes: Sequence[Mode]) -> list[Mode]:
     ]
 
 
+def downhill(gradient: Floats, hessian: Floats) -> Floats:
+    """Newton's step, turned round along any direction of negative curvature."""
+    values, vectors = np.linalg.eigh(hessian)
+    return -vectors @ (gradient @ vectors / np.maximum(np.abs(values), 1e-6))
+
+
 def minimise(
     criterion: Criterion, rho: Floats, u: Floats, tolerance: float = _TOLERANCE
 ) -> Mode | None:
@@ -88,8 +94,7 @@ def minimise(
         gradient, hessian, jacobian = criterion.derivatives(point)
         if not np.isfinite(hessian).all():
             return None
-        values, vectors = np.linalg.eigh(hessian)
-        step = -vectors @ (gradient @ vectors / np.maximum(np.abs(values), 1e-6))
+        step = downhill(gradient, hessian)
         length, gain = np.abs(step).max(initial=0), float(-gradient @ step)
         if gain < least:
             least, steadiest = gain, Mode(point, hessian, jacobian)

@@ -11,7 +11,7 @@ from gampymc.laplace.criterion import Criterion, Point, descend
 from gampymc.laplace.hyperprior import unpack
 from gampymc.laplace.likelihood import Expansion, Quadratic, RowLikelihood
 from gampymc.laplace.marginal import Marginal
-from gampymc.laplace.modes import Mode, find_modes, leading, minimise
+from gampymc.laplace.modes import Mode, downhill, find_modes, leading, minimise
 from gampymc.laplace.scan import initial_rho
 
 _WORKING_STEPS = 15
@@ -154,11 +154,10 @@ def _approach(
             place, slope = prior.free[own] - criterion.family.start, chain[0, own]
             gradient = slope * expansion.phi_gradient[place] + cost[1, own]
             hessian = np.outer(slope, slope) * expansion.phi_hessian[np.ix_(place, place)]
-            values, vectors = np.linalg.eigh(hessian + np.diag(cost[2, own]))
-            move = -vectors @ (gradient @ vectors / np.maximum(np.abs(values), 1e-6))
+            move = downhill(gradient, hessian + np.diag(cost[2, own]))
             rho[own] += move / max(1, np.abs(move).max())
             gain -= gradient @ move
-            expansion = likelihood.expand(u, prior.to_logs(rho)[criterion.family])
+            expansion = likelihood.expand(u, criterion.phi(rho))
         if gain < 0.1 and own.any():
             break
     return rho, u

@@ -42,11 +42,7 @@ class Surrogate:
 
     def log_weights(self, rho: Floats, u: Floats) -> Floats:
         """log of the exact joint density over the stand-in's, at draws (m, K) and (m, size)."""
-        return self.prior_ratio(rho) - (self.known_gap or self.gap)(self.phi(rho), u)
-
-    def phi(self, rho: Floats) -> Floats:
-        """The logs (m, F) of the family's parameters."""
-        return self.exact.hyperprior.to_logs(rho)[:, self.exact.family]
+        return self.prior_ratio(rho) - (self.known_gap or self.gap)(self.exact.phi(rho), u)
 
     def prior_ratio(self, rho: Floats) -> Floats:
         """log of the prior on ρ over the stand-in's, which has the family's marginals in it."""
@@ -64,8 +60,7 @@ class Surrogate:
                 return rows.values(block, block.predictors(coefficients[part]), phi[:, part])
 
             parts = slices(len(coefficients), max(4, _VALUES_AT_ONCE // block.offset.shape[1]))
-            spread = thread_map if len(rows.design.spans) == 1 else map
-            return (np.concatenate(list(spread(some, parts))),)
+            return (np.concatenate(list(thread_map(some, parts))),)
 
         return rows.design.sum(sums)[0] - stand_in.residual_squares(u) / 2
 
@@ -126,7 +121,7 @@ def _average(
         gradient, curvature = np.zeros_like(block.offset), np.zeros((d, *block.offset.shape))
         for point, share in zip(points, mass, strict=True):
             mean, root = _spread(rows, block, point)
-            phi = exact.hyperprior.to_logs(point.rho)[exact.family]
+            phi = exact.phi(point.rho)
             for chosen in map(list, product(range(len(nodes)), repeat=d)):
                 eta = mean + np.einsum("nab,b->an", root, nodes[chosen])
                 _, first, second = rows.tensors(block.response, eta, phi, 2)
@@ -154,7 +149,7 @@ def _family_marginals(exact: Criterion, mode: Mode, point: Point) -> Hyperprior:
     axes = mode.rho[own, None] + sds[:, None] * _OFFSETS
     rho = np.tile(mode.rho, (len(_OFFSETS) ** len(own), 1))
     rho[:, own] = list(product(*axes))
-    grid = prior.to_logs(rho)[:, exact.family]
+    grid = exact.phi(rho)
 
     def sums(block: Block) -> tuple[Floats]:
         mean, root = _spread(rows, block, point)
