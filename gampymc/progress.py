@@ -16,6 +16,8 @@ from rich.console import Console
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 
+from gampymc.console import printable
+
 PATIENCE = 1.5  # seconds
 _REFRESH = 0.2
 
@@ -77,7 +79,7 @@ def _drawing(tasks: list[_Task]) -> Iterator[None]:
             while not finished.is_set():
                 task, seconds = tasks[-1], time.monotonic() - started
                 gauge = ProgressBar(task.total, task.done, width=30)
-                show(Columns([task.name, gauge, f"{seconds:.0f} s"]))
+                show(Columns([printable(task.name), gauge, f"{seconds:.0f} s"]))
                 finished.wait(_REFRESH)
 
     thread = threading.Thread(target=draw, daemon=True)

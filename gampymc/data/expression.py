@@ -81,6 +81,11 @@ class ArrayMapper:
         return tuple(dict.fromkeys(name for child in self.children for name in child.columns))
 
     @property
+    def mentions(self) -> set[str]:
+        """Every column name in the tree, also b in ``x[["a", "b"]]["a"]``, which is not read."""
+        return set(self.columns).union(*(child.mentions for child in self.children))
+
+    @property
     def children(self) -> tuple[ArrayMapper, ...]:
         """The operands that are themselves expressions."""
         return tuple(arg for arg in self.args if isinstance(arg, ArrayMapper))

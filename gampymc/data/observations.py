@@ -12,8 +12,8 @@ from gampymc.data.column import Column, Level, read_column
 from gampymc.data.expression import ArrayMapper, x
 from gampymc.data.parts import Whole
 from gampymc.data.source import Source, open_source
+from gampymc.data.spelling import check_levels, spelled, tidy
 from gampymc.data.table import Table
-from gampymc.data.text import refuse_lookalikes
 from gampymc.errors import GAMError, unknown, warn
 
 
@@ -25,6 +25,11 @@ class Outcome:
     value: ArrayMapper
     trials: ArrayMapper | None = None
     event: Level | None = None
+
+    @property
+    def inputs(self) -> list[ArrayMapper]:
+        """The expressions that it reads."""
+        return [self.value] if self.trials is None else [self.value, self.trials]
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +113,11 @@ class Screened:
         y: Any,
         weights: Any,
     ) -> "Screened":
+        inputs = list(inputs)
+        read = inputs + (outcome.inputs if outcome else [])
+        mentioned = [name for each in read for name in each.mentions]
+        source = source.spelled_as(mentioned)
+        y = spelled(y, source.names) if isinstance(y, str) else y
         table = Table.unchecked(source, inputs)
         outcome, left = _read_outcome(source, table, outcome, y)
         if not table.columns and source.n_rows is None:
@@ -115,7 +125,7 @@ class Screened:
         _check_length(f"The response {outcome.name!r}", len(left), len(table))
         weighing = _beside(source, "weights", weights, len(table))
 
-        tables = (table, left, weighing)
+        tables = (table.naming(mentioned), left, weighing)
         counted = np.ones(len(table), dtype=bool)
         for column in weighing.columns.values():
             if not column.is_factor:
@@ -150,8 +160,8 @@ class Screened:
             )
         for name, column in (table.columns | left.columns).items():
             if column.is_factor:
-                refuse_lookalikes(name, column.factor().categories.tolist())
-        observations = replace(self.observations(), dropped=dropped)
+                check_levels(name, column.pruned().levels, column.kind == "text")
+        observations = replace(self.observations(), table=table.pruned(), dropped=dropped)
         if outcome.event is not None and not np.any(observations.response):
             levels = left.factor(outcome.value).categories.tolist()
             raise unknown(f"level of {outcome.value}", outcome.event, levels)
@@ -196,9 +206,8 @@ def _read_outcome(
             "pick their columns by name, as in x['name']."
         )
     given = {} if y is None else {first: _column(source, "y", y)}
-    mappers = [outcome.value] if outcome.trials is None else [outcome.value, outcome.trials]
     layout = Table({}, np.arange(0), (*source.names, *given))
-    columns, n_rows = source.read(name for name in layout.sources(*mappers) if name not in given)
+    columns, n_rows = source.read(n for n in layout.sources(*outcome.inputs) if n not in given)
     for column in given.values():
         if columns:
             _check_length("y", len(column.values), n_rows)
@@ -243,7 +252,7 @@ def _weights(table: Table) -> Floats:
 def _response(table: Table, outcome: Outcome) -> Floats | pd.Categorical:
     if outcome.event is not None:
         factor = table.factor(outcome.value)
-        event, levels = outcome.event, factor.categories.tolist()
+        event, levels = tidy(outcome.event), factor.categories.tolist()
         named = (i for i, level in enumerate(levels) if level == event or str(level) == str(event))
         return (factor.codes == next(named, -1)).astype(np.float64)
     if outcome.trials is not None or not table.is_factor(outcome.value):

@@ -56,7 +56,11 @@ def observe_partitions(
     used: dict[Any, Floats] = {}
     screen(lambda label: used.setdefault(label, np.empty(0)), 0)
     # Dask's full optimiser would join Parquet partitions, the more the fewer columns are read.
-    partitions = frame[list(used)].simplify().to_delayed(optimize_graph=False)
+    partitions = (
+        frame[[label for label in labels if label in used]]
+        .simplify()
+        .to_delayed(optimize_graph=False)
+    )
     census = _pass(
         partitions,
         lambda partition, number: _Census.of(read(partition), number).thinned(groups, factors),
@@ -104,7 +108,7 @@ class _Census:
         if len(self.draw) <= SAMPLE_ROWS:
             return self
         (table, left, weighing), outcome = self.kept.tables, self.kept.outcome
-        sides = [(each,) for each in (outcome.value, outcome.trials) if each is not None]
+        sides = [(each,) for each in outcome.inputs]
         found = [
             np.argpartition(self.draw, SAMPLE_ROWS)[:SAMPLE_ROWS],
             *witnesses(table, groups, factors),

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from gampymc.arrays import Booleans, Integers
-from gampymc.data.column import Column
+from gampymc.data.column import Column, check_zones
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.source import Source, open_source
+from gampymc.data.spelling import check_levels
 from gampymc.data.table import Table
-from gampymc.data.text import not_numbers, refuse_lookalikes
+from gampymc.data.text import not_numbers
 from gampymc.errors import GAMError
 
 _HOLDS = {
@@ -27,7 +28,7 @@ _HOLDS = {
 def read_like(data: Any, training: Table, inputs: Iterable[ArrayMapper]) -> tuple[Table, Booleans]:
     """The complete rows of the columns that `inputs` use, and which rows of `data` those are."""
     needed = training.sources(*inputs)
-    columns, n_rows = _align(open_source(data), training, needed).read(needed)
+    columns, n_rows = _align(open_source(data).spelled_as(needed), training, needed).read(needed)
     table = replace(training, columns=columns, rows=np.arange(n_rows))
     complete = np.ones(n_rows, dtype=bool)
     for missing in table.missing().values():
@@ -65,6 +66,7 @@ def _align(source: Source, training: Table, needed: tuple[str, ...]) -> Source:
 def _conform(name: str, new: Column, old: Column, rows: Integers) -> Column:
     if not len(rows):
         return old.take(slice(0))
+    check_zones(name, old.zone, new.zone, "the new data differ from those at fitting")
     if old.is_factor:
         return _conform_levels(name, new, old)
     if new.is_factor and old.kind in ("number", "boolean"):
@@ -72,7 +74,7 @@ def _conform(name: str, new: Column, old: Column, rows: Integers) -> Column:
             raise GAMError(f"{not_numbers(name, new, rows)} It held numbers at fitting.")
         new = Column(new.to_numpy(), "number")
     if new.kind == old.kind:
-        return new
+        return replace(new, zone=old.zone)
     if (new.kind, old.kind) == ("number", "boolean"):
         return replace(new, kind="boolean") if np.isin(new.values, (0, 1)).all() else new
     if (new.kind, old.kind) in (("boolean", "number"), ("number", "duration")):
@@ -81,15 +83,14 @@ def _conform(name: str, new: Column, old: Column, rows: Integers) -> Column:
 
 
 def _conform_levels(name: str, new: Column, old: Column) -> Column:
-    factor = new.factor()
-    known = {level: level for level in old.levels}
-    levels = tuple(known.get(level, level) for level in factor.categories.tolist())
+    factor, known = new.factor(), old.spellings
+    given = factor.categories.tolist()
+    levels = tuple(known.get(level, level) for level in given)
     if {isinstance(level, str) for level in levels}.isdisjoint(isinstance(v, str) for v in known):
         raise _changed(name, new, old)
-    unseen = [level for level in levels if level not in known]
-    if unseen:
-        refuse_lookalikes(name, [*old.factor().categories, *unseen])
-    return Column(factor.codes, old.kind, levels)
+    if unseen := [level for level in given if level not in known]:
+        check_levels(name, unseen, new.kind == "text", known)
+    return replace(old, values=factor.codes, levels=levels)
 
 
 def _changed(name: str, new: Column, old: Column) -> GAMError:

@@ -1,7 +1,7 @@
 """The caller's container of data, seen as named columns that are read on demand."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals as nw
@@ -10,6 +10,7 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from gampymc.data.column import Column, read_column
+from gampymc.data.spelling import matches
 from gampymc.errors import GAMError, unknown
 
 
@@ -53,12 +54,18 @@ class Source:
             columns[name] = columns[name].take(np.zeros(n_rows, dtype=np.intp))
         return columns, n_rows
 
+    def spelled_as(self, wanted: Iterable[str]) -> "Source":
+        """The same columns, with the `wanted` names in place of their other spellings."""
+        renamed = {j: name for name in wanted for j in matches(name, self.names)}
+        return replace(self, names=tuple(renamed.get(*each) for each in enumerate(self.names)))
+
     def _position(self, name: str) -> int:
-        if name not in self.names:
+        found = matches(name, self.names)
+        if not found:
             raise unknown("column", name, self.names)
-        if self.names.count(name) > 1:
+        if len(found) > 1:
             raise GAMError(f"The data have several columns named {name!r}. Rename or drop some.")
-        return self.names.index(name)
+        return found[0]
 
 
 def open_source(data: Any) -> Source:

@@ -11,10 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gampymc.arrays import Booleans, Floats, Integers
-from gampymc.data.column import Column, cross, read_column
+from gampymc.data.column import Column, check_zones, cross, read_column
 from gampymc.data.expression import ArrayMapper, x
 from gampymc.data.parts import Whole
 from gampymc.data.source import Source, open_source
+from gampymc.data.spelling import tidy
 from gampymc.data.text import not_numbers, refuse_disguised
 from gampymc.errors import GAMError, unknown
 
@@ -33,7 +34,7 @@ class Table(Whole):
         Each row's position in the caller's data, which is how errors name it.
     names
         The names of all the caller's columns, which give ``x[:, j]`` its meaning. Those of arrays
-        are ``x``, or ``x[:, 0]``, ``x[:, 1]`` and so on.
+        are ``x``, or ``x[:, 0]``, ``x[:, 1]`` and so on, as are those that a fit did not use.
     flat : bool
         Whether the caller's data were one-dimensional.
     named : bool
@@ -49,10 +50,12 @@ class Table(Whole):
     @classmethod
     def read(cls, data: Any, inputs: Iterable[ArrayMapper] = (x,)) -> Table:
         """The columns of `data` that `inputs` use (all by default), which must be complete."""
-        table = cls.unchecked(open_source(data), inputs)
+        inputs = tuple(inputs)
+        mentioned = [name for each in inputs for name in each.mentions]
+        table = cls.unchecked(open_source(data).spelled_as(mentioned), inputs).naming(mentioned)
         for name, missing in table.missing().items():
             raise GAMError(f"Column {name!r} is missing in row {missing.argmax()}. Drop that row.")
-        return table.keep(np.ones(len(table), dtype=bool))
+        return table.keep(np.ones(len(table), dtype=bool)).pruned()
 
     @classmethod
     def unchecked(cls, source: Source, inputs: Iterable[ArrayMapper]) -> Table:
@@ -88,8 +91,18 @@ class Table(Whole):
 
     def copy(self) -> Table:
         """A table that later edits to the caller's data cannot reach."""
-        columns = {k: Column(c.values.copy(), c.kind, c.levels) for k, c in self.columns.items()}
-        return Table(columns, self.rows, self.names, self.flat, self.named)
+        columns = {k: replace(c, values=c.values.copy()) for k, c in self.columns.items()}
+        return replace(self, columns=columns)
+
+    def pruned(self) -> Table:
+        """The table with only the levels that its rows hold."""
+        return replace(self, columns={name: c.pruned() for name, c in self.columns.items()})
+
+    def naming(self, more: Iterable[str]) -> Table:
+        """The table with no names but those of its own columns and `more`. Positions stay."""
+        used = {*self.columns, *more}
+        names = (name if name in used else f"x[:, {j}]" for j, name in enumerate(self.names))
+        return replace(self, names=tuple(names))
 
     def sources(self, *mappers: ArrayMapper) -> tuple[str, ...]:
         """The names of the columns that `mappers` read, whether by name or by position."""
@@ -126,17 +139,25 @@ class Table(Whole):
         whole = (np.array_equal(some, np.rint(some)) for some in (values[:100], values[100:]))
         return "integer" if all(whole) else "number"
 
-    def is_factor(self, mapper: ArrayMapper) -> bool:
-        """Whether `mapper` is a factor of its own accord; numbers or dates as text are refused."""
+    def is_factor(self, mapper: ArrayMapper, group: bool = False) -> bool:
+        """Whether `mapper` is a factor of its own accord. Text that is no factor is refused.
+
+        Only the `group` of a random effect may have about a level a row.
+        """
         picked = self._pick(mapper)
         if not isinstance(picked, str):
             return False
-        refuse_disguised(picked, self.columns[picked], self.rows)
+        refuse_disguised(picked, self.columns[picked], self.rows, group)
         return self.columns[picked].is_factor
 
     def to_dict(self) -> dict[str, NDArray[Any]]:
         """The columns as users know them: dates as datetime64 in UTC, levels by value."""
         return {name: column.to_numpy() for name, column in self.columns.items()}
+
+    def to_frame(self) -> pd.DataFrame:
+        """`to_dict` as a frame that reads back as this table: zoned times stay zoned."""
+        columns = {name: column.to_pandas() for name, column in self.columns.items()}
+        return pd.DataFrame(columns, pd.RangeIndex(len(self)))
 
     def grid(self, values: Mapping[str, Any]) -> Table:
         """A table like this one with the given columns, and every other at a typical value.
@@ -156,7 +177,7 @@ class Table(Whole):
             if new is None:
                 new = column.take(np.full(len(given), _typical_row(column)))
             elif new.kind == "number" and not column.is_factor:
-                new = replace(new, kind=column.kind)
+                new = replace(new, kind=column.kind, zone=column.zone)
             columns[name] = new
         return replace(self, columns=columns, rows=given.rows)
 
@@ -211,6 +232,8 @@ class Table(Whole):
             values = np.asarray(self._evaluate(mapper))
         if picked is not None:
             return values
+        if not mapper.children:  # A constant, as the trials of cbind(k, 10 - k) are.
+            values = np.full(len(self), values)
         if values.dtype.kind not in "fiub" or values.ndim > 2 or values.shape[:1] != (len(self),):
             raise GAMError(
                 f"{mapper} must give real numbers for each of {len(self)} rows, but gave "
@@ -260,16 +283,32 @@ class Table(Whole):
         mapper, text = node.args
         column = self._column(mapper)
         if column.kind == "date":
-            stamp = pd.to_datetime(text, utc=True, format="ISO8601", errors="coerce")
-            if pd.isna(stamp):
-                raise GAMError(f"In {node}, write the date as in '2020-03-01'.")
-            return getattr(np, str(node.op))(column.values, read_column(text, [stamp]).values)
+            return getattr(np, str(node.op))(column.values, _instant(node, column.zone))
         if not column.is_factor or node.op not in ("equal", "not_equal"):
             raise GAMError(
                 f"In {node}, text can only be compared with a date, or by == or != with a factor."
             )
-        matches = np.array([level == text for level in column.levels], dtype=bool)
+        matches = np.array([tidy(level) == tidy(text) for level in column.levels], dtype=bool)
         return matches[column.values] == (node.op == "equal")
+
+
+def _instant(comparison: ArrayMapper, zone: str | None) -> Floats:
+    """The date in a comparison, as days. With no offset of its own, it is in the column's zone."""
+    mapper, text = comparison.args
+    stamp = pd.to_datetime(text, format="ISO8601", errors="coerce")
+    if pd.isna(stamp):
+        raise GAMError(f"In {comparison}, write the date as in '2020-03-01'.")
+    if zone and stamp.tz is None:
+        try:
+            stamp = stamp.tz_localize(zone)
+        except (KeyError, ValueError):
+            raise GAMError(
+                f"In {comparison}, the time is ambiguous in {zone}. Give its offset, as in "
+                "'2020-03-01T00:00-05:00'."
+            ) from None
+    instant = read_column(text, [stamp])
+    check_zones(str(mapper), zone, instant.zone, f"it is compared with {text!r}")
+    return instant.values
 
 
 def _constant(node: Any) -> Any:

@@ -2,31 +2,28 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
 
 from gampymc.arrays import Integers
-from gampymc.data.column import Column, Level
+from gampymc.data.column import Column
 from gampymc.errors import GAMError
 
-_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
-# Also as spreadsheets write them: 1,5 and 1 200,50 and $3 and 12% and <0.1.
-_NUMBER_LIKE = re.compile(r"[<>]?[-+−]?[$€£]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[%€]?")
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE_LIKE = re.compile(
-    rf"""( \d{{4}}[-/.]\d\d?[-/.]\d\d? | \d{{4}}-(0[1-9]|1[0-2])
-         | \d\d?[-/.]\d\d?[-/.]\d{{2,4}} | (\d\d?[-\s])?{_MONTH}[-\s](\d\d?,?\s)?\d{{2,4}}
-         )([T\s]\d\d?:.*)?
-       | \d\d?:\d\d(:\d\d)?""",
-    re.VERBOSE | re.IGNORECASE,
-)
+_FEW_LEVELS = 10  # A table this short may well have one row for each group.
+_MOST_TRIED = 100  # The distinct values that are parsed.
+_DECORATION = str.maketrans("−", "-", ",.' %<>$€£")
 
 
-def refuse_disguised(name: str, column: Column, rows: Integers) -> None:
-    """Refuse text of which most distinct values read as numbers or as dates."""
-    if column.kind == "text" and (fault := _disguise(column, rows)):
-        raise GAMError(f"Column {name!r} {fault}. If it really is a factor, write C({name}).")
+def refuse_disguised(name: str, column: Column, rows: Integers, group: bool) -> None:
+    """Refuse text that is no factor: numbers, dates, or, but for a `group`, a level a row."""
+    if column.kind != "text":
+        return
+    if fault := _disguise(column, rows) or (None if group else _level_a_row(column)):
+        raise GAMError(
+            f"Column {name!r} {fault}. If it really is a factor, write C({name}) or make it "
+            "categorical."
+        )
 
 
 def not_numbers(name: str, column: Column, rows: Integers) -> GAMError:
@@ -41,37 +38,48 @@ def not_numbers(name: str, column: Column, rows: Integers) -> GAMError:
     )
 
 
-def refuse_lookalikes(name: str, levels: Iterable[Level]) -> None:
-    """Refuse two levels that differ only in white space, or in how an accent is encoded."""
-    seen: dict[str, str] = {}
-    for level in levels:
-        if isinstance(level, str):
-            twin = seen.setdefault(" ".join(unicodedata.normalize("NFC", level).split()), level)
-            if twin != level:
-                raise GAMError(
-                    f"Column {name!r} has the levels {twin!r} and {level!r}, which differ only "
-                    "in spaces or in the encoding of an accent. Use .str.strip() and "
-                    ".str.normalize('NFC'), or rename one level if they are distinct."
-                )
+def _level_a_row(column: Column) -> str | None:
+    """The fault of text with under two rows a level, and only one in most levels."""
+    counts = np.bincount(column.values)
+    n_rows, n_levels = len(column.values), np.count_nonzero(counts)
+    if n_levels <= max(_FEW_LEVELS, n_rows / 2) or 2 * np.sum(counts == 1) <= n_levels:
+        return None
+    return (
+        f"is text, such as {column.levels[column.values[0]]!r}, and as a factor it would have "
+        f"about a level a row: {n_levels:,} in {n_rows:,} rows. Convert amounts with "
+        "pd.to_numeric and dates with pd.to_datetime, and put identifiers in re()"
+    )
 
 
 def _disguise(column: Column, rows: Integers) -> str | None:
-    """What is wrong with text that is really numbers or dates, and the fix."""
+    """The fault of text of which pandas reads most distinct values as numbers or as dates."""
     codes = pd.unique(column.values)  # In order of first appearance.
     texts = [str(column.levels[code]) for code in codes.tolist()]
-
-    def mostly(pattern: re.Pattern[str]) -> bool:
-        return 2 * sum(bool(pattern.fullmatch(text.strip())) for text in texts) > len(texts)
-
-    if mostly(_DATE_LIKE):
-        return f"holds dates or times as text, such as {texts[0]!r}. Convert it with pd.to_datetime"
-    if not mostly(_NUMBER_LIKE):
+    tried = sorted(texts)[:: len(texts) // _MOST_TRIED + 1]
+    numerals = [text for text in tried if any(map(str.isdigit, text))]
+    if 2 * len(numerals) <= len(tried):
         return None
-    for text, code in zip(texts, codes, strict=True):
-        if not _NUMBER.fullmatch(text.strip()):
-            row = rows[(column.values == code).argmax()]
-            return (
-                f"looks numeric but is text, because of {text!r} in row {row}. Convert it to "
-                "numbers, for example with the na_values= or decimal= of pd.read_csv"
-            )
+    if 2 * sum(map(_is_date, numerals)) > len(tried):
+        return f"holds dates or times as text, such as {texts[0]!r}. Convert it with pd.to_datetime"
+    bare = [unicodedata.normalize("NFKC", text).translate(_DECORATION) for text in numerals]
+    if 2 * pd.notna(pd.to_numeric(bare, errors="coerce")).sum() <= len(tried):
+        return None
+    if (stray := pd.isna(pd.to_numeric(texts, errors="coerce"))).any():
+        row = rows[(column.values == codes[stray.argmax()]).argmax()]
+        cell = repr(text) if (text := texts[stray.argmax()]) else "a blank"
+        return (
+            f"looks numeric but is text, because of {cell} in row {row}. "
+            "Convert it to numbers, for example with the na_values= or decimal= of pd.read_csv"
+        )
     return f"holds numbers as text, such as {texts[0]!r}. Convert it with pd.to_numeric"
+
+
+def _is_date(text: str) -> bool:
+    try:
+        period = pd.Period(text)
+    except (ValueError, OverflowError):
+        return False
+    if period.year > 1000 and not text.replace(".", "", 1).isdigit():
+        return not period.freqstr.startswith(("Y", "Q"))
+    # With no year, pandas also reads labels such as 1-5 and T1. Take only 9:05 and Jan-21.
+    return bool(re.search(r":\d\d|[A-Za-z]{3}\W\d", text))

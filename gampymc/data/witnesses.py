@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gampymc.arrays import Floats, Integers
-from gampymc.data.column import Column, Level
+from gampymc.data.column import SEVERAL_ZONES, Column, Level, check_zones
 from gampymc.data.expression import ArrayMapper, x
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
@@ -78,12 +78,15 @@ def _joined(name: str, first: Column, second: Column) -> Column:
             f"Column {name!r} is of the kind {first.kind!r} in some partitions, and "
             f"{second.kind!r} in others. Convert it to one type with astype."
         )
+    if first.zone != second.zone:
+        check_zones(name, first.zone, second.zone, "its partitions differ")
+        first = replace(first, zone=SEVERAL_ZONES)
     if first.levels == second.levels:
         return replace(first, values=np.concatenate([first.values, second.values]))
     levels = _united(first.levels, second.levels)
     place = {level: i for i, level in enumerate(levels)}
     codes = [np.array([place[level] for level in c.levels])[c.values] for c in (first, second)]
-    return Column(np.concatenate(codes), first.kind, tuple(levels))
+    return replace(first, values=np.concatenate(codes), levels=tuple(levels))
 
 
 def _united(first: Sequence[Level], second: Sequence[Level]) -> list[Level]:

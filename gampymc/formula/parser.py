@@ -1,6 +1,8 @@
 """A string formula, lowered to the same terms that the algebra builds."""
 
 import ast
+from functools import reduce
+from typing import Any
 
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.observations import Outcome
@@ -23,7 +25,7 @@ def _outcome(side: Side) -> Outcome:
     node = side.tree
     if (function := side.called(node)) in ("p", "prop", "proportion", "cbind"):
         successes, other = (variable(side, argument) for argument in arguments(side, node, 2))
-        trials = successes.input + other.input if function == "cbind" else other.input
+        trials = _total(successes.input, other.input) if function == "cbind" else other.input
         return Outcome(successes.label, successes.input, trials)
     if isinstance(node, ast.Subscript):
         response, number = variable(side, node.value), side.leaf(node.slice, "number")
@@ -42,6 +44,29 @@ def _outcome(side: Side) -> Outcome:
     if response.role == "factor":
         raise GAMError(f"In place of {response.label}, name the event, as in status['case'] ~ ...")
     return Outcome(response.label, response.input)
+
+
+def _total(successes: ArrayMapper, failures: ArrayMapper) -> ArrayMapper:
+    """Their sum, less what cancels: the trials of ``cbind(k, m - k)`` do not read k."""
+    kept: list[tuple[Any, bool]] = []
+    for node, negative in _summands(successes) + _summands(failures):
+        if (node, not negative) in kept:
+            kept.remove((node, not negative))
+        else:
+            kept.append((node, negative))
+    signed = [ArrayMapper("negative", (node,)) if negative else node for node, negative in kept]
+    total = reduce(lambda a, b: a + b, signed or [0.0])
+    return total if isinstance(total, ArrayMapper) else ArrayMapper("positive", (total,))
+
+
+def _summands(node: Any, negative: bool = False) -> list[tuple[Any, bool]]:
+    """What an expression adds up, and whether each is subtracted."""
+    match node:
+        case ArrayMapper("add" | "subtract" as op, (left, right)):
+            return _summands(left, negative) + _summands(right, negative != (op == "subtract"))
+        case ArrayMapper("negative", (operand,)):
+            return _summands(operand, not negative)
+    return [(node, negative)]
 
 
 def _predictor(side: Side) -> Predictor:

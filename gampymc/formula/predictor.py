@@ -74,10 +74,10 @@ class RandomPair:
     def resolve(self, table: Table) -> RandomEffect:
         """The term for these data."""
         a, b = self.first, self.second
-        if a.is_factor(table) and b.is_factor(table):
+        if a.is_factor(table, group=True) and b.is_factor(table, group=True):
             return RandomEffect(f"re({a.label}:{b.label})", ArrayMapper("cross", self.inputs))
         for group, slope in ((a, b), (b, a)):
-            if group.is_factor(table):
+            if group.is_factor(table, group=True):
                 return RandomEffect(f"re({group.label}, {slope.label})", group.input, slope.input)
         raise GAMError(
             f"In s({a.label}, {b.label}, bs='re'), neither variable is a factor. Write "

@@ -75,9 +75,9 @@ class Variable:
     input: ArrayMapper
     role: Literal["factor", "number"] | None
 
-    def is_factor(self, table: Table) -> bool:
-        """Whether it is a factor in these data."""
-        return table.is_factor(self.input) if self.role is None else self.role == "factor"
+    def is_factor(self, table: Table, group: bool = False) -> bool:
+        """Whether it is a factor in these data, or with `group`, may group a random effect."""
+        return table.is_factor(self.input, group) if self.role is None else self.role == "factor"
 
 
 def variable(side: Side, node: ast.expr) -> Variable:

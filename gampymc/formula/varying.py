@@ -2,28 +2,32 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import cast
 
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.bases.basis import MOST_COEFFICIENTS, Sums, check_size, moments
+from gampymc.bases.basis import MOST_COEFFICIENTS, Sums, check_size, moments, points
 from gampymc.bases.composite import Product, distinct
+from gampymc.bases.knots import ROUNDING
 from gampymc.bases.levels import Levels
-from gampymc.bases.penalties import AMPLITUDE_REACH, joined, kron, root_of, roughness
+from gampymc.bases.penalties import AMPLITUDE_REACH, joined, kron, root_of, roughness, unpenalised
 from gampymc.bases.plain import Columns
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spline import Spline
 from gampymc.data.expression import ArrayMapper
-from gampymc.data.parts import Parts
+from gampymc.data.parts import Parts, add
 from gampymc.data.table import Table
+from gampymc.errors import GAMError
 from gampymc.formula.parametric import require_nonzero
-from gampymc.formula.smooths import Shape, Smooth, Smoother, require_varying
+from gampymc.formula.smooths import Shape, Smooth, Smoother
 from gampymc.formula.term import Size, Term, describe
 
 GROUP_CURVE_SIZE = 10
 
-_POOL = "Drop that level or merge it with another, or use fs(), whose levels share their sds."
+_UNSEEN_WIDTH = 0.2
+"""The prior rms of a curve that no row informs, as a share of that of an unpenalised term."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,11 @@ class By:
     def _by_level(
         self, shape: Shape, levels: Levels, rows: Parts[Table]
     ) -> tuple[Shrinkage, Floats]:
-        """The prior and the centre, each level's over its own rows."""
+        """The prior and the centre, each level's over its own rows.
+
+        A level with a constant input, or no more rows than inputs, has no spread of its own to
+        scale a spline's prior by, and takes that of all the rows.
+        """
         term, basis = self.term, shape.basis
 
         def apart(table: Table) -> Iterator[Table]:
@@ -78,15 +86,32 @@ class By:
         def by_level(table: Table) -> tuple[tuple[Sums, ...], ...]:
             return tuple(term.sums(basis, own) for own in apart(table))
 
-        if shape.prior is None:
-            for name, own in zip(levels.names, apart(rows.sample), strict=True):
-                require_varying(f"Level {name!r} of {self.label}", own, term.inputs, _POOL)
-        parts, centres = [], []
-        for sums in rows.fold(by_level):
-            prior = term.prior(shape, sums)
+        inputs = (points(own, term.inputs) for own in apart(rows.sample))
+        varies = np.array([np.ptp(at, axis=0) > ROUNDING * abs(at[0]) for at in inputs])
+        if shape.prior is None and not varies.any():
+            raise GAMError(
+                f"{self.label} has no curve to fit: within each level of {self.by}, its input "
+                "takes one value. Leave out by=."
+            )
+        parts, centres, each = [], [], rows.fold(by_level)
+        whole, *margins = reduce(add, each)
+        for sums, varying in zip(each, varies, strict=True):
+            if shape.prior is not None or (varying.all() and sums[0].count > len(varying)):
+                prior = term.prior(shape, sums)
+            else:
+                centred = replace(whole, first=sums[0].means * whole.count)
+                prior = term.prior(shape, (centred, *margins))
+                prior = prior if varying.any() else _unseen(prior)
             parts.append(replace(prior, reach=prior.reach * np.sqrt(sums[0].count / rows.n_rows)))
             centres.append(term.centre(sums))
         return joined(parts, levels.names), np.concatenate(centres)
+
+
+def _unseen(prior: Shrinkage) -> Shrinkage:
+    """The prior of a curve that is zero at all its rows: as smooth, but with no sd to learn."""
+    precision = np.where(prior.free, 1, prior.penalties.sum(axis=0))
+    root = root_of(prior) * _UNSEEN_WIDTH / np.sqrt(precision)
+    return replace(unpenalised(len(precision)), mean=prior.mean, root=root)
 
 
 @dataclass(frozen=True)

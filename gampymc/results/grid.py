@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from gampymc.arrays import Floats
-from gampymc.data.column import Column
 from gampymc.data.expression import x
+from gampymc.data.spelling import spelled
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
 from gampymc.formula.term import Covariate, Term
@@ -72,18 +72,19 @@ def prediction_grid(
     if not isinstance(at, Mapping):
         raise GAMError(f"at is {at!r}. Give a dict from column names to values.")
     known = [*training.columns, *(() if trials is None else trials.columns)]
+    at = {spelled(name, known): values for name, values in at.items()}
     for name in at:
         if name not in known and not (isinstance(weights, str) and name == weights):
             raise unknown("column", name, known)
-    names = [over] if isinstance(over, str) else list(over)
+    names = [spelled(name, known) for name in ([over] if isinstance(over, str) else over)]
     covariates = [each for term in fit.structure.by_label.values() for each in term.covariates]
     grid = column_grid(training, covariates, [name for name in names if name not in at])
     given = [pd.DataFrame({k: v if pd.api.types.is_list_like(v) else [v]}) for k, v in at.items()]
     _check_size([len(grid), *map(len, given)])
-    frame = pd.DataFrame(grid.to_dict(), pd.RangeIndex(len(grid)))
+    frame = grid.to_frame()
     for values in reversed(given):
         frame = values.merge(frame, how="cross")
-    for name, typical in training.grid({}).to_dict().items():
+    for name, typical in training.grid({}).to_frame().items():
         if name not in frame:
             frame[name] = typical[0]
     return frame[list(dict.fromkeys([*names, *at, *frame]))]
@@ -99,7 +100,7 @@ def _check_size(lengths: Sequence[int]) -> None:
 
 def with_values(table: Table, values: Mapping[str, Floats], like: Table) -> Table:
     """The table with these numeric columns, each of the kind that it has in `like`."""
-    columns = {name: Column(each, like.columns[name].kind) for name, each in values.items()}
+    columns = {name: replace(like.columns[name], values=each) for name, each in values.items()}
     return replace(table, columns=table.columns | columns)
 
 
@@ -115,7 +116,7 @@ def interleave(tables: Sequence[Table]) -> Table:
                 np.array([place[level] for level in table.columns[name].levels], int)[codes]
                 for table, codes in zip(tables, parts, strict=True)
             ]
-        columns[name] = Column(np.column_stack(parts).ravel(), first.kind, levels)
+        columns[name] = replace(first, values=np.column_stack(parts).ravel(), levels=levels)
     rows = np.column_stack([table.rows for table in tables]).ravel()
     return replace(tables[0], columns=columns, rows=rows)
 

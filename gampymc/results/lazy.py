@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from gampymc.data.spelling import tidy
 from gampymc.data.table import Table
 from gampymc.data.witnesses import levels_only
 from gampymc.errors import GAMError
@@ -27,8 +28,8 @@ def lazily(predict: Predict, frame: Any, training: Table, more: Iterable[str] = 
     # A prediction for no rows checks the arguments at once, and gives the result's form.
     meta = _partition(frame._meta, [predict])
     if training.named and not training.flat:
-        wanted = {*training.columns, *more}
-        labels = [label for label in frame.columns if str(label) in wanted]
+        wanted = set(map(tidy, [*training.columns, *more]))
+        labels = [label for label in frame.columns if tidy(str(label)) in wanted]
         frame = frame[labels or list(frame.columns[:1])]  # Without columns, Parquet loses its rows.
     return frame.map_partitions(_partition, delayed([predict], traverse=False), meta=meta)
 

@@ -6,6 +6,8 @@ from textwrap import fill
 
 import pandas as pd
 
+from gampymc.console import printable
+
 _WIDTH = 100
 _MOST_ROWS = 60
 
@@ -24,13 +26,14 @@ class Report:
         for heading, body in self._shown():
             if isinstance(body, str):
                 text = "\n".join(
-                    fill(line, _WIDTH, subsequent_indent="  ") for line in body.split("\n")
+                    fill(printable(line), _WIDTH, subsequent_indent="  ")
+                    for line in body.split("\n")
                 )
             else:
                 with pd.option_context("display.max_colwidth", None):
                     text = body.to_string(float_format=number, na_rep="", max_rows=_MOST_ROWS)
             parts.append(f"{heading}\n{text}")
-        return "\n\n".join(parts)
+        return printable("\n\n".join(parts))
 
     def _repr_html_(self) -> str:
         parts = []

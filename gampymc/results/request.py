@@ -65,8 +65,7 @@ class NewRows:
         """Some covariates, then `values` (n, columns), with NaN in the incomplete rows."""
         frame = pd.DataFrame(self.spread(values), columns=list(columns))
         if covariates:
-            known = self.table.to_dict()
-            shown = pd.DataFrame({n: known[n] for n in covariates}, np.flatnonzero(self.complete))
+            shown = self.table.to_frame()[list(covariates)].set_axis(np.flatnonzero(self.complete))
             frame = beside(shown.reindex(frame.index), frame)
         return frame if self.index is None else frame.set_axis(self.index)
 

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from gampymc.arrays import Floats
 from gampymc.assembly.hypers import Hyper
+from gampymc.console import printable
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.formula.term import Term
@@ -138,7 +139,8 @@ def verdict(posterior: Posterior) -> str:
             )
     source = "are exact" if posterior.exact is not None else _METHODS[posterior.method]
     lines += [f"The {chains} × {draws:,} draws {source}.", f"Route: {posterior.reason}"]
-    return "\n".join(lines + ([f"Warning: {posterior.problem}"] if posterior.problem else []))
+    lines += [f"Warning: {posterior.problem}"] if posterior.problem else []
+    return printable("\n".join(lines))
 
 
 type _Row = tuple[str, list[object]]

@@ -89,7 +89,7 @@ def test_binary_responses():
         ({"w": [0, 1, -2]}, "y", "w", "'w' is -2 in row 2.*negative"),
         ({"a": [None] * 3}, "y", None, "No rows.*3 in 'a'"),
         ({"a": [], "y": []}, "y", None, "no rows"),
-        ({"a": ["u", "u ", "v"]}, "y", None, "'a'.*'u' and 'u '"),
+        ({"a": ["u v", "u  v", "v"]}, "y", None, "'a'.*'u  v' and 'u v'"),
     ],
 )
 def test_refusals(change, y, weights, message):

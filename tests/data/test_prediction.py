@@ -76,7 +76,7 @@ def test_levels_match_by_value(old, new):
         ([1, 2], DATES, "held numbers.*now holds dates"),
         ([1, 2], ["1", "2", "n/a"], "'n/a' in row 2"),
         (["1", "2"], [1], "held text.*now holds numbers"),
-        (["u", "v"], [" v"], "only in spaces"),
+        (["u", "v w"], ["v  w"], "only in spaces"),
         ([1, 2], [None, np.inf], "inf in row 1"),
     ],
 )

@@ -289,9 +289,7 @@ def test_refusals_come_before_any_pass(call, message):
         ("y ~ a", "gaussian", {"a": np.inf}, r"'a' is inf in row 100\..*partition 1"),
         ("y ~ log(a)", "gaussian", {"a": 0}, r"log\(a\) is -inf in row 100.*partition 1"),
         ("count ~ a", "poisson", {"count": -1}, "is -1 in row 400"),
-        ("y ~ g", "gaussian", {"g": "u "}, "differ only in spaces"),
         ("y ~ s(a, by=trials)", "gaussian", {}, "holds 6 distinct integers"),
-        ("y ~ s(a, by=g)", "gaussian", {"g": "lone"}, "Level 'lone'"),
         ("status['dead'] ~ a", "bernoulli", {}, "Unknown level of status 'dead'"),
     ],
 )

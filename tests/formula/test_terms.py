@@ -272,7 +272,7 @@ def test_pickles_and_takes_any_number_of_rows(spec):
         (lambda: GaussianProcess("gp", (A,), "matern"), "Did you mean 'matern"),
         (lambda: GaussianProcess("gp", (A,), "periodic"), "no period"),
         (lambda: GaussianProcess("gp", (A,), energy=2), "energy=2"),
-        (lambda: By("s", Smooth("s", A), B, True).build(TABLE), "Level .* two distinct"),
+        (lambda: By("s", Smooth("s", A), B, True).build(TABLE), "within each level .* one value"),
         (lambda: By("s", Smooth("s", A), B * 0, False).build(TABLE), "always 0"),
     ],
 )
