@@ -12,6 +12,7 @@ import pandas as pd
 from gampymc.arrays import Floats
 from gampymc.assembly.structure import ROW
 from gampymc.data.source import is_dask
+from gampymc.errors import GAMError
 from gampymc.inference.certificate import DEFAULT_SEED, Certificate
 from gampymc.plot import term_plot
 from gampymc.results import effects, marginals, residuals
@@ -27,6 +28,7 @@ from gampymc.results.predictive import mean_of
 from gampymc.results.request import Labels, at_data, beside, level, tails
 from gampymc.results.summary import Summary, summarise
 from gampymc.storage import netcdf
+from gampymc.storage.without_data import without_data
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -180,6 +182,7 @@ class Fit(Fitted):
             A value for a column, or several, each of which gets the whole grid. A column that is
             not given is held at its median, or at its most frequent level.
         """
+        self.require_data("predict_grid()")
         grid = prediction_grid(self, over, {} if at is None else at, options.get("weights"))
         return beside(grid, self.predict_interval(grid, kind, ci_prob, **options))
 
@@ -209,6 +212,8 @@ class Fit(Fitted):
         simultaneous : bool
             Whether the band holds the whole curve with probability `ci_prob`, or each point.
         """
+        if data is None:
+            self.require_data("The default grid of effect()")
         options = effects.Options(derivative, along, simultaneous, level(ci_prob), random_seed)
         return effects.effect(self, label, data, options)
 
@@ -226,6 +231,7 @@ class Fit(Fitted):
         random_seed: Any = DEFAULT_SEED,
     ) -> pd.DataFrame:
         """Level `a` minus level `b` of a smooth by a factor, group means included; see `effect`."""
+        self.require_data("difference()")
         options = effects.Options(derivative, along, simultaneous, level(ci_prob), random_seed)
         return effects.difference(self, label, (a, b), data, options)
 
@@ -267,20 +273,28 @@ class Fit(Fitted):
         return check(self)
 
     def loo(self) -> "ELPDDataLOO":
-        """ArviZ's leave-one-out result, for `az.compare`, with no array of draws by rows."""
+        """ArviZ's leave-one-out result, for `az.compare`, with no array of draws by rows.
+
+        Its `log_weights` are computed when they are read, for the rows that are selected.
+        """
         self.require_rows("loo()")
         return loo(self)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, data: bool = True) -> None:
         """Write one netCDF file, for `gm.load` or `az.from_netcdf`.
 
-        It holds the training rows, or a sample of those of a Dask DataFrame. A file already at
+        It holds the training rows, or a sample of those of a Dask DataFrame. With `data=False` it
+        holds none, and the loaded fit answers only for rows that it is given. A file already at
         `path` is replaced only once the new one is complete.
         """
-        netcdf.save(self, self.idata, path)
+        if not isinstance(data, bool | np.bool_):
+            raise GAMError(f"data is a {type(data).__name__}. Give True or False.")
+        fit = self if data else without_data(self)
+        netcdf.save(fit, tree(base_groups(fit), route(fit)), path)
 
     def plot(self, labels: str | Sequence[str] | None = None, **options: Any) -> "Figure":
         """A figure of every term, or of those in `labels`. The options are `plot.term_plot`'s."""
+        self.require_data("A plot of terms")
         return term_plot(self, labels, **options)
 
     @property

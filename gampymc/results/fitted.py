@@ -27,9 +27,12 @@ class Fitted:
     Attributes
     ----------
     total_rows : int, optional
-        How many rows a Dask DataFrame had. `observations` and `response` are then only a sample.
+        How many rows were fitted, if they are not all held. For a Dask DataFrame, `observations`
+        and `response` are a sample.
     rms : by label, optional
         For such a fit, the rms over all the rows of each term's effect.
+    has_data : bool
+        If not, there is no response, and the table is made up: see `storage.without_data`.
     """
 
     structure: Structure
@@ -38,14 +41,24 @@ class Fitted:
     posterior: Posterior
     total_rows: int | None = None
     rms: dict[str, float] | None = None
+    has_data: bool = True
 
     @property
     def n_rows(self) -> int:
         """How many rows were fitted."""
         return self.total_rows or len(self.response)
 
+    def require_data(self, what: str) -> None:
+        """Refuse `what` if not even a sample of the training rows is held."""
+        if not self.has_data:
+            raise GAMError(
+                f"{what} needs the training rows, and this fit was saved with data=False. Give "
+                "rows to predict, effect or contrast, or use a fit that was saved with its data."
+            )
+
     def require_rows(self, what: str) -> None:
-        """Refuse `what` if the training rows are not held."""
+        """Refuse `what` unless all the training rows are held."""
+        self.require_data(what)
         if self.total_rows is not None:
             raise needs_rows(what)
 

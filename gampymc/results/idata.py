@@ -34,7 +34,7 @@ def tree(groups: Mapping[str, "Dataset"], attrs: Mapping[str, Any] | None = None
 
 
 def base_groups(fit: Fitted) -> dict[str, "Dataset"]:
-    """The groups that every fit has. That of a Dask DataFrame leaves out the rows."""
+    """The groups that every fit has. The rows are left out unless they are all held."""
     data = {"constant_data": _named(fit.structure, _pinned(fit.structure), ())}
     if fit.total_rows is None:
         data = data_groups(fit.structure, fit.observations, fit.response)

@@ -1,8 +1,11 @@
 """The file: an ordinary InferenceData, and one more group from which the fit is rebuilt.
 
 That group has two variables of bytes, `records` (JSON) and `arrays`, with a checksum of both.
+HDF5 can crash after a failed write, and loop for ever on a damaged file. So it works only on bytes
+in memory, and a seal after its last byte holds a checksum of them all.
 """
 
+import io
 import json
 import os
 import shutil
@@ -26,7 +29,15 @@ if TYPE_CHECKING:
 GROUP = "gampymc"
 
 # What HDF5, xarray and the records' constructors raise for content that makes no sense.
-_UNREADABLE = (OSError, RuntimeError, LookupError, TypeError, ValueError, AttributeError)
+_UNREADABLE = (
+    OSError,
+    RuntimeError,
+    LookupError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    OverflowError,
+)
 
 
 def save(fit: Fitted, idata: "DataTree", path: str | os.PathLike[str]) -> None:
@@ -36,14 +47,16 @@ def save(fit: Fitted, idata: "DataTree", path: str | os.PathLike[str]) -> None:
     target = _path(path).resolve()
     if target.is_dir() or not target.parent.is_dir():
         raise GAMError(f"Cannot save to {str(path)!r}. Name a file in a directory that exists.")
-    tree = idata.copy()
+    tree = idata.map_over_datasets(_escaped)
     tree[GROUP] = DataTree(_pack(fit))
+    content = tree.to_netcdf(engine="h5netcdf")
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("xb") as handle:
             if target.exists():
                 shutil.copymode(target, draft)
-            tree.to_netcdf(draft, engine="h5netcdf")
+            handle.writelines([content, _seal(content)])
+            handle.flush()
             os.fsync(handle.fileno())
         draft.replace(target)
     finally:
@@ -83,9 +96,28 @@ def load[F: Fitted](kind: type[F], source: Any, formula: Any, family: Any) -> F:
     return fit
 
 
-def _pack(fit: Fitted) -> "Dataset":
+def _escaped(group: "Dataset") -> "Dataset":
+    """One of ArviZ's groups, with escapes for the text that HDF5 cannot hold."""
     from xarray import Dataset
 
+    def text(value: str) -> str:
+        return value.replace("\0", r"\x00").encode(errors="backslashreplace").decode()
+
+    def name(value: Any) -> str:
+        return {".": r"\x2e", "": "''"}.get(value, text(value))
+
+    def variable(array: Any) -> tuple[Any, ...]:
+        values = array.to_numpy()
+        if values.dtype.kind == "U":
+            labels, codes = np.unique(values, return_inverse=True)
+            values = np.array(list(map(text, labels.tolist())))[codes]
+        return list(map(name, array.dims)), values
+
+    attrs = {key: text(v) if isinstance(v, str) else v for key, v in group.attrs.items()}
+    return Dataset({name(key): variable(v) for key, v in group.variables.items()}, attrs=attrs)
+
+
+def _pack(fit: Fitted) -> "Dataset":
     writer = Writer()
     writer.write(fit.structure.specification)  # First, so that its functions are in its order.
     supplied = len(writer.own)
@@ -95,9 +127,17 @@ def _pack(fit: Fitted) -> "Dataset":
         raise GAMError(f"The fit cannot be saved, since it holds {stray!r:.200}.")
     text = np.frombuffer(json.dumps(writer.records, separators=(",", ":")).encode(), np.uint8)
     data = writer.bytes()
+    return _dataset(text, data, schema.VERSION, _checksum(text, data))
+
+
+def _dataset(
+    text: NDArray[np.uint8], data: NDArray[np.uint8], version: int, checksum: str
+) -> "Dataset":
+    from xarray import Dataset
+
     return Dataset(
         {"records": ("records_byte", text), "arrays": ("arrays_byte", data)},
-        attrs={"format_version": schema.VERSION, "checksum": _checksum(text, data)},
+        attrs={"format_version": version, "checksum": checksum},
     )
 
 
@@ -120,19 +160,36 @@ def _group(idata: "DataTree") -> "Dataset":
     return idata[GROUP].to_dataset()
 
 
+def _seal(content: memoryview) -> bytes:
+    return f"gampymc crc32 {zlib.crc32(content):08x}".encode()
+
+
+def _check_seal(content: bytes) -> None:
+    """Refuse what does not match its seal. Formats 1 and 2 have none, nor has a copy by ArviZ."""
+    if not content.startswith(b"\x89HDF"):
+        raise ValueError("it does not start as netCDF-4 does")
+    at = 40 if content[8] < 2 else 28  # where each version of the superblock has the file's length
+    end = int.from_bytes(content[at : at + 8], "little")
+    if end > len(content) or content[end:] not in (b"", _seal(memoryview(content)[:end])):
+        raise ValueError("its checksum or its length is wrong")
+
+
 def _read_group(path: Path) -> "Dataset":
-    """Read the one group, whatever the number of variables in the others."""
-    import h5netcdf
-    from xarray import Dataset
+    """Read the one group, but no text: that is in the global heap, where damage makes HDF5 loop."""
+    import h5py
 
     if not path.is_file():
         raise GAMError(f"There is no file {str(path)!r}. Give a path that fit.save wrote.")
-    with path.open("rb") as handle, h5netcdf.File(handle, "r") as file:
-        if GROUP not in file.groups:
+    content = path.read_bytes()
+    _check_seal(content)
+    with h5py.File(io.BytesIO(content), "r") as file:
+        if GROUP not in file:
             raise GAMError(
                 f"The file {str(path)!r} was not written by fit.save, so it holds no model. If it "
                 "holds draws, open it with az.from_netcdf."
             )
         group = file[GROUP]
-        variables = {name: (each.dimensions, each[:]) for name, each in group.variables.items()}
-        return Dataset(variables, attrs=dict(group.attrs))
+        text, data = group["records"][:], group["arrays"][:]
+        version = np.asarray(group.attrs["format_version"]).item()
+    checksum = _checksum(text, data)  # The attribute is text, so it is looked for among the bytes.
+    return _dataset(text, data, version, checksum if checksum.encode() in content else "")

@@ -4,6 +4,8 @@ A file holds some of their values instead, by which to tell that the same ones h
 """
 
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from gampymc.bases.composite import leaves
 from gampymc.bases.eigenbasis import Eigenbasis
 from gampymc.bases.kernels import UserKernel
 from gampymc.errors import GAMError
-from gampymc.families import FAMILIES
+from gampymc.families import FAMILIES, Response
 from gampymc.formula.algebra import Formula
 from gampymc.results.fitted import Fitted
 from gampymc.storage.records import Writer
@@ -49,18 +51,23 @@ def require(records: Sequence[Record], formula: Any, family: Any) -> list[Any]:
 
 
 def fingerprints(fit: Fitted) -> dict[str, Floats]:
-    """Values of the user's code at a few training rows, by the name that errors give it."""
+    """Values of the user's code at a few rows of the table, by the name that errors give it."""
     structure, family = fit.structure, fit.structure.family
-    rows = np.unique(np.linspace(0, len(fit.response) - 1, _PROBES).astype(int))
+    table = fit.observations.table
+    rows = np.unique(np.linspace(0, len(table) - 1, _PROBES).astype(int))
     found = {}
     if FAMILIES.get(family.name) is not type(family):
-        eta, logs = np.full(len(rows), 0.4), np.full((len(family.parameters), len(rows)), 0.3)
+        response = fit.response.take(rows) if fit.has_data else _made_up(fit.response)
+        eta = np.full(len(response), 0.4)
+        logs = np.full((len(family.parameters), len(response)), 0.3)
         with np.errstate(all="ignore"):
-            found["The family"] = family.log_likelihood(fit.response.take(rows), eta, *logs)
+            found["The family"] = family.log_likelihood(response, eta, *logs)
     for label, term in structure.by_label.items():
         if not functions_of(term.basis):
             continue
-        found[f"The term {label!r}"] = term.basis.rows(fit.observations.table.take(rows)).value
+        # A function need not be finite at a made-up row.
+        with nullcontext() if fit.has_data else suppress(GAMError):
+            found[f"The term {label!r}"] = term.basis.rows(table.take(rows)).value
         for i, leaf in enumerate(leaves(term.basis)):
             if isinstance(leaf, Eigenbasis) and isinstance(leaf.kernel, UserKernel):
                 nodes = leaf.nodes[:: len(leaf.nodes) // _PROBES + 1]
@@ -68,11 +75,18 @@ def fingerprints(fit: Fitted) -> dict[str, Floats]:
     return found
 
 
+def _made_up(like: Response) -> Response:
+    """Two observations that almost any family allows."""
+    y, ones = np.array([0.0, 1.0] if like.discrete else [0.25, 0.75]), np.ones(2)
+    return replace(like, y=y, weights=ones, trials=None if like.trials is None else ones)
+
+
 def verify(fit: Fitted, saved: dict[str, Floats]) -> None:
     """Refuse functions or a family that do not give what they gave when the fit was saved."""
-    for name, values in fingerprints(fit).items() if saved else ():
-        size = np.abs(np.nan_to_num(saved[name], posinf=0, neginf=0)).max(axis=0)
-        if not np.allclose(values, saved[name], 1e-6, 1e-9 * size, equal_nan=True):
+    found = fingerprints(fit) if saved else {}
+    for name, values in saved.items():
+        size = np.abs(np.nan_to_num(values, posinf=0, neginf=0)).max(axis=0)
+        if not np.allclose(found.get(name, np.nan), values, 1e-6, 1e-9 * size, equal_nan=True):
             raise GAMError(
                 f"{name} gives other values than when the fit was saved. Pass the same functions "
                 "and family that were fitted."

@@ -38,7 +38,13 @@ def _with_totals(records: list[Record]) -> list[Record]:
     return [*records[:-1], (tag, fit | {"total_rows": None, "rms": None})]
 
 
-UPGRADES: tuple[Callable[[list[Record]], list[Record]], ...] = (_with_totals,)
+def _with_data(records: list[Record]) -> list[Record]:
+    """From format 3, a fit may be saved without its rows."""
+    tag, fit = records[-1]
+    return [*records[:-1], (tag, fit | {"has_data": True})]
+
+
+UPGRADES: tuple[Callable[[list[Record]], list[Record]], ...] = (_with_totals, _with_data)
 """Function i turns the records of format i + 1 into those of the next."""
 
 VERSION = 1 + len(UPGRADES)

@@ -1,5 +1,6 @@
 """Files of every format open, and the current format changes only on purpose."""
 
+import contextlib
 import importlib
 import json
 import pkgutil
@@ -32,6 +33,17 @@ def test_saved_fits_still_predict_what_they_did(version, tmp_path):
             np.testing.assert_allclose(found[name], expected, 1e-6, 1e-9, err_msg=path.stem)
         assert all(label in str(fit.summary()) for label in fit.labels)
         assert np.isfinite(fit.predict_interval(fixtures.new_rows()).to_numpy()).all()
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_damaged_file_with_no_seal_is_refused_or_gives_the_same_fit(version, tmp_path):
+    with archive(version) as saved:
+        whole, expected = saved.read("binary.nc"), json.loads(saved.read("binary.json"))["mean"]
+    for start in range(0, len(whole), 512):
+        (tmp_path / "fit.nc").write_bytes(whole[:start] + bytes(512) + whole[start + 512 :])
+        with contextlib.suppress(gm.GAMError):
+            found = gm.load(tmp_path / "fit.nc").predict(fixtures.new_rows()[:2])
+            np.testing.assert_allclose(found, expected, 1e-6)
 
 
 def test_stored_fields_change_only_with_the_format():

@@ -1,4 +1,5 @@
 import json
+import os
 import zlib
 
 import arviz as az
@@ -171,18 +172,65 @@ def test_a_prior_made_of_code_is_refused(tmp_path):
 
 
 def test_a_save_that_is_interrupted_leaves_the_earlier_file(fit, path, monkeypatch):
-    def half(_, target, **options):
-        target.write_bytes(b"\x89HDF")
+    def interrupt(_):
         raise KeyboardInterrupt
 
     path.chmod(0o600)
     fit.save(path)
     assert path.stat().st_mode & 0o777 == 0o600
     before = path.read_bytes()
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", half)
+    monkeypatch.setattr(os, "fsync", interrupt)
     with pytest.raises(KeyboardInterrupt):
         fit.save(path)
     assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
+
+
+def test_a_save_without_room_raises_and_leaves_the_earlier_file(fit, path):
+    resource = pytest.importorskip("resource")
+    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    for room in (0, len(before) // 2, len(before) - 1):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            with pytest.raises(OSError, match="too large"):
+                fit.save(path)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
+
+
+def test_hdf5_never_sees_a_damaged_file(path, monkeypatch):
+    whole = path.read_bytes()
+    monkeypatch.setattr(h5py, "File", lambda *_: pytest.fail("HDF5 read the file."))
+    for start in range(0, len(whole), 512):
+        sector = whole[start : start + 512]
+        if any(sector):
+            path.write_bytes(whole[:start] + bytes(len(sector)) + whole[start + 512 :])
+            with pytest.raises(gm.GAMError, match="is damaged"):
+                gm.load(path)
+
+
+def test_a_file_that_arviz_has_copied_or_added_to_still_loads(fit, path):
+    with az.from_netcdf(path) as idata:
+        idata.to_netcdf(copy := path.with_name("copy.nc"), engine="h5netcdf")
+    xr.Dataset({"note": 1.0}).to_netcdf(path, "a", group="mine", engine="h5netcdf")
+    for each in (copy, path):
+        assert_same(gm.load(each), fit)
+
+
+@pytest.mark.parametrize("name", [".", "a\0b", "\udc80"])
+def test_text_that_hdf5_cannot_hold(name, tmp_path):
+    levels = np.resize(np.array(["u\0v", "v\0", "w"], object), len(DATA))
+    data = {name: DATA.a, "g": levels, "y": DATA.y}
+    formula = gm.Scalar() + gm.Function(np.sin)(gm.x[name])
+    models = [gm.GAM(formula), gm.GAM("y ~ g")] + [gm.GAM("y ~ `.` + re(g)")] * (name == ".")
+    for model in models:
+        fit = model.fit(data, "y", **QUICK)
+        fit.save(tmp_path / "fit.nc")
+        loaded = gm.load(tmp_path / "fit.nc")
+        xr.testing.assert_identical(loaded.idata, fit.idata)
+        np.testing.assert_array_equal(loaded.predict(data), fit.predict(data))
+        with az.from_netcdf(tmp_path / "fit.nc") as idata:
+            assert len(az.summary(idata)) == len(az.summary(fit.idata))
 
 
 def test_bad_paths_and_foreign_files(fit, tmp_path):
