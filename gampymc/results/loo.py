@@ -3,13 +3,15 @@
 It gives what `arviz.loo` gives, but smooths all of a block's rows at once.
 """
 
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numba import njit
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 
-from gampymc.arrays import Floats
+from gampymc.arrays import Floats, Integers
 from gampymc.assembly.structure import ROW
 from gampymc.errors import GAMError, warn
 from gampymc.results.fitted import Fitted
@@ -29,6 +31,8 @@ def loo(fit: Fitted) -> "ELPDDataLOO":
     """See `Fit.loo`."""
     from arviz_stats.utils import ELPDDataLOO
     from xarray import DataArray
+
+    from gampymc.results.on_demand import draws_by_row
 
     count, n = fit.ensemble.count, len(fit.response)
     if count < _FEWEST_DRAWS:
@@ -57,6 +61,7 @@ def loo(fit: Fitted) -> "ELPDDataLOO":
         good_k=good_k,
         elpd_i=DataArray(elpd, coords, ROW, "elpd_i"),
         pareto_k=DataArray(k, coords, ROW, "pareto_k"),
+        log_weights=draws_by_row(fit, partial(_weights_at, fit, tail)),
     )
 
 
@@ -74,10 +79,7 @@ def pointwise(logs: Floats, tail: int) -> Floats:
     weights, wide = likelihoods[:, tail - 1, None] / likelihoods, highest - lowest > _WIDEST
     weights[wide] = np.exp(lowest[wide, None] - logs[wide])
     raw, cutoff = weights[:, :tail], weights[:, tail, None]
-    k, scale = _fit_pareto(raw - cutoff)
-    survival = 1 - (np.arange(tail) + 0.5) / tail
-    smooth = cutoff + (scale / k)[:, None] * np.expm1(-k[:, None] * np.log(survival))
-    smooth = np.where(np.isfinite(smooth), np.minimum(smooth, 1.0), raw)
+    smooth, k = _smooth_tail(raw, cutoff)
     # Outside the tail, a weight times its likelihood is the lowest likelihood.
     ratios = (smooth * np.exp(np.minimum(logs[:, :tail] - lowest[:, None], _WIDEST))).sum(axis=1)
     total = smooth.sum(axis=1) + weights[:, tail:].sum(axis=1)
@@ -86,6 +88,33 @@ def pointwise(logs: Floats, tail: int) -> Floats:
     return np.stack(
         [elpd, density, np.where(np.isfinite(k), k, np.where(cutoff[:, 0] > 0.5, 0, np.inf))]
     )
+
+
+@np.errstate(all="ignore")
+def log_weights(logs: Floats, tail: int) -> Floats:
+    """The normalised, smoothed log weights (n, S) behind `pointwise`, in the order of the draws."""
+    ratios = logs.min(axis=1, keepdims=True) - logs
+    largest = np.argsort(ratios, axis=1)[:, -tail - 1 :]
+    weights = np.exp(np.take_along_axis(ratios, largest, axis=1))
+    smooth, _ = _smooth_tail(weights[:, 1:], weights[:, :1])
+    np.put_along_axis(ratios, largest[:, 1:], np.log(smooth), axis=1)
+    return log_softmax(ratios, axis=1)
+
+
+def _weights_at(fit: Fitted, tail: int, rows: Integers) -> Floats:
+    """`log_weights` (chains, draws, rows) at some of the training rows."""
+    seen = replace(fit.observations, table=fit.observations.table.take(rows))
+    response = fit.response.take(rows)
+    model = at_training(fit.ensemble, seen, response)
+    return model.fill(lambda at: log_weights(log_likelihood(at, response).T, tail).T)
+
+
+def _smooth_tail(raw: Floats, cutoff: Floats) -> tuple[Floats, Floats]:
+    """Pareto quantiles for each row's largest weights, which rise from `cutoff` to 1, and its k."""
+    k, scale = _fit_pareto(raw - cutoff)
+    survival = 1 - (np.arange(raw.shape[1]) + 0.5) / raw.shape[1]
+    smooth = cutoff + (scale / k)[:, None] * np.expm1(-k[:, None] * np.log(survival))
+    return np.where(np.isfinite(smooth), np.minimum(smooth, 1.0), raw), k
 
 
 def _fit_pareto(excess: Floats) -> tuple[Floats, Floats]:

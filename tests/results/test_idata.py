@@ -5,9 +5,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
 import pytest
+import xarray as xr
 from scipy import stats
 
 import gampymc as gm
+from gampymc.results import loo
 from gampymc.results.groups import GROUPS
 from gampymc.results.loo import pointwise
 
@@ -122,6 +124,21 @@ def test_loo_is_arvizs(lab, name):
     ours, theirs = fit.loo(), az.loo(fit.to_idata("log_likelihood"), pointwise=True)
     assert (ours.elpd, ours.se, ours.p) == pytest.approx((theirs.elpd, theirs.se, theirs.p))
     assert ours.pareto_k.values == pytest.approx(theirs.pareto_k.values, abs=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_loo_has_arvizs_log_weights_and_computes_only_those_that_are_read(lab, monkeypatch):
+    fit, read, compute = lab.fit("base"), [], loo.log_weights
+    monkeypatch.setattr(loo, "log_weights", lambda x, n: read.append(len(x)) or compute(x, n))
+    ours, idata = fit.loo(), fit.to_idata("log_likelihood")
+    theirs = az.loo(idata, pointwise=True)
+    az.compare({"ours": ours, "theirs": theirs})
+    for picked, count in [({"row": [7, 2]}, 2), ({"row": 5, "chain": 1}, 3), ({"row": []}, 3)]:
+        found = ours.log_weights.isel(picked).load()
+        xr.testing.assert_allclose(found, theirs.log_weights.isel(picked).transpose(*found.dims))
+        assert sum(read) == count
+    parts = [az.loo_subsample(idata, 20, log_weights=each) for each in (ours, theirs)]
+    assert parts[0].elpd == pytest.approx(parts[1].elpd)
 
 
 def test_loo_copes_with_flat_and_dominated_weights():
