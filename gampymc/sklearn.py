@@ -19,7 +19,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from gampymc.arrays import Floats
+from gampymc.arrays import Floats, Integers
 from gampymc.data.expression import x
 from gampymc.data.source import open_source
 from gampymc.data.table import Table
@@ -39,11 +39,23 @@ FEWEST_FOR_SMOOTH = 10
 class _Estimator(BaseEstimator):
     """What the regressor and the classifier share."""
 
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """After a failure, drop the attributes by which scikit-learn knows a fitted estimator."""
+        try:
+            yield
+        except BaseException:
+            for name in [name for name in vars(self) if name.endswith("_")]:
+                delattr(self, name)
+            raise
+
     def _fit(self, X: Any, y: Floats, weights: Any, family: Any) -> Self:
         if self.inference not in (choices := ("laplace", "auto", *METHODS)):
             raise unknown("inference", self.inference, choices)
         data = self._columns(X)
         if weights is not None:
+            if np.isscalar(weights) or getattr(weights, "ndim", None) == 0:
+                weights = np.full(len(y), weights)
             weights = check_array(weights, ensure_2d=False, input_name="sample_weight")
             if weights.ndim != 1:
                 raise GAMError(f"sample_weight has the shape {weights.shape}. Give one a row.")
@@ -144,8 +156,9 @@ class GAMRegressor(RegressorMixin, _Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. `sample_weight` holds a GLM's prior weights."""
-        X, y = self._training(X, y, y_numeric=True)
-        return self._fit(X, y, sample_weight, self.family)
+        with self._fitting():
+            X, y = self._training(X, y, y_numeric=True)
+            return self._fit(X, y, sample_weight, self.family)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The expected response; with `return_std`, also the posterior sd of that expectation."""
@@ -179,18 +192,10 @@ class GAMClassifier(ClassifierMixin, _Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. `sample_weight` multiplies each row's log-likelihood."""
-        X, y = self._training(X, y)
-        check_classification_targets(y)
-        classes, events = np.unique(y, return_inverse=True)
-        if len(classes) == 1:
-            raise GAMError(f"y has only one class, {classes.tolist()[0]!r}. Give rows of both.")
-        if len(classes) > 2:
-            raise GAMError(
-                f"Only binary classification is supported. y has {len(classes)} classes: use "
-                "OneVsRestClassifier(GAMClassifier()), from sklearn.multiclass."
-            )
-        self.classes_ = classes
-        return self._fit(X, events.astype(float), sample_weight, "bernoulli")
+        with self._fitting():
+            X, y = self._training(X, y)
+            self.classes_, events = _two_classes(y)
+            return self._fit(X, events.astype(float), sample_weight, "bernoulli")
 
     def predict_proba(self, X: Any) -> Floats:
         """The (rows, 2) probabilities of `classes_`."""
@@ -207,6 +212,20 @@ class GAMClassifier(ClassifierMixin, _Estimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
+
+
+def _two_classes(y: Any) -> tuple[Any, Integers]:
+    """The classes, and each row's position among them."""
+    check_classification_targets(y)
+    classes, events = np.unique(y, return_inverse=True)
+    if len(classes) == 1:
+        raise GAMError(f"y has only one class, {classes.tolist()[0]!r}. Give rows of both.")
+    if len(classes) > 2:
+        raise GAMError(
+            f"Only binary classification is supported. y has {len(classes)} classes: use "
+            "OneVsRestClassifier(GAMClassifier()), from sklearn.multiclass."
+        )
+    return classes, events
 
 
 def _is_frame(X: Any) -> bool:

@@ -8,11 +8,13 @@ import pymc as pm
 import pytest
 from scipy.special import expit
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.validation import check_is_fitted
 
 import gampymc as gm
 from gampymc.sklearn import GAMClassifier, GAMRegressor
@@ -137,3 +139,20 @@ def test_bad_input_is_refused(table):
         GAMRegressor("log(target) ~ site").fit(frame, np.exp(y))
     with pytest.raises(gm.GAMError, match="Did you mean 'laplace'"):
         GAMRegressor(inference="laplce").fit(frame, y)
+
+
+@pytest.mark.parametrize("kind", [GAMRegressor, GAMClassifier])
+def test_a_failed_fit_leaves_an_estimator_that_is_not_fitted(kind):
+    X = np.random.default_rng(0).random((40, 1))
+    y = np.arange(40) % 2
+    for estimator in (kind(), kind().fit(X, y)):
+        with pytest.raises(gm.GAMError, match="absent"):
+            estimator.set_params(formula="s(absent)").fit(X, y)
+        with pytest.raises(NotFittedError):
+            check_is_fitted(estimator)
+
+
+def test_a_scalar_sample_weight_is_every_rows():
+    X = np.random.default_rng(0).random((40, 1))
+    fits = [GAMClassifier().fit(X, np.arange(40) % 2, w) for w in (3, np.full(40, 3))]
+    np.testing.assert_array_equal(*(fit.predict_proba(X) for fit in fits))
