@@ -11,9 +11,12 @@ from scipy.special import betaln, gammaln
 
 from gampymc.arrays import Floats
 from gampymc.errors import GAMError, unknown
+from gampymc.parallel import fork_safe
 from gampymc.recipe import Recipe, components, evaluate, name_of, parameters, shape_of, spell
 
-_EVALUATING = threading.Lock()  # A PyTensor function keeps its intermediate values in itself.
+# A PyTensor function keeps its intermediate values in itself.
+_EVALUATING = fork_safe(threading.Lock())
+_FAR = 1e30  # In the search for a support, this is infinite and its reciprocal is zero.
 
 
 def _half_t(value: Floats, nu: float, sigma: float) -> Floats:
@@ -125,7 +128,7 @@ class StatedPrior:
         import pytensor
         import pytensor.tensor as pt
 
-        value = pt.matrix()
+        value = pt.dmatrix()
         return pytensor.function([value], pm.logp(self.variable, value), mode="FAST_COMPILE")
 
     def distribution(self) -> Any:
@@ -145,7 +148,6 @@ type Prior = DefaultPrior | StatedPrior
 
 def _support(variable: Any) -> tuple[Floats, Floats]:
     import pytensor.tensor as pt
-    from pymc.distributions.transforms import _default_transform
 
     inner = [_support(part) for part in components(variable)]
     match name_of(variable):
@@ -159,9 +161,10 @@ def _support(variable: Any) -> tuple[Floats, Floats]:
             return np.array(-np.pi), np.array(np.pi)
         case "Wald":
             return evaluate(parameters(variable)[2]), np.array(np.inf)
+    if _is_opaque(variable):
+        return _edge(variable, -1), _edge(variable, 1)
     node = variable.owner
-    transform = _default_transform(node.op, variable)
-    if transform is None:
+    if (transform := default_transform(variable)) is None:
         return np.array(-np.inf), np.array(np.inf)
     with np.errstate(all="ignore"):
         ends = [
@@ -169,6 +172,42 @@ def _support(variable: Any) -> tuple[Floats, Floats]:
             for end in (-800.0, 800.0)
         ]
     return np.minimum(*ends), np.maximum(*ends)
+
+
+def default_transform(variable: Any) -> Any:
+    """PyMC's map from the real line onto the distribution's support, if it has one."""
+    from pymc.distributions.transforms import _default_transform
+
+    return _default_transform(variable.owner.op, variable)
+
+
+def _is_opaque(variable: Any) -> bool:
+    """Whether only the density can tell where the mass is, as for a `pm.CustomDist`."""
+    return name_of(variable) is None and default_transform(variable) is None
+
+
+def _edge(variable: Any, side: int) -> Floats:
+    """Where the density ends on one side, by a search on ever finer grids."""
+    density, far = StatedPrior(variable).log_density, side * np.arcsinh(_FAR**2)
+    inside = np.arcsinh(_typical(variable).ravel() * _FAR)
+    outside, each = np.full(len(inside), far), np.arange(len(inside))
+    for _ in range(7):
+        grid = np.linspace(inside, outside, 257)
+        last = 256 - (density(np.sinh(grid) / _FAR) > -np.inf)[::-1].argmax(axis=0)
+        inside, outside = grid[last, each], grid[np.minimum(last + 1, 256), each]
+    edge = np.where(np.abs(inside) < 1, 0, np.sinh(inside) / _FAR)
+    return np.where(inside == far, side * np.inf, edge).reshape(shape_of(variable))
+
+
+def _densest(variable: Any, guess: Floats) -> Floats:
+    """The point with the most mass on a log scale, among those of a wide grid and by a guess."""
+    guess = np.broadcast_to(guess, shape_of(variable)).ravel()
+    sizes = np.geomspace(1 / _FAR, _FAR, 2000)[:, None] * np.ones(len(guess))
+    points = np.vstack([guess * (1 - 1e-6), guess * (1 + 1e-6), sizes, -sizes])
+    with np.errstate(all="ignore"):
+        mass = StatedPrior(variable).log_density(points) + np.log(np.abs(points))
+    best = np.where(np.isfinite(mass), mass, -np.inf).argmax(axis=0)
+    return points[best, np.arange(len(guess))].reshape(shape_of(variable))
 
 
 def _typical(variable: Any) -> Floats:
@@ -191,6 +230,8 @@ def _typical(variable: Any) -> Floats:
         case "Wald":
             mean, _, shift = map(evaluate, parameters(variable))
             value = mean + shift
+        case _ if _is_opaque(variable):  # Its support point is often 0, even outside the support.
+            value = _densest(variable, evaluate(support_point(variable)))
         case _:
             value = evaluate(support_point(variable))
     return np.broadcast_to(value, shape_of(variable)).copy()

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+import gampymc as gm
 from gampymc.errors import GAMError
 from gampymc.priors import DefaultPrior, read_prior
 from gampymc.recipe import KEYWORDS, Recipe
@@ -155,6 +156,64 @@ def test_a_distribution_of_the_users_own_is_used_but_has_no_recipe():
     prior = read_prior("a", own)
     assert prior.recipe is None and str(prior)
     np.testing.assert_allclose(prior.log_density(np.array([0.3])), stats.norm(1, 2).logpdf(0.3))
+
+
+def inverse_gamma(value, beta):
+    return pm.math.switch(value > 0, -3 * pm.math.log(value) - beta / value, -np.inf)
+
+
+def transformed(function):
+    return pm.CustomDist.dist(dist=lambda size: function(pm.Normal.dist(size=size)))
+
+
+UNDECLARED = {
+    "LogitNormal": (pm.LogitNormal.dist(0.5, 2.0), 0, 1),
+    "vector": (pm.LogitNormal.dist([-3.0, 3.0], 0.1), 0, 1),
+    "exp": (transformed(lambda z: pm.math.exp(z - 9)), 0, np.inf),
+    "shifted": (transformed(lambda z: 5 + abs(z) / 100), 5, np.inf),
+    "real": (transformed(lambda z: 300 + z / 100), -np.inf, np.inf),
+    "logp": (pm.CustomDist.dist(2.0, logp=inverse_gamma), 0, np.inf),
+    "mixed": (
+        pm.Mixture.dist([0.5, 0.5], [pm.LogitNormal.dist(), HALF]),
+        0,
+        np.inf,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", UNDECLARED)
+def test_a_support_that_pymc_does_not_declare_is_found(name):
+    variable, lower, upper = UNDECLARED[name]
+    prior = read_prior("a", variable)
+    for found, expected in zip(prior.support, (lower, upper), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-12)
+    assert np.all((lower < prior.typical) & (prior.typical < upper))
+
+
+@pytest.mark.parametrize("name", ["LogitNormal", "logp"])
+def test_such_a_prior_gives_the_posterior_of_quadrature(name):
+    y, sigma = np.random.default_rng(0).normal(0, 0.8, 8), np.geomspace(1e-2, 1e2, 20_001)
+    model = gm.GAM(
+        "y ~ 1", priors={"Intercept": pm.Normal.dist(0, 1e-4), "sigma": UNDECLARED[name][0]}
+    )
+    if name == "logp":
+        prior = stats.invgamma(2, scale=2).pdf(sigma)
+    else:
+        sigma = sigma[sigma < 1]
+        prior = stats.norm(0.5, 2).pdf(np.log(sigma / (1 - sigma))) / (sigma * (1 - sigma))
+    weights = sigma * prior * stats.norm(0, sigma[:, None]).pdf(y).prod(axis=1)
+    draws = model.fit({"y": y}).idata.posterior["sigma"].to_numpy()
+    expected = np.average(sigma, weights=weights)
+    assert draws.mean() == pytest.approx(expected, abs=5 * draws.std() / np.sqrt(1000))
+    joint = model.to_pymc({"y": y})  # A sampler moves on the whole line.
+    logp = joint.compile_logp(mode="FAST_COMPILE")
+    assert all(np.isfinite(logp({v.name: at for v in joint.value_vars})) for at in (-3.0, 3.0))
+
+
+def test_a_prior_with_a_density_alone_cannot_be_drawn_from():
+    model = gm.GAM("y ~ 1", priors={"sigma": UNDECLARED["logp"][0]})
+    with pytest.raises(GAMError, match="cannot draw from"):
+        model.prior_predictive({"y": [1.0, 2.0, 4.0]})
 
 
 def test_a_used_prior_pickles():

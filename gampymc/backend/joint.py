@@ -28,7 +28,7 @@ def joint_model(
     structure: Structure, observations: Observations, response: Response, rho_hat: Floats
 ) -> pm.Model:
     """The model whose variables are those of `Structure.variables`."""
-    with pm.Model(coords=coordinates(structure) | {ROW: observations.rows}) as model:
+    with pm.Model(coords=coordinates(structure) | {ROW: observations.rows}, model=None) as model:
         values = declare_hypers(structure)
         record_rho(structure, values)
         coefficients = declare_coefficients(structure, values)

@@ -41,7 +41,8 @@ def compile_likelihood(solution: Solution) -> Likelihood:
     value = rewrite_graph(model.logp(), include=("canonicalize", "stabilize"))
     value, packed, data = _without_constants(value)
     outputs = [value, pt.grad(value, inputs)]
-    compiled = pm.compile([inputs, packed], outputs, mode="NUMBA", on_unused_input="ignore")
+    with model:  # PyMC reads `check_bounds` from the open model, which could be the user's.
+        compiled = pm.compile([inputs, packed], outputs, mode="NUMBA", on_unused_input="ignore")
     evaluate, size, length = compiled.vm.jit_fn, inputs.type.shape[0], len(data)
 
     @numba.cfunc(CALLEE)
@@ -62,8 +63,8 @@ def _model(solution: Solution) -> pm.Model:
     spans = {label: structure.stated_spans[label] for label in structure.non_normal}
     sizes = [rows] * len(structure.terms) + [len(hyper.value) for hyper in structure.hypers]
     ends = np.cumsum([0, *sizes, *(span.stop - span.start for span in spans.values())]).tolist()
-    with pm.Model(coords={ROW: problem.observations.rows}) as model:
-        inputs = pm.Flat("inputs", shape=ends[-1])
+    with pm.Model(coords={ROW: problem.observations.rows}, model=None) as model:
+        inputs = pm.Flat("inputs", shape=ends[-1], dtype="float64")
         pieces = (inputs[start:stop] for start, stop in pairwise(ends))
         predictors = {key: next(pieces) for key in structure.terms}
         values = {hyper.name: pt.exp(next(pieces)) for hyper in structure.hypers}

@@ -29,7 +29,7 @@ class LogDensityOp(Op):
         self.function = function
 
     def make_node(self, position: Tensor) -> Apply:
-        return Apply(self, [pt.as_tensor(position)], [pt.dscalar(), pt.dvector()])
+        return Apply(self, [pt.cast(position, "float64")], [pt.dscalar(), pt.dvector()])
 
     def perform(self, node: Apply, inputs: list[Floats], outputs: list[list[Any]]) -> None:
         value, gradient = self.function(inputs[0].copy())
@@ -56,7 +56,7 @@ def _compile(op: LogDensityOp, **_: Any) -> Any:
 
 def density_model(function: LogDensity, size: int) -> pm.Model:
     """The model of one vector, `position`, with this log density."""
-    with pm.Model() as model:
+    with pm.Model(model=None) as model:
         pm.Potential("density", LogDensityOp(function)(pm.Flat("position", shape=size))[0])
     return model
 
@@ -72,7 +72,7 @@ def marginal_model(solution: Solution) -> pm.Model:
     if not len(solution.mode.rho):
         raise GAMError("The model has no free hyperparameters to sample. Use marginal=False.")
     function = _LogEvidence(solution.criterion, solution.mode.point.latent)
-    with pm.Model(coords=coordinates(structure)) as model:
+    with pm.Model(coords=coordinates(structure), model=None) as model:
         rho = record_rho(structure, declare_hypers(structure))
         pm.Potential("marginal_likelihood", LogDensityOp(function)(rho)[0])
     return model

@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
+from pymc.distributions.transforms import Interval
 from pytensor import shared
 
 from gampymc.assembly.hypers import Hyper
@@ -15,7 +16,7 @@ from gampymc.bases.rows import Rows
 from gampymc.bases.shrinkage import Correlation
 from gampymc.families import Response
 from gampymc.formula.specification import Observations
-from gampymc.priors import Prior
+from gampymc.priors import Prior, default_transform
 
 type Tensor = Any
 
@@ -37,8 +38,17 @@ def declare(structure: Structure, name: str, prior: Prior) -> Tensor:
     variable = prior.distribution()
     if variable.type.shape != shape:
         variable = change_dist_size(variable, shape)
-    pm.modelcontext(None).register_rv(variable, name, dims=dims(structure, name) or None)
+    transform = default_transform(variable) or _onto(prior, variable.dtype)
+    pm.modelcontext(None).register_rv(
+        variable, name, dims=dims(structure, name) or None, default_transform=transform
+    )
     return pt.atleast_1d(variable)
+
+
+def _onto(prior: Prior, dtype: str) -> Any:
+    """A transform for a support that PyMC does not know to be bounded, or None if it is not."""
+    ends = [pt.constant(e, dtype=dtype) if np.isfinite(e).all() else None for e in prior.support]
+    return None if ends == [None, None] else Interval(bounds_fn=lambda *_: ends)
 
 
 def declare_hypers(structure: Structure) -> dict[str, Tensor]:

@@ -1,6 +1,7 @@
 """NUTS on a density that is close to standard normal, by nutpie or by PyMC, with bounded work."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,16 +17,16 @@ from gampymc.progress import bar
 if TYPE_CHECKING:
     from gampymc.inference.native import Density
 
-# nutpie's names for the statistics that ArviZ reads under PyMC's.
+# The statistics by the names that ArviZ reads, with nutpie's name and PyMC's own for each.
 _STATS = {
-    "diverging": "diverging",
-    "energy": "energy",
-    "lp": "logp",
-    "tree_depth": "depth",
-    "reached_max_treedepth": "maxdepth_reached",
-    "n_steps": "n_steps",
-    "step_size": "step_size",
-    "acceptance_rate": "mean_tree_accept",
+    "diverging": ("diverging", "diverging"),
+    "energy": ("energy", "energy"),
+    "lp": ("logp", "model_logp"),
+    "tree_depth": ("depth", "depth"),
+    "reached_max_treedepth": ("maxdepth_reached", "reached_max_treedepth"),
+    "n_steps": ("n_steps", "tree_size"),
+    "step_size": ("step_size", "step_size"),
+    "acceptance_rate": ("mean_tree_accept", "mean_tree_accept"),
 }
 
 
@@ -71,6 +72,7 @@ def native_sampler(density: "Density", target: Any, size: int, request: Request)
 
 def _nutpie(compiled: Any, request: Request, care: Care) -> Chains:
     import nutpie
+    import pyarrow
 
     draws, done = request.length * care.thin, [0]
 
@@ -88,37 +90,52 @@ def _nutpie(compiled: Any, request: Request, care: Care) -> Chains:
         save_warmup=False,
         progress_bar=False,
         progress_callback=count,
+        return_raw_trace=True,  # InferenceData would depend on the user's settings of ArviZ
         blocking=False,  # or nutpie would swallow Ctrl-C and return half a run
     )
     with bar(request.chains * (care.tune + draws), "NUTS") as update:
         while True:
             try:
-                return _chains(running.wait(timeout=0.2), _STATS, draws, care.thin)
+                positions, stats = running.wait(timeout=0.2).get_arrow_trace()
+                break
             except TimeoutError:
                 update(done[0])
             except BaseException:
                 running.cancel()
                 raise
 
+    def read(batches: list[Any], name: str) -> np.ndarray:
+        columns = [pyarrow.array(batch.column(name))[-draws:] for batch in batches]
+        return np.array([column.to_numpy(zero_copy_only=False) for column in columns])
+
+    values = np.array([np.stack(chain) for chain in read(positions, "position")])
+    found = {ours: read(stats, name) for ours, (name, _) in _STATS.items()}
+    return _thinned(values, found, care.thin)
+
+
+class _Finished(Exception):
+    """It ends `pm.sample` after the last draw, before that builds InferenceData."""
+
 
 def _pymc(model: Any, request: Request, care: Care) -> Chains:
     import pymc as pm
 
-    draws, done, interrupted = request.length * care.thin, 0, True
+    draws, seen = request.length * care.thin, []
     total = request.chains * (care.tune + draws)
-    with bar(total, "NUTS") as update:
+    with bar(total, "NUTS") as update, suppress(_Finished):
 
-        def count(**_: Any) -> None:
-            nonlocal done, interrupted
-            done += 1
-            interrupted = done < total
-            update(done)
+        def record(trace: Any, draw: Any) -> None:
+            seen.append(draw)
+            update(len(seen))
+            if len(seen) == total:
+                raise _Finished
 
-        trace = pm.sample(
+        pm.sample(
             draws,
             tune=care.tune,
             chains=request.chains,
             cores=1,
+            blas_cores=None,
             model=model,
             nuts_sampler="pymc",
             nuts={"target_accept": care.target_accept, "max_treedepth": care.max_depth},
@@ -126,17 +143,19 @@ def _pymc(model: Any, request: Request, care: Care) -> Chains:
             quiet=True,
             progressbar=False,
             compute_convergence_checks=False,
-            callback=count,
+            callback=record,
         )
-    if interrupted:  # PyMC swallows Ctrl-C
-        raise KeyboardInterrupt
-    return _chains(trace, {key: key for key in _STATS}, draws, care.thin)
+        raise KeyboardInterrupt  # PyMC swallows Ctrl-C, and returns.
+    kept = [draw for draw in seen if not draw.tuning]
+    values = np.array([draw.point["position"] for draw in kept], float)
+    stats = {ours: np.array([d.stats[0][name] for d in kept]) for ours, (_, name) in _STATS.items()}
+    return _thinned(values.reshape(request.chains, draws, -1), stats, care.thin)
 
 
-def _chains(trace: Any, names: dict[str, str], draws: int, thin: int) -> Chains:
-    """Thin a trace. A kept draw is flagged if any draw that it stands for was."""
-    stats = {}
-    for ours, theirs in names.items():
-        values = trace["sample_stats"][theirs].values.reshape(-1, draws // thin, thin)
-        stats[ours] = values.any(axis=2) if values.dtype == bool else values[:, :, -1]
-    return Chains(trace["posterior"]["position"].values[:, thin - 1 :: thin], stats)
+def _thinned(values: Floats, stats: dict[str, np.ndarray], thin: int) -> Chains:
+    """Keep every `thin`th draw. A kept draw is flagged if any draw that it stands for was."""
+    kept = {}
+    for name, each in stats.items():
+        runs = each.reshape(len(values), -1, thin)
+        kept[name] = runs.any(axis=2) if runs.dtype == bool else runs[:, :, -1]
+    return Chains(values[:, thin - 1 :: thin], kept)

@@ -7,7 +7,7 @@ import numpy as np
 from gampymc.arrays import Floats
 from gampymc.assembly.structure import Structure
 from gampymc.data.observations import Observations
-from gampymc.errors import positive_count
+from gampymc.errors import GAMError, positive_count
 from gampymc.families import Response
 from gampymc.inference.certificate import DEFAULT_SEED, generator
 from gampymc.inference.target import check_drawn
@@ -75,4 +75,9 @@ def _draw(prior: Prior, shape: tuple[int, int], rng: np.random.Generator) -> Flo
     from pymc.distributions.shape_utils import change_dist_size
 
     variable = change_dist_size(prior.distribution(), shape)
-    return np.asarray(pm.draw(variable, random_seed=rng, mode="FAST_COMPILE"), dtype=float)
+    try:
+        return np.asarray(pm.draw(variable, random_seed=rng, mode="FAST_COMPILE"), dtype=float)
+    except NotImplementedError:
+        raise GAMError(
+            f"PyMC cannot draw from the prior {prior}. Give its CustomDist a dist= or a random=."
+        ) from None
