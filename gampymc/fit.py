@@ -98,6 +98,7 @@ class Fit(Fitted):
     ) -> Any:
         """The posterior mean of the expected response: for binomial data, of the probability.
 
+        Where a few draws would decide it, under a log or inverse link, it moves to the median.
         It is an array, or for a Dask DataFrame a lazy Series with the same index.
         """
         if is_dask(data):

@@ -1,6 +1,6 @@
 """One term at a time, differences between its levels, and contrasts between predictions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,14 +12,15 @@ from gampymc.bases.composite import leaves
 from gampymc.bases.eigenbasis import Eigenbasis
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
+from gampymc.families import Link
 from gampymc.formula.term import Covariate, Term
 from gampymc.parallel import slices, thread_map
 from gampymc.results.fitted import Fitted
 from gampymc.results.grid import interleave, numeric_axes, term_grid, with_values
 from gampymc.results.linear import WINDOW, Block, Linear
-from gampymc.results.predictive import IDENTITY, band_of
+from gampymc.results.predictive import IDENTITY, band_of, bounded
 from gampymc.results.request import Labels, NewRows, at_data, seed_of, tails
-from gampymc.results.shape import shape_of_draws
+from gampymc.results.robust import plain_band, robust_band
 
 # Central differences by the order of the derivative: the shifts, their weights, and the step as a
 # share of the covariate's range. Draws of a process beyond its grid resolve only a longer step.
@@ -85,8 +86,7 @@ def contrast(
         outer = link if kind == "ratio" else IDENTITY
         band = band_of(replace(pairs, stencil=(1.0, -1.0)), outer, probabilities)
     else:
-        compare = np.divide if kind == "ratio" else np.subtract
-        band = _compare_draws(pairs, lambda *eta: compare(*map(link.inverse, eta)), probabilities)
+        band = _compare_draws(pairs, link, kind, probabilities)
     return a.band(band, ci_prob)
 
 
@@ -182,15 +182,15 @@ def _paired(a: NewRows, b: NewRows) -> tuple[NewRows, NewRows]:
     return a.only(b.complete), b.only(a.complete)
 
 
-def _compare_draws(
-    pairs: Linear, compare: Callable[[Floats, Floats], Floats], probabilities: Floats
-) -> Floats:
-    """The band of a function of rows 2i and 2i + 1."""
+def _compare_draws(pairs: Linear, link: Link, kind: str, probabilities: Floats) -> Floats:
+    """The band of the "ratio" or the "difference" of the means at rows 2i and 2i + 1."""
 
     @np.errstate(all="ignore")
     def band(span: slice) -> Floats:
-        eta = pairs.block(slice(2 * span.start, 2 * span.stop)).draws()
-        mean, sd, shape = shape_of_draws(compare(eta[::2], eta[1::2]), probabilities, False)
-        return np.column_stack([mean, sd, mean[:, None] + sd[:, None] * shape.quantiles])
+        means = link.inverse(pairs.block(slice(2 * span.start, 2 * span.stop)).draws())
+        draws = (np.divide if kind == "ratio" else np.subtract)(means[::2], means[1::2])
+        if kind == "difference" and bounded(link):
+            return plain_band(draws, probabilities)
+        return robust_band(draws, probabilities, signed=True)
 
     return np.concatenate(list(thread_map(band, slices(len(pairs) // 2, WINDOW // 2))))

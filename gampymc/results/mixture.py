@@ -170,7 +170,7 @@ def observation_quantiles(
 
     arguments = np.broadcast_arrays(np.arange(len(centre))[:, None], ndtri(probabilities))
     ends = bracket_root(excess, arguments[1] - 0.4, arguments[1] + 0.4, args=arguments).bracket
-    tolerances = {"fatol": 1e-6, "xatol": 1e-12}
+    tolerances = {"fatol": 1e-6}
     roots = find_root(excess, ends, args=arguments, tolerances=tolerances).x
     y = centre[:, None] + unit[:, None] * roots
     if family.discrete:

@@ -22,6 +22,7 @@ from gampymc.results.mixture import (
     observation_quantiles,
     valid_mean,
 )
+from gampymc.results.robust import TRIM, plain_band, robust_band
 from gampymc.results.shape import DEGREE
 
 KINDS = ("mean", "link", "observation")
@@ -36,7 +37,7 @@ _AGREEMENT = 2e-3  # in posterior sds, of which the Monte Carlo error is ten tim
 
 
 def mean_of(linear: Linear, link: Link) -> Floats:
-    """The (n,) posterior mean of the inverse link of `linear`."""
+    """The (n,) posterior mean of the inverse link of `linear`, robust unless that is bounded."""
     if link is IDENTITY:
         return linear.mean()
     return np.concatenate(list(linear.map(lambda block: _band(block, link, NO_QUANTILES)[:, 0])))
@@ -45,6 +46,11 @@ def mean_of(linear: Linear, link: Link) -> Floats:
 def band_of(linear: Linear, link: Link, probabilities: Floats) -> Floats:
     """Its mean, sd and quantiles, (n, 2 + q)."""
     return np.concatenate(list(linear.map(lambda block: _band(block, link, probabilities))))
+
+
+def bounded(link: Link) -> bool:
+    """Whether the inverse link keeps the mean between 0 and 1."""
+    return link.name in ("logit", "probit", "cloglog")
 
 
 @np.errstate(all="ignore")
@@ -57,14 +63,18 @@ def _band(block: Block, link: Link, probabilities: Floats) -> Floats:
         return np.column_stack([block.mean, np.sqrt(block.variance), quantiles])
     # Where two polynomials agree on the moments, the draws need not go through the link.
     count = block.linear.ensemble.count
-    rules = (Mixture.spanning(centre, sd, shape, count, degree) for degree in (DEGREE, DEGREE - 4))
+    rules = [Mixture.spanning(centre, sd, shape, count, degree) for degree in (DEGREE, DEGREE - 4)]
     (mean, variance), rough = (rule.moments(link.inverse(rule.nodes[0])) for rule in rules)
     agreed = np.abs(mean - rough[0]) < _AGREEMENT * np.minimum(np.abs(mean), np.sqrt(variance))
     agreed &= np.abs(variance - rough[1]) < 10 * _AGREEMENT * variance
+    if not bounded(link):  # no draw may be trimmed, or lie beyond a pole
+        ends = link.inverse(rules[0].nodes[0][[0, -1]]) / link.inverse(centre)
+        agreed &= ((ends > 0) & (ends < TRIM)).all(axis=0)
+    band = np.column_stack([mean, np.sqrt(variance), quantiles])
+    summarise = plain_band if bounded(link) else robust_band
     for rows in windows(~agreed):
-        draws = link.inverse(block.draws(rows))
-        mean[rows], variance[rows] = draws.mean(axis=1), draws.var(axis=1)
-    return np.column_stack([mean, np.sqrt(variance), quantiles])
+        band[rows] = summarise(link.inverse(block.draws(rows)), probabilities)
+    return band
 
 
 def check_kind(kind: str) -> None:
@@ -193,7 +203,7 @@ class Place:
         mean, sd = _band(mu, family.link, NO_QUANTILES).T
         trials = self.sizes.get("trials", 1.0)
         noise = self._noise(np.clip(mean, family.support.lower, family.support.upper), sd)
-        total = np.sqrt((sd * trials) ** 2 + noise)
+        total = np.hypot(sd * trials, np.sqrt(noise))
         if not len(probabilities) or (mu.linear.ensemble.exact is not None and family.exact):
             quantiles = mean[:, None] + total[:, None] * ndtri(probabilities)
         else:
@@ -231,10 +241,10 @@ class Place:
         joint = self._with_parameters(pair)
         means, *logs = joint.nodes
         noise = joint.expect(family.variance(means, *map(np.exp, logs), **self.sizes))
-        for rows in windows(self._uncertain):
-            eta, *logs = (each.T for each in self.arguments(rows))
-            values = valid_mean(family, eta), *map(np.exp, logs)
-            noise[rows] = family.variance(*values, **self._sizes(rows)).mean(axis=0)
+        for rows in windows(self._uncertain & np.isfinite(noise)):
+            values = [np.exp(log.T) for log in self.arguments(rows)[1:]]
+            both = family.variance(pair.nodes[0][:, None, rows], *values, **self._sizes(rows))
+            noise[rows] = robust_band(np.ascontiguousarray(both.mean(axis=0).T), NO_QUANTILES)[:, 0]
         return np.maximum(noise, 0.0)
 
     def _quantiles(self, probabilities: Floats, noisy: np.ndarray) -> Floats:

@@ -20,6 +20,13 @@ def flat(array):
     return array.to_numpy().reshape(-1, *array.shape[2:])
 
 
+def light_tailed(fit, draws):
+    """The rows at which no draw under a log link is far enough out to be trimmed."""
+    return (draws.max(axis=0) < 20 * np.median(draws, axis=0)) | (
+        fit.structure.family.link.name != "log"
+    )
+
+
 def observation_law(name, fit, data):
     """SciPy's distribution of an observation, for each draw and row."""
     mu, posterior = flat(fit.predict_draws(data)), fit.idata.posterior
@@ -57,7 +64,9 @@ def test_observations_follow_the_mixture_over_all_draws(lab, name, ci_prob):
         assert (law.cdf(before).mean(axis=0) <= p + error).all()
     means, (mean, variance) = law.mean(), fit.predict_variance(NEW)
     assert (np.abs(mean - means.mean(axis=0)) < 4 * means.std(axis=0) / np.sqrt(2000)).all()
-    assert variance == pytest.approx(law.var().mean(axis=0) + means.var(axis=0), rel=0.01)
+    rows, expected = light_tailed(fit, means), law.var().mean(axis=0) + means.var(axis=0)
+    assert rows[:5].all()
+    assert variance[rows] == pytest.approx(expected[rows], rel=0.01)
     assert band["sd"].to_numpy() ** 2 == pytest.approx(variance)
 
 
@@ -77,14 +86,17 @@ def test_bands_are_those_of_the_draws(lab, name, kind):
     draws, band = flat(fit.predict_draws(NEW, kind)), fit.predict_interval(NEW, kind, 0.9)
     ends = np.quantile(draws, [0.05, 0.95], axis=0).T
     assert band[["lower", "upper"]].to_numpy() == pytest.approx(ends, rel=1e-3, abs=1e-5)
-    assert band["sd"].to_numpy() == pytest.approx(draws.std(axis=0), rel=0.04)
+    rows = light_tailed(fit, draws) | (kind == "link")
+    assert band["sd"].to_numpy()[rows] == pytest.approx(draws.std(axis=0)[rows], rel=0.04)
     assert (np.abs(band["mean"] - draws.mean(axis=0)) < 4 * band["sd"] / np.sqrt(2000)).all()
     assert band.attrs["ci_prob"] == 0.9
 
 
 @pytest.mark.parametrize("name", ["poisson", "bernoulli", "beta"])
-def test_the_mean_is_the_draws_average_however_wide_they_are(lab, name):
+def test_the_mean_is_the_draws_average_unless_its_tail_is_heavy(lab, name):
     fit, data = lab.fit(name), {"x": np.linspace(-2, 3, 300), "g": "a", "t": 1.0}
+    data["x"] = data["x"][light_tailed(fit, flat(fit.predict_draws(data)))]
+    assert np.ptp(data["x"]) > 1.2
     draws, band = flat(fit.predict_draws(data)), fit.predict_interval(data)
     assert (np.abs(fit.predict(data) - draws.mean(axis=0)) < 2e-3 * draws.std(axis=0)).all()
     assert band["sd"].to_numpy() == pytest.approx(draws.std(axis=0), rel=5e-3)
