@@ -6,7 +6,6 @@ from operator import add
 from typing import Protocol
 
 import numpy as np
-from numba import njit
 
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.rows import Rows
@@ -14,6 +13,7 @@ from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
+from gampymc.jit import jit
 from gampymc.parallel import slices, thread_map
 
 MOST_COEFFICIENTS = 3_000
@@ -109,7 +109,7 @@ def moments(basis: Basis, rows: Parts[Table]) -> tuple[Floats, Floats]:
     return sums.means, sums.gram
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _sparse_sums(
     value: Floats, index: Integers, weight: Floats, size: int
 ) -> tuple[Floats, Floats]:

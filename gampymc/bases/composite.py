@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
-from numba import njit
 
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.basis import Basis
 from gampymc.bases.rows import Rows
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
+from gampymc.jit import jit
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def _multiply(a: Rows, b: Rows) -> Rows:
     return Rows(value, index, size)
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _sparse_product(
     a: Floats, a_index: Integers, b: Floats, b_index: Integers, b_size: int
 ) -> tuple[Floats, Integers]:

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.spline import Spline, wrap
 from gampymc.data.expression import ArrayMapper
 from gampymc.errors import GAMError
+from gampymc.jit import jit
 
 LEAVE_OUT = "Leave the term out."
 
@@ -117,7 +117,7 @@ def _up_to(stop: float, count: int) -> Floats:
     return np.arange(count) / (count - 1) * stop
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def quantiles(ordered: Floats, count: int) -> Floats:
     """`count` evenly spaced quantiles of sorted values, from the first to the last."""
     found, last = np.empty(count), len(ordered) - 1
@@ -128,7 +128,7 @@ def quantiles(ordered: Floats, count: int) -> Floats:
     return found
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _thin(ordered: Floats, slack: float) -> Floats:
     count, last = 1, ordered[0]
     for value in ordered[1:]:
@@ -138,7 +138,7 @@ def _thin(ordered: Floats, slack: float) -> Floats:
     return ordered[:count]
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _farthest(features: Floats, tilt: Floats, count: int) -> Integers:
     chosen = np.empty(count, np.int64)
     gap = np.full(len(features), np.inf)

@@ -5,7 +5,6 @@ it follows any shift or change of units.
 """
 
 import numpy as np
-from numba import njit
 
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.basis import column, points
@@ -14,6 +13,7 @@ from gampymc.bases.spline import wrap
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import MOST_GATHERED, Parts, append
 from gampymc.data.table import Table
+from gampymc.jit import jit
 
 _BINS = 2**14
 _HEAVY = 1 / 128  # A bin with more than this share of the values is divided again,
@@ -113,7 +113,7 @@ def _merged(a: Floats, b: Floats) -> Floats:
     )
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@jit(error_model="numpy")
 def _bin(values: Floats, lows: Floats, highs: Floats, firsts: Integers) -> Floats:
     """Each bin's count, least and greatest value. Cell i is cut evenly, from bin `firsts[i]`."""
     bins = np.zeros((firsts[-1], 3))
@@ -128,7 +128,7 @@ def _bin(values: Floats, lows: Floats, highs: Floats, firsts: Integers) -> Float
     return bins
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _highest(cell: Integers, height: Floats) -> Integers:
     """The position of the highest point in each cell that has any."""
     best = {cell[0]: 0}

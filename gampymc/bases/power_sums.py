@@ -4,12 +4,12 @@ On each interval the functions are polynomials, so sums of powers of the positio
 """
 
 import numpy as np
-from numba import njit
 
 from gampymc.arrays import Floats
 from gampymc.bases.basis import Sums, column
 from gampymc.bases.spline import Spline, intervals, wrap
 from gampymc.data.table import Table
+from gampymc.jit import jit
 from gampymc.parallel import slices, thread_map
 
 _BLOCK = 65_536
@@ -27,7 +27,7 @@ def spline_sums(spline: Spline, table: Table) -> Sums:
     return Sums(len(values), *_products(totals, spline.pieces, spline.size))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@jit(error_model="numpy")
 def _powers(values: Floats, breaks: Floats) -> Floats:
     """For each interval, the sums of the powers 0 to 6 of the position within it."""
     sums, found = np.zeros((len(breaks) - 1, 7)), intervals(breaks, values)
@@ -40,7 +40,7 @@ def _powers(values: Floats, breaks: Floats) -> Floats:
     return sums
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _products(powers: Floats, pieces: Floats, size: int) -> tuple[Floats, Floats]:
     first, second, order = np.zeros(size), np.zeros((size, size)), pieces.shape[1]
     for i in range(len(powers)):

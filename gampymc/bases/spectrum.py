@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numba import njit
 from scipy.fft import dctn
 from scipy.special import chdtrc, chdtri
 
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.bases.spline import intervals
+from gampymc.jit import jit
 
 FALSE_ALARMS = 0.005
 """A bound on the chance that pure noise fails the test."""
@@ -132,7 +132,7 @@ def _strongest(power: Floats, speeds: Floats, bands: Booleans, filled: Floats) -
     return np.average(speeds, 0, (pooled[group] * bands[band]) ** 2)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@jit(error_model="numpy")
 def _refine(cell: Integers, values: Floats, marks: Floats, side: int) -> None:
     per_stretch = side / (len(marks) - 1)
     slopes = per_stretch / (marks[1:] - marks[:-1])
@@ -144,7 +144,7 @@ def _refine(cell: Integers, values: Floats, marks: Floats, side: int) -> None:
         cell[i] = cell[i] * side + int(min(max(position, 0.0), side - 1.0))
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _tally(cell: Integers, residuals: Floats, weights: Floats, count: int) -> Floats:
     sums = np.zeros((count + 1, 2))
     squares, rows = 0.0, 0

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy.linalg import null_space
 
 from gampymc.arrays import Floats, Integers
@@ -12,6 +11,7 @@ from gampymc.bases.plain import OneInput
 from gampymc.bases.rows import Rows
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
+from gampymc.jit import jit
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ def _running_sum(steps: Floats) -> Floats:
     return total
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _polynomials(knots: Floats, degree: int) -> Floats:
     """The Cox-de Boor recursion, carried out on each interval's polynomials."""
     pieces = np.zeros((len(knots) - 2 * degree - 1, degree + 1, degree + 1))
@@ -162,7 +162,7 @@ def _polynomials(knots: Floats, degree: int) -> Floats:
     return pieces
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _mass(pieces: Floats, widths: Floats, size: int) -> Floats:
     """The integral of the product of each pair of B-splines."""
     mass = np.zeros((size, size))
@@ -174,7 +174,7 @@ def _mass(pieces: Floats, widths: Floats, size: int) -> Floats:
     return mass
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def intervals(breaks: Floats, values: Floats) -> Integers:
     """The interval that holds each value, or the nearest one."""
     inner = breaks[1:-1]
@@ -190,7 +190,7 @@ def intervals(breaks: Floats, values: Floats) -> Integers:
     return found
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@jit(error_model="numpy")
 def _evaluate(
     values: Floats, breaks: Floats, pieces: Floats, size: int, width: tuple[int, ...]
 ) -> tuple[Floats, Integers]:

@@ -9,16 +9,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.rows import Rows
 from gampymc.design.fours import add_to, dot, load, plus, scaled
+from gampymc.jit import jit
 
 SPARE = 3
 _TILE = 512  # rows, whose runs all stay in the cache
 
-kernel = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+kernel = jit(fastmath={"reassoc", "contract"})
 
 
 class Runs(NamedTuple):

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy import special
 
 from gampymc.arrays import Floats
+from gampymc.jit import jit
 
 type Series = Callable[[Any, int], list[Any]]
 
@@ -88,7 +88,7 @@ def _tabulate(kernel: Callable[..., None], count: int, *arguments: Floats) -> li
     return list(out.reshape(count, *shape))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@jit(error_model="numpy")
 def _log_ndtr_slopes(xs: Floats, values: Floats, out: Floats) -> None:
     for i, x in enumerate(xs):
         if x > -5:
@@ -110,7 +110,7 @@ def _log_ndtr_slopes(xs: Floats, values: Floats, out: Floats) -> None:
         out[0, i], out[1, i], out[2, i], out[3, i] = ratio, second, third, fourth
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@jit(error_model="numpy")
 def _log_gompertz(xs: Floats, rates: Floats, out: Floats) -> None:
     for i, u in enumerate(rates):
         if u < 0.05:  # x − u/2 + u²/24 − u⁴/2880 + u⁶/181440, term by term
@@ -132,7 +132,7 @@ def _log_gompertz(xs: Floats, rates: Floats, out: Floats) -> None:
                 out[k, i] = terms[k]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@jit(error_model="numpy")
 def _stirling(logs: Floats, xs: Floats, out: Floats) -> None:
     for i, x in enumerate(xs):
         if x < _LARGE:
@@ -148,7 +148,7 @@ def _stirling(logs: Floats, xs: Floats, out: Floats) -> None:
                 out[k, i] = slopes[k - 1]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@jit(error_model="numpy")
 def _stirling_slopes(log_x: float, x: float) -> tuple[float, float, float, float]:
     # Γ(z + 1) = z Γ(z) carries a small x up to a z where the series holds.
     z, s1, s2, s3, s4 = x, 0.0, 0.0, 0.0, 0.0

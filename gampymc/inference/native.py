@@ -9,12 +9,13 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import carray, cfunc, njit, typeof, types
+from numba import carray, cfunc, typeof, types
 from nutpie.compile_pymc import CompiledPyMCModel
 
 from gampymc.arrays import Floats
 from gampymc.backend import density
 from gampymc.backend.pointers import DOUBLES, lay_out
+from gampymc.jit import jit, stamped
 from gampymc.laplace.hyperprior import Hyperprior
 from gampymc.laplace.kernel import Arrays, differentiate
 
@@ -39,7 +40,7 @@ class Whitened(NamedTuple):
     walls: Floats
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def log_density(target: Whitened, position: Floats) -> tuple[float, Floats]:
     """The log density and its gradient."""
     rho = target.centre + target.scale @ position
@@ -74,7 +75,7 @@ def _callback(function: Callable[..., int], target: types.Type) -> Any:
     return cfunc(signature, cache=True)(function)
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _report(result: tuple[float, Floats], gradient: Any, value: Any) -> int:
     """Write a result for nutpie, to which a positive code is a divergence and not a failure."""
     value[0], slope = result
@@ -83,10 +84,12 @@ def _report(result: tuple[float, Floats], gradient: Any, value: Any) -> int:
     return 0 if np.isfinite(value[0] + slope.sum()) else 1
 
 
+@stamped
 def _marginal(size: int, position: Any, gradient: Any, value: Any, target: Any) -> int:
     return _report(log_density(target[0], carray(position, size)), gradient, value)
 
 
+@stamped
 def _joint(size: int, position: Any, gradient: Any, value: Any, target: Any) -> int:
     return _report(density.log_density(target[0], carray(position, size)), gradient, value)
 
@@ -95,6 +98,7 @@ MARGINAL, JOINT = Density(log_density, _marginal), Density(density.log_density, 
 
 
 @cfunc(types.int64(types.uint64, types.uint64, DOUBLES, DOUBLES, types.voidptr), cache=True)
+@stamped
 def _record(size: int, recorded: int, position: Any, out: Any, target: Any) -> int:
     for k in range(size):
         out[k] = position[k]

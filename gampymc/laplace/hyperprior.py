@@ -12,9 +12,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from gampymc.arrays import Booleans, Floats, Integers
+from gampymc.jit import jit
 
 _STEP = 0.01
 _OFFSETS = _STEP * np.arange(-2003, 2004)
@@ -111,7 +111,7 @@ def _coefficients(values: Floats) -> Floats:
     return values[2:-2] - second[1:-1] / 6 + np.diff(second, 2, axis=0) / 36
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def spline_weights(position: float, intervals: int) -> tuple[int, Floats]:
     """Where a uniform cubic B-spline is read: the first of four coefficients, and their weights.
 
@@ -129,7 +129,7 @@ def spline_weights(position: float, intervals: int) -> tuple[int, Floats]:
     return first, weights
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@jit(error_model="numpy")
 def unpack(prior: Hyperprior, rho: Floats) -> tuple[Floats, Floats, Floats]:
     """Evaluate everything that depends on one element of ρ alone.
 
@@ -164,7 +164,7 @@ def unpack(prior: Hyperprior, rho: Floats) -> tuple[Floats, Floats, Floats]:
     return logs, chain, cost
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _tables(prior: Hyperprior, rho: Floats) -> Floats:
     out = np.empty(rho.shape)
     for i in range(len(rho)):

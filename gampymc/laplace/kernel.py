@@ -7,14 +7,14 @@ thousands of points of a posterior.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from gampymc.arrays import Floats, Integers
+from gampymc.jit import jit
 from gampymc.laplace.hyperprior import Hyperprior, unpack
 from gampymc.laplace.penalty import correlation_factor
 from gampymc.linalg.lapack import add_gram, cholesky, invert_lower
 
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+kernel = jit(error_model="numpy", fastmath={"reassoc", "contract"})
 
 
 class Arrays(NamedTuple):

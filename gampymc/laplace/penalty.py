@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from gampymc.arrays import Floats
 from gampymc.bases.shrinkage import Correlation
+from gampymc.jit import jit
 from gampymc.laplace.hyperprior import spline_weights
 from gampymc.linalg import Arrow
 from gampymc.linalg.lapack import invert_lower
@@ -127,7 +127,7 @@ class Penalty:
         return PenaltyDerivatives(first, second, gradient, hessian)
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@jit(fastmath={"contract"})
 def correlation_factor(table: Floats, low: float, step: float, log: float, order: int) -> Floats:
     """L(log ℓ) of a `Correlation`, or its first or second derivative."""
     position, intervals, q = (log - low) / step, len(table) - 3, table.shape[1]
@@ -142,7 +142,7 @@ def correlation_factor(table: Floats, low: float, step: float, log: float, order
     return out
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@jit(fastmath={"reassoc", "contract"})
 def _decorrelate(table: Floats, low: float, step: float, logs: Floats, u: Floats) -> None:
     """Overwrite each row of u with L⁻¹u, at that row's log ℓ."""
     for row in range(len(u)):

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite.binding import add_symbol
-from numba import njit, types
+from numba import types
 from numba.core.cgutils import alloca_once_value, voidptr_t
 from numba.extending import get_cython_function_address, intrinsic
 
 from gampymc.arrays import Floats
+from gampymc.jit import jit
 
 
 def _link(library: str, name: str, arguments: int) -> Any:
@@ -38,7 +39,7 @@ def _ref(context: Any, value: Any) -> Any:
     return types.voidptr(value), generate
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def cholesky(matrix: Floats) -> bool:
     """Overwrite the lower triangle with its Cholesky factor, and say whether there is one."""
     n, info = np.int32(len(matrix)), np.zeros(1, np.int32)
@@ -47,7 +48,7 @@ def cholesky(matrix: Floats) -> bool:
     return info[0] == 0
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def invert_lower(lower: Floats) -> None:
     """Overwrite a lower triangular matrix with its inverse."""
     n = np.int32(len(lower))
@@ -55,7 +56,7 @@ def invert_lower(lower: Floats) -> None:
         _dtrtri(_ref(_UPPER), _ref(_PLAIN), _ref(n), lower.ctypes, _ref(n), _ref(np.int32(0)))
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def add_gram(matrix: Floats, scale: float, rows: Floats) -> None:
     """Add scale · rows' rows to the lower triangle."""
     n, k = np.int32(len(matrix)), np.int32(len(rows))

@@ -7,12 +7,12 @@ from threading import Lock
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from gampymc.arrays import Floats, Integers
 from gampymc.assembly.structure import Structure
 from gampymc.bases.novelty import Draws
 from gampymc.bases.rows import Rows
+from gampymc.jit import jit
 from gampymc.linalg import Factor
 from gampymc.parallel import one_blas_thread
 from gampymc.results.tiles import Singles, tiled
@@ -171,7 +171,7 @@ class Ensemble:
         return out
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _quadratic(
     value: Floats, index: Integers, columns: Floats, place: Integers, diagonal: Floats
 ) -> Floats:

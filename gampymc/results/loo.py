@@ -8,12 +8,12 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numba import njit
 from scipy.special import log_softmax, softmax
 
 from gampymc.arrays import Floats, Integers
 from gampymc.assembly.structure import ROW
 from gampymc.errors import GAMError, warn
+from gampymc.jit import jit
 from gampymc.results.fitted import Fitted
 from gampymc.results.idata import log_likelihood
 from gampymc.results.request import at_training
@@ -129,7 +129,7 @@ def _fit_pareto(excess: Floats) -> tuple[Floats, Floats]:
     return (size * k + 5) / (size + 10), -k / best  # as if ten more points had shown 0.5
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
+@jit(fastmath={"reassoc"})
 def _mean_logs(theta: Floats, excess: Floats) -> Floats:
     """The mean of log(1 − θx) over each row's x, for each of its θ, with one log where it can."""
     out = np.empty(theta.shape)

@@ -4,9 +4,9 @@
 """
 
 import numpy as np
-from numba import njit
 
 from gampymc.arrays import Floats
+from gampymc.jit import jit
 
 TRIM = 50.0
 """A draw counts in full up to this many times the typical size, and not at all from twice that."""
@@ -51,7 +51,7 @@ def _quantiles(draws: Floats, probabilities: Floats) -> Floats:
     return np.where(np.isfinite(above - below), below + position % 1 * (above - below), below)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+@jit(fastmath={"reassoc", "contract"}, error_model="numpy")
 def _trimmed(draws: Floats, centre: Floats, limit: Floats, signed: bool) -> Floats:
     """The share kept, mean and variance (3, n), with weights fading from `limit` to twice it."""
     out = np.empty((3, len(draws)))

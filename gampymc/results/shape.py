@@ -7,10 +7,10 @@ A quantile is found by counting the draws below a trial value, which compiles to
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy.special import ndtri
 
 from gampymc.arrays import Floats, Integers
+from gampymc.jit import jit
 from gampymc.results.tiles import TILE, Singles, sum_tile
 
 DEGREE = 12
@@ -66,7 +66,7 @@ def shape_of_sums(
     return shape
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _of_sums(
     value: Singles,
     index: Integers,
@@ -88,7 +88,7 @@ def _of_sums(
         _describe(draws, count, probabilities, scores, moments[rows], quantiles[rows])
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _describe(
     draws: Singles,
     count: int,
@@ -106,7 +106,7 @@ def _describe(
             quantiles[i, q] = _quantile(row, probabilities[q], scores[q])
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@jit(fastmath={"reassoc", "contract"})
 def _moments(draws: Singles, out: Floats) -> None:
     s3 = s4 = s5 = s6 = s7 = s8 = s9 = s10 = s11 = s12 = np.float32(0)  # these stay in registers
     for s in range(len(draws)):
@@ -122,7 +122,7 @@ def _moments(draws: Singles, out: Floats) -> None:
         out[3 + k] = total / len(draws)
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _quantile(draws: Singles, probability: float, score: float) -> float:
     """NumPy's default quantile, sought from the standard normal's, `score`."""
     position = probability * (len(draws) - 1)
@@ -153,7 +153,7 @@ def _quantile(draws: Singles, probability: float, score: float) -> float:
     return float(low)
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _count_up_to(draws: Singles, limit: np.float32) -> int:
     count = np.int32(0)
     for s in range(len(draws)):
@@ -161,7 +161,7 @@ def _count_up_to(draws: Singles, limit: np.float32) -> int:
     return int(count)
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _neighbours(draws: Singles, limit: np.float32) -> tuple[np.float32, np.float32]:
     """The largest draw up to `limit` and the smallest above it, to within rounding.
 
