@@ -1,6 +1,6 @@
 """A problem and its terms in; a `Structure`, its design and its criterion out."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,17 +57,11 @@ def assemble(
     parts, tail = tail_last(parts, tail_term(terms))
     design = design_of(problem, parts, by_label, tail)
 
-    likelihood: Likelihood
-    if family.exact and len(terms) == 1:
-        likelihood = (
-            pooled.select(parts, by_label, tail)
-            if pooled
-            else Quadratic.from_gaussian(design, np.zeros(design.size))
-        )
+    known = pooled.select(parts, by_label, tail) if pooled else None
+    likelihood = known or _likelihood(problem, design, terms)
+    if isinstance(likelihood, Quadratic):
         gram = likelihood.gram
     else:
-        modelled = tuple(parameter.name in terms for parameter in family.parameters)
-        likelihood = RowLikelihood(design, family, modelled, problem.start.floor)
         each = np.eye(len(terms))[:, :, None]
         sums = design.sum(lambda block: (block.matrix.gram(each * block.response.weights),))
         gram = design.lower_gram(sums[0])
@@ -81,6 +75,22 @@ def assemble(
     )  # fmt: skip
     criterion = Criterion(likelihood, structure.penalty, structure.hyperprior)
     return Assembled(structure, design, criterion, aliased)
+
+
+def reassemble(problem: Problem, structure: Structure, aliased: list[str]) -> Assembled:
+    """The design and the criterion of a finished structure, whose priors stay as they are."""
+    design = design_of(problem, list(structure.parts), structure.by_label, structure.tail)
+    likelihood = _likelihood(problem, design, structure.terms)
+    criterion = Criterion(likelihood, structure.penalty, structure.hyperprior)
+    return Assembled(structure, design, criterion, aliased)
+
+
+def _likelihood(problem: Problem, design: Design, predictors: Collection[str]) -> Likelihood:
+    family = problem.family
+    if family.exact and len(predictors) == 1:
+        return Quadratic.from_gaussian(design, np.zeros(design.size))
+    modelled = tuple(parameter.name in predictors for parameter in family.parameters)
+    return RowLikelihood(design, family, modelled, problem.start.floor)
 
 
 def unfitted(problem: Problem) -> Structure:

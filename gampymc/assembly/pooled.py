@@ -39,8 +39,12 @@ class Pooled:
         places = consecutive({_key(part, terms): part.size for part in parts})
         return cls(Quadratic.from_gaussian(design, np.zeros(design.size)), places)
 
-    def select(self, parts: Sequence[Part], terms: Mapping[str, Term], tail: int) -> Quadratic:
-        """What `Quadratic.from_gaussian` would find around zero, for the design of these parts."""
+    def select(
+        self, parts: Sequence[Part], terms: Mapping[str, Term], tail: int
+    ) -> Quadratic | None:
+        """What `Quadratic.from_gaussian` would find around zero, if the sums hold these parts."""
+        if any(_key(part, terms) not in self.places for part in parts):
+            return None
         chosen = np.r_[tuple(self.places[_key(part, terms)] for part in parts)]
         head, wide = chosen[: len(chosen) - tail], self.sums.gram
         gram = Arrow(wide.head[np.ix_(head, head)], wide.cross.take(head, axis=1), wide.tail)
@@ -49,6 +53,6 @@ class Pooled:
 
 
 def _key(part: Part, terms: Mapping[str, Term]) -> str:
-    """What tells a part's columns apart, whatever their prior."""
-    term = terms[part.labels[0]]
-    return f"{term.label} {id(term.basis)}"
+    """What tells a part's columns apart, whatever their precisions."""
+    term, root = terms[part.labels[0]], part.shrinkage.root
+    return f"{term.label} {id(term.basis)} {root is None or hash(root.tobytes())}"

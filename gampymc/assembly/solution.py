@@ -1,24 +1,28 @@
 """A problem at the modes of its posterior, with its terms as they are given."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import logsumexp
 
-from gampymc.assembly.assembled import assemble
+from gampymc.assembly.assembled import Assembled, assemble
 from gampymc.assembly.linear import Normal
 from gampymc.assembly.pooled import Pooled
 from gampymc.assembly.problem import Problem
-from gampymc.assembly.stand_in import matched_normal
+from gampymc.assembly.stand_in import Tilted
 from gampymc.assembly.structure import Structure
+from gampymc.assembly.widening import default_coordinates, widened
 from gampymc.design import Design
 from gampymc.errors import GAMError
 from gampymc.formula.term import Term
 from gampymc.laplace.criterion import Criterion
 from gampymc.laplace.likelihood import RowLikelihood
 from gampymc.laplace.modes import Mode
-from gampymc.laplace.search import gaussian_modes, general_modes
+from gampymc.laplace.robust import Guess, robust_starts
+from gampymc.laplace.search import further_modes, gaussian_modes, general_modes
+
+_WIDENINGS = 6  # each moves ρ, and with it what the likelihood determines
 
 
 class NoModeError(GAMError):
@@ -27,7 +31,7 @@ class NoModeError(GAMError):
 
 @dataclass(frozen=True)
 class Solution:
-    """A problem at its modes, heaviest first."""
+    """A problem at its modes, heaviest first, with the robust `starts` that were also tried."""
 
     problem: Problem
     structure: Structure
@@ -35,6 +39,7 @@ class Solution:
     criterion: Criterion
     modes: list[Mode]
     aliased: list[str]
+    starts: Sequence[Guess] = ()
 
     @property
     def mode(self) -> Mode:
@@ -53,7 +58,9 @@ def solve_terms(
     """Find the modes, and again as the stand-ins for any non-Normal priors settle."""
     solution = _search(problem, terms, {}, pooled)
     for _ in range(3 if solution.structure.non_normal else 0):
-        solution = _search(problem, terms, dict(_stand_ins(solution)))
+        structure, point = solution.structure, solution.mode.point
+        normals = {k: Tilted.at(structure, point, k).matched_normal() for k in structure.non_normal}
+        solution = _search(problem, terms, normals)
     return solution
 
 
@@ -63,7 +70,20 @@ def _search(
     stand_ins: Mapping[str, Normal],
     pooled: Pooled | None = None,
 ) -> Solution:
+    """Find the modes, and again for as long as a default prior holds them back."""
     built = assemble(problem, terms, stand_ins, pooled)
+    solution = solve_assembled(problem, built)
+    for done in range(_WIDENINGS):
+        built = replace(built, criterion=solution.criterion)
+        wider = widened(problem, built, solution.mode.point, solution.starts, again=done > 0)
+        if wider is None:
+            break
+        built, solution = wider, solve_assembled(problem, wider)
+    return solution
+
+
+def solve_assembled(problem: Problem, built: Assembled) -> Solution:
+    """Find the modes, under the priors as they stand."""
     criterion, design = built.criterion, built.design
     if isinstance(criterion.likelihood, RowLikelihood):
         modes = general_modes(criterion, design.n_rows)
@@ -76,13 +96,8 @@ def _search(
             "these data. Check that the link keeps the mean valid and that pinned values and "
             "priors are in the data's units."
         )
-    return Solution(problem, built.structure, design, criterion, modes, built.aliased)
-
-
-def _stand_ins(solution: Solution) -> Iterator[tuple[str, Normal]]:
-    structure, point = solution.structure, solution.mode.point
-    variance, mean = point.factor.inverse.diagonal(), structure.coefficients(point.latent)
-    for label, prior in structure.non_normal.items():
-        span, posterior = structure.stated_spans[label], mean[structure.spans[label]]
-        used = posterior - point.latent[span], structure.penalty.fixed[span] ** -0.5
-        yield label, matched_normal(prior, used, (posterior, np.sqrt(variance[span])))
+    starts: list[Guess] = []
+    if problem.family.heavy_tailed:
+        starts += robust_starts(criterion, modes[0].point, default_coordinates(built.structure))
+        modes = further_modes(criterion, modes, starts, design.n_rows)
+    return Solution(problem, built.structure, design, criterion, modes, built.aliased, starts)

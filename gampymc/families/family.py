@@ -71,6 +71,9 @@ class Family:
         Its own parameters, in the order in which its methods take them.
     precision_weights
         Whether a row's weight scales its precision. Otherwise it multiplies its log-likelihood.
+    heavy_tailed
+        Whether far rows can be set aside as outliers, which gives the coefficients several modes.
+        The first parameter is then the scale of y − mean, and any other sets the tails.
     """
 
     link_name: str | None = None
@@ -81,6 +84,7 @@ class Family:
     support: ClassVar[Support] = REAL
     discrete: ClassVar[bool] = False
     precision_weights: ClassVar[bool] = False
+    heavy_tailed: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if self.link_name is None:

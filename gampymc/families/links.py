@@ -7,7 +7,12 @@ import numpy as np
 from scipy import special
 
 from gampymc.arrays import Floats
-from gampymc.families.jet import log_gompertz, softplus
+from gampymc.families import series
+from gampymc.families.jet import differentiable, log_gompertz, softplus
+
+# Beyond this η, exp η is held, so that a far row's impossible outcome adds 0 · log 0 = 0.
+_SATURATED = 600.0
+_rate = differentiable(lambda eta, order: series.exp(np.minimum(eta, _SATURATED), order))
 
 
 @dataclass(frozen=True)
@@ -190,12 +195,13 @@ class Cloglog(Link):
         return log_gompertz(eta)
 
     def log_complement(self, eta: Any) -> Any:
-        return -np.exp(eta)
+        return -_rate(eta)
 
     def log_odds_tensor(self, eta: Any) -> Any:
         import pytensor.tensor as pt
 
-        return pt.log1mexp(-eta.exp()) + eta.exp()
+        rate = pt.clip(eta, -_SATURATED, _SATURATED).exp()
+        return pt.log1mexp(-rate) + rate
 
     def unit(self, mean: float, spread: float) -> float:
         return 0.7  # Near μ = ½, this moves μ as far as one logit does.

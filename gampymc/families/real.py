@@ -67,6 +67,7 @@ class StudentT(_LocationScale):
 
     name = "t"
     parameters = (_SIGMA, Parameter("nu"))
+    heavy_tailed = True
 
     def log_likelihood(self, response: Response, eta: Any, log_sigma: Any, log_nu: Any) -> Any:
         nu, log_half = np.exp(log_nu), log_nu - np.log(2)

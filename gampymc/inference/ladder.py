@@ -2,11 +2,14 @@
 
 import logging
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from gampymc.arrays import Floats
 from gampymc.assembly.solution import Solution
 from gampymc.errors import GAMError, warn
+from gampymc.inference.basins import joined
 from gampymc.inference.certificate import K_HAT_LIMIT, Certificate, Tier
 from gampymc.inference.importance import importance
 from gampymc.inference.joint_check import Completed, complete
@@ -15,6 +18,7 @@ from gampymc.inference.nuts import nuts
 from gampymc.inference.plugin import plugin
 from gampymc.inference.posterior import Posterior
 from gampymc.inference.quadrature import quadrature
+from gampymc.inference.spikes import refuse_missed_spikes
 from gampymc.inference.target import Draws, Method, Request, Target, check_drawn
 from gampymc.laplace.modes import shares
 from gampymc.progress import bar
@@ -35,20 +39,32 @@ if not logging.root.handlers:
     _log.addHandler(logging.StreamHandler())
 
 
+class _Run(NamedTuple):
+    """One climb of the ladder: what was done and why, and what speaks against its draws."""
+
+    target: Target
+    certificate: Certificate | None
+    method: str
+    result: Completed
+    reasons: list[str]
+    problem: str | None
+
+
 def infer(solution: Solution, inference: str, request: Request) -> Posterior:
     """Draw from the posterior, by the method asked for or by the cheapest that passes."""
     check_drawn(request.total, solution.design.size)
     with bar(None, "Drawing the posterior"):
-        target = Target.from_solution(solution, request)
-        certificate = target.weighed.certificate if target.dimension else None
-        reasons = [_describe(certificate, len(target.modes))]
-        if inference == "auto":
-            method, result = _climb(target, certificate, reasons)
-            problem = result.draws.flaw
-        else:
-            method, result = inference, _completed(target, _draw(target, inference))
-            reasons = ["as asked", *reasons, *filter(None, [result.verdict])]
-            problem = _unsupported(target, method, certificate, result)
+        runs = [_run(part, inference, request) for part in _basins(solution, inference)]
+        target, certificate, method, result, reasons, problem = runs[0]
+        draws, masses = result.draws, np.ones(1)
+        if len(runs) > 1:
+            draws, masses = joined([r.target for r in runs], [r.result.draws for r in runs])
+            listed = ", ".join(f"{mass:.1%}" for mass in masses)
+            reasons.append(f"{len(runs)} modes were drawn apart, and hold {listed} of the mass")
+            heavy = [run for run, m in zip(runs, masses, strict=True) if m > _MASS_THAT_COUNTS]
+            problem = next((run.problem for run in heavy if run.problem), draws.flaw)
+    assert draws.latent is not None
+    refuse_missed_spikes(solution, draws.latent)
     exact = not target.dimension and target.gaussian
     title = "The exact posterior" if exact and method == "plugin" else METHODS[method][1]
     reason = f"{title}: {'; '.join(reasons)}."
@@ -59,11 +75,9 @@ def infer(solution: Solution, inference: str, request: Request) -> Posterior:
             advice = "Use inference='auto'."
         warn(problem := f"{title} may be inaccurate: {problem}. {advice}")
 
-    draws, mode = result.draws, solution.mode
-    assert draws.latent is not None
+    mode = solution.mode
     mean = draws.latent.mean(axis=(0, 1)) if draws.mean is None else draws.mean
-    some = draws.rho.reshape(request.total, target.dimension)[:: request.total // _EDF_DRAWS]
-    edf = mode.point.edf() if method == "plugin" else target.marginal.edf(some)
+    edf = mode.point.edf() if method == "plugin" else masses @ [_edf(run) for run in runs]
     if request.draws < request.length:
         # The middle of each stretch, since resampling puts too light a draw first in a chain.
         kept = (2 * np.arange(request.draws) + 1) * request.length // (2 * request.draws)
@@ -83,6 +97,32 @@ def infer(solution: Solution, inference: str, request: Request) -> Posterior:
         rho_hat=mode.rho,
         hessian=mode.hessian,
     )
+
+
+def _basins(solution: Solution, inference: str) -> list[Solution]:
+    """The solution, or one for each mode if the modes may differ in which rows are outliers."""
+    if inference == "plugin" or not solution.problem.family.heavy_tailed:
+        return [solution]
+    return [replace(solution, modes=[mode]) for mode in solution.modes]
+
+
+def _run(solution: Solution, inference: str, request: Request) -> _Run:
+    target = Target.from_solution(solution, request)
+    certificate = target.weighed.certificate if target.dimension else None
+    reasons = [_describe(certificate, len(target.modes))]
+    if inference == "auto":
+        method, result = _climb(target, certificate, reasons)
+        return _Run(target, certificate, method, result, reasons, result.draws.flaw)
+    result = _completed(target, _draw(target, inference))
+    reasons = ["as asked", *reasons, *filter(None, [result.verdict])]
+    problem = _unsupported(target, inference, certificate, result)
+    return _Run(target, certificate, inference, result, reasons, problem)
+
+
+def _edf(run: _Run) -> Floats:
+    total = run.target.request.total
+    rho = run.result.draws.rho.reshape(total, run.target.dimension)
+    return run.target.marginal.edf(rho[:: total // _EDF_DRAWS])
 
 
 def _climb(
@@ -141,6 +181,7 @@ def _unsupported(
     if certificate is not None and certificate.tier not in allowed.get(method, Tier):
         return f"the certificate (k̂ = {certificate.k_hat:.2f}) does not support it"
     # The certificate vouches for the mixture of all the modes.
-    if method == "plugin" and (elsewhere := 1 - shares(target.modes)[0]) > _MASS_THAT_COUNTS:
+    elsewhere = 1 - shares(target.solution.modes)[0]
+    if method == "plugin" and elsewhere > _MASS_THAT_COUNTS:
         return f"it leaves out other modes, which hold {elsewhere:.0%} of the mass"
     return result.draws.flaw if result.passed else result.verdict

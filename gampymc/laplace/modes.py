@@ -57,6 +57,13 @@ class Mode:
         """How many posterior sds away ρ lies, along its last axis."""
         return np.linalg.norm((rho - self.rho) @ np.linalg.inv(self.scale).T, axis=-1)
 
+    def repeats(self, other: "Mode") -> bool:
+        """Whether `other` is this mode again. At one ρ, u too may have several modes."""
+        point, step = self.point, other.rho - self.rho
+        move = other.point.latent - point.latent - step @ self.jacobian
+        apart = move @ ((point.expansion.curvature + point.precision) @ move)
+        return bool(self.distance(other.rho) <= 0.3 and apart <= 1)
+
 
 def shares(modes: Sequence[Mode]) -> Floats:
     """Each mode's share of the mass, by the Laplace approximation."""
@@ -67,7 +74,7 @@ def leading(modes: Sequence[Mode]) -> list[Mode]:
     """The distinct modes that hold some mass, heaviest first."""
     distinct: list[Mode] = []
     for mode in sorted(modes, key=lambda mode: -mode.log_evidence):
-        if all(other.distance(mode.rho) > 0.3 for other in distinct):
+        if not any(other.repeats(mode) for other in distinct):
             distinct.append(mode)
     return [
         m for m, share in zip(distinct, shares(distinct), strict=True) if share > _SMALLEST_SHARE

@@ -1,6 +1,6 @@
 """The search for the criterion's modes, in as few passes over the rows as each family allows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from gampymc.laplace.hyperprior import unpack
 from gampymc.laplace.likelihood import Expansion, Quadratic, RowLikelihood
 from gampymc.laplace.marginal import Marginal
 from gampymc.laplace.modes import Mode, downhill, find_modes, leading, minimise
+from gampymc.laplace.robust import Guess
 from gampymc.laplace.scan import initial_rho
 
 _WORKING_STEPS = 15
@@ -77,7 +78,27 @@ def general_modes(criterion: Criterion, rows: int) -> list[Mode]:
             break
     else:
         return []
-    known, starts, waiting = [mode], [first[0]], list(_elsewhere(criterion, mode))
+    return leading(_other_smoothings(criterion, mode, first[0], rows))
+
+
+def further_modes(
+    criterion: Criterion, modes: list[Mode], starts: Sequence[Guess], rows: int
+) -> list[Mode]:
+    """The modes that hold some mass, among `modes` and those that are reached from `starts`."""
+    known = list(modes)
+    for rho, u in starts:
+        with np.errstate(all="ignore"):
+            expansion = criterion.likelihood.expand(u, criterion.phi(rho))
+        rho, u = _approach(criterion, rho, u, expansion, rows, _WORKING_STEPS)
+        mode = minimise(criterion, rho, u, _tolerance(rows))
+        if mode and not any(seen.repeats(mode) for seen in known):
+            known += _other_smoothings(criterion, mode, rho, rows)
+    return leading(known)
+
+
+def _other_smoothings(criterion: Criterion, mode: Mode, start: Floats, rows: int) -> list[Mode]:
+    """A mode that was reached from `start`, and those to which its working model points."""
+    known, starts, waiting = [mode], [start], list(_elsewhere(criterion, mode))
     while waiting and len(starts) < _MOST_STARTS:
         origin, rho, other = waiting.pop(0)
         if any(other.distance(seen.rho[~family_mask(criterion)]) < 1.5 for seen in known):
@@ -86,12 +107,12 @@ def general_modes(criterion: Criterion, rows: int) -> list[Mode]:
         if any(np.abs(rho - start).max(initial=0) < 0.1 for start in starts):
             continue
         starts.append(rho)
-        mode = minimise(criterion, rho, u, tolerance)
-        if mode and all(seen.distance(mode.rho) > 0.3 for seen in known):
-            known.append(mode)
-            if any(mode is each for each in leading(known)):
-                waiting += _elsewhere(criterion, mode)
-    return leading(known)
+        found = minimise(criterion, rho, u, _tolerance(rows))
+        if found and not any(seen.repeats(found) for seen in known):
+            known.append(found)
+            if any(found is each for each in leading(known)):
+                waiting += _elsewhere(criterion, found)
+    return known
 
 
 def _elsewhere(criterion: Criterion, mode: Mode) -> Iterator[tuple[Point, Floats, Mode]]:
