@@ -269,7 +269,7 @@ class Fit(Fitted):
         return summarise(self, level(ci_prob))
 
     def check(self) -> Check:
-        """Basis size, concurvity, autocorrelation and sampler health, each with advice."""
+        """Basis size, concurvity, residuals, stated priors and sampler health, with advice."""
         self.require_rows("check()")
         return check(self)
 

@@ -20,7 +20,9 @@ from gampymc.inference.target import Request
 from gampymc.parallel import one_blas_thread
 from gampymc.priors import read_prior
 from gampymc.progress import bar, showing_progress
+from gampymc.results.check import misfit_rows, warn_of_misfit
 from gampymc.results.laplace import Laplace
+from gampymc.results.subsample import Subsample
 from gampymc.results.summary import effect_rms
 
 if TYPE_CHECKING:
@@ -84,6 +86,8 @@ class GAM:
     ) -> Fit:
         """Draw from the full posterior, by the cheapest method that passes its check.
 
+        If the residuals show that the bands are clearly too narrow, one warning says why.
+
         Parameters
         ----------
         data : frame, dict of columns, or array
@@ -114,12 +118,11 @@ class GAM:
         with one_blas_thread(), showing_progress(progressbar):
             solution = self._solve(data, y, weights)
             posterior = infer(solution, inference, request)
-        problem = solution.problem
-        fit = Fit(solution.structure, problem.observations, problem.response, posterior)
-        if problem.in_memory:
-            return fit
-        rms = effect_rms(fit, fit.structure.by_label.values(), problem.tables)
-        return replace(fit, total_rows=problem.rows.n_rows, rms=rms)
+            problem = solution.problem
+            fit = Fit(solution.structure, problem.observations, problem.response, posterior)
+            fit, rows = _last_pass(fit, problem)
+            warn_of_misfit(fit, rows)
+        return fit
 
     def sample(self, data: Any, y: Any = None, **options: Any) -> "DataTree":
         """`fit`, with the same arguments, but returning the InferenceData as `pm.sample` does."""
@@ -176,6 +179,19 @@ class GAM:
     def _solve(self, data: Any, y: Any, weights: Any) -> Solution:
         with one_blas_thread(), bar(None, "The Laplace step"):
             return solve(self._pose(data, y, weights))
+
+
+def _last_pass(fit: Fit, problem: Problem) -> tuple[Fit, Subsample]:
+    """The fit, with what it must keep of rows beyond memory, and the rows to test it on."""
+    if problem.in_memory:
+        return fit, misfit_rows(fit.structure, problem.rows)
+    terms = fit.structure.by_label.values()
+    jobs: list[Any] = [
+        lambda rows: effect_rms(fit, terms, rows.map(lambda batch: batch.table)),
+        lambda rows: misfit_rows(fit.structure, rows),
+    ]
+    rms, tested = problem.rows.each(lambda rows, job: job(rows), jobs)
+    return replace(fit, total_rows=problem.rows.n_rows, rms=rms), tested
 
 
 def _require_memory(what: str, data: Any) -> None:

@@ -1,5 +1,7 @@
 """The algebra from end to end, through `gm.GAM`."""
 
+import warnings
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -90,6 +92,8 @@ def test_a_noise_free_line_is_predicted_with_a_small_positive_variance():
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_every_kernel_reproduces_exact_regression(name):
+    if name == "periodic":  # The truth is not.
+        warnings.filterwarnings("ignore", "The response is overdispersed")
     assert_is_exact_regression(KERNELS[name][0](x), GRID, gram(name))
 
 

@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import runpy
+import warnings
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -16,6 +17,14 @@ pytestmark = pytest.mark.filterwarnings("error::gampymc.errors.GAMWarning")
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+# Each chick's residuals are a series, and one of the bases that are compared is wrong on purpose.
+AUTOCORRELATED = {"formulas", "results", "choosing_a_basis"}
+
+
+def expect_warnings(path):
+    if path.stem in AUTOCORRELATED:
+        warnings.filterwarnings("ignore", "The residuals are autocorrelated")
 
 
 def read(path):
@@ -41,6 +50,7 @@ def folder(tmp_path, monkeypatch):
 
 @each("page", (page for page in PAGES if BLOCK.search(read(page))))
 def test_a_page_runs_from_top_to_bottom(page, folder):
+    expect_warnings(page)
     text, names = read(page), {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
         above = "\n" * text.count("\n", 0, block.start(1))  # so that errors give the page's line
@@ -49,6 +59,7 @@ def test_a_page_runs_from_top_to_bottom(page, folder):
 
 @each("script", ROOT.glob("examples/**/*.py"))
 def test_a_script_runs_and_saves_its_figure(script, folder):
+    expect_warnings(script)
     runpy.run_path(script, run_name="__main__")
     assert (folder / f"{script.stem}.png").exists()
 

@@ -1,18 +1,28 @@
-"""Model checks: basis size, concurvity, residual autocorrelation and the sampler's health."""
+"""Model checks: basis size, concurvity, the residuals, stated priors and the sampler's health."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from gampymc.assembly.problem import Batch
+from gampymc.assembly.structure import Structure
+from gampymc.data.parts import Parts
+from gampymc.errors import warn
 from gampymc.formula.sizing import Learned, at_limit, resize
 from gampymc.formula.term import Term
 from gampymc.inference.certificate import DEFAULT_SEED, K_HAT_LIMIT
+from gampymc.results.advice import advice, noise_processes, stated_terms
+from gampymc.results.dependence import lag_table, orders
 from gampymc.results.fitted import Fitted
 from gampymc.results.linear import Linear
+from gampymc.results.misfit import TOO_NARROW, Misfit
+from gampymc.results.prior_conflict import prior_conflict
 from gampymc.results.report import Report, Section
-from gampymc.results.residuals import residual_table, working
+from gampymc.results.residuals import working
+from gampymc.results.subsample import Subsample, subsample
 
 MOST_CONCURVITY = 0.8
 MOST_R_HAT = 1.01
@@ -20,8 +30,6 @@ LEAST_ESS = 400
 
 _ROWS, _DRAWS = 1000, 200  # the subsample that concurvity is measured on
 _MONITORED = 60  # coefficients, beside all of ρ
-_LAGS = 5
-_LEAST_CORRELATION = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,10 +44,16 @@ class Check(Report):
         Each penalised term's `size` and `edf`, and whether the data ask for a larger basis.
     concurvity : DataFrame
         The share of each term's posterior variance, over the training rows, that other terms
-        offset, and the term that it `overlaps` most. Group effects, which overlap the terms that
-        they vary about by design, are left out.
+        offset, and the term that it `overlaps` most. Group effects and `gp(kernel="ou")`, which
+        by design overlap the terms that they vary about, are left out.
+    residuals : DataFrame
+        Each test's `value`, the one `expected` of a right model, its p-value, whether it passed,
+        and `where` it looked. Only the likeliest cause of the failures is among the `problems`.
     autocorrelation : DataFrame
-        Of the quantile residuals in the order of the rows, by lag, with the limit for a warning.
+        Of the residuals in the order of the rows, by lag, with the limit for a problem.
+    priors : DataFrame
+        Each stated `prior`, its quantity's `posterior` median, what the `data` say under a vague
+        prior, and the `p_value` of their conflict.
     sampler : DataFrame
         One row: the route, k̂, the divergences, the largest R-hat and the smallest bulk ESS.
     """
@@ -47,7 +61,9 @@ class Check(Report):
     problems: tuple[str, ...]
     basis: pd.DataFrame
     concurvity: pd.DataFrame
+    residuals: pd.DataFrame
     autocorrelation: pd.DataFrame
+    priors: pd.DataFrame
     sampler: pd.DataFrame
 
     @property
@@ -59,7 +75,9 @@ class Check(Report):
         yield "Verdict", "\n".join(f"- {each}" for each in self.problems) or "No problems found."
         yield "Basis size", self.basis
         yield "Concurvity", self.concurvity
+        yield "Residual tests", self.residuals
         yield "Residual autocorrelation", self.autocorrelation
+        yield "Stated priors", self.priors
         yield "Sampler health", self.sampler
 
 
@@ -67,7 +85,16 @@ type _Finding = tuple[pd.DataFrame, list[str]]
 
 
 def check(fit: Fitted) -> Check:
-    findings = [each(fit) for each in (_basis, _concurvity, _autocorrelation, _sampler)]
+    rows = Batch(fit.observations.table, fit.response, {})
+    misfit = Misfit.of(fit, replace(misfit_rows(fit.structure, rows), suspects=rows))
+    findings: list[_Finding] = [
+        _basis(fit),
+        _concurvity(fit),
+        (misfit.table(), _advice(fit, misfit)),
+        (lag_table(misfit.runs), []),
+        prior_conflict(fit),
+        _sampler(fit),
+    ]
     problems = tuple(problem for _, found in findings for problem in found)
     return Check(problems, *(table for table, _ in findings))
 
@@ -101,9 +128,9 @@ def _basis(fit: Fitted) -> _Finding:
 
 def _concurvity(fit: Fitted) -> _Finding:
     rows: dict[str, tuple[float, str]] = {}
-    problems = []
+    problems, noise = [], noise_processes(fit)
     for group in fit.structure.terms.values():
-        terms = [term for term in group if term.kind != "group" and term.inputs]
+        terms = [t for t in group if t.kind != "group" and t.inputs and t.label not in noise]
         gram = _wobble(fit, terms)
         varying = np.flatnonzero(gram.diagonal() > 0)
         if len(varying) < 2:
@@ -143,23 +170,29 @@ def _wobble(fit: Fitted, terms: list[Term]) -> np.ndarray:
     return values @ values.T
 
 
-def _autocorrelation(fit: Fitted) -> _Finding:
-    residuals = residual_table(fit, DEFAULT_SEED)["quantile_residual"].to_numpy()
-    residuals, n = residuals - residuals.mean(), len(residuals)
-    lags = np.arange(1, min(_LAGS + 1, n))
-    products = np.array([residuals[lag:] @ residuals[:-lag] for lag in lags])
-    correlations = products / (residuals @ residuals or 1.0)
-    limit = max(_LEAST_CORRELATION, 3.3 / np.sqrt(n))
-    table = pd.DataFrame({"lag": lags, "correlation": correlations, "limit": limit})
-    problems = []
-    if (correlations > limit).any():
-        problems.append(
-            f"The residuals are autocorrelated: {correlations.max():.2f} at lag "
-            f"{lags[correlations.argmax()]}, in the order of the rows. Unless the rows are sorted "
-            "by the response, the intervals are too narrow. Add the missing structure: a seasonal "
-            "smooth, re(group) for repeated measures, or gp(time, kernel='ou')."
-        )
-    return table.set_index("lag").rename_axis(None).rename("lag {}".format), problems
+def misfit_rows(structure: Structure, rows: Parts[Batch]) -> Subsample:
+    """The rows whose residuals are tested, from at most one pass."""
+    first, axes = rows.sample.table.take(slice(1)), dict(orders(structure))
+    return subsample(rows, [axis for axis in axes if first.numbers(axis).ndim == 1])
+
+
+def warn_of_misfit(fit: Fitted, rows: Subsample) -> None:
+    """Give one warning if the residuals show that the bands are clearly too narrow."""
+    with suppress(NotImplementedError):  # a family of the user's own that has only a likelihood
+        misfit = Misfit.of(fit, rows)
+        if misfit.cause and misfit.results[misfit.cause].factor >= TOO_NARROW:
+            for message in _advice(fit, misfit):
+                warn(message)
+
+
+def _advice(fit: Fitted, misfit: Misfit) -> list[str]:
+    """That for the likeliest cause, unless a stated basis is too small, which has its own."""
+    if misfit.cause is None:
+        return []
+    stated = [] if misfit.cause == "repeats" else [term.label for term in stated_terms(fit)]
+    if stated and (_basis(fit)[0]["basis"].reindex(stated) == "too small").any():
+        return []
+    return [advice(misfit, misfit.cause)]
 
 
 def _sampler(fit: Fitted) -> _Finding:

@@ -32,7 +32,8 @@ def test_a_coded_factor_is_refused_until_it_is_declared():
     chicks = example("chickweight")
     with pytest.raises(gm.GAMError, match=r"ambiguous.*by=C\(Diet\)"):
         gm.GAM("weight ~ s(Time, by=Diet)").fit(chicks)
-    fit = gm.GAM("weight ~ s(Time, by=C(Diet))").fit(chicks, progressbar=False)
+    with pytest.warns(gm.GAMWarning, match=r"autocorrelated.*re\(group\)"):  # Chick is left out.
+        fit = gm.GAM("weight ~ s(Time, by=C(Diet))").fit(chicks, progressbar=False)
     assert fit.idata.posterior["s(Time, by=C(Diet))_sd"].shape[-1] == 4
     late = chicks.query("Time == 18").groupby("Diet").weight
     predicted = fit.predict({"Time": 18, "Diet": [1, 2, 3, 4]})

@@ -89,7 +89,7 @@ def test_the_check_finds_autocorrelation(lab):
 
 def test_the_check_finds_a_sick_sampler(lab):
     fit = lab.fit("base")
-    apart = fit.posterior.rho + np.arange(4)[:, None, None]
+    apart = fit.posterior.rho + np.arange(-1.5, 2)[:, None, None]
     diverging = np.arange(4000).reshape(4, 1000) < 7
     sick = replace(fit, posterior=replace(fit.posterior, rho=apart, stats={"diverging": diverging}))
     first, second = sick.check().problems

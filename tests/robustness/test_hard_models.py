@@ -1,5 +1,7 @@
 """Models that the soak found hard, and the wider proposals that keep them from joint NUTS."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -35,6 +37,7 @@ def test_wider_proposals_weigh_back_to_the_stand_in():
 @pytest.mark.parametrize("family", ["bernoulli", "poisson"])
 def test_a_term_with_little_effect_needs_no_joint_nuts(family):
     model = gm.GAM("y ~ s(z, k=8)", family)
+    warnings.filterwarnings("ignore", "The response")  # With x left out, counts are overdispersed.
     for seed in range(8):
         assert model.fit(sample(family, seed, rows=60)).inference != "joint_nuts"
 

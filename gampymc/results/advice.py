@@ -1,0 +1,209 @@
+"""What to say of a misfit: its cause, and one remedy that the model does not have yet."""
+
+import re
+
+import numpy as np
+
+from gampymc.formula.processes import LARGEST_LEARNED
+from gampymc.formula.term import Term, TermSpec
+from gampymc.priors import DefaultPrior
+from gampymc.results.dependence import FADED
+from gampymc.results.distribution import Result
+from gampymc.results.fitted import Fitted
+from gampymc.results.misfit import TOO_NARROW, Misfit
+from gampymc.results.subsample import hashes
+
+_ROW = "row_number"
+_NAMED_ROWS = 10
+_FEWEST_KEPT = 20
+_MOST_CURVES = 100  # fs costs the cube of its groups
+
+
+def advice(misfit: Misfit, cause: str) -> str:
+    """The message for one of the failed tests."""
+    result = misfit.results[cause]
+    found, remedy = _MESSAGES[cause](misfit, misfit.runs.fit, result)
+    if result.factor >= TOO_NARROW and cause != "outliers":
+        found += f", so the bands are too narrow, by a factor of {result.factor:.1f} or so"
+    return f"{found}. {remedy}"
+
+
+def noise_processes(fit: Fitted) -> list[str]:
+    """The labels of the Ornstein-Uhlenbeck terms, which stand for autocorrelated noise."""
+    specs = {label: getattr(spec, "term", spec) for label, spec in _specs(fit).items()}
+    return [label for label, spec in specs.items() if getattr(spec, "kernel", None) == "ou"]
+
+
+def stated_terms(fit: Fitted) -> list[Term]:
+    """The terms whose size the user chose."""
+    terms = [fit.structure.by_label[k] for k, spec in _specs(fit).items() if not spec.automatic]
+    return [term for term in terms if term.size is not None or term.kind == "algebra"]
+
+
+def _specs(fit: Fitted) -> dict[str, TermSpec]:
+    groups = fit.structure.specification.resolve(fit.observations.table).values()
+    return {str(spec.label): spec for group in groups for spec in group}
+
+
+def _repeats(_: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
+    return (
+        f"Rows are repeated: {result.value:.0%} are exact copies of an earlier row in the model's "
+        f"columns, where chance gives {result.expected:.0%}",
+        "Keep one of each, with drop_duplicates() on those columns.",
+    )
+
+
+def _outliers(misfit: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
+    worst, *others = result.rows
+    found = (
+        f"The response in row {worst} is an outlier, {result.value:.1f} sds from the others' fit"
+    )
+    if result.factor >= TOO_NARROW:
+        found += ", and it pulls the fit further than the bands allow for"
+    if others:
+        more = f" and {len(others) - _NAMED_ROWS} more" if len(others) > _NAMED_ROWS else ""
+        found += f". Also far out: {', '.join(f'row {r}' for r in others[:_NAMED_ROWS])}{more}"
+    family, tails = fit.structure.family.name, misfit.results.get("tails")
+    if (family == "gaussian" or others or (tails and tails.failed)) and (heavier := _heavier(fit)):
+        return found, f"Correct any mistake. If there is none, the tails are heavy. {heavier}"
+    return found, "Correct any mistake, or leave such rows out."
+
+
+def _dispersion(misfit: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
+    family, over = fit.structure.family, result.value > 1
+    found = (
+        f"The response is {'over' if over else 'under'}dispersed: its variance is "
+        f"{result.value:.3g} times the {family.name} model's"
+    )
+    if over and (zeros := misfit.results.get("zeros")) and zeros.failed:
+        found += f" (with {zeros.value:.0%} zeros for {zeros.expected:.0%})"
+    own = [parameter.name for parameter in family.parameters[:1]]
+    if any(h.name in own and not isinstance(h.prior, DefaultPrior) for h in fit.structure.hypers):
+        return found, f"Leave {own[0]!r} out of priors, so that the data choose it."
+    if over:
+        return found, _heavier(fit) or _NO_FAMILY
+    safe = "The bands are wider than they need be, which is safe."
+    if family.name in ("poisson", "negativebinomial"):
+        return found, f"{safe} For narrower ones, try family='gaussian' with link='log'."
+    return found, safe
+
+
+def _clusters(_: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
+    found = (
+        f"Rows are clustered: those that share a value of {' and '.join(result.columns)} have "
+        f"residuals that correlate by {result.value:.2f}"
+    )
+    return found, _add(fit, f"re({_spelled(result.columns)})") or (
+        "The model's effect for these groups does not take it all up: loosen any prior on its sd."
+    )
+
+
+def _autocorrelation(_: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
+    axis, group = _spelled(result.columns), _spelled(result.within)
+    order = f"along {axis}" if axis else "in the order of the rows"
+    found = f"The residuals are autocorrelated, by {result.value:.2f} {order}"
+    table, terms = fit.observations.table, fit.structure.terms["mu"]
+    places = len(np.unique(hashes(table, result.columns))) if axis else fit.n_rows
+    if label := _stiff_term(fit, result, places):
+        return (
+            f"The residuals hold a slow pattern {order}, which {label} is too small to follow",
+            "Leave out its size, so that the basis sizes itself.",
+        )
+    remedy = None
+    if group:
+        found += f" within {group}"
+        if len(np.unique(hashes(table, result.within))) > _MOST_CURVES:
+            remedy = _add(fit, f"re({group}, {axis})")
+        elif not any(t.size and {*result.within} <= {*table.sources(*t.inputs)} for t in terms):
+            remedy = _add(fit, f"fs({axis}, {group})")
+    elif places <= LARGEST_LEARNED and not noise_processes(fit):
+        remedy = _add(fit, f"gp({axis or _ROW}, kernel='ou')")
+    if remedy is None and places >= _FEWEST_KEPT * result.span:
+        what = f"value of {axis}" if axis else "row"
+        remedy = f"Keep one {what} in {result.span}: those are nearly independent."
+    remedy = remedy or "No term can take this up, so read the intervals with care."
+    if not axis and not any(term.kind == "group" for term in terms):
+        remedy += " But if neighbouring rows belong to one group, add re(group) instead."
+    elif axis and not group and not any(c.period for term in terms for c in term.covariates):
+        remedy += f" But if the pattern is a cycle, add s({axis}, period=...) instead."
+    return found, remedy
+
+
+def _stiff_term(fit: Fitted, result: Result, places: int) -> str | None:
+    """A term whose stated size is just too coarse for a pattern far smoother than AR(1) noise."""
+    if result.within or result.value ** (result.span / 3) > FADED:
+        return None
+    for term in stated_terms(fit):
+        along = fit.observations.table.sources(*term.inputs) == result.columns
+        if along and 4 * result.span * term.basis.size > places:
+            return term.label
+    return None
+
+
+def _zeros(_: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
+    found = (
+        f"There are too many zeros: {result.value:.0%} of the rows, where the "
+        f"{fit.structure.family.name} model gives {result.expected:.0%}"
+    )
+    if fit.response.trials is not None:
+        return found, _heavier(fit) or _NO_FAMILY
+    name = fit.observations.response_name
+    return found, (
+        f"Fit a hurdle model in two parts: I({name} > 0) with family='bernoulli', and "
+        f"I({name} - 1) on the rows above 0 with family='negativebinomial'."
+    )
+
+
+def _tails(_: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
+    found = (
+        f"The residuals have heavier tails than the {fit.structure.family.name} model gives: "
+        f"their kurtosis is {result.value:.1f}, for 3"
+    )
+    return found, _heavier(fit) or _NO_FAMILY
+
+
+def _heavier(fit: Fitted) -> str | None:
+    """A model for the same response with more room for extreme values, if there is one."""
+    name = fit.observations.response_name
+    match fit.structure.family.name:
+        case "poisson":
+            return "Try family='negativebinomial'."
+        case "gaussian":
+            return "Try family='t'."
+        case "gamma":
+            return f"Try family='t', with log({name}) as the response."
+        case "beta":
+            return f"Try family='t', with log({name} / (1 - {name})) as the response."
+    groups = [term.basis.size for term in fit.structure.terms["mu"] if term.kind == "group"]
+    if fit.structure.family.parameters or fit.n_rows in groups:
+        return None
+    return _add(fit, f"re({_ROW})")
+
+
+def _add(fit: Fitted, term: str) -> str | None:
+    """The advice to add a term to the mean, unless it is there."""
+    if term in fit.structure.by_label:
+        return None
+    formula = fit.structure.specification.formula
+    new = f", with a column {_ROW} that numbers the rows" if f"({_ROW}" in term else ""
+    if not isinstance(formula, str | tuple):
+        return f"Write the model as a string, and add {term}{new}."
+    first = formula if isinstance(formula, str) else formula[0]
+    return f'Try "{first.strip()} + {term}"{new}.'
+
+
+def _spelled(columns: tuple[str, ...]) -> str:
+    """Some columns, crossed, as a formula has them."""
+    return ":".join(n if re.fullmatch(r"[^\W\d][\w.]*", n) else f"`{n}`" for n in columns)
+
+
+_NO_FAMILY = "No built-in family fits better, so read the intervals with care."
+_MESSAGES = {
+    "repeats": _repeats,
+    "outliers": _outliers,
+    "dispersion": _dispersion,
+    "clusters": _clusters,
+    "autocorrelation": _autocorrelation,
+    "zeros": _zeros,
+    "tails": _tails,
+}

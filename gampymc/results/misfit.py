@@ -1,0 +1,95 @@
+"""Every test of the residuals, and the likeliest cause of their failures."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from gampymc.assembly.problem import Batch
+from gampymc.data.expression import ArrayMapper
+from gampymc.results import dependence, distribution
+from gampymc.results.dependence import Series
+from gampymc.results.distribution import Result
+from gampymc.results.fitted import Fitted
+from gampymc.results.standardised import Residuals, thinned
+from gampymc.results.subsample import Subsample
+
+TOO_NARROW = 1.3
+"""Bands that should be this many times wider get a warning. At 95% they cover 87%."""
+
+_EXACT = 1e-3  # Residuals below this share of the response's sd are not noise.
+
+
+@dataclass(frozen=True, eq=False)
+class Misfit:
+    """The results of the tests that apply, by name, with causes before their symptoms."""
+
+    results: dict[str, Result]
+    runs: Residuals
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(cls, fit: Fitted, rows: Subsample) -> "Misfit":
+        ensemble = thinned(fit)
+
+        @cache
+        def at(batch: Batch) -> Residuals:
+            return Residuals(fit, ensemble, batch)
+
+        runs = at(rows.runs)
+        if not np.ptp(runs.response.y) or runs.raw.std() < _EXACT * runs.response.y.std():
+            return cls({}, runs)
+        outliers, scatter = distribution.outliers(at(rows.suspects)), distribution.dispersion(runs)
+        windows = {axis: at(batch) for axis, batch in rows.windows.items() if len(batch)}
+        excess = scatter.value - 1 if scatter else 0.0
+        # One row can explain other failures only if it outweighs what they find in all the rest.
+        worst = at(rows.suspects).deleted.max()
+        dominant = worst**2 > fit.n_rows * max(excess, 2 * dependence.LEAST_CORRELATION)
+        ranked = [
+            ("repeats", dependence.repeats(at(rows.ties)) if len(rows.ties) else None),
+            ("outliers", dominant and outliers),
+            ("dispersion", excess > 0 and scatter),
+            ("clusters", dependence.clusters(dict.fromkeys([runs, *windows.values()]))),
+            ("autocorrelation", _autocorrelation(runs, windows)),
+            ("outliers", outliers),
+            ("zeros", distribution.zeros(runs)),
+            ("tails", distribution.tails(runs)),
+            ("dispersion", scatter),
+        ]
+        return cls({name: each for name, each in ranked if isinstance(each, Result)}, runs)
+
+    @property
+    def cause(self) -> str | None:
+        """The first failed test that makes the bands too narrow, or else the first that failed."""
+        failed = [name for name, result in self.results.items() if result.failed]
+        return min(failed, key=lambda name: self.results[name].factor < TOO_NARROW, default=None)
+
+    def table(self) -> pd.DataFrame:
+        rows = [
+            (each.value, each.expected, each.p, "failed" if each.failed else "passed", _where(each))
+            for each in self.results.values()
+        ]
+        columns = ["value", "expected", "p", "test", "where"]
+        return pd.DataFrame(rows, list(self.results), columns).sort_index()
+
+
+def _autocorrelation(runs: Residuals, windows: dict[ArrayMapper, Residuals]) -> Result | None:
+    """Along a covariate if it shows there, since that says more than the order of the rows."""
+    table, found = runs.rows.table, []
+    for axis, by in dict.fromkeys(dependence.orders(runs.fit.structure)):
+        if axis in windows:
+            within = () if by is None else table.sources(by)
+            result = Series.along(windows[axis], axis, by).test()
+            found.append(replace(result, columns=table.sources(axis), within=within))
+    tabulated = runs.counts.max() > 1 and not (runs.counts % 1).any()  # a table of frequencies
+    in_order = not tabulated and not dependence.sorted_by_response(table, runs.response.y)
+    by_row = [Series.of_rows(runs).test()] if in_order else []
+    both = [each for each in map(dependence.clearest, (found, by_row)) if each]
+    return min(both, key=lambda each: 0 if each.failed else each.p, default=None)
+
+
+def _where(result: Result) -> str:
+    if result.rows:
+        return f"row {result.rows[0]}"
+    return " within ".join(":".join(names) for names in (result.columns, result.within) if names)

@@ -1,0 +1,216 @@
+"""Residuals on the scales that tests of misfit need, with each row's leverage."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from gampymc.arrays import Booleans, Floats
+from gampymc.assembly.problem import Batch
+from gampymc.families import Jet, Response
+from gampymc.inference.certificate import DEFAULT_SEED
+from gampymc.results.ensemble import Ensemble
+from gampymc.results.fitted import Fitted
+from gampymc.results.linear import Linear
+from gampymc.results.mixture import valid_mean
+from gampymc.results.request import linears
+
+LEVEL = 0.002
+"""The chance that one kind of test fails on a right model, at most."""
+
+_DRAWS = 500
+_SKETCH = 48  # draws that stand for the hat matrix
+_MOST_LEVERAGE = 0.95  # Nearer to 1, the draws do not tell 1 − h.
+_TRUSTED = 0.85  # of a leverage, which the hyperparameters' uncertainty inflates
+_FARTHEST = 8.0  # the normal quantile beyond which a cdf is rounded to 1
+
+
+def thinned(fit: Fitted) -> Ensemble:
+    """A few of the draws, which are enough for leverages."""
+    whole = fit.ensemble
+    step = slice(None, None, 1 + whole.count // _DRAWS)
+    return replace(whole, rho=whole.rho[:, step], latent=whole.latent[:, step])
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """Some training rows, at the posterior mean of each predictor. Every array is (n,)."""
+
+    fit: Fitted
+    ensemble: Ensemble
+    rows: Batch
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def response(self) -> Response:
+        """The response, in which a 0 or 1 of weight w is w rows, and not w trials."""
+        given, stated = self.rows.response, self.fit.structure.specification.trials
+        if given.trials is None or stated is not None or (given.y % 1).any():
+            return given
+        return replace(given, trials=np.ones(len(given)))
+
+    @cached_property
+    def counts(self) -> Floats:
+        """How many times the likelihood counts each row."""
+        precision = self.fit.structure.family.precision_weights
+        return np.ones(len(self)) if precision else self.response.repeats
+
+    def cdf(self, y: Any, mean: Floats | None = None) -> Floats:
+        """The model's chance that each row's observation is at most `y`."""
+        return self._call(self.fit.structure.family.cdf, y, self._mean if mean is None else mean)
+
+    def chance_of_zero(self) -> Floats:
+        """Averaged over the uncertainty in the mean, to which the fit has lost some zeros."""
+        support, mean = self.fit.structure.family.support, self._mean
+        room = 0.99 * np.minimum(mean - support.lower, support.upper - mean)
+        step = np.minimum(np.abs(self._slope) * np.sqrt(self._variance), room)
+        return (self.cdf(0 * mean, mean - step) + self.cdf(0 * mean, mean + step)) / 2
+
+    @cached_property
+    def interval(self) -> tuple[Floats, Floats]:
+        """The chances of an observation below each row's, and of one that is at most each row's."""
+        observed = self.response.observed
+        upper = self.cdf(observed)
+        return self.cdf(observed - 1) if self.response.discrete else upper, upper
+
+    @cached_property
+    def quantile(self) -> Floats:
+        """Randomised quantile residuals (Dunn and Smyth 1996)."""
+        lower, upper = self.interval
+        # A stream of its own, since the data may have been simulated with the default seed.
+        uniform = np.random.default_rng([DEFAULT_SEED, len(self), 1]).random(len(self))
+        return self._normal(lower + uniform * (upper - lower))
+
+    @cached_property
+    def pearson(self) -> Floats:
+        """Pearson residuals, or quantile residuals where the variance is infinite."""
+        if np.isfinite(self._sd).all():
+            return self.raw / self._sd
+        return special.ndtri(np.clip(sum(self.interval) / 2, 1e-16, 1 - 1e-16))
+
+    @cached_property
+    def raw(self) -> Floats:
+        """The response less its fitted mean."""
+        return self.response.y - self._mean
+
+    @cached_property
+    def leverage(self) -> Floats:
+        """The posterior variance of η, times the row's information about it."""
+        return np.clip(self._variance * -self._jet.derivative(0, 0), 0, _MOST_LEVERAGE)
+
+    @cached_property
+    def deleted(self) -> Floats:
+        """The size of each row's quantile residual, had the fit left that row out.
+
+        A count gets the smallest residual that randomising could give.
+        """
+        nearest = np.abs(self._normal(np.clip(0.5, *self.interval)))
+        return nearest / np.sqrt(1 - _TRUSTED * self.leverage)
+
+    @cached_property
+    def studentised(self) -> Floats:
+        """`deleted`, over the other rows' scatter: rows that all scatter widely have no outlier."""
+        bulk = self.deleted < _FARTHEST * max(1.0, np.median(self.deleted))
+        squares = bulk * self.quantile**2 * self.counts / self.counts.mean()
+        scale = np.sqrt((squares.sum() - squares) / self.spare)
+        return self.deleted / np.maximum(scale, 1e-9 if self.fit.structure.family.parameters else 1)
+
+    @cached_property
+    def spare(self) -> float:
+        """The degrees of freedom of that scatter."""
+        return max(np.sum(1 - self.leverage) - 1, 1)
+
+    def farthest(self, chance: float) -> float:
+        """What any `studentised` residual of all the data passes by at most this chance."""
+        return -special.stdtrit(self.spare, chance / self.tails)
+
+    @property
+    def tails(self) -> float:
+        """Two for each row of all the data: the multiplier of Bonferroni's bound."""
+        return 2 * self.fit.n_rows * max(1, self.counts.mean())
+
+    @cached_property
+    def outlying(self) -> Booleans:
+        return self.studentised > self.farthest(LEVEL)
+
+    @cached_property
+    def scores(self) -> Floats:
+        """The scores of η, scaled to a covariance of I − H for the hat matrix H. Outliers' are 0.
+
+        In an exponential family they are Pearson residuals, times `counts`.
+        """
+        unit = np.where(np.isfinite(self._sd), self._sd, 1) / self._slope
+        scores = self._jet.derivative(0) * unit
+        scores[self.outlying | ~np.isfinite(scores)] = 0
+        return scores * np.sqrt(np.sum(1 - self.leverage) / (scores @ scores or 1.0))
+
+    @cached_property
+    def pull(self) -> Floats:
+        """How far each row moves its own η, in posterior sds: Belsley, Kuh and Welsch's DFFITS."""
+        return np.abs(self._jet.derivative(0)) * np.sqrt(self._variance) / (1 - self.leverage)
+
+    @cached_property
+    def hat_root(self) -> Floats:
+        """(n, draws), whose product with its transpose is about the hat matrix."""
+        deviations = self.ensemble.deviations[:, :: 1 + self.ensemble.count // _SKETCH]
+        root = np.vstack(list(self._linears["mu"].map(lambda at: at.rows.matrix() @ deviations)))
+        return root * np.sqrt(self.leverage / np.maximum(np.vecdot(root, root), 1e-300))[:, None]
+
+    @cached_property
+    def _linears(self) -> dict[str, Linear]:
+        return linears(self.ensemble, self.fit.structure.terms, self.rows.table, 0)
+
+    @cached_property
+    def _moments(self) -> Floats:
+        """The (2, n) posterior mean and variance of η."""
+        return np.hstack(list(self._linears["mu"].map(lambda at: [at.mean, at.variance])))
+
+    @property
+    def _variance(self) -> Floats:
+        return self._moments[1]
+
+    @cached_property
+    def _arguments(self) -> list[Any]:
+        """η, and the logs of the family's parameters."""
+        linears, values = self._linears, self.fit.ensemble.values
+        names = [parameter.name for parameter in self.fit.structure.family.parameters]
+        logs = [linears[n].mean() if n in linears else np.log(values[n]).mean() for n in names]
+        return [self._moments[0], *logs]
+
+    @cached_property
+    def _jet(self) -> Jet:
+        """The log-likelihood, with two derivatives in η."""
+        eta, *logs = self._arguments
+        family = self.fit.structure.family
+        return family.log_likelihood(self.response, Jet.variable(eta, 0, 2), *logs)
+
+    @cached_property
+    def _mean(self) -> Floats:
+        return valid_mean(self.fit.structure.family, self._arguments[0])
+
+    @cached_property
+    def _sd(self) -> Floats:
+        """Of the response, on the scale of its mean."""
+        variance = self._call(self.fit.structure.family.variance, self._mean)
+        trials = self.response.trials
+        return np.sqrt(np.maximum(variance, 1e-300)) / (1 if trials is None else trials)
+
+    @cached_property
+    def _slope(self) -> Floats:
+        """dμ/dη."""
+        link = self.fit.structure.family.link
+        return link.inverse(Jet.variable(self._arguments[0], 0, 1)).derivative(0)
+
+    def _call(self, method: Any, *first: Any) -> Floats:
+        values, response = map(np.exp, self._arguments[1:]), self.response
+        return method(*first, *values, weights=response.weights, trials=response.trials)
+
+    def _normal(self, chances: Floats) -> Floats:
+        """Normal quantiles. Where rounding hides them, Pearson residuals take over."""
+        z = special.ndtri(chances)
+        beyond = np.copysign(np.maximum(np.abs(self.pearson), _FARTHEST), z)
+        return np.where(np.abs(z) < _FARTHEST, z, beyond)
