@@ -23,6 +23,7 @@ from gampymc.laplace.robust import Guess, robust_starts
 from gampymc.laplace.search import further_modes, gaussian_modes, general_modes
 
 _WIDENINGS = 6  # each moves ρ, and with it what the likelihood determines
+_ROBUST_ROUNDS = 3  # a better mode has other sds, under which other fits are found
 
 
 class NoModeError(GAMError):
@@ -40,6 +41,7 @@ class Solution:
     modes: list[Mode]
     aliased: list[str]
     starts: Sequence[Guess] = ()
+    widened: bool = False  # whether a default prior has given way to the likelihood
 
     @property
     def mode(self) -> Mode:
@@ -73,12 +75,12 @@ def _search(
     """Find the modes, and again for as long as a default prior holds them back."""
     built = assemble(problem, terms, stand_ins, pooled)
     solution = solve_assembled(problem, built)
-    for done in range(_WIDENINGS):
+    for _ in range(_WIDENINGS):
         built = replace(built, criterion=solution.criterion)
-        wider = widened(problem, built, solution.mode.point, solution.starts, again=done > 0)
+        wider = widened(problem, built, solution.mode.point, solution.starts, solution.widened)
         if wider is None:
             break
-        built, solution = wider, solve_assembled(problem, wider)
+        built, solution = wider, replace(solve_assembled(problem, wider), widened=True)
     return solution
 
 
@@ -97,7 +99,10 @@ def solve_assembled(problem: Problem, built: Assembled) -> Solution:
             "priors are in the data's units."
         )
     starts: list[Guess] = []
-    if problem.family.heavy_tailed:
-        starts += robust_starts(criterion, modes[0].point, default_coordinates(built.structure))
+    for _ in range(_ROBUST_ROUNDS * problem.family.heavy_tailed):
+        best = modes[0]
+        starts = list(robust_starts(criterion, best.point, default_coordinates(built.structure)))
         modes = further_modes(criterion, modes, starts, design.n_rows)
+        if modes[0] is best:
+            break
     return Solution(problem, built.structure, design, criterion, modes, built.aliased, starts)

@@ -18,7 +18,7 @@ from gampymc.assembly.assembled import Assembled, reassemble
 from gampymc.assembly.problem import Problem
 from gampymc.assembly.structure import Part, Structure
 from gampymc.bases.penalties import root_of
-from gampymc.laplace.criterion import Point
+from gampymc.laplace.criterion import Criterion, Point
 from gampymc.laplace.likelihood import Expansion
 from gampymc.laplace.robust import Guess
 
@@ -74,7 +74,8 @@ def _needs(
         if found:
             yield found.defaults, found.moment(again)
         # Under too narrow a prior, a smooth's bends take over its slope. So try it without them.
-        bent = defaults.bends.any() and (not found or found.penalised.any())
+        bent = bool(defaults.bends.any() and (not found or found.penalised.any()))
+        bent = bent and not defaults.harmless(defaults.straightened(point))
         if bent and (found := defaults.estimate(point.rho, 0 * point.latent, information, True)):
             yield found.defaults, found.moment(again=False)
     for rho, u in starts:
@@ -166,6 +167,19 @@ class _Defaults:
         share = np.linalg.eigvalsh(root.T @ root)[-1]
         return bool(np.linalg.norm(root @ z) < _PULL and share < _SHARE)
 
+    def straightened(self, point: Point) -> Point:
+        """The mode without the smooths' bends, by the likelihood's expansion at `point`."""
+        working = replace(
+            self._criterion(1.0, True), likelihood=point.expansion.quadratic(point.latent)
+        )
+        return working.at(point.rho, 0 * point.latent) or point
+
+    def _criterion(self, flat: Floats | float, straight: bool) -> Criterion:
+        criterion = self.built.criterion
+        fixed = criterion.penalty.fixed + straight * self.bends * _RIGID
+        fixed[self.index] *= flat
+        return replace(criterion, penalty=replace(criterion.penalty, fixed=fixed))
+
     def estimate(
         self, rho: Floats, start: Floats, information: float, straight: bool = False
     ) -> _Estimate | None:
@@ -186,11 +200,7 @@ class _Defaults:
         self, rho: Floats, start: Floats, before: Floats, flat: Floats | float, straight: bool
     ) -> _Estimate | None:
         """The mode under a prior precision of `flat` on z."""
-        criterion = self.built.criterion
-        fixed = criterion.penalty.fixed + straight * self.bends * _RIGID
-        fixed[self.index] *= flat
-        vague = replace(criterion, penalty=replace(criterion.penalty, fixed=fixed))
-        if (point := vague.at(rho, start, 3e-4)) is None:
+        if (point := self._criterion(flat, straight).at(rho, start, 3e-4)) is None:
             return None
         axes, errors, turn = np.linalg.svd(self.standardised(point.factor.root.T).T, False)
         bending = self.bends[:, None] * point.factor.root @ turn.T

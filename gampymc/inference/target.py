@@ -78,7 +78,7 @@ class Target:
     def from_solution(cls, solution: Solution, request: Request) -> Self:
         criterion, modes, stand_in = solution.criterion, solution.modes, None
         if not isinstance(criterion.likelihood, Quadratic):
-            stand_in = surrogate(criterion, modes)
+            stand_in = surrogate(criterion, modes, walls=solution.widened)
             criterion = stand_in.quadratic
         marginal = Marginal.from_criterion(criterion)
         if stand_in is not None:

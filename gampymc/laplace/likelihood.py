@@ -27,6 +27,10 @@ class Expansion(NamedTuple):
     phi_hessian: Floats
     mixed: Floats
 
+    def quadratic(self, u: Floats) -> "Quadratic":
+        """The working model: this expansion about u, made convex, as a likelihood."""
+        return Quadratic(u, 0.0, -self.gradient, self.curvature.definite(), 0)
+
 
 class Bend(NamedTuple):
     """How the curvature G changes, for a fixed matrix V and K directions in (u, φ).

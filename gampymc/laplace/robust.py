@@ -202,7 +202,7 @@ class _Regression:
         return fits + np.linalg.solve(gram, score[..., None])[..., 0]
 
     def _distinct(self, fits: Floats, known: Floats) -> Floats:
-        """Those near the best in log posterior that repeat no better one, the best first."""
+        """In order, the fits that are near the best, or have the least scale, and are new."""
         residuals, counts = self._residuals(fits), self.sample.counts
         scale = self._scale(residuals)
         costs = np.log(scale + residuals**2 / scale) @ counts
@@ -210,6 +210,7 @@ class _Regression:
         seen, kept = [self._residuals(known[None])[0]], []
         for i in np.argsort(costs):
             good = costs[i] < costs.min() + _MARGIN * np.sqrt(counts.mean())
+            good |= i == scale.argmin()
             if good and np.abs(residuals[i] - seen).max(axis=1).min() > _DISTINCT * scale[i, 0]:
                 seen.append(residuals[i])
                 kept.append(i)

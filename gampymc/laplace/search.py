@@ -140,9 +140,8 @@ def family_mask(criterion: Criterion) -> Booleans:
 
 def _working(criterion: Criterion, rho: Floats, u: Floats, expansion: Expansion) -> Criterion:
     """The criterion of the expansion at u, with the family's parameters held."""
-    quadratic = Quadratic(u, 0.0, -expansion.gradient, expansion.curvature.definite(), 0)
     held = criterion.hyperprior.holding(family_mask(criterion), rho)
-    return Criterion(quadratic, criterion.penalty, held)
+    return Criterion(expansion.quadratic(u), criterion.penalty, held)
 
 
 def _approach(

@@ -27,6 +27,7 @@ from gampymc.parallel import slices, thread_map
 _SWEEPS = 12
 _OFFSETS = np.array([-11, -6.5, -4, -2.6, -1.6, -0.8, 0, 0.8, 1.6, 2.6, 4, 6.5, 11])  # in sds
 _VALUES_AT_ONCE = 2**16
+_FAR = 5.0  # a row's posterior sd, over the one that nine rows in ten stay below
 
 
 @dataclass(frozen=True)
@@ -65,17 +66,17 @@ class Surrogate:
         return rows.design.sum(sums)[0] - stand_in.residual_squares(u) / 2
 
 
-def surrogate(criterion: Criterion, modes: Sequence[Mode]) -> Surrogate:
-    """Build the stand-in around `modes`, by damped fixed-point sweeps from the Laplace step."""
+def surrogate(criterion: Criterion, modes: Sequence[Mode], walls: bool) -> Surrogate:
+    """Build the stand-in around `modes`, by damped fixed-point sweeps from the Laplace step.
+
+    `walls` says that the prior may be wide enough for a far row to cut the posterior off.
+    """
     points = [mode.point for mode in modes]
-    u, f = points[0].latent, points[0].expansion
-    current = replace(
-        criterion, likelihood=Quadratic(u, 0.0, -f.gradient, f.curvature.definite(), 0)
-    )
+    current = replace(criterion, likelihood=points[0].expansion.quadratic(points[0].latent))
     best, smallest, damping = (current, points), np.inf, 1.0
     for _ in range(_SWEEPS):
         try:
-            proposed = _average(criterion, points, shares(modes), current, damping)
+            proposed = _average(criterion, points, shares(modes), current, damping, walls)
         except np.linalg.LinAlgError:
             break
         current = replace(criterion, likelihood=proposed)
@@ -108,7 +109,12 @@ def _spread(rows: RowLikelihood, block: Block, point: Point) -> tuple[Floats, Fl
 
 
 def _average(
-    exact: Criterion, points: Sequence[Point], mass: Floats, current: Criterion, damping: float
+    exact: Criterion,
+    points: Sequence[Point],
+    mass: Floats,
+    current: Criterion,
+    damping: float,
+    walls: bool,
 ) -> Quadratic:
     """Average each row's gradient and curvature over its predictors, by Gauss-Hermite."""
     rows, previous = exact.likelihood, current.likelihood
@@ -122,11 +128,17 @@ def _average(
         for point, share in zip(points, mass, strict=True):
             mean, root = _spread(rows, block, point)
             phi = exact.phi(point.rho)
+            slope, bend = np.zeros_like(gradient), np.zeros_like(curvature)
             for chosen in map(list, product(range(len(nodes)), repeat=d)):
                 eta = mean + np.einsum("nab,b->an", root, nodes[chosen])
                 _, first, second = rows.tensors(block.response, eta, phi, 2)
-                gradient += share * weights[chosen].prod() * first[:d]
-                curvature += share * weights[chosen].prod() * second[:d, :d]
+                slope += weights[chosen].prod() * first[:d]
+                bend += weights[chosen].prod() * second[:d, :d]
+                if not nodes[chosen].any():
+                    plain = first[:d], second[:d, :d]
+            trust = _trust(root, slope - plain[0], bend - plain[1]) if walls else 1
+            gradient += share * (plain[0] + trust * (slope - plain[0]))
+            curvature += share * (plain[1] + trust * (bend - plain[1]))
         return block.matrix.transpose_times(gradient), block.matrix.gram(curvature)
 
     gradient, curvature = design.sum(sums)
@@ -137,6 +149,18 @@ def _average(
     score = (1 - damping) * before - damping * design.lower(gradient)
     gram = (1 - damping) * previous.gram + damping * design.lower_gram(curvature)
     return Quadratic(centre, 0.0, score, gram.definite(), 0)
+
+
+def _trust(root: Floats, slope: Floats, bend: Floats) -> Floats:
+    """How much of the change that averaging makes to each row's derivatives is taken.
+
+    A far row is a wall in the posterior, and its average is as large as its distance. But a wall
+    only cuts a Normal, so no far row may move its own predictors by more than their sd.
+    """
+    sds = np.linalg.norm(root, axis=2).T
+    size = np.abs(slope * sds).sum(axis=0) + np.abs(bend * sds * sds[:, None]).sum(axis=(0, 1))
+    far = (sds > _FAR * np.quantile(sds, 0.9, axis=1, keepdims=True)).any(axis=0)
+    return np.where(far, 1 / np.maximum(size, 1), 1)
 
 
 def _family_marginals(exact: Criterion, mode: Mode, point: Point) -> Hyperprior:

@@ -26,7 +26,7 @@ from gampymc.priors import DefaultPrior, StatedPrior
 from gampymc.results.fitted import Fitted
 from gampymc.results.report import number
 
-_LEVEL = 1e-3  # the chance of a false alarm, shared among the stated priors
+_LEVEL = 5e-4  # shared among the stated priors. With few rows, false alarms are twice as common.
 _VAGUE_LOG_SD = 8.0
 _DOMINATED = 0.97  # an edf from which a coefficient's prior costs the data next to nothing
 _ROWS_EACH = 5  # the fewest rows a coefficient at which a deviance is close to χ²

@@ -191,6 +191,13 @@ def test_the_wider_prior_has_no_units_and_no_reference_level():
     assert prior_sds(model, moved) == pytest.approx(prior_sds(model, data), rel=1e-3)
 
 
+def test_the_wider_prior_is_saved(tmp_path):
+    data = events(2, 500, 999)
+    fit = gm.GAM("y ~ s(x) + z", "bernoulli").fit(data)
+    fit.save(tmp_path / "fit.nc")
+    assert gm.load(tmp_path / "fit.nc").predict(data) == pytest.approx(fit.predict(data))
+
+
 def test_dask_gives_the_same():
     data, model = events(2, 500, 999), gm.GAM("y ~ x + s(z)", "bernoulli")
     assert_same(model.laplace(cut(data, 0.3, 0.6)), model.laplace(data), data, 1e-5)
@@ -207,3 +214,25 @@ def test_the_pymc_model_has_the_wider_prior(link, far):
     start = model.fit(data).idata.posterior["linear_z"][0, 0].values
     mode = optimize.minimize(lambda z: function({"linear_z": z})[:2], start, jac=True).x
     assert abs(function({"linear_z": mode})[2] - best[1]) < errors[1] / 2
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "poisson"])
+@pytest.mark.parametrize("far", [100, 100_000])
+def test_a_far_row_cuts_a_weak_slope_off_at_zero(family, far):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=300)
+    y = rng.integers(2, size=300)
+    x += y * (0.17 - x[y == 1].mean() + x[y == 0].mean())  # a slope of 1 or 2 standard errors
+    x[0], y[0] = -far, 0
+    model = gm.GAM("y ~ x", family)
+    structure = model.laplace({"x": x, "y": y}).solution.structure
+    prior = structure.parts[0].shrinkage
+    grid = np.stack(np.meshgrid(np.linspace(-1.3, 0.6, 60), np.arange(-0.199, 0.8, 0.002)), -1)
+    eta = np.minimum(grid @ [np.ones(300), x], 50)
+    logs = (y * eta - (np.exp(eta) if family == "poisson" else np.logaddexp(0, eta))).sum(axis=-1)
+    logs -= ((grid - prior.mean) @ np.linalg.inv(prior.root).T) ** 2 @ prior.fixed / 2
+    cdf = np.cumsum(special.softmax(special.logsumexp(logs, axis=1)))
+    fit = model.fit(cut(pd.DataFrame({"x": x, "y": y}), 0.5))  # where joint NUTS cannot help
+    draws = fit.idata.posterior["x"].to_numpy().reshape(-1, 1)
+    # The 0.1% point of Kolmogorov's statistic, at the least ESS that a fit accepts.
+    assert np.abs(np.mean(draws < grid[:, 0, 1] + 0.001, axis=0) - cdf).max() < 1.95 / 1000**0.5

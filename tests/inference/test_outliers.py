@@ -49,6 +49,12 @@ def test_the_search_finds_the_fit_to_the_other_rows(name):
     assert np.std(fitted - truth) < 0.1  # a fit through the outliers is off by 0.5
 
 
+def test_a_fifth_of_the_rows_as_outliers_beside_little_noise():
+    frame, truth = contaminated(rows=240, outliers=60)
+    frame["y"] -= 0.9 * np.r_[frame.y[:240] - truth, np.zeros(60)]
+    assert np.std(gm.GAM("y ~ x0", "t").laplace(frame).predict()[:240] - truth) < 0.01
+
+
 def test_outliers_in_one_partition():
     frame, truth = contaminated(rows=3000, outliers=3, far=200)
     step = gm.GAM("y ~ x0", "t").laplace(cut(frame, 0.3, 0.9))
