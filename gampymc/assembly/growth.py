@@ -3,35 +3,30 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-import numpy as np
-
 from gampymc.assembly.limits import build_within_limits, has_room, replaced
 from gampymc.assembly.pooled import Pooled
 from gampymc.assembly.problem import Problem
 from gampymc.assembly.solution import NoModeError, Solution, solve_terms
-from gampymc.assembly.working import tally
+from gampymc.assembly.working import Question, tally
+from gampymc.bases.composite import leaves
 from gampymc.bases.penalties import split
 from gampymc.bases.spline import Spline
+from gampymc.bases.trend import with_trends
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import warn
-from gampymc.formula.sizing import Learned, SizeTest, at_limit
-from gampymc.formula.smooths import CURVE_SIZE
+from gampymc.formula.sizing import SizeTest, at_limit, copies
 from gampymc.formula.term import Size, Term, TermSpec
-from gampymc.laplace.modes import shares
 from gampymc.priors import DefaultPrior
 
 _GROWTH_ROUNDS = 5
-_WORTH_GROWING = 1.0  # nats of evidence
-_LENGTH_SHIFT = 0.15  # in the log of a length scale's low quantile
-_OUTGROWN = 1.25  # the edf that a larger basis takes, over the size of the first
 _COARSE = 4  # one in this many of a grown curve's functions is coarse
 
 
 def solve(problem: Problem) -> Solution:
     """Take the Laplace step, and warn of what the user should change."""
     rows, specs = problem.tables, problem.specification.resolve(problem.observations.table)
-    solution = solve_terms(problem, build_within_limits(specs, rows))
+    solution = first = solve_terms(problem, build_within_limits(specs, rows))
     wanted, no_room = _too_small(solution, specs), set()
     tried: set[tuple[str | None, Size]] = set()
     for _ in range(_GROWTH_ROUNDS):
@@ -42,7 +37,8 @@ def solve(problem: Problem) -> Solution:
             if spec.automatic and size != term.size and (spec.label, size) not in tried
         ]
         tried |= {(spec.label, size) for spec, size in trials}
-        built = list(rows.each(lambda own, trial: trial[0].build(own, trial[1]), trials))
+        built = rows.each(lambda own, trial: trial[0].build(own, trial[1]), trials)
+        built = [_following_trend(term, first) for term in built]
         pooled = Pooled.of(problem, solution.structure, built)
         for larger in built:
             if not has_room(solution.structure.terms, larger):
@@ -70,22 +66,18 @@ def solve(problem: Problem) -> Solution:
 
 
 def _grown(solution: Solution, larger: Term, pooled: Pooled | None) -> Solution:
-    """The solution with this larger term in it, if that makes a difference, or else as it was."""
+    """The solution with this larger term in it, if the fit has a use for it, or else as it was.
+
+    It has none where the detail belongs to another term, or is too faint to fit.
+    """
     label, problem, terms = larger.label, solution.problem, solution.structure.terms
-    smaller = solution.structure.by_label[label]
-    worthwhile = solution.log_evidence + _WORTH_GROWING
+    enough = _edf(solution, label) + 0.5
     grown = solve_terms(problem, replaced(terms, larger), pooled)
-    old, new = _learned(solution, label), _learned(grown, label)
-    if old and new and abs(np.log(new.corrlen / old.corrlen)) > _LENGTH_SHIFT:
-        return grown
-    # A first basis that is used up may win on evidence, but its bands would leave out its bias.
-    edf = grown.structure.edf(grown.mode.point.edf())[label]
-    if smaller.size == CURVE_SIZE and edf > _OUTGROWN * smaller.basis.size:
-        return grown
-    if grown.log_evidence < worthwhile and _held_back(grown, larger):
+    if _held_back(grown, larger):
         prior = split(larger.shrinkage, larger.basis.size // _COARSE)
-        grown = solve_terms(problem, replaced(terms, replace(larger, shrinkage=prior)), pooled)
-    return grown if grown.log_evidence > worthwhile else solution
+        other = solve_terms(problem, replaced(terms, replace(larger, shrinkage=prior)), pooled)
+        grown = max(grown, other, key=lambda each: each.log_evidence)
+    return grown if _edf(grown, label) > enough else solution
 
 
 def _held_back(solution: Solution, term: Term) -> bool:
@@ -94,8 +86,21 @@ def _held_back(solution: Solution, term: Term) -> bool:
     name = f"{structure.names[term.label]}_sd"
     default = any(h.name == name and isinstance(h.prior, DefaultPrior) for h in structure.hypers)
     curve = isinstance(term.basis, Spline) and len(term.shrinkage.penalties) == 1
-    edf = structure.edf(solution.mode.point.edf())[term.label]
-    return default and curve and edf < term.basis.size / 2
+    return default and curve and _edf(solution, term.label) < term.basis.size / 4
+
+
+def _following_trend(larger: Term, first: Solution) -> Term:
+    """The term, made to go on beyond its data as smoothly as it did at its first size."""
+    axes = sum(isinstance(part, Spline) for part in leaves(larger.basis))
+    if larger.kind == "algebra" or not axes:
+        return larger
+    edf = (1 + _edf(first, larger.label) / copies(larger.basis)) ** (1 / axes)
+    basis = with_trends(larger.basis, first.structure.by_label[larger.label].basis, edf)
+    return replace(larger, basis=basis)
+
+
+def _edf(solution: Solution, label: str) -> float:
+    return solution.structure.edf(solution.mode.point.edf())[label]
 
 
 def _too_small(
@@ -109,26 +114,23 @@ def _too_small(
     if not (tests := [test for test in tests if test.probes]):
         return []
     predictors, edf = list(structure.terms), solution.mode.point.edf()
-    totals = tally(solution, [(predictors.index(parts[t.term.label].predictor), t) for t in tests])
+    spans = [structure.latent_spans[parts[test.term.label].name] for test in tests]
+    surpluses = [test.surplus(edf[span]) for test, span in zip(tests, spans, strict=True)]
+    questions = [
+        Question(
+            test,
+            predictors.index(parts[test.term.label].predictor),
+            span if surplus else None,
+            edf[span].sum() / copies(test.term.basis) / 2,
+        )
+        for test, span, surplus in zip(tests, spans, surpluses, strict=True)
+    ]
+    answers, values = tally(solution, questions), structure.values(solution.mode.rho)
 
     def resize(own: Parts[Table], i: int) -> Size | None:
-        label = tests[i].term.label
-        span = structure.latent_spans[parts[label].name]
-        return tests[i].resize(own, totals[i], edf[span], _learned(solution, label))
+        name, (totals, influential) = parts[tests[i].term.label].name, answers[i]
+        sd = values[f"{name}_sd"].min() if f"{name}_corrlen" in values else 0.0
+        return tests[i].resize(own, totals, sd, 0.0 if influential else surpluses[i])
 
     sizes = zip(tests, rows.each(resize, range(len(tests))), strict=True)
     return [(test.spec, test.term, size) for test, size in sizes if size is not None]
-
-
-def _learned(solution: Solution, label: str) -> Learned | None:
-    """What sizes a process, if the term is one that has a length scale."""
-    structure, name = solution.structure, solution.structure.names[label]
-    if f"{name}_corrlen" not in structure.hyper_spans:
-        return None
-    reached = [
-        mode.rho - 2 * np.linalg.norm(mode.scale, axis=1)
-        for mode, share in zip(solution.modes, shares(solution.modes), strict=True)
-        if share > 0.01
-    ]
-    lengths = structure.values(np.array(reached))[f"{name}_corrlen"]
-    return Learned(lengths.min(), structure.values(solution.mode.rho)[f"{name}_sd"].min())

@@ -18,6 +18,9 @@ from gampymc.parallel import slices
 NUGGET = 1e-10
 """The variance added to each weight when the length scale is learned."""
 
+ENERGY = 1 - 1e-6
+"""The share of the variance that a basis keeps by default, where its size allows."""
+
 _ROUNDING = 1e-14  # Eigenvalues below this share of the largest are noise.
 _BLOCK = 1_024
 
@@ -75,6 +78,8 @@ class Eigenbasis:
         If so, `kernel` has the shortest length scale. If not, w is standard normal.
     lost : float
         The share of the variance at the nodes that truncation dropped.
+    automatic : bool
+        For the algebra: whether the truncation was left open, so that it may change.
     """
 
     inputs: tuple[ArrayMapper, ...]
@@ -87,6 +92,7 @@ class Eigenbasis:
     region: Region
     learned: bool
     lost: float
+    automatic: bool = False
 
     names = None
 
@@ -184,7 +190,9 @@ def leading(covariance: Floats, spare: float, most: int) -> tuple[Floats, Floats
     return variances[:count], vectors * signs, float(variances[count:].sum())
 
 
-def on_grid(input: ArrayMapper, kernel: Kernel, grid: Floats, energy: float) -> Eigenbasis:
+def on_grid(
+    input: ArrayMapper, kernel: Kernel, grid: Floats, energy: float, most: int | None = None
+) -> Eigenbasis:
     """The columns of UΛ^½ for the kernel on a sorted grid, interpolated linearly.
 
     The region reaches one step past each end, since `arange` stops short of its end.
@@ -192,7 +200,7 @@ def on_grid(input: ArrayMapper, kernel: Kernel, grid: Floats, energy: float) -> 
     nodes = grid[:, None]
     covariance = kernel(nodes, nodes)
     trace = covariance.trace()
-    variances, vectors, lost = leading(covariance, (1 - energy) * trace, len(grid))
+    variances, vectors, lost = leading(covariance, (1 - energy) * trace, most or len(grid))
     values, functionals = vectors * np.sqrt(variances), vectors / np.sqrt(variances)
 
     low, high = 2 * grid[0] - grid[1], 2 * grid[-1] - grid[-2]

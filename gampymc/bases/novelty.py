@@ -166,6 +166,12 @@ def novelty(
     return Novelty(touched, len(draws.coefficients), tuple(parts)) if touched.any() else None
 
 
+def last_coordinates(basis: Basis, prior: Shrinkage, process: Eigenbasis) -> Integers:
+    """The coordinates that involve a process' last function, whose prior is nearest the next's."""
+    lasts = [index for lacking, _, index in _expand(basis, {id(process)}) if lacking]
+    return _block(prior, np.concatenate(lasts))[1]
+
+
 def _key(level: object) -> int:
     """A hash that is the same in every process. Levels match by value, so 1.0 has that of 1."""
     whole = isinstance(level, float | np.floating) and level.is_integer()

@@ -1,157 +1,229 @@
-"""A score test for structure in the residuals that is finer than a basis can follow.
+"""The periodogram of gridded residuals, and the waves in it that noise cannot explain.
 
-The residuals are summed in the cells of a fine grid, which stands for a much larger basis, and
-turned by a cosine transform. Noise gives a flat spectrum; a missed pattern lifts a band or a peak.
+The noise is measured, not taken from the likelihood. It may be white at any level, as
+overdispersion, outliers and repeated rows make it, plus red, as autocorrelation makes it (Mann and
+Lees 1996), or it may be that of clusters of rows. None of these has a peak, or falls as steeply as
+a smooth signal does. Peaks and falls are tested by Whittle's likelihood.
+
+A frequency counts the half-waves along an axis. A basis follows about one for each function.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
-from scipy.fft import dctn
-from scipy.special import chdtrc, chdtri
+from numpy.typing import NDArray
+from scipy.fft import dctn, rfft
+from scipy.special import chdtrc, chdtri, logsumexp, xlogy
 
-from gampymc.arrays import Booleans, Floats, Integers
-from gampymc.bases.spline import intervals
-from gampymc.jit import jit
+from gampymc.arrays import Floats, Integers
+from gampymc.bases.residual_field import FALSE_ALARMS, Field
 
-FALSE_ALARMS = 0.005
-"""A bound on the chance that pure noise fails the test."""
-
-_FUNCTIONS_PER_HALF_WAVE = 2.5
-_SLOWEST = 0.5  # In half-waves a function: a basis follows anything slower.
+_ODDS = 2.5  # the log odds that a richer spectrum needs over a simpler one
+_MOST_FREEDOM = 100  # of a band, since real noise follows no formula exactly
+# A smooth signal ends by this frequency, and has this many places in its finest half-wave.
+_FINEST, _FEWEST_PLACES = 400, 4
+_PEAK = 2  # half-waves on each side of a peak, which taking it out empties
 
 
 @dataclass(frozen=True)
-class Axis:
-    """One direction of the grid.
+class Periodogram:
+    """The power of S series along one axis. It is 1 where the noise is what the model assumes.
+
+    The series are each group's residuals, times each cosine along any other axes; their sums over
+    the groups; and last, the mean power of the first kind.
 
     Attributes
     ----------
-    marks : (m,)
-        Increasing values, from end to end. The stretches between them get equally many cells.
-    functions : float
-        How many functions the basis has along it.
+    waves : complex
+        The Fourier coefficients of every series but the last kind.
+    power : (S, frequencies)
+    freedom : (S,)
+        The degrees of freedom that each frequency adds to a band.
+    functions : int
+        How many the basis has along the axis. The fit has emptied the frequencies below that.
+    dimensions : int
     """
 
-    marks: Floats
-    functions: float
-
-
-@dataclass(frozen=True)
-class Grid:
-    """`side` cells along each axis, for each of `groups` that have a function of their own."""
-
-    axes: tuple[Axis, ...]
-    groups: int
-    side: int
+    waves: NDArray[np.complex128]
+    power: Floats
+    freedom: Floats
+    functions: int
+    dimensions: int
 
     @classmethod
-    def over(cls, axes: Sequence[Axis], groups: int, n_rows: int) -> "Grid":
-        cells = min(2 * n_rows / (3 * groups), 1_024 if len(axes) == 1 else 8_192)
-        return cls(tuple(axes), groups, max(2, int(cells ** (1 / len(axes)))))
+    def along(cls, field: Field, axis: int, slowest: int = 0, quick: bool = False) -> "Periodogram":
+        """That of a field's axis. The cosines along the other axes start at the `slowest`.
 
-    def tally(
-        self, values: Sequence[Floats], groups: Integers | None, residuals: Floats, weights: Floats
-    ) -> Floats:
-        """Sums over some rows, which add up over others.
-
-        The arguments are (n,): the values along each axis, any codes of groups from 0, and the
-        residuals, each with a variance of about 1 / weight. The result is (cells + 1, 2): each
-        cell's weighted sum and weight, and then the weighted sum of squares and the count of rows.
+        A `quick` one takes the rows to be evenly spread, and their noise to be steady.
         """
-        cell = np.zeros(len(residuals), np.int32) if groups is None else groups.astype(np.int32)
-        for axis, own in zip(self.axes, values, strict=True):
-            _refine(cell, own, axis.marks, self.side)
-        return _tally(cell, residuals, weights, self.groups * self.side ** len(self.axes))
+        cells = np.moveaxis(field.scores if quick else field.evened, axis + 1, -1)
+        groups, side, others = len(cells), cells.shape[1], tuple(range(1, cells.ndim - 1))
+        lines = dctn(cells, axes=others, norm="ortho") if others else cells
+        lines = lines[:, *[slice(slowest, None)] * len(others)].reshape(groups, -1, side)
+
+        filled = field.along(field.filled, axis)
+        count, places = filled.sum(axis=1), np.count_nonzero(filled, axis=1)
+        waves = rfft(lines, 2 * side)[..., : places.max()]
+        waves *= np.sqrt(side ** len(others) / count.clip(1))[:, None, None]
+        shares = places / places.max() * (1 if quick else field.steadiness(axis)) + 1e-9
+        own = groups * lines.shape[1]
+        pooled = min(shares.sum() * lines.shape[1], count.sum() / places.max())
+        if groups > 1:
+            waves = np.vstack([waves, waves.sum(axis=0, keepdims=True) / np.sqrt(groups)])
+            shares = np.append(shares, shares.mean())
+        waves = waves.reshape(-1, places.max())
+        power, freedom = np.abs(waves) ** 2, shares.repeat(lines.shape[1])
+        if own > 1:
+            power, freedom = (
+                np.vstack([power, power[:own].mean(axis=0)]),
+                np.append(freedom, pooled),
+            )
+        return cls(waves, power, freedom, field.functions[axis], cells.ndim - 1)
+
+    def excess_noise(self, finest_only: bool = False) -> float:
+        """How far the power surely exceeds the model's, just beyond the basis or at the far end."""
+        low, count = self.functions, self.power.shape[1]
+        low, high = (max(low, count // 2), count) if finest_only else (low, min(3 * low, count))
+        freedom = np.maximum(self.freedom * (high - low), 1)
+        chance = 0.2 / len(freedom)
+        least = self.power[:, low:high].mean(axis=1) * freedom / chdtri(freedom, chance)
+        return max(float(least.max()) - 1, 0.0)
+
+    def looks_white(self) -> bool:
+        """Whether no band and no peak stands out even from white noise."""
+        if self.power.shape[1] <= self.functions:
+            return True
+        edges, freedom = self._edges, self.freedom[:, None]
+        level = self.power[:, self.functions :].mean(axis=1, keepdims=True) + 1e-300
+        bands = chdtrc(freedom * np.diff(edges), freedom * self._sums(edges) / level)
+        peaks = self.power[:, edges[0] :] / level
+        return min(bands.min() * bands.size, np.exp(-peaks.max()) * peaks.size) > 0.05
+
+    def detail(self, clumps: Floats | None) -> Floats:
+        """The frequencies of the peaks that noise cannot explain, or else of any such falls.
+
+        Falls are sought only given `Field.clumps`, the spectrum of effects of clusters of rows.
+        """
+        if np.count_nonzero(self._edges >= self.functions) < 2:
+            return np.empty(0)
+        peaks = self._peaks() * 1.0
+        return peaks if len(peaks) or clumps is None else self._falls(clumps)
+
+    def _peaks(self) -> Integers:
+        """Each band's highest point, if it costs the noise too much likelihood to rise to it."""
+        waves, edges = self.waves, self._edges
+        series, power = np.arange(len(waves))[:, None], self.power[: len(waves)]
+        at = np.column_stack([a + power[:, a:b].argmax(axis=1) for a, b in pairwise(edges)])
+
+        # The noise is measured away from each, once the wave and its side lobes are taken out.
+        offsets, three = np.arange(waves.shape[1]) - at[..., None], np.arange(-1, 2)
+        heights = waves[series[..., None], (at[..., None] + three).clip(0, waves.shape[1] - 1)]
+        amplitudes = heights @ np.linalg.inv(_lobes(three[:, None] - three)).T
+        lobes = sum(
+            amplitudes[..., i, None] * _lobes(offsets - step) for i, step in enumerate(three)
+        )
+        far, edges = np.abs(offsets) > _PEAK, edges[edges >= self.functions]
+        widths, sums = (
+            np.add.reduceat(each * far, edges[:-1], axis=-1)
+            for each in (1, np.abs(waves[:, None] - lobes) ** 2)
+        )
+        # Noise never rises with the frequency, though a fit may have emptied its slower bands.
+        finer = np.cumsum(sums[..., ::-1], -1) / np.cumsum(widths[..., ::-1], -1).clip(1)
+        means = np.maximum(sums / widths.clip(1), finer[..., ::-1])
+        shapes = self._noise(_centres(edges))
+        weights = _capped(self.freedom[series, None] * widths)
+
+        count, ratios = weights.sum(axis=-1, keepdims=True), (weights * means) @ (1 / shapes)
+        logs, peak = (
+            weights @ np.log(shapes),
+            self.power[series, at, None] / self._noise(at) + 1e-300,
+        )
+        logs += 2 * _ODDS * (shapes[0] > 1.2 * shapes[-1])  # Red noise must earn its parameters.
+        apart = _deviance(count, ratios, logs)
+        together = _deviance(count + 2, ratios + 2 * peak, logs - 2 * np.log(peak))
+        above = np.take_along_axis(peak * count > ratios, apart.argmin(-1, keepdims=True), -1)
+        limit = chdtri(1, 2 * FALSE_ALARMS / power.size)
+        return at[above[..., 0] & (together.min(axis=-1) - apart.min(axis=-1) > limit)]
+
+    def _falls(self, clumps: Floats) -> Floats:
+        """The middle of the frequencies that a smooth signal fills, if the odds favour one."""
+        edges = self._edges[self._edges >= self.functions]
+        at, weights = _centres(edges), _capped(self.freedom[:, None] * np.diff(edges))
+        count, sums = (
+            weights.sum(axis=1, keepdims=True),
+            weights * self._sums(edges) / np.diff(edges),
+        )
+
+        def evidence(shapes: Floats) -> Floats:
+            """The log likelihood (S, ...) of shapes (bands, ..., m), averaged over the last m."""
+            flat = shapes.reshape(len(at), -1)
+            fits = _deviance(count, sums @ (1 / flat), weights @ np.log(flat))
+            fits = fits.reshape(-1, *shapes.shape[1:])
+            return logsumexp(-fits / 2, axis=-1) - np.log(shapes.shape[-1])
+
+        # For each end, signals of many heights that drop steeply, to meet the noise there.
+        finest = min(_FINEST, edges[-1] * self.dimensions / _FEWEST_PLACES)
+        ends, heights = edges[1:][edges[1:] <= finest], np.geomspace(2, 1e5, 16)
+        if not len(ends):
+            return np.empty(0)
+        signal = 1 / (1 / heights + (at[:, None] / ends)[..., None] ** 8)
+        noise = self._noise(at, self.dimensions + 1)
+        red = (noise / noise[-1])[:, None, ::3, None]
+        over_red = evidence((red + signal[:, :, None]).reshape(len(at), len(ends), -1))
+        by_end = np.maximum(evidence(1 + signal), over_red - _ODDS)
+        # Clusters of neighbouring rows, and moving averages, have the spectrum of a box.
+        nulls = np.geomspace(edges[0], edges[-1], 2 * len(edges))
+        within = np.geomspace(edges[:-1], edges[1:], 8)[..., None]
+        boxes = 1 + (np.sinc(within / nulls) ** 2).mean(axis=0)[..., None] * heights
+        null = np.logaddexp(evidence(np.ones((len(at), 1))), evidence(noise))
+        clumps = np.add.reduceat(clumps[: edges[-1]], edges[:-1]) / np.diff(edges)
+        clusters = 1 + np.outer(clumps / clumps.max(), heights)
+        null = np.logaddexp(null, evidence(clusters))
+        null = np.logaddexp(null, evidence(boxes.reshape(len(at), -1)) - _ODDS)
+        odds = logsumexp(by_end, axis=1) - np.log(len(ends)) - null
+        return ends[by_end.argmax(axis=1)[odds > _ODDS + np.log(len(odds))]] / 2.5
+
+    def _noise(self, at: Floats | Integers, power: int = 2) -> Floats:
+        """The spectra (..., shapes) that noise may have, up to their level, at some frequencies.
+
+        Their red part falls at last as this `power` of the frequency.
+        """
+        corners = np.geomspace(self.functions / 4, self.power.shape[1], 8)
+        slope = -power / 2
+        red = (1 + (at[..., None] / corners) ** 2) ** slope
+        floors = np.geomspace((1 + (corners[-1] / corners) ** 2) ** slope / 10, 10, 14)
+        return (red[..., None, :] + floors).reshape(*at.shape, -1)
+
+    @cached_property
+    def _edges(self) -> Integers:
+        """Half-octave bands, from half the basis' own resolution to that of the data."""
+        count = self.power.shape[1]
+        steps = np.arange(-2, 2 * np.log2(count / self.functions) - 0.5)
+        return np.unique(np.append(np.ceil(self.functions * 2 ** (steps / 2)), count).astype(int))
+
+    @cached_property
+    def _running(self) -> Floats:
+        return np.hstack([np.zeros((len(self.power), 1)), self.power.cumsum(axis=1)])
+
+    def _sums(self, edges: Integers) -> Floats:
+        return np.diff(self._running[:, edges])
 
 
-def shortfall(grid: Grid, tally: Floats, interaction_only: bool = False) -> Floats | None:
-    """How many times more functions each axis needs, or None if the residuals look like noise.
-
-    Each group is tested alone and with the others. With `interaction_only`, patterns that are
-    constant along an axis are ignored.
-    """
-    dimensions, count, side = len(grid.axes), grid.groups, grid.side
-    (sums, masses), (squares, rows) = tally[:-1].T, tally[-1]
-    overdispersion = max(1.0, squares / max(rows, 1))
-    scores = (sums / np.sqrt((masses + 1e-300) * overdispersion)).reshape(
-        count, *[side] * dimensions
-    )
-    for along in range(1, dimensions + 1):  # Values that are few or clustered close ranks.
-        used = scores.swapaxes(along, 0).reshape(side, -1).any(axis=1)
-        if 0 < np.count_nonzero(used) < 0.6 * side:
-            scores = scores.compress(used, along)
-
-    power = dctn(scores, axes=range(1, dimensions + 1), norm="ortho").reshape(count, -1) ** 2
-    filled = (scores.reshape(count, -1) != 0).sum(axis=1) / power.shape[1]
-    functions = tuple(axis.functions for axis in grid.axes)
-    tested, speeds, bands = _waves(scores.shape[1:], functions, interaction_only)
-    found = _strongest(power[:, tested], speeds, bands, filled) if len(tested) else None
-    if found is None:
-        return None
-    growth = np.maximum(_FUNCTIONS_PER_HALF_WAVE * found, 1)
-    growth[found.argmax()] = max(growth.max(), 2 ** (1 / dimensions))
-    return growth
+def _lobes(offsets: Integers) -> NDArray[np.complex128]:
+    """The Fourier coefficients of a steady wave, so many half-waves from its own frequency."""
+    return np.sinc(offsets / 2) * np.exp(-0.5j * np.pi * offsets)
 
 
-@lru_cache(maxsize=8)  # The terms of a model mostly share them.
-def _waves(
-    shape: tuple[int, ...], functions: tuple[float, ...], interaction_only: bool
-) -> tuple[Integers, Floats, Booleans]:
-    """The m waves that are tested, their (m, d) speeds, and the (b, m) octaves along each axis."""
-    waves = np.indices(shape).reshape(len(shape), -1).T
-    speeds = waves / functions
-    tested = (speeds.max(axis=1) >= _SLOWEST) & (waves.all(axis=1) | (not interaction_only))
-    speeds = speeds[tested]
-    half_octave = (2 * np.log2(speeds.max(axis=1) / _SLOWEST)).astype(int)
-    starts = np.arange(half_octave.max(initial=1))[:, None]
-    octaves = (half_octave == starts) | (half_octave == starts + 1)
-    fastest = speeds.argmax(axis=1) == np.arange(len(shape))[:, None]
-    return np.flatnonzero(tested), speeds, np.concatenate(fastest[:, None] & octaves)
+def _centres(edges: Integers) -> Floats:
+    return np.sqrt(edges[:-1] * edges[1:])
 
 
-def _strongest(power: Floats, speeds: Floats, bands: Booleans, filled: Floats) -> Floats | None:
-    """The (d,) speed of the peak or octave that is furthest past its threshold, if any is.
-
-    Empty cells make the power less variable than χ², so the thresholds err on the safe side.
-    """
-    peak_excess = power.max() / chdtri(1, FALSE_ALARMS / 2 / power.size)
-    pooled = power
-    if len(power) > 1:
-        pooled, filled = np.vstack([power, power.sum(axis=0)]), np.append(filled, filled.sum())
-    freedom = np.maximum(filled[:, None] * bands.sum(axis=1), 1)
-    sums, chance = pooled @ bands.T, FALSE_ALARMS / 2 / freedom.size
-    if peak_excess <= 1 and chdtrc(freedom, sums).min() >= chance:  # far quicker than `chdtri`
-        return None
-    excess = sums / chdtri(freedom, chance)
-    if excess.max() <= peak_excess:
-        return speeds[power.argmax() % len(speeds)]
-    group, band = np.unravel_index(excess.argmax(), excess.shape)
-    return np.average(speeds, 0, (pooled[group] * bands[band]) ** 2)
+def _deviance(freedom: Floats, ratios: Floats, logs: Floats) -> Floats:
+    """Whittle's, at the best level of a spectrum, from the sums of power / it and of its log."""
+    return xlogy(freedom, ratios / (freedom + 1e-300) + 1e-300) + logs
 
 
-@jit(error_model="numpy")
-def _refine(cell: Integers, values: Floats, marks: Floats, side: int) -> None:
-    per_stretch = side / (len(marks) - 1)
-    slopes = per_stretch / (marks[1:] - marks[:-1])
-    found = intervals(marks, values)
-    for i in range(len(values)):
-        at = np.uint32(found[i])
-        # The nudge keeps evenly spaced values off the cells' borders.
-        position = at * per_stretch + (values[i] - marks[at]) * slopes[at] + 1e-4
-        cell[i] = cell[i] * side + int(min(max(position, 0.0), side - 1.0))
-
-
-@jit()
-def _tally(cell: Integers, residuals: Floats, weights: Floats, count: int) -> Floats:
-    sums = np.zeros((count + 1, 2))
-    squares, rows = 0.0, 0
-    for i in range(len(cell)):
-        sums[np.uint32(cell[i]), 0] += weights[i] * residuals[i]
-        sums[np.uint32(cell[i]), 1] += weights[i]
-        squares += weights[i] * residuals[i] * residuals[i]
-        rows += weights[i] > 0
-    sums[count, 0], sums[count, 1] = squares, rows
-    return sums
+def _capped(freedom: Floats) -> Floats:
+    return freedom / (1 + freedom / _MOST_FREEDOM)

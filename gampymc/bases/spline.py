@@ -29,12 +29,16 @@ class Spline(OneInput):
         With one, the breaks span one period and the functions repeat.
     stiffness : (intervals + 1,), optional
         For a cubic with no period, the weight of f″² in the penalty at each break. One by default.
+    trend : (2, 2, size), optional
+        What gives the value and the slope of the curve's trend at each end, from the coefficients.
+        With one, the curve passes into that line beyond its breaks, and not into its tangent.
     """
 
     knots: Floats
     pieces: Floats
     period: float | None = None
     stiffness: Floats | None = None
+    trend: Floats | None = None
 
     @classmethod
     def on_knots(
@@ -84,7 +88,21 @@ class Spline(OneInput):
             values = wrap(values, self.breaks[0], self.period)
         width = (0,) * (self.degree + 1)
         value, index = _evaluate(values, self.breaks, self.pieces, self.size, width)
-        return Rows(value, index, self.size)
+        rows = Rows(value, index, self.size)
+        return rows if self.trend is None else self._along_trend(self.trend, values, rows)
+
+    def _along_trend(self, trend: Floats, values: Floats, tangents: Rows) -> Rows:
+        """The rows, with those beyond the breaks fading from the tangent into the trend."""
+        breaks, upper = self.breaks, values > self.breaks[-1]
+        beyond = values - np.clip(values, breaks[0], breaks[-1])
+        fade = np.where(upper, breaks[-1] - breaks[-3], breaks[2] - breaks[0])
+        out = np.flatnonzero(np.abs(beyond) > 1e-8 * fade)
+        if not len(out):
+            return tangents
+        rows, (value, slope) = tangents.dense(), trend[upper[out].astype(int)].swapaxes(0, 1)
+        share = np.exp(-((beyond / fade)[out, None] ** 2))
+        rows[out] = share * rows[out] + (1 - share) * (value + beyond[out, None] * slope)
+        return Rows(rows, None, self.size)
 
     def flexure(self) -> tuple[Floats, Floats]:
         """The prior ∝ exp(−½ ∫ stiffness · f″²), with the breaks' span as the unit of length.

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import repeat
+from typing import Any, cast
 
 import numpy as np
 
@@ -20,8 +21,12 @@ from gampymc.errors import GAMError
 from gampymc.formula import algebra_priors as priors
 from gampymc.formula.algebra_priors import Belief, Gaussian
 from gampymc.formula.term import Size, Term, describe
+from gampymc.formula.truncation import open_sizes, truncated
 from gampymc.parallel import slices, thread_map
 from gampymc.priors import StatedPrior
+
+# In a larger product, open truncations start at this energy, and the fit adds what it needs.
+_LARGEST_FIRST_PRODUCT, _LEAST_ENERGY = 400, 0.99
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +47,6 @@ class AlgebraTerm:
     prior: Belief
     sd: StatedPrior | None = None
 
-    automatic = False
-
     def __post_init__(self) -> None:
         if self.label is not None and not (isinstance(self.label, str) and self.label):
             raise GAMError(f"{self.text} has name={self.label!r}. Give it some text.")
@@ -53,21 +56,35 @@ class AlgebraTerm:
     def inputs(self) -> tuple[ArrayMapper, ...]:
         return self.basis.inputs
 
+    @property
+    def automatic(self) -> bool:
+        return bool(open_sizes(self.basis, self.prior))
+
     def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
-        prior = self.prior.shrinkage(self.basis, rows)
-        if priors.is_rough(prior).any() and not isinstance(self.prior, priors.Rough):
-            prior = rescaled(prior, moments(self.basis, rows)[1], priors.is_rough(prior))
-        shaped = [leaf for leaf in leaves(self.basis) if not isinstance(leaf, Columns)]
+        basis, belief = self.basis, self.prior
+        if isinstance(size, tuple):
+            basis, belief = truncated(basis, belief, iter(size))
+        prior = belief.shrinkage(basis, rows)
+        if priors.is_rough(prior).any() and not isinstance(belief, priors.Rough):
+            prior = rescaled(prior, moments(basis, rows)[1], priors.is_rough(prior))
+        shaped = [leaf for leaf in leaves(basis) if not isinstance(leaf, Columns)]
         by = self.inputs if any(leaf.inputs for leaf in shaped) else ()
-        centre, covariates = np.zeros(self.basis.size), describe(self.basis, rows.sample, by)
-        return Term(str(self.label), "algebra", self.basis, prior, centre, covariates, self.sd)
+        centre, covariates = np.zeros(basis.size), describe(basis, rows.sample, by)
+        size = open_sizes(basis, belief) or None
+        return Term(str(self.label), "algebra", basis, prior, centre, covariates, self.sd, size)
+
+    def enlarged(self, term: Term) -> Size:
+        """The size that has about twice the functions of the built `term`, if there are so many."""
+        sizes = cast(tuple[int, ...], term.size)
+        wanted = (math.ceil(size * 2 ** (1 / len(sizes))) for size in sizes)
+        return open_sizes(*truncated(self.basis, self.prior, wanted))
 
     def too_small(self, size: Size) -> str:
         if any(isinstance(leaf, Eigenbasis) for leaf in leaves(self.basis)):
             return (
                 f"The truncation of {self.label} is too coarse for the data: its "
-                f"{self.basis.size} function(s) leave a pattern in the residuals. Raise energy "
-                "(try 0.9999), shorten corrlen, and check that the grid covers the data."
+                f"{self.basis.size} function(s) leave a pattern in the residuals. Leave out "
+                "energy, shorten corrlen, and check that the grid covers the data."
             )
         return (
             f"The basis of {self.label} is too small for the data. Give it a finer grid, with "
@@ -195,6 +212,10 @@ def Kron(a: Formula, b: Formula, *more: Formula, name: str | None = None) -> For
     """
     terms = [Flatten(formula).terms[0] for formula in (a, b, *more)]
     text = f"Kron({', '.join(term.text for term in terms)})"
+    if math.prod(term.basis.size for term in terms) > _LARGEST_FIRST_PRODUCT:
+        for i, term in enumerate(terms):
+            basis, belief = truncated(term.basis, term.prior, repeat(None), _LEAST_ENERGY)
+            terms[i] = replace(term, basis=basis, prior=belief)
     check_size(name or text, math.prod(t.basis.size for t in terms), "Use coarser grids.")
     bases: list[Basis] = []
     beliefs: list[Belief] = []
@@ -205,8 +226,8 @@ def Kron(a: Formula, b: Formula, *more: Formula, name: str | None = None) -> For
         else:
             bases.append(term.basis)
             beliefs.append(term.prior)
-    basis, prior = Product(tuple(bases)), priors.Crossed(tuple(beliefs))
-    return Formula([AlgebraTerm(name, text, basis, prior, _shared_sd(terms))])
+    product, prior = Product(tuple(bases)), priors.Crossed(tuple(beliefs))
+    return Formula([AlgebraTerm(name, text, product, prior, _shared_sd(terms))])
 
 
 kron = Kron

@@ -69,6 +69,15 @@ class Stated:
             )
         return cls(mean, precision)
 
+    @staticmethod
+    def length(prior: Any) -> int | None:
+        """How many coefficients a user's prior lists, or None if it is the same for any number."""
+        try:
+            longest = max(max(np.shape(part), default=1) for part in prior)
+        except (TypeError, ValueError):  # `read` says what is wrong with it
+            return None
+        return longest if longest > 1 else None
+
     def shown(self, basis: Basis) -> Gaussian:
         return self.mean, self.precision
 

@@ -5,12 +5,13 @@ UΛ^½ linearly. Their weights are Normal(0, sd²). Below, d is distance and `si
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gampymc.bases.eigenbasis import on_grid
+from gampymc.bases.eigenbasis import ENERGY, on_grid
 from gampymc.bases.kernels import Kernel, Stationary, UserKernel
 from gampymc.data.expression import x
 from gampymc.errors import GAMError
@@ -27,6 +28,8 @@ LARGEST_GRID = 5_000
 LARGEST_NU = 30
 """A smoother Matérn kernel is as good as the squared exponential."""
 
+_FIRST_SIZE = 200  # The most functions of a default truncation, until a fit needs more.
+
 type Means = Sequence[Callable[[Any], Any]] | None
 
 
@@ -37,7 +40,7 @@ def ExpSquared1d(
     prior: Any = None,
     mu_basis: Means = None,
     mu_hyper: Any = None,
-    energy: float = 0.99,
+    energy: float | None = None,
     sd: Any = None,
     name: str | None = None,
 ) -> Formula:
@@ -51,8 +54,9 @@ def ExpSquared1d(
         Mean functions, which come first.
     mu_hyper : (mean, precision), optional
         Their prior.
-    energy : float
-        The share of the kernel's trace that the basis must reach.
+    energy : float, optional
+        The share of the kernel's trace that the basis must reach. By default it keeps all that
+        matters to the fit, or as many functions as the `prior` has entries.
     sd : number or PyMC distribution, optional
         By default it is learned. ``sd=1`` pins the kernel exactly as written.
     name : str, optional
@@ -72,7 +76,7 @@ def ExpSineSquared1d(
     prior: Any = None,
     mu_basis: Means = None,
     mu_hyper: Any = None,
-    energy: float = 0.99,
+    energy: float | None = None,
     sd: Any = None,
     name: str | None = None,
 ) -> Formula:
@@ -91,7 +95,7 @@ def RationalQuadratic1d(
     prior: Any = None,
     mu_basis: Means = None,
     mu_hyper: Any = None,
-    energy: float = 0.99,
+    energy: float | None = None,
     sd: Any = None,
     name: str | None = None,
 ) -> Formula:
@@ -109,7 +113,7 @@ def OrnsteinUhlenbeck1d(
     prior: Any = None,
     mu_basis: Means = None,
     mu_hyper: Any = None,
-    energy: float = 0.99,
+    energy: float | None = None,
     sd: Any = None,
     name: str | None = None,
 ) -> Formula:
@@ -127,7 +131,7 @@ def Matern1d(
     prior: Any = None,
     mu_basis: Means = None,
     mu_hyper: Any = None,
-    energy: float = 0.99,
+    energy: float | None = None,
     sd: Any = None,
     name: str | None = None,
 ) -> Formula:
@@ -169,7 +173,7 @@ def create_from_kernel1d(kernel: Callable[..., Any]) -> Callable[..., Formula]:
         prior: Any = None,
         mu_basis: Means = None,
         mu_hyper: Any = None,
-        energy: float = 0.99,
+        energy: float | None = None,
         sd: Any = None,
         name: str | None = None,
         **arguments: Any,
@@ -188,7 +192,7 @@ def _process(
     prior: Any,
     mu_basis: Means,
     mu_hyper: Any,
-    energy: float,
+    energy: float | None,
     sd: Any,
     name: str | None,
 ) -> Formula:
@@ -204,7 +208,12 @@ def _process(
     if prior is not None and sd is not None:
         raise GAMError(f"{constructor} has both prior and sd. Give one of them.")
     with one_blas_thread():  # On a busy machine, more make the eigensolver many times slower.
-        basis = on_grid(x, kernel, points, options.share(constructor, "energy", energy))
+        if energy is not None:
+            basis = on_grid(x, kernel, points, options.share(constructor, "energy", energy))
+        elif count := Stated.length(prior):
+            basis = on_grid(x, kernel, points, 1.0, count)
+        else:
+            basis = replace(on_grid(x, kernel, points, ENERGY, _FIRST_SIZE), automatic=True)
 
     default: Belief = Amplitude()
     stated = None if sd is None else read_prior(f"sd of {constructor}", sd)

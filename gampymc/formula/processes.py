@@ -8,6 +8,7 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.bases.basis import MOST_COEFFICIENTS, Basis, Sums
+from gampymc.bases.eigenbasis import ENERGY
 from gampymc.bases.kernels import Stationary
 from gampymc.bases.penalties import exchangeable
 from gampymc.bases.process import NODES_PER_FUNCTION, covering, lattice, tabulate
@@ -19,9 +20,6 @@ from gampymc.errors import GAMError, unknown
 from gampymc.formula import options
 from gampymc.formula.smooths import Shape, Smoother, varying_points
 from gampymc.formula.term import Size
-
-ENERGY = 1 - 1e-6
-"""The share of the variance that a basis keeps, where its size allows."""
 
 LARGEST_PROCESS = 400
 LARGEST_LEARNED = 240

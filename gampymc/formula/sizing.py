@@ -1,9 +1,13 @@
-"""Whether a fitted term's basis is too small for the data, and what size would do."""
+"""Whether a fitted term's basis is too small for the data, and what size would do.
+
+A basis grows only for detail that stands out from the noise, and the noise is measured in the
+residuals, since the likelihood may be wrong about it.
+"""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
@@ -11,35 +15,29 @@ from gampymc.arrays import Floats
 from gampymc.bases.basis import Basis, column
 from gampymc.bases.composite import leaves, summands
 from gampymc.bases.eigenbasis import NUGGET, Eigenbasis
+from gampymc.bases.kernels import Stationary
 from gampymc.bases.knots import quantiles
 from gampymc.bases.levels import Levels
-from gampymc.bases.shrinkage import Shrinkage
-from gampymc.bases.spectrum import Axis, Grid, shortfall
+from gampymc.bases.novelty import last_coordinates
+from gampymc.bases.residual_field import Field
+from gampymc.bases.residual_grid import Axis, Grid
+from gampymc.bases.spectrum import Periodogram
 from gampymc.bases.spline import Spline, wrap
 from gampymc.bases.thin_plate import ThinPlate
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
+from gampymc.formula.algebra import AlgebraTerm
 from gampymc.formula.smooths import Smoother, Tensor
 from gampymc.formula.term import Size, Term, TermSpec
 from gampymc.formula.varying import By, FactorSmooth
 
-CROWDED = 0.75
-"""A basis that sizes itself grows once a penalty leaves this share of its coordinates in use."""
-
-_HEADROOM = 1.5  # A new basis follows length scales this many times shorter than was asked for.
-_LONGEST_JUMP = 3.0  # A length scale far below what its basis can show is only a guess.
-_BUSY = 0.15  # Above this edf each, a process' finest functions show its truncation.
-_FAR_TOO_COARSE = 2.0  # A process at its limit warns if it needs to be this many times finer.
+_FUNCTIONS_PER_HALF_WAVE = 2.5
+_REDDEST = 4.0  # The most that noise can fall in an octave.
+# A basis is used up at these edf for each function: all of a spline's, or the last of a process'.
+_SPLINE_USE, _PROCESS_USE = 0.75, 0.15
 _RESOLUTION = 30 * math.sqrt(NUGGET)  # Residuals below this share of a process' sd are rounding.
-_MARKS = 7
-
-
-class Learned(NamedTuple):
-    """Of a process: a low quantile of its length scale's posterior, and its smallest sd."""
-
-    corrlen: float
-    sd: float
+_MARKS, _UNEVEN = 7, 2.5
 
 
 @dataclass(frozen=True)
@@ -57,77 +55,92 @@ class SizeTest:
             products = [parts for parts in summands(term.basis) if _may_miss(term, parts)]
         elif isinstance(_smoother(spec), Smoother) and term.size is not None:
             products = [tuple(leaves(term.basis))]
-        probes = (_Probe.of(parts, term, n_rows) for parts in products)
-        return cls(spec, term, tuple(filter(None, probes)))
+        probes = (probe for parts in products for probe in _Probe.over(parts, term, n_rows))
+        return cls(spec, term, tuple(probes))
 
     def tally(self, table: Table, residuals: Floats, weights: Floats) -> tuple[Floats, ...]:
         """Sums over some rows, given the (n,) working residuals and weights of the predictor."""
-        tallies = tuple(probe.tally(table, residuals, weights) for probe in self.probes)
-        if self.term.shrinkage.correlation is None:
-            return tallies
-        return *tallies, np.array([weights @ residuals**2, weights.sum()])
+        return tuple(probe.tally(table, residuals, weights) for probe in self.probes)
+
+    def surplus(self, edf: Floats) -> float:
+        """By how much the signal-to-noise ratio at the basis' end is too high, or zero.
+
+        `edf` (p,) is that of each of the term's coordinates. A size that the user chose has no
+        surplus, since being used up is often why it was chosen.
+        """
+        prior, basis = self.term.shrinkage, self.term.basis
+        if not self.spec.automatic:
+            return 0.0
+        if self._processes:
+            ends = [edf[last_coordinates(basis, prior, leaf)] for leaf in self._processes]
+            use, limit = max(end.max(initial=0) for end in ends), _PROCESS_USE
+        else:
+            penalised = prior.penalties[: 1 if isinstance(self.spec, FactorSmooth) else None] > 0
+            use, limit = (penalised @ edf / penalised.sum(axis=1)).max(initial=0), _SPLINE_USE
+        return max(use / max(1 - use, 1e-12) - limit / (1 - limit), 0.0)
 
     def resize(
-        self, rows: Parts[Table], totals: tuple[Floats, ...], edf: Floats, learned: Learned | None
+        self, rows: Parts[Table], totals: tuple[Floats, ...], sd: float = 0.0, surplus: float = 0.0
     ) -> Size | None:
         """A larger size for the term, if the data ask for one. At the limit, it is the term's own.
 
-        They ask when the residuals hold a pattern that is too fine for the basis, or when a learned
-        length scale is too short for it. Any other basis that sizes itself also grows when it is
-        nearly used up; one that the user chose does not, since that is often why it was chosen.
+        They ask when the residuals hold detail that is too fine for the basis, or when its
+        `surplus` is more than the noise just beyond it can explain.
 
         Parameters
         ----------
         totals
             The `tally` of all the rows.
-        edf : (p,)
-            The effective degrees of freedom of each of the term's coordinates.
-        learned : Learned, optional
-            For a process whose length scale is learned.
+        sd : float
+            The amplitude of a process whose length scale is learned.
         """
         spec, term, smoother = self.spec, self.term, _smoother(self.spec)
-        interaction = isinstance(smoother, Tensor) and smoother.interaction_only
-        pairs = zip(self.probes, totals, strict=False)
-        found = (shortfall(probe.grid, total, interaction) for probe, total in pairs)
-        growth = next((each for each in found if each is not None), None)
-        if term.kind == "algebra":
-            return None if growth is None else math.ceil(term.basis.size * growth.prod())
-        if not isinstance(smoother, Smoother) or term.size is None:
+        slowest = int(isinstance(smoother, Tensor) and smoother.interaction_only)
+        pairs = zip(self.probes, totals, strict=True)
+        residuals = [
+            _Residuals(probe.grid.field(total), slowest, probe.peaks_only) for probe, total in pairs
+        ]
+        if not residuals or (sd and residuals[0].field.rms < _RESOLUTION * sd):
             return None
-        if learned and np.sqrt(np.divide(*totals[-1])) < _RESOLUTION * learned.sd:
-            return None
+        rough = any(map(_models_red_noise, self._processes))
+        used_up = surplus > 0 and all(surplus > each.explains(rough) for each in residuals)
+        if isinstance(smoother, AlgebraTerm):
+            if used_up and (larger := smoother.enlarged(term)) != term.size:
+                return larger
+            if (growth := _shortfall(residuals, np.inf)) is None:
+                return None
+            return term.size or math.ceil(term.basis.size * growth.prod())
 
-        prior, even = term.shrinkage, np.ones(len(smoother.inputs))
-        finer = _finer(prior, edf, learned.corrlen) if learned else 1.0
-        missed = growth is not None or finer > _FAR_TOO_COARSE
-        if finer > 1:
-            growth = np.maximum(even * finer, even if growth is None else growth)
-        may_crowd = spec.automatic and prior.correlation is None
-        if growth is None and may_crowd and _crowded(term, edf, isinstance(spec, FactorSmooth)):
-            growth = even * 2 ** (1 / len(even))
+        assert isinstance(smoother, Smoother) and term.size is not None
+        count, most = np.prod(term.size), smoother.largest(copies(term.basis))
+        growth = missed = _shortfall(residuals, most / count if spec.automatic else np.inf)
+        if used_up:
+            doubled = np.full(len(smoother.inputs), 2 ** (1 / len(smoother.inputs)))
+            growth = doubled if missed is None else np.maximum(missed, doubled)
         if growth is None:
             return None
-        copies = math.prod(part.size for part in leaves(term.basis) if isinstance(part, Levels))
-        larger = smoother.enlarged(term.size, growth, rows, copies)
-        count = np.prod(term.size)
+        larger = smoother.enlarged(term.size, growth, rows, copies(term.basis))
         if np.prod(larger) > count:
             return larger
-        full = count + count // np.max(term.size) > smoother.largest(copies)
-        return term.size if missed and full else None
+        full = count + count // np.max(term.size) > most
+        return term.size if missed is not None and (full or growth.max() == 1) else None
+
+    @property
+    def _processes(self) -> list[Eigenbasis]:
+        return [leaf for leaf in leaves(self.term.basis) if isinstance(leaf, Eigenbasis)]
 
 
 def resize(
-    spec: TermSpec,
-    term: Term,
-    table: Table,
-    residuals: Floats,
-    weights: Floats,
-    edf: Floats,
-    learned: Learned | None = None,
+    spec: TermSpec, term: Term, table: Table, residuals: Floats, weights: Floats, sd: float = 0.0
 ) -> Size | None:
-    """The whole `SizeTest`, for rows whose (n,) working residuals and weights are at hand."""
+    """The test for missed detail, where the (n,) working residuals and weights are at hand."""
     test = SizeTest.of(spec, term, len(table))
-    return test.resize(table, test.tally(table, residuals, weights), edf, learned)
+    return test.resize(table, test.tally(table, residuals, weights), sd)
+
+
+def copies(basis: Basis) -> int:
+    """How many levels have a function of their own."""
+    return math.prod(part.size for part in leaves(basis) if isinstance(part, Levels))
 
 
 def at_limit(term: Term) -> str:
@@ -135,7 +148,9 @@ def at_limit(term: Term) -> str:
     advice = (
         "If the detail is real, set a larger k, or model it with another term, such as a cycle."
     )
-    if not term.shrinkage.rough:
+    if term.kind == "algebra":
+        advice = "Shorten corrlen, and check that the grid is fine enough and covers the data."
+    elif not term.shrinkage.rough:
         advice = "Use s(), which follows the data's spacing, or transform a skewed covariate."
     return (
         f"The basis of {term.label} is too small for the data, and does not grow by itself beyond "
@@ -143,21 +158,57 @@ def at_limit(term: Term) -> str:
     )
 
 
-def _finer(prior: Shrinkage, edf: Floats, corrlen: float) -> float:
-    """How many times finer a learned process' basis should be: 1 if its truncation is unseen."""
-    assert prior.correlation is not None
-    runs = edf.reshape(len(prior.penalties), -1)
-    busy = runs[:, -max(1, runs.shape[1] // 10) :].mean(axis=1).max() > _BUSY
-    # Where the data cannot see the finest functions, they cannot see a slight truncation either.
-    strain = prior.correlation.shortest / corrlen / (1 if busy else 2)
-    if strain > 1:
-        return min(_HEADROOM * strain, _LONGEST_JUMP)
-    return _HEADROOM if busy else 1.0
+@dataclass(frozen=True)
+class _Residuals:
+    """A field, and the `slowest` cosine across each axis that the term has: 1 in an interaction."""
+
+    field: Field
+    slowest: int
+    peaks_only: bool
+
+    @cached_property
+    def _quick(self) -> list[Periodogram]:
+        axes = range(len(self.field.functions))
+        return [Periodogram.along(self.field, axis, self.slowest, quick=True) for axis in axes]
+
+    def explains(self, finest_only: bool) -> float:
+        """The most signal-to-noise ratio that unmodelled noise could feign within the basis."""
+        finer = [each for each in self._quick if each.power.shape[1] > each.functions]
+        return _REDDEST * max((each.excess_noise(finest_only) for each in finer), default=np.inf)
+
+    def shortfall(self, room: float) -> Floats | None:
+        """How many times more functions each axis needs, or None if there is only noise.
+
+        Detail that a basis `room` times as large could not follow asks for nothing more.
+        """
+        field, white = self.field, [each.looks_white() for each in self._quick]
+        if white == [True]:  # With more axes, a local feature is spread too thinly to show so.
+            return None
+        local, speeds = [] if self.peaks_only else field.features(), []
+        for axis, functions in enumerate(field.functions):
+            waves = np.empty(0)
+            if not white[axis]:
+                clumps = None if self.peaks_only else field.clumps(axis)
+                waves = Periodogram.along(field, axis, self.slowest).detail(clumps)
+            speeds.append(np.append(waves, local) / functions)
+        if not any(map(len, speeds)):
+            return None
+        finest = np.array([own[own < room].max(initial=0) for own in speeds])
+        growth = np.maximum(_FUNCTIONS_PER_HALF_WAVE * finest, 1)
+        if finest.any():
+            growth[finest.argmax()] = max(growth.max(), 2 ** (1 / len(growth)))
+        return growth
 
 
-def _crowded(term: Term, edf: Floats, first_only: bool) -> bool:
-    penalised = term.shrinkage.penalties[: 1 if first_only else None] > 0
-    return bool((penalised @ edf > CROWDED * penalised.sum(axis=1)).any())
+def _shortfall(residuals: list[_Residuals], room: float) -> Floats | None:
+    found = [growth for each in residuals if (growth := each.shortfall(room)) is not None]
+    return max(found, key=np.prod, default=None)
+
+
+def _models_red_noise(process: Eigenbasis) -> bool:
+    """Whether the kernel may be as rough as autocorrelated noise, which is then its signal."""
+    kernel = process.kernel
+    return not isinstance(kernel, Stationary) or (kernel.profile == "matern" and kernel.shape < 1)
 
 
 def _smoother(spec: TermSpec) -> TermSpec:
@@ -178,15 +229,19 @@ class _Probe:
     ----------
     inputs
         For each axis, its input and any period.
+    peaks_only
+        Whether the rows fill the grid too unevenly for any other test.
     """
 
     grid: Grid
     inputs: tuple[tuple[ArrayMapper, float | None], ...]
     levels: Levels | None
     multipliers: tuple[Basis, ...]
+    peaks_only: bool
 
     @classmethod
-    def of(cls, parts: tuple[Basis, ...], term: Term, n_rows: int) -> "_Probe | None":
+    def over(cls, parts: tuple[Basis, ...], term: Term, n_rows: int) -> Iterator["_Probe"]:
+        """One whose cells follow the knots, then an even one, in which a steady wave stays so."""
         axes: list[Axis] = []
         inputs, levels, multipliers = [], None, []
         for part in parts:
@@ -198,9 +253,13 @@ class _Probe:
             else:
                 multipliers.append(part)
         if any(axis.marks[0] == axis.marks[-1] for axis in axes):
-            return None
-        grid = Grid.over(axes, levels.size if levels else 1, n_rows)
-        return cls(grid, tuple(inputs), levels, tuple(multipliers))
+            return
+        even = [Axis(axis.marks[[0, -1]], axis.functions) for axis in axes]
+        widths = [np.diff(axis.marks) for axis in axes]
+        uneven = any(each.max() > _UNEVEN * each.min() for each in widths)
+        for own in [axes, even] if uneven else [even]:
+            grid = Grid.over(own, levels.size if levels else 1, n_rows)
+            yield cls(grid, tuple(inputs), levels, tuple(multipliers), uneven and own is even)
 
     def tally(self, table: Table, residuals: Floats, weights: Floats) -> Floats:
         for part in self.multipliers:
@@ -218,11 +277,10 @@ class _Probe:
 def _axes(basis: Spline | ThinPlate | Eigenbasis, term: Term) -> Iterator[Axis]:
     for input in basis.inputs:
         if isinstance(basis, Spline):
-            # A few of the knots follow the data's density, and leave a steady wave coherent.
             marks = quantiles(basis.breaks, _MARKS)
         else:
             own = next(each for each in term.covariates if each.input == input)
             marks = np.array([own.low, own.high])
             if isinstance(basis, Eigenbasis) and basis.period:
                 marks = marks[0] + np.array([0, basis.period])
-        yield Axis(marks, basis.size ** (1 / len(basis.inputs)))
+        yield Axis(marks, round(basis.size ** (1 / len(basis.inputs))))

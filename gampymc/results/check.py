@@ -11,7 +11,7 @@ from gampymc.assembly.problem import Batch
 from gampymc.assembly.structure import Structure
 from gampymc.data.parts import Parts
 from gampymc.errors import warn
-from gampymc.formula.sizing import Learned, at_limit, resize
+from gampymc.formula.sizing import at_limit, resize
 from gampymc.formula.term import Term
 from gampymc.inference.certificate import DEFAULT_SEED, K_HAT_LIMIT
 from gampymc.results.advice import advice, noise_processes, stated_terms
@@ -108,10 +108,9 @@ def _basis(fit: Fitted) -> _Finding:
         if part.linear or (term.size is None and term.kind != "algebra"):
             continue
         spec, edf = specs[term.label], fit.posterior.edf[structure.latent_spans[part.name]]
-        draws, learned = fit.ensemble.of_term(term.label), None
-        if draws.corrlen is not None:
-            learned = Learned(np.quantile(draws.corrlen, 0.025), np.median(draws.sd, axis=0).min())
-        size = resize(spec, term, table, *residuals[part.predictor], edf, learned)
+        draws = fit.ensemble.of_term(term.label)
+        sd = 0.0 if draws.corrlen is None else np.median(draws.sd, axis=0).min()
+        size = resize(spec, term, table, *residuals[part.predictor], sd)
         rows[term.label] = term.basis.size, edf.sum(), "enough" if size is None else "too small"
         if size is not None and size == term.size:
             problems.append(at_limit(term))

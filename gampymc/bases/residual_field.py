@@ -1,0 +1,150 @@
+"""Standardised residuals on a grid, and the steps and bumps in them that noise cannot explain."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.fft import dctn, idctn, rfft
+from scipy.ndimage import uniform_filter
+from scipy.special import stdtr
+
+from gampymc.arrays import Booleans, Floats
+
+FALSE_ALARMS = 1e-3
+"""The chance at which each test for detail lets noise pass."""
+
+_FEWEST = 4  # filled cells in a feature
+_STRETCHES = 32  # over which the noise's variance may differ
+
+
+@dataclass(frozen=True)
+class Field:
+    """Each cell's weighted sum of residuals and its weight, both (groups, side, ..., side).
+
+    The basis has so many `functions` along each axis.
+    """
+
+    sums: Floats
+    masses: Floats
+    functions: tuple[int, ...]
+
+    @cached_property
+    def filled(self) -> Booleans:
+        return self.masses > 0
+
+    @cached_property
+    def scores(self) -> Floats:
+        """They have a variance of 1 if the model is right, and are 0 in an empty cell."""
+        return self.sums / np.sqrt(self.masses + 1e-300)
+
+    @property
+    def rms(self) -> float:
+        """That of the cells' mean residuals."""
+        return float(np.sqrt(np.sum(self.scores**2) / self.masses.sum()))
+
+    @cached_property
+    def scatter(self) -> Floats:
+        """Each score's variance, as its square about its nearest neighbours' mean shows it."""
+        count = np.rint(_box_sums(self.filled, self._narrowest)).clip(1)
+        deviations = self.scores - _box_sums(self.scores, self._narrowest) / count
+        squares = np.where(count > 1, deviations**2 * count / (count - 1).clip(1), self.scores**2)
+        return self.filled * squares
+
+    @cached_property
+    def evened(self) -> Floats:
+        """The scores as they would be if the rows were spread evenly, to first order.
+
+        Uneven weights scatter a strong wave over all frequencies, where it would pass for white
+        noise. So the strong waves are estimated, and what they scatter is taken out.
+        """
+        scores, root = self.scores, np.sqrt(self.masses)
+        side, axes = scores.shape[1], tuple(range(1, scores.ndim))
+        local = uniform_filter(root, int(2 * side / min(self.functions)) | 1, axes=axes)
+        unevenness = np.divide(root, local, np.ones_like(root), where=local > 1e-9 * root.max()) - 1
+        slow = np.ones(scores.shape, bool)
+        for axis, index in zip(axes, np.indices(scores.shape, sparse=True)[1:], strict=True):
+            places = self.filled.any(axis=tuple(set(axes) - {axis}), keepdims=True)
+            slow &= 2 * index < places.sum(axis, keepdims=True)
+        evened = scores
+        for _ in range(3):
+            waves = dctn(evened, axes=axes, norm="ortho")
+            noise = np.mean(waves**2, axes, keepdims=True, where=~slow)
+            kept = slow * np.maximum(1 - 4 * noise / (waves**2 + 1e-300), 0)
+            evened = scores - unevenness * idctn(waves * kept, axes=axes, norm="ortho")
+        return evened
+
+    def along(self, values: Floats | Booleans, axis: int) -> Floats:
+        """The cells' values, summed over the other axes: (groups, side)."""
+        return np.moveaxis(values, axis + 1, 1).reshape(*values.shape[:2], -1).sum(axis=2)
+
+    def steadiness(self, axis: int) -> Floats:
+        """The share of the axis that holds each group's noise, which is about 1 if that is steady.
+
+        Neighbouring frequencies are dependent where the noise is concentrated in a short stretch.
+        """
+        scatter = self.along(self.scatter, axis)
+        places = np.count_nonzero(scatter, axis=1).clip(1)
+        count = int(np.clip(places.max() // 4, 1, _STRETCHES))
+        sums = np.add.reduceat(scatter, np.arange(count) * scatter.shape[1] // count, axis=1)
+        share = sums.sum(axis=1) ** 2 / (count * np.vecdot(sums, sums) + 1e-300)
+        return np.minimum(share * (1 + 3 * count / places), 1)  # Chance alone makes them differ.
+
+    def clumps(self, axis: int) -> Floats:
+        """The power of the rows' own density, by frequency. Effects of their clusters share it."""
+        density = self.along(np.sqrt(self.masses), axis)
+        waves = rfft(density - density.mean(axis=1, keepdims=True), 2 * density.shape[1])
+        return np.mean(np.abs(waves) ** 2, axis=0) + 1e-300
+
+    def features(self) -> Floats:
+        """The frequency in half-waves, if any, at which one place stands out most from the others.
+
+        Noise is much the same from place to place at any one scale, however it is correlated. So
+        each scale has its own threshold, as for wavelets (Johnstone and Silverman 1997).
+        """
+        side = self.scores.shape[1]
+        widths = side / min(self.functions) / 2.0 ** np.arange(-1, 10)
+        widths = np.unique(np.maximum(widths, self._narrowest).astype(int) | 1)
+        chances = np.array([self._chance(width) for width in widths])
+        found = (chances == chances.min()) & (chances * len(widths) < FALSE_ALARMS)
+        return side / widths[found] / 1.5
+
+    @cached_property
+    def _narrowest(self) -> int:
+        return int((_FEWEST / self.filled.mean()) ** (1 / (self.scores.ndim - 1)) + 0.5) | 1
+
+    @cached_property
+    def _nearby(self) -> Floats:
+        """The mean scatter as far around each cell as an outlier can pull the fit."""
+        width = int(6 * self.scores.shape[1] / min(self.functions)) | 1
+        return _box_sums(self.scatter, width) / np.rint(_box_sums(self.filled, width)).clip(1)
+
+    def _chance(self, width: int) -> float:
+        """How likely noise is to give the largest contrast of a box with the wider box around it.
+
+        A contrast is divided by the scatter in the wider box, which an outlier raises as much.
+        """
+        scores, filled = self.scores, self.filled
+        inner, outer = (np.rint(_box_sums(filled, each)).clip(1) for each in (width, 3 * width))
+        usable = filled & (inner >= _FEWEST) & (outer >= 1.5 * inner)
+        contrasts = _box_sums(scores, width) / inner - _box_sums(scores, 3 * width) / outer
+        squares = contrasts**2 / np.where(usable, 1 / inner - 1 / outer, np.inf)
+        typical = self.scatter[filled].mean() + 1e-300
+        scatter = np.maximum(_box_sums(self.scatter, 3 * width) / outer, 1e-9 * typical)
+        bounded = squares / np.maximum(np.maximum(scatter, self._nearby), typical)
+
+        group, *top = np.unravel_index(bounded.argmax(), scores.shape)
+        elsewhere = usable.copy()
+        elsewhere[group, *(slice(max(i - 2 * width, 0), i + 2 * width + 1) for i in top)] = False
+        if not elsewhere.any():
+            return 1.0
+        level = max((squares / scatter)[elsewhere].mean(), 1.0)
+        places = (elsewhere / inner).sum()
+        # Noise that depends on one input alone has no more freedom than the places along it.
+        freedom = 1.5 * min(places, scores.shape[1] / width)
+        return float(2 * stdtr(freedom, -np.sqrt(bounded.max() / level)) * 2 * (places + 1))
+
+
+def _box_sums(values: Floats | Booleans, width: int) -> Floats:
+    """The sum of each group's values in the box around each cell."""
+    axes = tuple(range(1, values.ndim))
+    return uniform_filter(values * 1.0, width, mode="constant", axes=axes) * width ** len(axes)

@@ -1,0 +1,67 @@
+"""The truncations of the algebra's processes that were left open, and how to change them.
+
+One is open if no energy was stated, and the prior is the same for each of its weights.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from gampymc.bases.basis import Basis
+from gampymc.bases.composite import Product, Stack, leaves
+from gampymc.bases.eigenbasis import Eigenbasis, on_grid
+from gampymc.formula.algebra_priors import Belief, Crossed, Joined, Multiplied, Stated
+
+
+def open_sizes(basis: Basis, prior: Belief) -> tuple[int, ...]:
+    """The number of functions in each process whose truncation is open, in order."""
+    if isinstance(prior, Multiplied | Joined | Crossed):
+        return sum((open_sizes(*pair) for pair in _parts(basis, prior)), ())
+    if isinstance(prior, Stated) and not _exchangeable(prior):
+        return ()
+    return tuple(leaf.size for leaf in leaves(basis) if _automatic(leaf))
+
+
+def truncated(
+    basis: Basis, prior: Belief, sizes: Iterator[int | None], energy: float = 1.0
+) -> tuple[Basis, Belief]:
+    """The basis and prior, with each open process cut at the next of `sizes`, or at `energy`."""
+    if not open_sizes(basis, prior):
+        return basis, prior
+    if isinstance(prior, Multiplied):
+        product = cast(Product, basis)
+        part, belief = truncated(product.parts[0], prior.part, sizes, energy)
+        return Product((part, *product.parts[1:])), Multiplied(belief)
+    if isinstance(prior, Joined | Crossed):
+        pairs = [truncated(*pair, sizes, energy) for pair in _parts(basis, prior)]
+        parts, beliefs = zip(*pairs, strict=True)
+        return replace(cast(Stack, basis), parts=parts), replace(prior, parts=beliefs)
+    basis = _cut(basis, sizes, energy)
+    if isinstance(prior, Stated):
+        prior = Stated(np.zeros(basis.size), prior.precision[0, 0] * np.eye(basis.size))
+    return basis, prior
+
+
+def _cut(basis: Basis, sizes: Iterator[int | None], energy: float) -> Basis:
+    if isinstance(basis, Product | Stack):
+        return replace(basis, parts=tuple(_cut(part, sizes, energy) for part in basis.parts))
+    if isinstance(basis, Eigenbasis) and basis.automatic:
+        cut = on_grid(basis.inputs[0], basis.kernel, basis.nodes[:, 0], energy, next(sizes))
+        return replace(cut, automatic=True)
+    return basis
+
+
+def _parts(basis: Basis, prior: Multiplied | Joined | Crossed) -> Iterator[tuple[Basis, Belief]]:
+    beliefs = (prior.part,) if isinstance(prior, Multiplied) else prior.parts
+    return zip(cast(Product | Stack, basis).parts, beliefs, strict=False)
+
+
+def _automatic(leaf: Basis) -> bool:
+    return isinstance(leaf, Eigenbasis) and leaf.automatic
+
+
+def _exchangeable(prior: Stated) -> bool:
+    alike = prior.precision[0, 0] * np.eye(len(prior.mean))
+    return not prior.mean.any() and bool((prior.precision == alike).all())
