@@ -11,6 +11,7 @@ import pandas as pd
 
 from gampymc.arrays import Floats
 from gampymc.assembly.structure import ROW
+from gampymc.console import printable
 from gampymc.data.source import is_dask
 from gampymc.errors import GAMError
 from gampymc.inference.certificate import DEFAULT_SEED, Certificate
@@ -295,7 +296,6 @@ class Fit(Fitted):
 
     def plot(self, labels: str | Sequence[str] | None = None, **options: Any) -> "Figure":
         """A figure of every term, or of those in `labels`. The options are `plot.term_plot`'s."""
-        self.require_data("A plot of terms")
         return term_plot(self, labels, **options)
 
     @property
@@ -319,7 +319,7 @@ class Fit(Fitted):
         return marginals.marginal_residuals(self, data, y)
 
     def __repr__(self) -> str:
-        return (
+        return printable(
             f"<Fit of {self.observations.response_name} on {', '.join(self.labels)}: "
             f"{self.structure.family.name}, {self.n_rows:,} rows, {self.inference}>"
         )

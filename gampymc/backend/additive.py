@@ -13,6 +13,7 @@ from gampymc.assembly.problem import Problem
 from gampymc.assembly.structure import Structure
 from gampymc.bases.basis import Basis, moments
 from gampymc.bases.rows import Rows
+from gampymc.console import printable
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.observations import Observations
 from gampymc.data.table import Table
@@ -111,7 +112,7 @@ class Additive:
         return self._embedding.total(name, table.copy(), dims, new=True)
 
     def __repr__(self) -> str:
-        return f"<Additive of {', '.join(self.labels)}: {len(self._table):,} rows>"
+        return printable(f"<Additive of {', '.join(self.labels)}: {len(self._table):,} rows>")
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ class Field:
         count = np.rint(_box_sums(self.filled, self._narrowest)).clip(1)
         deviations = self.scores - _box_sums(self.scores, self._narrowest) / count
         squares = np.where(count > 1, deviations**2 * count / (count - 1).clip(1), self.scores**2)
-        return self.filled * squares
+        return np.where(self.filled, squares, 0.0)
 
     @cached_property
     def evened(self) -> Floats:
@@ -62,7 +62,8 @@ class Field:
         local = uniform_filter(root, int(2 * side / min(self.functions)) | 1, axes=axes)
         unevenness = np.divide(root, local, np.ones_like(root), where=local > 1e-9 * root.max()) - 1
         slow = np.ones(scores.shape, bool)
-        for axis, index in zip(axes, np.indices(scores.shape, sparse=True)[1:], strict=True):
+        for axis in axes:
+            index = np.arange(side).reshape(-1, *[1] * (len(axes) - axis))
             places = self.filled.any(axis=tuple(set(axes) - {axis}), keepdims=True)
             slow &= 2 * index < places.sum(axis, keepdims=True)
         evened = scores
@@ -75,7 +76,7 @@ class Field:
 
     def along(self, values: Floats | Booleans, axis: int) -> Floats:
         """The cells' values, summed over the other axes: (groups, side)."""
-        return np.moveaxis(values, axis + 1, 1).reshape(*values.shape[:2], -1).sum(axis=2)
+        return np.moveaxis(values, axis + 1, 1).reshape(*values.shape[:2], -1).sum(2, np.float64)
 
     def steadiness(self, axis: int) -> Floats:
         """The share of the axis that holds each group's noise, which is about 1 if that is steady.

@@ -108,7 +108,7 @@ class Periodogram:
         """
         if np.count_nonzero(self._edges >= self.functions) < 2:
             return np.empty(0)
-        peaks = self._peaks() * 1.0
+        peaks = self._peaks().astype(float)
         return peaks if len(peaks) or clumps is None else self._falls(clumps)
 
     def _peaks(self) -> Integers:
@@ -213,7 +213,7 @@ class Periodogram:
 
 def _lobes(offsets: Integers) -> NDArray[np.complex128]:
     """The Fourier coefficients of a steady wave, so many half-waves from its own frequency."""
-    return np.sinc(offsets / 2) * np.exp(-0.5j * np.pi * offsets)
+    return np.exp(-0.5j * np.pi * offsets, dtype=complex) * np.sinc(offsets / 2)
 
 
 def _centres(edges: Integers) -> Floats:

@@ -184,7 +184,7 @@ class _Residuals:
         field, white = self.field, [each.looks_white() for each in self._quick]
         if white == [True]:  # With more axes, a local feature is spread too thinly to show so.
             return None
-        local, speeds = [] if self.peaks_only else field.features(), []
+        local, speeds = np.empty(0) if self.peaks_only else field.features(), []
         for axis, functions in enumerate(field.functions):
             waves = np.empty(0)
             if not white[axis]:

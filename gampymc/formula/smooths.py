@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.bases.basis import MOST_COEFFICIENTS, Basis, Sums, check_size, column
+from gampymc.bases.basis import MOST_COEFFICIENTS, Basis, Sums, check_size, column, points
 from gampymc.bases.composite import Product
 from gampymc.bases.knots import (
-    LEAVE_OUT,
     Cloud,
     distinct_values,
     quantile_spline,
@@ -81,6 +80,10 @@ class Smoother(ABC):
     def enlarged(self, size: Size, growth: Floats, rows: Parts[Table], copies: int = 1) -> Size:
         """The size that resolves `growth` times more along each input, as far as is allowed."""
 
+    def fewest(self, table: Table) -> int:
+        """A lower bound on the functions of a stated size, from some rows. It builds nothing."""
+        return 1
+
     def largest(self, copies: int) -> int:
         """The most functions that each of `copies` may grow to."""
         most = LARGEST_CURVE if isinstance(self, Smooth) else LARGEST_SURFACE
@@ -149,6 +152,11 @@ class Smooth(Smoother):
     def automatic(self) -> bool:
         return self.k is None and self.knots is None
 
+    def fewest(self, table: Table) -> int:
+        if self.k is None:
+            return len(self.knots or ()) or 1
+        return min(self.k, len(distinct_values(column(table, self.input), self.period)))
+
     def shape(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> Shape:
         distinct = distinct_of(rows, self.input, self.period)
         require_variation(self.label, self.input, distinct[[0, -1]])
@@ -191,6 +199,9 @@ class Surface(Smoother):
     @property
     def automatic(self) -> bool:
         return self.k is None
+
+    def fewest(self, table: Table) -> int:
+        return min(self.k, len(np.unique(points(table, self.inputs), axis=0))) if self.k else 1
 
     def shape(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> Shape:
         cloud = varying_points(self.label, rows, self.inputs)
@@ -249,6 +260,9 @@ class Tensor(Smoother):
     def automatic(self) -> bool:
         return any(margin.automatic for margin in self.margins)
 
+    def fewest(self, table: Table) -> int:
+        return math.prod(max(m.fewest(table) - self.interaction_only, 1) for m in self.margins)
+
     def shape(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> Shape:
         count = len(self.inputs)
         room = int((MOST_COEFFICIENTS / copies) ** (1 / count))
@@ -289,15 +303,8 @@ class Tensor(Smoother):
         return tuple(wanted.tolist())
 
 
-def require_varying(
-    label: str, table: Table, inputs: tuple[ArrayMapper, ...], fix: str = LEAVE_OUT
-) -> None:
-    """Refuse inputs unless each takes more than one value."""
-    for input in inputs:
-        require_variation(label, input, column(table, input), fix)
-
-
 def varying_points(label: str, rows: Parts[Table], inputs: tuple[ArrayMapper, ...]) -> Cloud:
     """The `points_of` inputs that must each take more than one value."""
-    require_varying(label, rows.sample, inputs)
+    for input in inputs:
+        require_variation(label, input, column(rows.sample, input))
     return points_of(rows, inputs)

@@ -45,6 +45,7 @@ def term_plot(
     ax : Axes, optional
         Where to draw, if there is only one panel.
     """
+    fit.require_data("A plot of terms")
     if labels is None:
         varying = [label for label, term in fit.structure.by_label.items() if term.inputs]
         labels = varying or fit.labels

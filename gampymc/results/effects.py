@@ -10,6 +10,7 @@ import pandas as pd
 from gampymc.arrays import Floats
 from gampymc.bases.composite import leaves
 from gampymc.bases.eigenbasis import Eigenbasis
+from gampymc.data.spelling import tidy
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
 from gampymc.families import Link
@@ -111,7 +112,9 @@ def _at_level(table: Table, training: Table, factor: Covariate, wanted: Any) -> 
     """The table with every row in one level."""
     seen = training.factor(factor.input)
     levels = seen.categories.tolist()
-    found = [i for i, each in enumerate(levels) if each == wanted or str(each) == str(wanted)]
+    found = [
+        i for i, each in enumerate(levels) if each == wanted or tidy(str(each)) == tidy(str(wanted))
+    ]
     if not found:
         raise unknown(f"level of {factor.input}:", wanted, levels)
     rows = np.full(len(table), np.argmax(seen.codes == found[0]))

@@ -8,6 +8,7 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.assembly.solution import Solution
+from gampymc.console import printable
 from gampymc.data.source import is_dask
 from gampymc.data.table import Table
 from gampymc.data.witnesses import levels_only
@@ -101,7 +102,7 @@ class Laplace:
         family, rows = self.solution.structure.family, self.solution.design.n_rows
         edf = ", ".join(f"{label} {value:.2f}" for label, value in self.edf.items())
         values = ", ".join(f"{name} {value:.4g}" for name, value in self.hyperparameters.items())
-        return (
+        return printable(
             f"Laplace step: {family.name} family, {family.link.name} link, {rows:,} rows\n"
             f"  edf: {edf}\n  hyperparameters: {values or 'none'}"
         )

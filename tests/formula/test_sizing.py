@@ -7,7 +7,7 @@ from gampymc.data.expression import x
 from gampymc.data.table import Table
 from gampymc.formula.constructors import Polynomial
 from gampymc.formula.kernels1d import ExpSquared1d
-from gampymc.formula.sizing import Learned, resize
+from gampymc.formula.sizing import SizeTest, resize
 from gampymc.formula.terms import By, FactorSmooth, GaussianProcess, Smooth, Surface, Tensor
 
 A, B, G = x["a"], x["b"], x["g"]
@@ -20,11 +20,18 @@ def sample(n, seed=0):
     return Table.read(data), data["a"], data["b"], rng.normal(size=n)
 
 
-def asked(spec, table, residuals, term=None, edf=0.0, corrlen=None):
+def asked(spec, table, residuals, term=None):
     """The size asked for when the noise has absorbed whatever the basis missed."""
-    term = term or spec.build(table)
-    weights, edf = np.full(len(table), 1 / residuals.var()), np.full(len(term.shrinkage.fixed), edf)
-    return resize(spec, term, table, residuals, weights, edf, corrlen and Learned(corrlen, 1.0))
+    weights = np.full(len(table), 1 / residuals.var())
+    return resize(spec, term or spec.build(table), table, residuals, weights)
+
+
+def asked_when_used_up(spec, table, residuals):
+    """The size asked for when the model expects a variance of 1, and every function is in use."""
+    term, ones = spec.build(table), np.ones(len(table))
+    test = SizeTest.of(spec, term, len(table))
+    surplus = test.surplus(np.full(len(term.shrinkage.fixed), 0.9))
+    return test.resize(table, test.tally(table, residuals, ones), surplus=surplus)
 
 
 def misfit(spec, table, size, truth):
@@ -58,7 +65,7 @@ def test_noise_seldom_asks(spec):
     table, rng = sample(400)[0], np.random.default_rng(1)
     term = spec.build(table)
     alarms = sum(asked(spec, table, rng.normal(size=400), term) is not None for _ in range(300))
-    assert alarms <= 7  # At the stated rate of 0.5%, more has a chance of 2 in 10,000.
+    assert alarms <= 7  # At three tests of 0.1% on each of two axes, more has a chance of 0.0006.
 
 
 def test_ignores_row_order():
@@ -89,17 +96,15 @@ def test_a_surface_grows():
 
 def test_a_used_up_basis_grows_unless_it_was_chosen_or_the_values_run_out():
     table, a, _, errors = sample(300)
-    assert asked(CURVE, table, errors, edf=0.9) == 40
-    assert asked(Smooth("s", A, k=5), table, errors, edf=0.9) is None
-    assert asked(CURVE, Table.read({"a": np.round(a * 9)}), errors, edf=0.9) is None
+    assert asked_when_used_up(CURVE, table, errors) == 40
+    assert asked_when_used_up(GaussianProcess("gp", (A,)), table, errors) == 72
+    assert asked_when_used_up(Smooth("s", A, k=5), table, errors) is None
+    assert asked_when_used_up(CURVE, Table.read({"a": np.round(a * 9)}), errors) is None
 
 
-def test_a_short_length_scale_gets_a_basis_that_holds_it():
+def test_a_basis_that_noise_has_used_up_does_not_grow():
     table, *_, errors = sample(300)
-    spec = GaussianProcess("gp", (A,))
-    assert asked(spec, table, errors, corrlen=0.2) is None
-    grown = spec.build(table, asked(spec, table, errors, edf=0.5, corrlen=0.02))
-    assert grown.shrinkage.correlation.shortest < 0.02
+    assert asked_when_used_up(CURVE, table, 3 * errors) is None
 
 
 def test_a_chosen_size_is_told_that_it_is_too_small():
