@@ -45,7 +45,7 @@ def solve(problem: Problem) -> Solution:
                 no_room.add(larger.label)
                 continue
             try:
-                solution = _grown(solution, larger, pooled)
+                solution = _grown(solution, larger, pooled, first)
             except NoModeError:  # a mean that passes through the rows lets a modelled noise vanish
                 no_room.add(larger.label)
         if solution is before:
@@ -65,10 +65,12 @@ def solve(problem: Problem) -> Solution:
     return solution
 
 
-def _grown(solution: Solution, larger: Term, pooled: Pooled | None) -> Solution:
+def _grown(solution: Solution, larger: Term, pooled: Pooled | None, first: Solution) -> Solution:
     """The solution with this larger term in it, if the fit has a use for it, or else as it was.
 
-    It has none where the detail belongs to another term, or is too faint to fit.
+    It has none where the detail belongs to another term, or is too faint to fit. After the
+    `first` size the evidence must rise too. That size may win on evidence although it is used up,
+    but its bands would then leave out its bias.
     """
     label, problem, terms = larger.label, solution.problem, solution.structure.terms
     enough = _edf(solution, label) + 0.5
@@ -77,7 +79,10 @@ def _grown(solution: Solution, larger: Term, pooled: Pooled | None) -> Solution:
         prior = split(larger.shrinkage, larger.basis.size // _COARSE)
         other = solve_terms(problem, replaced(terms, replace(larger, shrinkage=prior)), pooled)
         grown = max(grown, other, key=lambda each: each.log_evidence)
-    return grown if _edf(grown, label) > enough else solution
+    again = solution.structure.by_label[label] is not first.structure.by_label[label]
+    if _edf(grown, label) < enough or (again and grown.log_evidence < solution.log_evidence + 1):
+        return solution
+    return grown
 
 
 def _held_back(solution: Solution, term: Term) -> bool:
@@ -114,17 +119,15 @@ def _too_small(
     if not (tests := [test for test in tests if test.probes]):
         return []
     predictors, edf = list(structure.terms), solution.mode.point.edf()
-    spans = [structure.latent_spans[parts[test.term.label].name] for test in tests]
-    surpluses = [test.surplus(edf[span]) for test, span in zip(tests, spans, strict=True)]
-    questions = [
-        Question(
-            test,
-            predictors.index(parts[test.term.label].predictor),
-            span if surplus else None,
-            edf[span].sum() / copies(test.term.basis) / 2,
+    surpluses, questions = [], []
+    for test in tests:
+        term, part = test.term, parts[test.term.label]
+        span = structure.latent_spans[part.name]
+        surpluses.append(surplus := test.surplus(edf[span]))
+        doubted, half = surplus and not test.fixed_kernel, edf[span].sum() / copies(term.basis) / 2
+        questions.append(
+            Question(test, predictors.index(part.predictor), span if doubted else None, half)
         )
-        for test, span, surplus in zip(tests, spans, surpluses, strict=True)
-    ]
     answers, values = tally(solution, questions), structure.values(solution.mode.rho)
 
     def resize(own: Parts[Table], i: int) -> Size | None:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.fft import dctn, idctn, rfft
+from numpy.typing import NDArray
+from scipy.fft import dctn, fft, idctn, rfft
 from scipy.ndimage import uniform_filter
 from scipy.special import stdtr
 
@@ -59,7 +60,7 @@ class Field:
         """
         scores, root = self.scores, np.sqrt(self.masses)
         side, axes = scores.shape[1], tuple(range(1, scores.ndim))
-        local = uniform_filter(root, int(2 * side / min(self.functions)) | 1, axes=axes)
+        local = self._envelope
         unevenness = np.divide(root, local, np.ones_like(root), where=local > 1e-9 * root.max()) - 1
         slow = np.ones(scores.shape, bool)
         for axis in axes:
@@ -90,6 +91,11 @@ class Field:
         share = sums.sum(axis=1) ** 2 / (count * np.vecdot(sums, sums) + 1e-300)
         return np.minimum(share * (1 + 3 * count / places), 1)  # Chance alone makes them differ.
 
+    def window(self, axis: int) -> NDArray[np.complex128]:
+        """A steady wave's Fourier coefficients in `evened`, by the offset from its frequency."""
+        envelope = self.along(self._envelope, axis).sum(axis=0)
+        return fft(envelope, 2 * len(envelope)) / envelope.sum()
+
     def clumps(self, axis: int) -> Floats:
         """The power of the rows' own density, by frequency. Effects of their clusters share it."""
         density = self.along(np.sqrt(self.masses), axis)
@@ -108,6 +114,12 @@ class Field:
         chances = np.array([self._chance(width) for width in widths])
         found = (chances == chances.min()) & (chances * len(widths) < FALSE_ALARMS)
         return side / widths[found] / 1.5
+
+    @cached_property
+    def _envelope(self) -> Floats:
+        """The root of the weights, averaged over as short a stretch as the basis can follow."""
+        width = int(2 * self.masses.shape[1] / min(self.functions)) | 1
+        return uniform_filter(np.sqrt(self.masses), width, axes=range(1, self.masses.ndim))
 
     @cached_property
     def _narrowest(self) -> int:

@@ -24,6 +24,7 @@ _ODDS = 2.5  # the log odds that a richer spectrum needs over a simpler one
 _MOST_FREEDOM = 100  # of a band, since real noise follows no formula exactly
 # A smooth signal ends by this frequency, and has this many places in its finest half-wave.
 _FINEST, _FEWEST_PLACES = 400, 4
+_ECHO = 0.05  # Beside a peak, one with less than this share of its power may be its alias.
 _PEAK = 2  # half-waves on each side of a peak, which taking it out empties
 
 
@@ -93,7 +94,7 @@ class Periodogram:
 
     def looks_white(self) -> bool:
         """Whether no band and no peak stands out even from white noise."""
-        if self.power.shape[1] <= self.functions:
+        if np.count_nonzero(self._edges >= self.functions) < 2:
             return True
         edges, freedom = self._edges, self.freedom[:, None]
         level = self.power[:, self.functions :].mean(axis=1, keepdims=True) + 1e-300
@@ -101,18 +102,11 @@ class Periodogram:
         peaks = self.power[:, edges[0] :] / level
         return min(bands.min() * bands.size, np.exp(-peaks.max()) * peaks.size) > 0.05
 
-    def detail(self, clumps: Floats | None) -> Floats:
-        """The frequencies of the peaks that noise cannot explain, or else of any such falls.
+    def peaks(self, window: NDArray[np.complex128]) -> Floats:
+        """Each band's highest point, if it costs the noise too much likelihood to rise to it.
 
-        Falls are sought only given `Field.clumps`, the spectrum of effects of clusters of rows.
+        The `window` is that of the `Field`.
         """
-        if np.count_nonzero(self._edges >= self.functions) < 2:
-            return np.empty(0)
-        peaks = self._peaks().astype(float)
-        return peaks if len(peaks) or clumps is None else self._falls(clumps)
-
-    def _peaks(self) -> Integers:
-        """Each band's highest point, if it costs the noise too much likelihood to rise to it."""
         waves, edges = self.waves, self._edges
         series, power = np.arange(len(waves))[:, None], self.power[: len(waves)]
         at = np.column_stack([a + power[:, a:b].argmax(axis=1) for a, b in pairwise(edges)])
@@ -120,9 +114,9 @@ class Periodogram:
         # The noise is measured away from each, once the wave and its side lobes are taken out.
         offsets, three = np.arange(waves.shape[1]) - at[..., None], np.arange(-1, 2)
         heights = waves[series[..., None], (at[..., None] + three).clip(0, waves.shape[1] - 1)]
-        amplitudes = heights @ np.linalg.inv(_lobes(three[:, None] - three)).T
+        amplitudes = heights @ np.linalg.pinv(window[three[:, None] - three], rtol=1e-3).T
         lobes = sum(
-            amplitudes[..., i, None] * _lobes(offsets - step) for i, step in enumerate(three)
+            amplitudes[..., i, None] * window[offsets - step] for i, step in enumerate(three)
         )
         far, edges = np.abs(offsets) > _PEAK, edges[edges >= self.functions]
         widths, sums = (
@@ -145,10 +139,15 @@ class Periodogram:
         together = _deviance(count + 2, ratios + 2 * peak, logs - 2 * np.log(peak))
         above = np.take_along_axis(peak * count > ratios, apart.argmin(-1, keepdims=True), -1)
         limit = chdtri(1, 2 * FALSE_ALARMS / power.size)
-        return at[above[..., 0] & (together.min(axis=-1) - apart.min(axis=-1) > limit)]
+        found = above[..., 0] & (together.min(axis=-1) - apart.min(axis=-1) > limit)
+        strengths = power[series, at][found]
+        return at[found][strengths > _ECHO * strengths.max(initial=0)].astype(float)
 
-    def _falls(self, clumps: Floats) -> Floats:
-        """The middle of the frequencies that a smooth signal fills, if the odds favour one."""
+    def falls(self, clumps: Floats) -> Floats:
+        """The middle of the frequencies that a smooth signal fills, if the odds favour one.
+
+        `clumps` are those of the `Field`.
+        """
         edges = self._edges[self._edges >= self.functions]
         at, weights = _centres(edges), _capped(self.freedom[:, None] * np.diff(edges))
         count, sums = (
@@ -209,11 +208,6 @@ class Periodogram:
 
     def _sums(self, edges: Integers) -> Floats:
         return np.diff(self._running[:, edges])
-
-
-def _lobes(offsets: Integers) -> NDArray[np.complex128]:
-    """The Fourier coefficients of a steady wave, so many half-waves from its own frequency."""
-    return np.exp(-0.5j * np.pi * offsets, dtype=complex) * np.sinc(offsets / 2)
 
 
 def _centres(edges: Integers) -> Floats:

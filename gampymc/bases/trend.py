@@ -26,8 +26,12 @@ def with_trends(larger: Basis, first: Basis, edf: float) -> Basis:
 def _trend(spline: Spline, edf: float) -> Floats:
     """`Spline.trend`, from the smoothing spline through the curve that has so many `edf`."""
     breaks = spline.breaks
-    rows = spline.at(quantiles(breaks, 4 * len(breaks))).dense()
-    gram = rows.T @ rows / len(rows)
+    # Weights that fade towards the ends keep an unfinished last wave from tilting it.
+    along = np.linspace(0, 1, 4 * len(breaks))
+    inside = np.minimum(along, 1 - along) * max(edf / 1.5, 2)
+    weights = np.sin(np.pi / 2 * np.minimum(inside, 1)) ** 2
+    rows = spline.at(quantiles(breaks, len(along))).dense()
+    gram = rows.T * (weights / weights.sum()) @ rows
     prior = roughness(*spline.flexure(), gram)
     root, penalty = root_of(prior), prior.penalties.sum(axis=0)
 

@@ -102,8 +102,9 @@ class SizeTest:
         ]
         if not residuals or (sd and residuals[0].field.rms < _RESOLUTION * sd):
             return None
-        rough = any(map(_models_red_noise, self._processes))
-        used_up = surplus > 0 and all(surplus > each.explains(rough) for each in residuals)
+        used_up = surplus > 0
+        if used_up and not self.fixed_kernel:
+            used_up = all(surplus > each.explains(self._rough) for each in residuals)
         if isinstance(smoother, AlgebraTerm):
             if used_up and (larger := smoother.enlarged(term)) != term.size:
                 return larger
@@ -124,6 +125,17 @@ class SizeTest:
             return larger
         full = count + count // np.max(term.size) > most
         return term.size if missed is not None and (full or growth.max() == 1) else None
+
+    @property
+    def fixed_kernel(self) -> bool:
+        """Whether the term is a stated process, whose truncation must not show in any data."""
+        return bool(self._processes) and self.term.shrinkage.correlation is None
+
+    @property
+    def _rough(self) -> bool:
+        """Whether it has a kernel as rough as autocorrelated noise, which is then its signal."""
+        kernels = [each.kernel for each in self._processes if isinstance(each.kernel, Stationary)]
+        return any(kernel.profile == "matern" and kernel.shape < 1 for kernel in kernels)
 
     @property
     def _processes(self) -> list[Eigenbasis]:
@@ -176,23 +188,31 @@ class _Residuals:
         finer = [each for each in self._quick if each.power.shape[1] > each.functions]
         return _REDDEST * max((each.excess_noise(finest_only) for each in finer), default=np.inf)
 
+    def _detail(self) -> list[Floats]:
+        """Along each axis, the frequencies of any steady waves, or else of any other detail."""
+        field, found = self.field, [np.empty(0)] * len(self._quick)
+        axes = [axis for axis, each in enumerate(self._quick) if not each.looks_white()]
+        if not axes and len(found) == 1:  # With more, a local feature is spread too thinly to show.
+            return found
+        periodograms = {axis: Periodogram.along(field, axis, self.slowest) for axis in axes}
+        for axis, each in periodograms.items():
+            found[axis] = each.peaks(field.window(axis))
+        if self.peaks_only or any(map(len, found)):
+            return found
+        found = [field.features()] * len(found)
+        for axis, each in periodograms.items():
+            found[axis] = np.append(found[axis], each.falls(field.clumps(axis)))
+        return found
+
     def shortfall(self, room: float) -> Floats | None:
         """How many times more functions each axis needs, or None if there is only noise.
 
         Detail that a basis `room` times as large could not follow asks for nothing more.
         """
-        field, white = self.field, [each.looks_white() for each in self._quick]
-        if white == [True]:  # With more axes, a local feature is spread too thinly to show so.
+        found = self._detail()
+        if not any(map(len, found)):
             return None
-        local, speeds = np.empty(0) if self.peaks_only else field.features(), []
-        for axis, functions in enumerate(field.functions):
-            waves = np.empty(0)
-            if not white[axis]:
-                clumps = None if self.peaks_only else field.clumps(axis)
-                waves = Periodogram.along(field, axis, self.slowest).detail(clumps)
-            speeds.append(np.append(waves, local) / functions)
-        if not any(map(len, speeds)):
-            return None
+        speeds = [own / count for own, count in zip(found, self.field.functions, strict=True)]
         finest = np.array([own[own < room].max(initial=0) for own in speeds])
         growth = np.maximum(_FUNCTIONS_PER_HALF_WAVE * finest, 1)
         if finest.any():
@@ -203,12 +223,6 @@ class _Residuals:
 def _shortfall(residuals: list[_Residuals], room: float) -> Floats | None:
     found = [growth for each in residuals if (growth := each.shortfall(room)) is not None]
     return max(found, key=np.prod, default=None)
-
-
-def _models_red_noise(process: Eigenbasis) -> bool:
-    """Whether the kernel may be as rough as autocorrelated noise, which is then its signal."""
-    kernel = process.kernel
-    return not isinstance(kernel, Stationary) or (kernel.profile == "matern" and kernel.shape < 1)
 
 
 def _smoother(spec: TermSpec) -> TermSpec:

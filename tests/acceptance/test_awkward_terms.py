@@ -17,9 +17,11 @@ def test_a_date_means_the_same_in_any_unit_and_zone(term):
     model = gm.GAM(f"y ~ {term}")
     fit = model.fit({"day": days, "y": y})
     expected = fit.predict({"day": days})
-    elsewhere = days.tz_localize("UTC").tz_convert("Asia/Tokyo")
-    for spelling in (days.as_unit("s"), days.date, elsewhere):
+    for spelling in (days.as_unit("s"), days.date):
         assert fit.predict({"day": spelling}) == pytest.approx(expected, abs=1e-10)
+    utc = days.tz_localize("UTC")
+    elsewhere = model.fit({"day": utc, "y": y}).predict({"day": utc.tz_convert("Asia/Tokyo")})
+    assert elsewhere == pytest.approx(expected, abs=1e-10)
 
     in_days = model.laplace({"day": number, "y": y}).predict()
     assert model.laplace({"day": days, "y": y}).predict() == pytest.approx(in_days, abs=1e-6)

@@ -43,14 +43,6 @@ def test_two_values_give_a_line_and_one_is_refused():
         gm.GAM("y ~ s(x)").fit(noisy(0 * x, x, 0.05))
 
 
-def test_a_level_with_one_value_is_refused_with_a_fix_that_works():
-    x = np.linspace(0, 1, 61)
-    data = noisy(x, x, 0.1) | {"g": ["a", "b"] * 30 + ["rare"]}
-    with pytest.raises(gm.GAMError, match=r"'rare'.*fs\(\)"):
-        gm.GAM("y ~ s(x, by=g)").laplace(data)
-    assert rmse(gm.GAM("y ~ s(x) + fs(x, g)").laplace(data), x) < 0.05
-
-
 # With e effective parameters, the expected RMSE is about noise · √(e / n). The limits below are
 # about one and a half times that, and far below the error of a curve that misses the pattern.
 

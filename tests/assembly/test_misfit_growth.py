@@ -99,7 +99,7 @@ def test_every_grown_spline_goes_on_along_its_trend_at_both_ends(terms, tmp_path
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"x": rng.random(1500), "z": rng.random(1500), "g": ["a", "b"] * 750})
     data["y"] = rng.normal(3 * data.x + np.sin(30 * np.pi * data.x), 0.3)
-    fit = gm.GAM(f"y ~ {terms}").fit(data, inference="plugin", draws=50)
+    fit = gm.GAM(f"y ~ {terms}").fit(data, draws=200)
     beyond = {"x": [-0.3, 1.3], "z": 0.5, "g": "a"}
     # The wave's own tangent would be 28 away, and its leak into a line is under 0.3.
     assert fit.predict(beyond) == pytest.approx([-0.9, 3.9], abs=1)

@@ -122,7 +122,8 @@ def test_kernels_are_exact_on_the_grid(formula, exact):
 
 @pytest.mark.parametrize("corrlen", [0.05, 0.3, 1e4])
 def test_truncation_keeps_the_fewest_columns_that_reach_the_energy(corrlen):
-    shares = np.sum(ExpSquared1d(GRID, corrlen, 1).design_matrix(GRID) ** 2, axis=0) / 15
+    columns = ExpSquared1d(GRID, corrlen, 1, energy=0.99).design_matrix(GRID)
+    shares = np.sum(columns**2, axis=0) / 15
     assert shares[:-1].sum() < 0.99 <= shares.sum()
 
 

@@ -160,7 +160,7 @@ def test_the_scan_reaches_a_mode_that_overlapping_columns_hide():
     y = [174, 159, 170, 163, 132, 285, 1175, 1014, 218, 196, 169, 182, 138, 182]
     x += [79.6, 79.67, 133.64, 171.47, 177.52, 273.26, 396.73]
     y += [149, 146, 150, 161, 141, 150, 154]
-    process = gm.Matern1d(np.linspace(1.02, 396.73, 31), corrlen=65.95, sigma=1, nu=1.5)
+    process = gm.Matern1d(np.linspace(1.02, 396.73, 31), 65.95, 1, nu=1.5, energy=0.99)
     level = gm.Scalar((np.log(np.mean(y)), 2.5**-2))
     step = gm.GAM(level + process(gm.x), "poisson").laplace(x, y)
     nearest = min(step.criterion([rho]) for rho in np.arange(-12.0, 0))

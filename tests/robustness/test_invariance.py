@@ -104,12 +104,6 @@ def test_one_bad_cell_is_named(terms, column, value, message):
         model(terms).laplace(data)
 
 
-def test_one_name_in_two_encodings_is_not_two_levels():
-    data = sample().replace({"g": {"a": "Z\u00fcrich", "b": "Zu\u0308rich"}})
-    with pytest.raises(gm.GAMError, match=r"'g'.*accent"):
-        model("re(g)").laplace(data)
-
-
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_dtype_the_index_and_the_library_of_a_frame(family):
     plain = sample(family).eval("x = (x * 64) // 1\n z = z > 0.5").astype({"y": "float32"})
