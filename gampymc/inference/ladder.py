@@ -71,7 +71,7 @@ def infer(solution: Solution, inference: str, request: Request) -> Posterior:
     _log.info(reason)
     if problem is not None:
         advice = "A simpler model or tighter priors may help."
-        if method not in ("nuts", "joint_nuts") or not result.passed:
+        if inference != "auto" and (method not in ("nuts", "joint_nuts") or not result.passed):
             advice = "Use inference='auto'."
         warn(problem := f"{title} may be inaccurate: {problem}. {advice}")
 
