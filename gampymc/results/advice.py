@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from gampymc.data.table import Table
 from gampymc.formula.processes import LARGEST_LEARNED
 from gampymc.formula.term import Term, TermSpec
 from gampymc.priors import DefaultPrior
@@ -116,6 +117,8 @@ def _autocorrelation(_: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
             remedy = _add(fit, f"re({group}, {axis})")
         elif not any(t.size and {*result.within} <= {*table.sources(*t.inputs)} for t in terms):
             remedy = _add(fit, f"fs({axis}, {group})")
+    elif axis and not any(_axes(table, term) == result.columns for term in terms if term.size):
+        return found, str(_add(fit, f"s({axis})"))  # No curve of its own follows it so far.
     elif places <= LARGEST_LEARNED and not noise_processes(fit):
         remedy = _add(fit, f"gp({axis or _ROW}, kernel='ou')")
     if remedy is None and places >= _FEWEST_KEPT * result.span:
@@ -129,12 +132,16 @@ def _autocorrelation(_: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
     return found, remedy
 
 
+def _axes(table: Table, term: Term) -> tuple[str, ...]:
+    return table.sources(*(each.input for each in term.covariates if each.role == "axis"))
+
+
 def _stiff_term(fit: Fitted, result: Result, places: int) -> str | None:
     """A term whose stated size is just too coarse for a pattern far smoother than AR(1) noise."""
     if result.within or result.value ** (result.span / 3) > FADED:
         return None
     for term in stated_terms(fit):
-        along = fit.observations.table.sources(*term.inputs) == result.columns
+        along = _axes(fit.observations.table, term) == result.columns
         if along and 4 * result.span * term.basis.size > places:
             return term.label
     return None

@@ -106,10 +106,12 @@ class Residuals:
     def deleted(self) -> Floats:
         """The size of each row's quantile residual, had the fit left that row out.
 
-        A count gets the smallest residual that randomising could give.
+        A count gets the smallest residual that randomising could give. A large value can raise
+        its own observed information, so the expected information bounds its leverage.
         """
         nearest = np.abs(self._normal(np.clip(0.5, *self.interval)))
-        return nearest / np.sqrt(1 - _TRUSTED * self.leverage)
+        expected = self._variance * self.counts * (self._slope / self._sd) ** 2
+        return nearest / np.sqrt(1 - _TRUSTED * np.fmin(self.leverage, expected))
 
     @cached_property
     def studentised(self) -> Floats:
