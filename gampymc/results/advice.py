@@ -17,6 +17,7 @@ from gampymc.results.subsample import hashes
 _ROW = "row_number"
 _NAMED_ROWS = 10
 _FEWEST_KEPT = 20
+_MOST_TIMES = 2 * LARGEST_LEARNED  # A process needs a function for every other time.
 _MOST_CURVES = 100  # fs costs the cube of its groups
 
 
@@ -119,7 +120,7 @@ def _autocorrelation(_: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
             remedy = _add(fit, f"fs({axis}, {group})")
     elif axis and not any(_axes(table, term) == result.columns for term in terms if term.size):
         return found, str(_add(fit, f"s({axis})"))  # No curve of its own follows it so far.
-    elif places <= LARGEST_LEARNED and not noise_processes(fit):
+    elif places <= _MOST_TIMES and not noise_processes(fit):
         remedy = _add(fit, f"gp({axis or _ROW}, kernel='ou')")
     if remedy is None and places >= _FEWEST_KEPT * result.span:
         what = f"value of {axis}" if axis else "row"
