@@ -18,13 +18,14 @@ ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
-# Each chick's residuals are a series, and one of the bases that are compared is wrong on purpose.
-AUTOCORRELATED = {"formulas", "results", "choosing_a_basis"}
+# Each chick's residuals are a series, and some of the bases that are compared are wrong on purpose.
+SERIES = "The residuals are autocorrelated"
+EXPECTED = {"formulas": SERIES, "results": SERIES, "choosing_a_basis": f"{SERIES}|.* is an outlier"}
 
 
 def expect_warnings(path):
-    if path.stem in AUTOCORRELATED:
-        warnings.filterwarnings("ignore", "The residuals are autocorrelated")
+    if path.stem in EXPECTED:
+        warnings.filterwarnings("ignore", EXPECTED[path.stem])
 
 
 def read(path):
