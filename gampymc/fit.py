@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from gampymc.arrays import Floats
-from gampymc.assembly.structure import ROW
 from gampymc.console import printable
 from gampymc.data.source import is_dask
 from gampymc.errors import GAMError
 from gampymc.inference.certificate import DEFAULT_SEED, Certificate
+from gampymc.latent.structure import ROW
 from gampymc.plot import term_plot
 from gampymc.results import effects, marginals, residuals
 from gampymc.results.check import Check, check

@@ -4,10 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from gampymc.assembly.assembled import unfitted
-from gampymc.assembly.growth import solve
-from gampymc.assembly.problem import Problem, Stated
-from gampymc.assembly.solution import Solution
 from gampymc.data.source import is_dask
 from gampymc.errors import GAMError, positive_count, unknown
 from gampymc.families import Family, get_family
@@ -17,6 +13,10 @@ from gampymc.formula.specification import Specification
 from gampymc.inference.certificate import DEFAULT_SEED, generator
 from gampymc.inference.ladder import METHODS, infer
 from gampymc.inference.target import Request
+from gampymc.laplace.assembled import unfitted
+from gampymc.laplace.growth import solve
+from gampymc.laplace.solution import Solution
+from gampymc.latent.problem import Problem, Stated
 from gampymc.parallel import one_blas_thread
 from gampymc.priors import read_prior
 from gampymc.progress import bar, showing_progress

@@ -10,9 +10,17 @@ import numpy as np
 from scipy.special import betaln, gammaln
 
 from gampymc.arrays import Floats
+from gampymc.distribution_spec import (
+    DistributionSpec,
+    components,
+    evaluate,
+    name_of,
+    parameters,
+    shape_of,
+    spell,
+)
 from gampymc.errors import GAMError, unknown
 from gampymc.parallel import fork_safe
-from gampymc.recipe import Recipe, components, evaluate, name_of, parameters, shape_of, spell
 
 # A PyTensor function keeps its intermediate values in itself.
 _EVALUATING = fork_safe(threading.Lock())
@@ -90,9 +98,9 @@ class StatedPrior:
     variable: Any
 
     @cached_property
-    def recipe(self) -> Recipe | None:
+    def recipe(self) -> DistributionSpec | None:
         """The distribution as data, unless it is of the user's own making."""
-        return Recipe.of(self.variable)
+        return DistributionSpec.of(self.variable)
 
     @cached_property
     def shape(self) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.signal import lfilter
 from scipy.special import expit
 
-from gampymc.assembly import growth
+from gampymc.laplace import growth
 
 # The rule of growth was chosen on the first of each pair, and is reported on the second.
 CURVES = {

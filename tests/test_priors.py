@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import gampymc as gm
+from gampymc.distribution_spec import KEYWORDS, DistributionSpec
 from gampymc.errors import GAMError
 from gampymc.priors import DefaultPrior, read_prior
-from gampymc.recipe import KEYWORDS, Recipe
 
 INF = np.inf
 HALF, FAR = pm.HalfNormal.dist(2.0), pm.Uniform.dist(5.0, upper=6.0)
@@ -262,4 +262,4 @@ def test_refusals_name_the_label_and_the_fault(prior, fault):
 @pytest.mark.parametrize(("name", "arguments"), [("sample", {}), ("HalfNormal", {"rng": 1.0})])
 def test_a_recipe_names_only_known_distributions_and_keywords(name, arguments):
     with pytest.raises(GAMError, match="no known distribution"):
-        Recipe(name, arguments, ())
+        DistributionSpec(name, arguments, ())

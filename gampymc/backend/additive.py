@@ -8,9 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.assembly.assembled import assemble
-from gampymc.assembly.problem import Problem
-from gampymc.assembly.structure import Structure
 from gampymc.bases.basis import Basis, moments
 from gampymc.bases.rows import Rows
 from gampymc.console import printable
@@ -23,6 +20,9 @@ from gampymc.formula.algebra import Formula
 from gampymc.formula.specification import Specification
 from gampymc.formula.syntax import split, summands
 from gampymc.formula.term import Term
+from gampymc.laplace.assembled import assemble
+from gampymc.latent.problem import Problem
+from gampymc.latent.structure import Structure
 from gampymc.priors import read_prior
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.laplace.hyperprior import spline_weights
 from gampymc.laplace.kernel import kernel
+from gampymc.latent.hyperprior import spline_weights
 from gampymc.linalg.lapack import cholesky, invert_lower
 
 

@@ -12,8 +12,8 @@ from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.backend import conditionals
 from gampymc.backend.conditionals import Point, Slopes
 from gampymc.backend.pointers import call
-from gampymc.laplace.hyperprior import Hyperprior, unpack
 from gampymc.laplace.kernel import kernel
+from gampymc.latent.hyperprior import Hyperprior, unpack
 
 
 class Whitening(NamedTuple):

@@ -13,7 +13,6 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_funcify, numba_njit
 
 from gampymc.arrays import Floats
-from gampymc.assembly.structure import Part, Structure
 from gampymc.backend.joint import declare_coefficients
 from gampymc.backend.variables import (
     Tensor,
@@ -24,10 +23,11 @@ from gampymc.backend.variables import (
     dims,
     prior_sds,
 )
-from gampymc.bases.novelty import Draws
+from gampymc.bases.out_of_sample import Draws
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula.term import Term
+from gampymc.latent.structure import Part, Structure
 
 _SIGNAL_TO_NOISE = 2.0  # A guess, which shapes the sampler's coordinates but not the prior.
 

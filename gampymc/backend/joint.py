@@ -7,7 +7,6 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from gampymc.arrays import Floats
-from gampymc.assembly.structure import ROW, Part, Structure
 from gampymc.backend.variables import (
     Tensor,
     coordinates,
@@ -21,6 +20,7 @@ from gampymc.backend.variables import (
 )
 from gampymc.families import Response
 from gampymc.formula.specification import Observations
+from gampymc.latent.structure import ROW, Part, Structure
 from gampymc.priors import StatedPrior
 
 

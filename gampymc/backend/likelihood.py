@@ -15,10 +15,10 @@ from pytensor.compile import SharedVariable
 from pytensor.graph import Constant, ancestors, graph_replace, rewrite_graph
 
 from gampymc.arrays import Floats
-from gampymc.assembly.solution import Solution
-from gampymc.assembly.structure import ROW
 from gampymc.backend.pointers import CALLEE
 from gampymc.backend.variables import Tensor, likelihood
+from gampymc.laplace.solution import Solution
+from gampymc.latent.structure import ROW
 
 _SMALL = 10_000  # elements of a constant that may stay in the code
 

@@ -11,13 +11,13 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_funcify, numba_njit
 
 from gampymc.arrays import Floats
-from gampymc.assembly.solution import Solution
 from gampymc.backend.variables import Tensor, coordinates, declare_hypers, record_rho
 from gampymc.errors import GAMError
 from gampymc.laplace.criterion import Criterion
-from gampymc.laplace.hyperprior import unpack
-from gampymc.laplace.likelihood import Quadratic
 from gampymc.laplace.marginal import Marginal
+from gampymc.laplace.solution import Solution
+from gampymc.latent.hyperprior import unpack
+from gampymc.latent.likelihood import Quadratic
 
 type LogDensity = Callable[[Floats], tuple[float, Floats]]  # the value and its gradient
 

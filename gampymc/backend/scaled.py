@@ -13,11 +13,11 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from gampymc.arrays import Floats, Integers
-from gampymc.assembly.solution import Solution
 from gampymc.backend import density
 from gampymc.backend.likelihood import Likelihood
-from gampymc.laplace.likelihood import RowLikelihood
 from gampymc.laplace.modes import Mode
+from gampymc.laplace.solution import Solution
+from gampymc.latent.likelihood import RowLikelihood
 
 _JOINT_WORK = 3e6  # rows × coefficients²
 

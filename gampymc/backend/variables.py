@@ -10,12 +10,12 @@ from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import Interval
 from pytensor import shared
 
-from gampymc.assembly.hypers import Hyper
-from gampymc.assembly.structure import ROW, Part, Structure
 from gampymc.bases.rows import Rows
 from gampymc.bases.shrinkage import Correlation
 from gampymc.families import Response
 from gampymc.formula.specification import Observations
+from gampymc.latent.hypers import Hyper
+from gampymc.latent.structure import ROW, Part, Structure
 from gampymc.priors import Prior, default_transform
 
 type Tensor = Any

@@ -104,7 +104,7 @@ class Spline(OneInput):
         rows[out] = share * rows[out] + (1 - share) * (value + beyond[out, None] * slope)
         return Rows(rows, None, self.size)
 
-    def flexure(self) -> tuple[Floats, Floats]:
+    def penalty_root(self) -> tuple[Floats, Floats]:
         """The prior ∝ exp(−½ ∫ stiffness · f″²), with the breaks' span as the unit of length.
 
         The penalty is never formed, since uneven knots make it too ill-conditioned to decompose.

@@ -58,7 +58,7 @@ class ThinPlate:
         scaled = (points(table, self.inputs) - self.origin) / self.scale
         return Rows(_features(scaled, self.knots) @ self.cardinal, None, self.size)
 
-    def flexure(self) -> tuple[Floats, Floats]:
+    def penalty_root(self) -> tuple[Floats, Floats]:
         """The planes (size, d), which cost nothing, and a root of the covariance of the rest."""
         radial, flat = np.hsplit(_features(self.knots, self.knots), [self.size])
         contrasts = null_space(flat.T)

@@ -32,7 +32,7 @@ def _trend(spline: Spline, edf: float) -> Floats:
     weights = np.sin(np.pi / 2 * np.minimum(inside, 1)) ** 2
     rows = spline.at(quantiles(breaks, len(along))).dense()
     gram = rows.T * (weights / weights.sum()) @ rows
-    prior = roughness(*spline.flexure(), gram)
+    prior = roughness(*spline.penalty_root(), gram)
     root, penalty = root_of(prior), prior.penalties.sum(axis=0)
 
     def kept(log_strength: float) -> Floats:

@@ -14,8 +14,8 @@ from gampymc.arrays import Floats
 from gampymc.data.expression import ArrayMapper, x
 from gampymc.data.observations import Observations, Outcome, Screened
 from gampymc.data.parts import Merge, Partitioned
+from gampymc.data.representative_rows import Inputs, joined, witnesses
 from gampymc.data.source import Source
-from gampymc.data.witnesses import Inputs, joined, witnesses
 from gampymc.errors import GAMError
 from gampymc.parallel import one_core
 

@@ -19,7 +19,7 @@ from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula import algebra_priors as priors
-from gampymc.formula.algebra_priors import Belief, Gaussian
+from gampymc.formula.algebra_priors import AlgebraPrior, Gaussian
 from gampymc.formula.term import Size, Term, describe
 from gampymc.formula.truncation import open_sizes, truncated
 from gampymc.parallel import slices, thread_map
@@ -44,7 +44,7 @@ class AlgebraTerm:
     label: str | None
     text: str
     basis: Basis
-    prior: Belief
+    prior: AlgebraPrior
     sd: StatedPrior | None = None
 
     def __post_init__(self) -> None:
@@ -218,7 +218,7 @@ def Kron(a: Formula, b: Formula, *more: Formula, name: str | None = None) -> For
             terms[i] = replace(term, basis=basis, prior=belief)
     check_size(name or text, math.prod(t.basis.size for t in terms), "Use coarser grids.")
     bases: list[Basis] = []
-    beliefs: list[Belief] = []
+    beliefs: list[AlgebraPrior] = []
     for term in terms:
         if isinstance(term.prior, priors.Crossed) and isinstance(term.basis, Product):
             bases += term.basis.parts

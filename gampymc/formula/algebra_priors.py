@@ -111,14 +111,14 @@ class Rough:
             gram = (even.matrix().T @ even.dense()) / len(even.value)
         else:
             gram = moments(spline, rows)[1]
-        return penalties.roughness(*spline.flexure(), gram)
+        return penalties.roughness(*spline.penalty_root(), gram)
 
 
 @dataclass(frozen=True)
 class Multiplied:
     """The prior of a basis that has since been multiplied by an input."""
 
-    part: "Belief"
+    part: "AlgebraPrior"
 
     def shown(self, basis: Basis) -> Gaussian:
         return self.part.shown(cast(Product, basis).parts[0])
@@ -131,7 +131,7 @@ class Multiplied:
 class Joined:
     """Independent priors for the parts of a `Stack`."""
 
-    parts: tuple["Belief", ...]
+    parts: tuple["AlgebraPrior", ...]
 
     def shown(self, basis: Basis) -> Gaussian:
         return side_by_side([prior.shown(part) for prior, part in _pairs(self, basis)])
@@ -150,7 +150,7 @@ class Crossed:
     stated prior counts as if its functions had an rms of one, so that its units do not matter.
     """
 
-    parts: tuple["Belief", ...]
+    parts: tuple["AlgebraPrior", ...]
 
     def shown(self, basis: Basis) -> Gaussian:
         prior = self.shrinkage(basis, None)
@@ -190,7 +190,7 @@ class Crossed:
         return replace(prior, penalties=(precision * learned)[None], names=("",), reach=reach)
 
 
-type Belief = Unstated | Stated | Amplitude | Rough | Multiplied | Joined | Crossed
+type AlgebraPrior = Unstated | Stated | Amplitude | Rough | Multiplied | Joined | Crossed
 
 
 def is_rough(prior: Shrinkage) -> Booleans:
@@ -204,7 +204,7 @@ def side_by_side(parts: list[Gaussian]) -> Gaussian:
     return np.concatenate(means), block_diag(*precisions)
 
 
-def _pairs(prior: Joined | Crossed, basis: Basis) -> list[tuple[Belief, Basis]]:
+def _pairs(prior: Joined | Crossed, basis: Basis) -> list[tuple[AlgebraPrior, Basis]]:
     return list(zip(prior.parts, cast(Product | Stack, basis).parts, strict=True))
 
 

@@ -18,7 +18,7 @@ from gampymc.data.expression import x
 from gampymc.errors import GAMError
 from gampymc.formula import options
 from gampymc.formula.algebra import AlgebraTerm, Formula, functions_of
-from gampymc.formula.algebra_priors import Belief, Joined, Rough, Stated, Unstated
+from gampymc.formula.algebra_priors import AlgebraPrior, Joined, Rough, Stated, Unstated
 from gampymc.priors import StatedPrior
 
 HIGHEST_ORDER = 10
@@ -103,7 +103,7 @@ def BSpline1d(
 def one_term(
     text: str,
     basis: Basis,
-    default: Belief,
+    default: AlgebraPrior,
     prior: Any,
     name: str | None,
     mu_basis: Any = None,

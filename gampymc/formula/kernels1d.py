@@ -17,7 +17,7 @@ from gampymc.data.expression import x
 from gampymc.errors import GAMError
 from gampymc.formula import options
 from gampymc.formula.algebra import Formula
-from gampymc.formula.algebra_priors import Amplitude, Belief, Stated
+from gampymc.formula.algebra_priors import AlgebraPrior, Amplitude, Stated
 from gampymc.formula.constructors import call_text, one_term
 from gampymc.parallel import one_blas_thread
 from gampymc.priors import StatedPrior, read_prior
@@ -215,7 +215,7 @@ def _process(
         else:
             basis = replace(on_grid(x, kernel, points, ENERGY, _FIRST_SIZE), automatic=True)
 
-    default: Belief = Amplitude()
+    default: AlgebraPrior = Amplitude()
     stated = None if sd is None else read_prior(f"sd of {constructor}", sd)
     if isinstance(stated, np.ndarray):
         precision = options.positive(constructor, "sd", stated.tolist()) ** -2

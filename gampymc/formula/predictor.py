@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from gampymc.data.expression import ArrayMapper
+from gampymc.data.representative_rows import FEW_INTEGERS
 from gampymc.data.table import Table
-from gampymc.data.witnesses import FEW_INTEGERS
 from gampymc.errors import GAMError
 from gampymc.formula.expansion import full_rank
 from gampymc.formula.smooths import Smoother

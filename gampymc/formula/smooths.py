@@ -17,9 +17,9 @@ from gampymc.bases.knots import (
     require_variation,
     spread_points,
 )
-from gampymc.bases.outline import distinct_of, points_of
 from gampymc.bases.penalties import centred, kronecker_sum, rescaled, roughness, without_constant
 from gampymc.bases.power_sums import spline_sums
+from gampymc.bases.quantile_sketch import distinct_of, points_of
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spline import Spline
 from gampymc.bases.thin_plate import ThinPlate
@@ -95,7 +95,7 @@ class Smoother(ABC):
 
     def prior(self, shape: Shape, sums: tuple[Sums, ...], multiplied: bool = False) -> Shrinkage:
         """The prior, centred over the rows of `sums` unless the function is `multiplied`."""
-        prior = roughness(*cast(Spline | ThinPlate, shape.basis).flexure(), sums[0].gram)
+        prior = roughness(*cast(Spline | ThinPlate, shape.basis).penalty_root(), sums[0].gram)
         return prior if multiplied else centred(without_constant(prior), sums[0].means)
 
     def centre(self, sums: tuple[Sums, ...]) -> Floats:
@@ -280,7 +280,7 @@ class Tensor(Smoother):
     def prior(self, shape: Shape, sums: tuple[Sums, ...], multiplied: bool = False) -> Shrinkage:
         splines = cast(tuple[Spline, ...], cast(Product, shape.basis).parts)
         whole, *own = sums
-        margins = [roughness(*a.flexure(), b.gram) for a, b in zip(splines, own, strict=True)]
+        margins = [roughness(*a.penalty_root(), b.gram) for a, b in zip(splines, own, strict=True)]
         if self.interaction_only:
             margins = [without_constant(margin) for margin in margins]
         prior = kronecker_sum(margins, [str(input) for input in self.inputs])

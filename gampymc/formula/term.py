@@ -9,7 +9,7 @@ from gampymc.arrays import Floats
 from gampymc.bases.basis import Basis
 from gampymc.bases.composite import leaves
 from gampymc.bases.levels import Levels
-from gampymc.bases.novelty import Draws, Novelty, novelty
+from gampymc.bases.out_of_sample import Draws, Novelty, novelty
 from gampymc.bases.plain import Columns
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.data.expression import ArrayMapper

@@ -12,10 +12,10 @@ import numpy as np
 from gampymc.bases.basis import Basis
 from gampymc.bases.composite import Product, Stack, leaves
 from gampymc.bases.eigenbasis import Eigenbasis, on_grid
-from gampymc.formula.algebra_priors import Belief, Crossed, Joined, Multiplied, Stated
+from gampymc.formula.algebra_priors import AlgebraPrior, Crossed, Joined, Multiplied, Stated
 
 
-def open_sizes(basis: Basis, prior: Belief) -> tuple[int, ...]:
+def open_sizes(basis: Basis, prior: AlgebraPrior) -> tuple[int, ...]:
     """The number of functions in each process whose truncation is open, in order."""
     if isinstance(prior, Multiplied | Joined | Crossed):
         return sum((open_sizes(*pair) for pair in _parts(basis, prior)), ())
@@ -25,8 +25,8 @@ def open_sizes(basis: Basis, prior: Belief) -> tuple[int, ...]:
 
 
 def truncated(
-    basis: Basis, prior: Belief, sizes: Iterator[int | None], energy: float = 1.0
-) -> tuple[Basis, Belief]:
+    basis: Basis, prior: AlgebraPrior, sizes: Iterator[int | None], energy: float = 1.0
+) -> tuple[Basis, AlgebraPrior]:
     """The basis and prior, with each open process cut at the next of `sizes`, or at `energy`."""
     if not open_sizes(basis, prior):
         return basis, prior
@@ -53,7 +53,9 @@ def _cut(basis: Basis, sizes: Iterator[int | None], energy: float) -> Basis:
     return basis
 
 
-def _parts(basis: Basis, prior: Multiplied | Joined | Crossed) -> Iterator[tuple[Basis, Belief]]:
+def _parts(
+    basis: Basis, prior: Multiplied | Joined | Crossed
+) -> Iterator[tuple[Basis, AlgebraPrior]]:
     beliefs = (prior.part,) if isinstance(prior, Multiplied) else prior.parts
     return zip(cast(Product | Stack, basis).parts, beliefs, strict=False)
 

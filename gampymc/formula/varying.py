@@ -151,7 +151,7 @@ class FactorSmooth:
         basis = Product((levels, spline))
         check_size(self.label, basis.size, "Lower k, or use re(g) + re(g, x) for many groups.")
 
-        curve = roughness(*spline.flexure(), moments(spline, rows)[1])
+        curve = roughness(*spline.penalty_root(), moments(spline, rows)[1])
         unit = np.eye(len(curve.fixed))
         parts: dict[str, tuple[Floats, float]] = {}
         if curve.names:

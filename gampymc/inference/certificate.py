@@ -71,7 +71,7 @@ class Certificate:
         )
 
 
-def smooth(log_weights: Floats) -> Certificate | None:
+def psis(log_weights: Floats) -> Certificate | None:
     """Run PSIS. A log weight that is not finite counts as zero weight; None if too few are left."""
     from arviz_stats.base import array_stats
 
@@ -156,4 +156,4 @@ def psis_certificate(
         return None
     z = generator(random_seed).standard_normal((n_samples, count))
     values = np.array([value(rho) for rho in rho_hat + z @ scale.T])
-    return smooth(least - values + (z**2).sum(axis=1) / 2)
+    return psis(least - values + (z**2).sum(axis=1) / 2)

@@ -1,4 +1,4 @@
-"""NUTS from each mode: merging the runs, judging them, and trying again with more care.
+"""NUTS from each mode: merging the runs, judging them, and trying again with more options.
 
 A chain crosses between modes too seldom to weigh them, but often enough to desert one. So the
 posterior is split by a smooth partition of unity, Σ r_m(ρ) = 1. Run m samples π(ρ) r_m(ρ), and the
@@ -14,7 +14,7 @@ from scipy.special import softmax
 
 from gampymc.arrays import Floats
 from gampymc.inference.proposal import Proposal
-from gampymc.inference.samplers import Care
+from gampymc.inference.samplers import NUTSOptions
 from gampymc.inference.target import Draws, Request
 from gampymc.laplace.modes import Mode, shares
 
@@ -22,7 +22,7 @@ R_HAT_LIMIT = 1.01
 _WORTH_A_RUN = 0.003  # of the mass
 _SEPARATION = 20.0  # −log r_m at the nearest other mode
 
-type Start = Callable[[Mode, Floats], Callable[[Care], Draws]]
+type Start = Callable[[Mode, Floats], Callable[[NUTSOptions], Draws]]
 """Makes the run at a mode, from `walls` (modes, K + 1): −log r = logsumexp(walls @ [ρ, 1])."""
 
 
@@ -31,15 +31,15 @@ def run_from_modes(
     modes: Sequence[Mode],
     criterion: Callable[[Floats], Floats],
     evaluations: int,
-    attempts: Sequence[Care],
+    attempts: Sequence[NUTSOptions],
     request: Request,
 ) -> Draws:
     """Sample until healthy. `criterion` weighs the modes, with `evaluations` for each."""
     modes = [mode for mode, share in zip(modes, shares(modes), strict=True) if share > _WORTH_A_RUN]
     scores = _scores(modes)
     runs = [start(mode, scores - own) for mode, own in zip(modes, scores, strict=True)]
-    for care in attempts:
-        draws, *others = parts = [run(care) for run in runs]
+    for options in attempts:
+        draws, *others = parts = [run(options) for run in runs]
         if others:
             rho = np.concatenate([part.rho for part in parts]).reshape(-1, draws.rho.shape[2])
             fitted = Proposal.laplace(modes).heavier(rho, np.full(len(rho), 1 / len(rho)))

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from gampymc.errors import GAMError
-from gampymc.inference.certificate import K_HAT_LIMIT, smooth
+from gampymc.inference.certificate import K_HAT_LIMIT, psis
 from gampymc.inference.target import Draws, Target, from_weights
 
 _MOST_BATCHES = 4
@@ -25,7 +25,7 @@ def importance(target: Target) -> Draws:
             np.log(len(first.rho)) + first.proposal.log_density(rho),
             np.log(len(rho) - len(first.rho)) + heavy.log_density(rho),
         )
-        pooled = smooth(-values - mixture)
+        pooled = psis(-values - mixture)
         if pooled is None:
             raise GAMError("The criterion is not finite around its mode. Check any pinned values.")
         if pooled.ess >= 1.5 * request.least_ess:

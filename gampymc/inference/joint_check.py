@@ -9,9 +9,9 @@ from itertools import cycle, islice
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.inference.certificate import K_HAT_LIMIT, Certificate, smooth
+from gampymc.inference.certificate import K_HAT_LIMIT, Certificate, psis
 from gampymc.inference.joint_proposal import Batch, JointProposal
-from gampymc.inference.probe import NEGLIGIBLE, probe
+from gampymc.inference.pilot_weights import NEGLIGIBLE, probe
 from gampymc.inference.target import Draws, Target, resample
 
 _WIDTHS = (0, 1, 2, 1)  # of the batches, in turn
@@ -86,11 +86,11 @@ def _weighed(target: Target, rho: Floats) -> tuple[list[Batch], Certificate | No
     proposal = JointProposal(target, rho)
     widths = cycle(_WIDTHS if target.surrogate else [0])
     batches = [proposal.draw(next(widths))]
-    check = smooth(proposal.log_weights(batches).ravel())
+    check = psis(proposal.log_weights(batches).ravel())
     done = check is None or (check.k_hat <= K_HAT_LIMIT and check.ess > 2 * least)
     while not done and len(batches) + 1 <= most:
         count = min(len(_WIDTHS) - len(batches) % len(_WIDTHS), int(most) - len(batches))
         batches += map(proposal.draw, islice(widths, count))
-        check = smooth(proposal.log_weights(batches).ravel())
+        check = psis(proposal.log_weights(batches).ravel())
         done = check is None or check.ess > 2 * least or check.ess / len(batches) * most < least / 3
     return batches, check

@@ -8,14 +8,18 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.inference.chains import run_from_modes
-from gampymc.inference.samplers import Care, native_sampler
+from gampymc.inference.samplers import NUTSOptions, native_sampler
 from gampymc.inference.target import Draws, Target
 from gampymc.laplace.modes import Mode
 
 if TYPE_CHECKING:
     from gampymc.backend.likelihood import Likelihood
 
-_ATTEMPTS = (Care(0.9, 500, 1, 8), Care(0.98, 800, 2, 9), Care(0.998, 1000, 2, 10))
+_ATTEMPTS = (
+    NUTSOptions(0.9, 500, 1, 8),
+    NUTSOptions(0.98, 800, 2, 9),
+    NUTSOptions(0.998, 1000, 2, 10),
+)
 
 
 def joint_nuts(target: Target) -> Draws:
@@ -33,7 +37,7 @@ def joint_nuts(target: Target) -> Draws:
 
 def _start(
     target: Target, likelihood: "Likelihood", mode: Mode, walls: Floats
-) -> Callable[[Care], Draws]:
+) -> Callable[[NUTSOptions], Draws]:
     from gampymc.backend.scaled import Frame
     from gampymc.inference.native import JOINT
 
@@ -41,8 +45,8 @@ def _start(
     joint, size = frame.joint(likelihood, walls), len(mode.rho) + len(mode.point.latent)
     sampler = native_sampler(JOINT, joint, size, target.request)
 
-    def run(care: Care) -> Draws:
-        chains = sampler(care)
+    def run(options: NUTSOptions) -> Draws:
+        chains = sampler(options)
         rho, latent = frame.outward(joint, chains.values)
         return Draws(rho, chains.stats, latent=latent)
 

@@ -14,8 +14,8 @@ from scipy.special import logsumexp
 
 from gampymc.arrays import Floats
 from gampymc.inference.target import Target
-from gampymc.laplace.likelihood import Quadratic
 from gampymc.laplace.marginal import Marginal
+from gampymc.latent.likelihood import Quadratic
 
 # Each width adds this many sds to the radius of the draws, whatever their dimension.
 _RHO_STEP, _LATENT_STEP = 0.4, 0.9

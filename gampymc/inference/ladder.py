@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.assembly.solution import Solution
 from gampymc.errors import GAMError, warn
 from gampymc.inference.basins import joined
 from gampymc.inference.certificate import K_HAT_LIMIT, Certificate, Tier
@@ -21,6 +20,7 @@ from gampymc.inference.quadrature import quadrature
 from gampymc.inference.spikes import refuse_missed_spikes
 from gampymc.inference.target import Draws, Method, Request, Target, check_drawn
 from gampymc.laplace.modes import shares
+from gampymc.laplace.solution import Solution
 from gampymc.progress import bar
 
 METHODS: dict[str, tuple[Method, str]] = {

@@ -16,8 +16,8 @@ from gampymc.arrays import Floats
 from gampymc.backend import density
 from gampymc.backend.pointers import DOUBLES, lay_out
 from gampymc.jit import jit, stamped
-from gampymc.laplace.hyperprior import Hyperprior
 from gampymc.laplace.kernel import Arrays, differentiate
+from gampymc.latent.hyperprior import Hyperprior
 
 
 class Density(NamedTuple):

@@ -5,11 +5,15 @@ from functools import partial
 
 from gampymc.arrays import Floats
 from gampymc.inference.chains import run_from_modes
-from gampymc.inference.samplers import Care, marginal_sampler
+from gampymc.inference.samplers import NUTSOptions, marginal_sampler
 from gampymc.inference.target import Draws, Target
 from gampymc.laplace.modes import Mode
 
-_ATTEMPTS = (Care(0.8, 200, 1, 7), Care(0.95, 400, 2, 8), Care(0.995, 600, 3, 9))
+_ATTEMPTS = (
+    NUTSOptions(0.8, 200, 1, 7),
+    NUTSOptions(0.95, 400, 2, 8),
+    NUTSOptions(0.995, 600, 3, 9),
+)
 
 
 def nuts(target: Target) -> Draws:
@@ -19,11 +23,11 @@ def nuts(target: Target) -> Draws:
     )
 
 
-def _start(target: Target, mode: Mode, walls: Floats) -> Callable[[Care], Draws]:
+def _start(target: Target, mode: Mode, walls: Floats) -> Callable[[NUTSOptions], Draws]:
     sampler = marginal_sampler(target.marginal, mode, walls, target.request)
 
-    def run(care: Care) -> Draws:
-        chains = sampler(care)
+    def run(options: NUTSOptions) -> Draws:
+        chains = sampler(options)
         return Draws(mode.rho + chains.values @ mode.scale.T, chains.stats)
 
     return run

@@ -30,7 +30,7 @@ _STATS = {
 }
 
 
-class Care(NamedTuple):
+class NUTSOptions(NamedTuple):
     """The settings of one attempt."""
 
     target_accept: float
@@ -47,7 +47,7 @@ class Chains:
     stats: dict[str, np.ndarray]
 
 
-type Sampler = Callable[[Care], Chains]
+type Sampler = Callable[[NUTSOptions], Chains]
 
 
 def marginal_sampler(marginal: Marginal, mode: Mode, walls: Floats, request: Request) -> Sampler:
@@ -70,11 +70,11 @@ def native_sampler(density: "Density", target: Any, size: int, request: Request)
     return partial(_pymc, density_model(partial(density.function, target), size), request)
 
 
-def _nutpie(compiled: Any, request: Request, care: Care) -> Chains:
+def _nutpie(compiled: Any, request: Request, options: NUTSOptions) -> Chains:
     import nutpie
     import pyarrow
 
-    draws, done = request.length * care.thin, [0]
+    draws, done = request.length * options.thin, [0]
 
     def count(chains: list[Any]) -> None:
         done[0] = sum(chain.finished_draws for chain in chains)
@@ -82,18 +82,18 @@ def _nutpie(compiled: Any, request: Request, care: Care) -> Chains:
     running = nutpie.sample(
         compiled,
         draws=draws,
-        tune=care.tune,
+        tune=options.tune,
         chains=request.chains,
         seed=int(request.rng.integers(2**31)),
-        target_accept=care.target_accept,
-        maxdepth=care.max_depth,
+        target_accept=options.target_accept,
+        maxdepth=options.max_depth,
         save_warmup=False,
         progress_bar=False,
         progress_callback=count,
         return_raw_trace=True,  # InferenceData would depend on the user's settings of ArviZ
         blocking=False,  # or nutpie would swallow Ctrl-C and return half a run
     )
-    with bar(request.chains * (care.tune + draws), "NUTS") as update:
+    with bar(request.chains * (options.tune + draws), "NUTS") as update:
         while True:
             try:
                 positions, stats = running.wait(timeout=0.2).get_arrow_trace()
@@ -110,18 +110,18 @@ def _nutpie(compiled: Any, request: Request, care: Care) -> Chains:
 
     values = np.array([np.stack(chain) for chain in read(positions, "position")])
     found = {ours: read(stats, name) for ours, (name, _) in _STATS.items()}
-    return _thinned(values, found, care.thin)
+    return _thinned(values, found, options.thin)
 
 
 class _Finished(Exception):
     """It ends `pm.sample` after the last draw, before that builds InferenceData."""
 
 
-def _pymc(model: Any, request: Request, care: Care) -> Chains:
+def _pymc(model: Any, request: Request, options: NUTSOptions) -> Chains:
     import pymc as pm
 
-    draws, seen = request.length * care.thin, []
-    total = request.chains * (care.tune + draws)
+    draws, seen = request.length * options.thin, []
+    total = request.chains * (options.tune + draws)
     with bar(total, "NUTS") as update, suppress(_Finished):
 
         def record(trace: Any, draw: Any) -> None:
@@ -132,13 +132,13 @@ def _pymc(model: Any, request: Request, care: Care) -> Chains:
 
         pm.sample(
             draws,
-            tune=care.tune,
+            tune=options.tune,
             chains=request.chains,
             cores=1,
             blas_cores=None,
             model=model,
             nuts_sampler="pymc",
-            nuts={"target_accept": care.target_accept, "max_treedepth": care.max_depth},
+            nuts={"target_accept": options.target_accept, "max_treedepth": options.max_depth},
             random_seed=int(request.rng.integers(2**31)),
             quiet=True,
             progressbar=False,
@@ -149,7 +149,7 @@ def _pymc(model: Any, request: Request, care: Care) -> Chains:
     kept = [draw for draw in seen if not draw.tuning]
     values = np.array([draw.point["position"] for draw in kept], float)
     stats = {ours: np.array([d.stats[0][name] for d in kept]) for ours, (_, name) in _STATS.items()}
-    return _thinned(values.reshape(request.chains, draws, -1), stats, care.thin)
+    return _thinned(values.reshape(request.chains, draws, -1), stats, options.thin)
 
 
 def _thinned(values: Floats, stats: dict[str, np.ndarray], thin: int) -> Chains:

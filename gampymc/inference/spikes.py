@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import softmax
 
 from gampymc.arrays import Booleans, Floats
-from gampymc.assembly.solution import Solution
-from gampymc.assembly.stand_in import Tilted
 from gampymc.errors import GAMError
+from gampymc.laplace.matched_normal import Tilted
 from gampymc.laplace.search import family_mask
+from gampymc.laplace.solution import Solution
 
 _SPIKE = 10.0  # a prior density this many times its average over a standard error either way
 _LEAST_MASS = 0.01

@@ -8,14 +8,14 @@ from typing import Self
 import numpy as np
 
 from gampymc.arrays import Floats, Integers
-from gampymc.assembly.solution import Solution
 from gampymc.errors import GAMError
-from gampymc.inference.certificate import N_SAMPLES, Certificate, smooth
+from gampymc.inference.certificate import N_SAMPLES, Certificate, psis
 from gampymc.inference.proposal import Proposal
-from gampymc.laplace.likelihood import Quadratic
 from gampymc.laplace.marginal import Marginal
 from gampymc.laplace.modes import Mode, leading, minimise
+from gampymc.laplace.solution import Solution
 from gampymc.laplace.surrogate import Surrogate, surrogate
+from gampymc.latent.likelihood import Quadratic
 
 MAX_DRAWN_VALUES = 500_000_000  # chains × draws × coefficients
 _FEWEST_DRAWS = 2200  # diagnostics need this many, however few are to be kept
@@ -102,7 +102,7 @@ class Target:
         proposal = Proposal.laplace(self.modes)
         rho = proposal.sample(N_SAMPLES, self.request.rng)
         values = self.marginal.values(rho)
-        certificate = smooth(-values - proposal.log_density(rho))
+        certificate = psis(-values - proposal.log_density(rho))
         if certificate is None or not all(mode.regular for mode in self.modes):
             certificate = Certificate(np.inf, np.zeros(N_SAMPLES))
         return Weighed(proposal, rho, values, certificate)

@@ -1,1 +1,1 @@
-"""The Laplace step, on arrays: the criterion, its derivatives and its modes."""
+"""The Laplace step: the criterion, its modes, and the size of each basis."""

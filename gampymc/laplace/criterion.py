@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.laplace.hyperprior import Hyperprior, unpack
-from gampymc.laplace.likelihood import Expansion, Likelihood, Quadratic
-from gampymc.laplace.penalty import Penalty
+from gampymc.latent.hyperprior import Hyperprior, unpack
+from gampymc.latent.likelihood import Expansion, Likelihood, Quadratic
+from gampymc.latent.penalty import Penalty
 from gampymc.linalg import Arrow, Factor
 
 _MAX_HALVINGS = 40
@@ -135,7 +135,7 @@ class Criterion:
         hessian -= prior.hessian[np.ix_(free, free)] / 2
 
         # The rest is ½ log|G + P|. The second derivatives of û enter through one adjoint.
-        bend = self.likelihood.bend(u, logs[self.family], factor.inverse, du, dphi)
+        bend = self.likelihood.hessian_derivatives(u, logs[self.family], factor.inverse, du, dphi)
         adjoint = factor.solve(bend.gradient)
         twice = bend.hessian - (bend.mixed @ adjoint) @ dphi.T
         whitened = np.zeros((len(free), len(flat := factor.inverse.flat())))

@@ -6,8 +6,8 @@ It is compiled with the criterion, since a step takes less time than a Python op
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.laplace.hyperprior import Hyperprior
 from gampymc.laplace.kernel import Arrays, differentiate, kernel
+from gampymc.latent.hyperprior import Hyperprior
 
 _MAX_STEPS = 200
 _LONGEST_STEP = 3.0  # in any element of ρ

@@ -10,8 +10,8 @@ import numpy as np
 
 from gampymc.arrays import Floats, Integers
 from gampymc.jit import jit
-from gampymc.laplace.hyperprior import Hyperprior, unpack
-from gampymc.laplace.penalty import correlation_factor
+from gampymc.latent.hyperprior import Hyperprior, unpack
+from gampymc.latent.penalty import correlation_factor
 from gampymc.linalg.lapack import add_gram, cholesky, invert_lower
 
 kernel = jit(error_model="numpy", fastmath={"reassoc", "contract"})

@@ -9,8 +9,8 @@ import numpy as np
 from gampymc.arrays import Floats, Integers
 from gampymc.laplace import descent, kernel
 from gampymc.laplace.criterion import Criterion
-from gampymc.laplace.hyperprior import Hyperprior, unpack
-from gampymc.laplace.likelihood import Quadratic
+from gampymc.latent.hyperprior import Hyperprior, unpack
+from gampymc.latent.likelihood import Quadratic
 from gampymc.linalg import Arrow
 from gampymc.parallel import slices, thread_map
 from gampymc.progress import track

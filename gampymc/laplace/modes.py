@@ -9,9 +9,9 @@ from scipy.special import softmax
 
 from gampymc.arrays import Floats
 from gampymc.laplace.criterion import Criterion, Point
-from gampymc.laplace.likelihood import Quadratic
 from gampymc.laplace.marginal import Marginal
 from gampymc.laplace.scan import dips
+from gampymc.latent.likelihood import Quadratic
 
 _MAX_STEPS = 100
 _TRIAL_STEPS = 20  # a trial whose coefficients need more to settle has gone too far

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from gampymc.arrays import Booleans, Floats, Integers
-from gampymc.design import Block
 from gampymc.families.jet import Jet
 from gampymc.families.links import Link
 from gampymc.laplace.criterion import Criterion, Point
-from gampymc.laplace.likelihood import RowLikelihood
+from gampymc.latent.likelihood import RowLikelihood
+from gampymc.linalg.design import Block
 
 _ROWS = 1000  # that are fitted, or five a coefficient if that is more
 _SUBSETS = 12, 80  # the fewest and the most

@@ -6,8 +6,8 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.laplace.criterion import Criterion, Point
-from gampymc.laplace.hyperprior import unpack
 from gampymc.laplace.marginal import Marginal
+from gampymc.latent.hyperprior import unpack
 
 _STEPS = np.linspace(0, 1, 26)
 # Where a term's columns overlap on the data, its last degrees of freedom need a far larger sd

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from gampymc.arrays import Booleans, Floats
-from gampymc.design import Design
 from gampymc.laplace.criterion import Criterion, Point, descend
-from gampymc.laplace.hyperprior import unpack
-from gampymc.laplace.likelihood import Expansion, Quadratic, RowLikelihood
 from gampymc.laplace.marginal import Marginal
 from gampymc.laplace.modes import Mode, downhill, find_modes, leading, minimise
 from gampymc.laplace.robust import Guess
 from gampymc.laplace.scan import initial_rho
+from gampymc.latent.hyperprior import unpack
+from gampymc.latent.likelihood import Expansion, Quadratic, RowLikelihood
+from gampymc.linalg.design import Design
 
 _WORKING_STEPS = 15
 _MOST_STARTS = 6
@@ -195,7 +195,9 @@ def _corrected(
     if rows < _CLOSE_ANYWAY:
         phi = working.hyperprior.logs[criterion.family]
         still = np.empty((0, len(u))), np.empty((0, len(phi)))
-        slope = criterion.likelihood.bend(u, phi, point.factor.inverse, *still).gradient
+        slope = criterion.likelihood.hessian_derivatives(
+            u, phi, point.factor.inverse, *still
+        ).gradient
         model = replace(model, score=model.score - slope / 2)
     marginal = Marginal.from_criterion(replace(working, likelihood=model), rotate=False)
     rho = marginal.descend(rho, _tolerance(rows) / 10, spread)

@@ -15,13 +15,13 @@ from scipy.interpolate import CubicSpline
 from scipy.special import logsumexp
 
 from gampymc.arrays import Floats
-from gampymc.design import Block
 from gampymc.laplace.criterion import Criterion, Point
-from gampymc.laplace.hyperprior import Hyperprior
-from gampymc.laplace.likelihood import Quadratic, RowLikelihood
 from gampymc.laplace.modes import Mode, shares
 from gampymc.laplace.search import family_mask
+from gampymc.latent.hyperprior import Hyperprior
+from gampymc.latent.likelihood import Quadratic, RowLikelihood
 from gampymc.linalg import Arrow
+from gampymc.linalg.design import Block
 from gampymc.parallel import slices, thread_map
 
 _SWEEPS = 12

@@ -17,8 +17,8 @@ from gampymc.plot.panels import date_axes, draw
 from gampymc.results.densities import MOST_CURVES, marginals
 from gampymc.results.fitted import Fitted
 from gampymc.results.panels import Axis
+from gampymc.results.plot_grids import read_limits, sweeps, validation
 from gampymc.results.request import level
-from gampymc.results.sweeps import read_limits, sweeps, validation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

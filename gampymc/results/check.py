@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from gampymc.assembly.problem import Batch
-from gampymc.assembly.structure import Structure
 from gampymc.data.parts import Parts
 from gampymc.errors import warn
-from gampymc.formula.sizing import at_limit, resize
 from gampymc.formula.term import Term
 from gampymc.inference.certificate import DEFAULT_SEED, K_HAT_LIMIT
+from gampymc.laplace.sizing import at_limit, resize
+from gampymc.latent.problem import Batch
+from gampymc.latent.structure import Structure
 from gampymc.results.advice import advice, noise_processes, stated_terms
 from gampymc.results.dependence import lag_table, orders
 from gampymc.results.fitted import Fitted

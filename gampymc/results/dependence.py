@@ -16,9 +16,9 @@ from scipy import sparse, special
 from scipy.ndimage import minimum_filter1d
 
 from gampymc.arrays import Booleans, Floats, Integers
-from gampymc.assembly.structure import Structure
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
+from gampymc.latent.structure import Structure
 from gampymc.results.distribution import Result, skewed_tail, upper_tail
 from gampymc.results.standardised import LEVEL, Residuals
 from gampymc.results.subsample import hashes

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from gampymc.arrays import Floats, Integers
-from gampymc.assembly.structure import Structure
-from gampymc.bases.novelty import Draws
+from gampymc.bases.out_of_sample import Draws
 from gampymc.bases.rows import Rows
 from gampymc.jit import jit
+from gampymc.latent.structure import Structure
 from gampymc.linalg import Factor
 from gampymc.parallel import one_blas_thread
 from gampymc.results.tiles import Singles, tiled

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from gampymc.assembly.structure import Structure
 from gampymc.data.observations import Observations
 from gampymc.errors import GAMError
 from gampymc.families import Response
 from gampymc.inference.posterior import Posterior
+from gampymc.latent.structure import Structure
 from gampymc.results.ensemble import Ensemble
 
 

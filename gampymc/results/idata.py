@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.assembly.structure import ROW, Structure
 from gampymc.data.observations import Observations
 from gampymc.families import Response
 from gampymc.families.series import LOG_ROOT_TWO_PI
+from gampymc.latent.structure import ROW, Structure
 from gampymc.parallel import one_blas_thread
 from gampymc.priors import StatedPrior
 from gampymc.results.ensemble import Ensemble

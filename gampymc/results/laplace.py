@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.assembly.solution import Solution
 from gampymc.console import printable
+from gampymc.data.representative_rows import levels_only
 from gampymc.data.source import is_dask
 from gampymc.data.table import Table
-from gampymc.data.witnesses import levels_only
 from gampymc.errors import GAMError
 from gampymc.formula.term import Term
+from gampymc.laplace.solution import Solution
 from gampymc.results.ensemble import Ensemble
 from gampymc.results.fitted import needs_rows
 from gampymc.results.lazy import lazily

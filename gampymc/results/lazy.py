@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from gampymc.data.representative_rows import levels_only
 from gampymc.data.spelling import tidy
 from gampymc.data.table import Table
-from gampymc.data.witnesses import levels_only
 from gampymc.errors import GAMError
 from gampymc.parallel import one_core
 from gampymc.results.fitted import Fitted

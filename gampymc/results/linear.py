@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from gampymc.arrays import Booleans, Floats, Integers
-from gampymc.bases.novelty import Novelty
+from gampymc.bases.out_of_sample import Novelty
 from gampymc.bases.rows import Rows
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table

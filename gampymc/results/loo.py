@@ -11,9 +11,9 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from gampymc.arrays import Floats, Integers
-from gampymc.assembly.structure import ROW
 from gampymc.errors import GAMError, warn
 from gampymc.jit import jit
+from gampymc.latent.structure import ROW
 from gampymc.results.fitted import Fitted
 from gampymc.results.idata import log_likelihood
 from gampymc.results.request import at_training

@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from gampymc.assembly.problem import Batch
 from gampymc.data.expression import ArrayMapper
+from gampymc.latent.problem import Batch
 from gampymc.results import dependence, distribution
 from gampymc.results.dependence import Series
 from gampymc.results.distribution import Result

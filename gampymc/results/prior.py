@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.assembly.structure import Structure
 from gampymc.data.observations import Observations
 from gampymc.errors import GAMError, positive_count
 from gampymc.families import Response
 from gampymc.inference.certificate import DEFAULT_SEED, generator
 from gampymc.inference.target import check_drawn
+from gampymc.latent.structure import Structure
 from gampymc.priors import DefaultPrior, Prior
 from gampymc.results.ensemble import Ensemble
 from gampymc.results.idata import data_groups, parameter_group, predictive_group, tree

@@ -15,12 +15,12 @@ import pandas as pd
 from scipy.special import chdtrc, chdtri
 
 from gampymc.arrays import Floats, Integers
-from gampymc.assembly.assembled import reassemble
-from gampymc.assembly.hypers import Hyper
-from gampymc.assembly.problem import Problem
-from gampymc.assembly.solution import NoModeError, Solution, solve_assembled
-from gampymc.assembly.stand_in import prior_grid
-from gampymc.assembly.structure import Part, Structure
+from gampymc.laplace.assembled import reassemble
+from gampymc.laplace.matched_normal import prior_grid
+from gampymc.laplace.solution import NoModeError, Solution, solve_assembled
+from gampymc.latent.hypers import Hyper
+from gampymc.latent.problem import Problem
+from gampymc.latent.structure import Part, Structure
 from gampymc.parallel import one_blas_thread
 from gampymc.priors import DefaultPrior, StatedPrior
 from gampymc.results.fitted import Fitted

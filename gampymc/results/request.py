@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from gampymc.arrays import Booleans, Floats
-from gampymc.assembly.structure import Structure
 from gampymc.data.column import read_column
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.observations import Observations
@@ -20,6 +19,7 @@ from gampymc.families import Response
 from gampymc.families.response import is_count
 from gampymc.formula.term import Term
 from gampymc.inference.certificate import DEFAULT_SEED, generator
+from gampymc.latent.structure import Structure
 from gampymc.results.ensemble import Ensemble
 from gampymc.results.fitted import Fitted
 from gampymc.results.linear import Linear

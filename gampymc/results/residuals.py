@@ -7,9 +7,9 @@ import pandas as pd
 from scipy.special import ndtri
 
 from gampymc.arrays import Floats
-from gampymc.assembly.working import working_values
 from gampymc.families import Jet, Link
 from gampymc.inference.certificate import generator
+from gampymc.laplace.working import working_values
 from gampymc.results.fitted import Fitted
 from gampymc.results.linear import Linear
 from gampymc.results.mixture import valid_mean

@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gampymc.arrays import Booleans, Integers
-from gampymc.assembly.problem import Batch
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import Parts
+from gampymc.data.representative_rows import joined
 from gampymc.data.table import Table
-from gampymc.data.witnesses import joined
+from gampymc.latent.problem import Batch
 from gampymc.parallel import slices
 
 MOST_ROWS = 10_000

@@ -8,13 +8,13 @@ import pandas as pd
 from scipy.special import ndtri
 
 from gampymc.arrays import Floats
-from gampymc.assembly.hypers import Hyper
 from gampymc.console import printable
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.formula.term import Term
 from gampymc.inference.certificate import K_HAT_LIMIT, Tier
 from gampymc.inference.posterior import Posterior
+from gampymc.latent.hypers import Hyper
 from gampymc.parallel import slices, thread_map
 from gampymc.priors import StatedPrior
 from gampymc.results.fitted import Fitted

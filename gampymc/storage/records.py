@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gampymc.distribution_spec import DistributionSpec
 from gampymc.errors import GAMError
 from gampymc.families import FAMILIES, Family, get_family
 from gampymc.formula.specification import Specification
 from gampymc.priors import StatedPrior
-from gampymc.recipe import Recipe
 from gampymc.storage.schema import DATACLASSES, Record
 
 _TAGS = {kind: tag for tag, kind in DATACLASSES.items()}
@@ -113,7 +113,7 @@ def read(
         "ufunc": _ufunc,
         "specification": Specification.from_formula,
         "family": lambda name, link, own: get_family(family if own else name, link),
-        "prior.stated": lambda recipe: StatedPrior(Recipe.build(recipe)),
+        "prior.stated": lambda recipe: StatedPrior(DistributionSpec.build(recipe)),
         "own": lambda position: own[position],
     }
     objects: list[Any] = []

@@ -7,8 +7,6 @@ a stored class' fields, or what they mean, add a function to `UPGRADES`, which s
 from collections.abc import Callable
 from typing import Any
 
-from gampymc.assembly.hypers import Hyper
-from gampymc.assembly.structure import Part, Structure
 from gampymc.bases import composite, eigenbasis, kernels, plain
 from gampymc.bases.levels import Levels
 from gampymc.bases.shrinkage import Correlation, Shrinkage
@@ -18,15 +16,17 @@ from gampymc.data.column import Column
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.observations import Observations
 from gampymc.data.table import Table
+from gampymc.distribution_spec import DistributionSpec
 from gampymc.families import Response
 from gampymc.formula import algebra_priors
 from gampymc.formula.algebra import AlgebraTerm, Formula
 from gampymc.formula.term import Covariate, Term
 from gampymc.inference.certificate import Certificate
 from gampymc.inference.posterior import Posterior
+from gampymc.latent.hypers import Hyper
+from gampymc.latent.structure import Part, Structure
 from gampymc.linalg import Factor
 from gampymc.priors import DefaultPrior
-from gampymc.recipe import Recipe
 
 type Record = tuple[str, dict[str, Any]]
 """A tag and fields, each a JSON scalar, a list (for a tuple), or ``{"record": position}``."""
@@ -66,7 +66,7 @@ DATACLASSES: dict[str, type] = {
     "certificate": Certificate,
     "precision": Factor,
     "prior.default": DefaultPrior,
-    "prior.recipe": Recipe,
+    "prior.recipe": DistributionSpec,
     "basis.constant": plain.Constant,
     "basis.columns": plain.Columns,
     "basis.powers": plain.Powers,

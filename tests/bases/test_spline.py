@@ -46,7 +46,7 @@ def test_goes_on_along_its_tangent():
 def test_flexure_inverts_the_integrated_curvature(degree):
     spline = Spline.clamped(x, BREAKS, degree)
     penalty = curvature(BSpline(spline.knots, np.eye(spline.size), degree), BREAKS)
-    lines, root = spline.flexure()
+    lines, root = spline.penalty_root()
     np.testing.assert_allclose(root.T @ penalty @ root, np.eye(spline.size - 2), atol=1e-8)
     np.testing.assert_allclose(penalty @ lines, 0, atol=1e-7)
 
@@ -58,7 +58,7 @@ def test_cyclic_spline_repeats_and_has_the_exact_penalty(breaks):
     reference = BSpline(spline.knots, folded, 3, extrapolate="periodic")
     at = np.linspace(-12, 12, 97)
     np.testing.assert_allclose(spline.at(at).dense(), reference(at), atol=1e-12)
-    _, root = spline.flexure()
+    _, root = spline.penalty_root()
     penalty = curvature(reference, spline.breaks)
     np.testing.assert_allclose(root.T @ penalty @ root, np.eye(spline.size - 1), atol=1e-8)
 
@@ -78,6 +78,6 @@ def test_thin_plate_interpolates_as_scipy_does():
 def test_thin_plate_prior_has_the_variogram_of_its_radial_function():
     knots = np.random.default_rng(0).random((12, 2))
     basis = ThinPlate.through((x[:, 0], x[:, 1]), knots)
-    _, root = basis.flexure()
+    _, root = basis.penalty_root()
     # A surface's bending energy is its values times its radial weights.
     np.testing.assert_allclose(root.T @ basis.cardinal[:12] @ root, np.eye(9), atol=1e-9)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import gampymc as gm
-from gampymc.inference.certificate import Certificate, smooth
+from gampymc.inference.certificate import Certificate, psis
 
 
 def cauchy(rho):
@@ -72,26 +72,26 @@ def test_tiers(k_hat, tier):
 @pytest.mark.parametrize("shape", [0.3, 0.8])
 def test_the_right_tail_is_read(shape):
     logs = shape * np.random.default_rng(0).exponential(size=100_000)  # Pareto weights
-    certificate = smooth(logs)
+    certificate = psis(logs)
     assert abs(certificate.k_hat - shape) < 4 * (1 + shape) / np.sqrt(3 * np.sqrt(len(logs)))
     assert certificate.weights[logs.argmax()] == certificate.weights.max()
 
 
 @pytest.mark.parametrize("rounding", [0, 1e-15, 1e-9])
 def test_weights_that_are_equal_up_to_rounding(rounding):
-    certificate = smooth(3 + rounding * np.random.default_rng(0).normal(size=4000))
+    certificate = psis(3 + rounding * np.random.default_rng(0).normal(size=4000))
     assert (certificate.k_hat, certificate.ess) == (0, 4000)
 
 
 def test_one_dominant_weight_escalates():
-    certificate = smooth(np.append(np.random.default_rng(0).normal(size=3999), 2000))
+    certificate = psis(np.append(np.random.default_rng(0).normal(size=3999), 2000))
     assert (certificate.tier, certificate.weights[-1]) == ("escalate", 1)
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 def test_a_weight_that_is_not_finite_is_zero_and_spoils_no_other(bad):
     logs = np.random.default_rng(0).normal(size=4000)
-    clean, spoiled = smooth(logs), smooth(np.append(logs, bad))
+    clean, spoiled = psis(logs), psis(np.append(logs, bad))
     assert spoiled.k_hat == clean.k_hat
     assert np.array_equal(spoiled.weights, np.append(clean.weights, 0))
 

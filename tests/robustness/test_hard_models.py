@@ -7,10 +7,10 @@ import pytest
 from scipy.special import softmax
 
 import gampymc as gm
-from gampymc.assembly import solution as solving
 from gampymc.inference.importance import importance
 from gampymc.inference.joint_proposal import JointProposal
 from gampymc.inference.target import Request, Target
+from gampymc.laplace import solution as solving
 from gampymc.laplace.marginal import Marginal
 from tests.robustness.samples import sample
 from tests.studies.random_models import random_case

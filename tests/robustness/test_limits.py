@@ -72,7 +72,7 @@ def test_too_many_sds_for_the_coefficients(data):
 
 
 def test_a_basis_with_no_room_to_grow_warns(monkeypatch):
-    monkeypatch.setattr("gampymc.assembly.limits.MOST_COEFFICIENTS", 30)
+    monkeypatch.setattr("gampymc.latent.limits.MOST_COEFFICIENTS", 30)
     data = base(rows=500).eval("y = y + sin(90 * x)")
     with pytest.warns(GAMWarning, match=r"s\(x\) is too small"):
         gm.GAM("y ~ s(x)").laplace(data)

@@ -1,0 +1,221 @@
+"""What a term's coefficients leave out at new rows: new groups, and processes beyond their grids.
+
+Either is a function that the basis lacks, whose weights have the same prior as those it has. In a
+product it is multiplied by the other factors, its *carrier*.
+"""
+
+import hashlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import Protocol, cast
+
+import numpy as np
+import pandas as pd
+
+from gampymc.arrays import Booleans, Floats, Integers
+from gampymc.bases.basis import Basis
+from gampymc.bases.composite import Product, Stack, leaves
+from gampymc.bases.eigenbasis import Eigenbasis
+from gampymc.bases.gp_conditional import Remainder, keyed_normals
+from gampymc.bases.levels import Levels
+from gampymc.bases.plain import Constant
+from gampymc.bases.shrinkage import Shrinkage
+from gampymc.data.table import Table
+
+
+@dataclass(frozen=True)
+class Draws:
+    """S posterior draws of one term.
+
+    Attributes
+    ----------
+    coefficients : (S, size)
+    sd : (S, K)
+    corrlen : (S,), or None where no length scale is learned
+    """
+
+    coefficients: Floats
+    sd: Floats
+    corrlen: Floats | None = None
+
+
+class _Part(Protocol):
+    """One independent share of the novelty. Its methods take positions of rows that it touches."""
+
+    @property
+    def rows(self) -> Booleans: ...
+
+    def draws(self, rows: Integers) -> Floats: ...
+
+    def mean(self, rows: Integers) -> Floats: ...
+
+    def variance(self, rows: Integers) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Novelty:
+    """What to add to a term's draws. However the table is cut, its blocks share the same draws.
+
+    Attributes
+    ----------
+    rows : (n,)
+        Which rows of the table get anything.
+    """
+
+    rows: Booleans
+    count: int
+    parts: tuple[_Part, ...]
+
+    def draws(self, block: slice) -> Floats:
+        """(rows in the block, S), with zeros in the rows that get nothing."""
+        return self._total("draws", block, self.count)
+
+    def mean(self, block: slice) -> Floats:
+        """The (rows in the block,) mean. It is zero unless a length scale is learned."""
+        return self._total("mean", block)
+
+    def variance(self, block: slice) -> Floats:
+        """The (rows in the block,) variance given the coefficients, averaged over the draws."""
+        return self._total("variance", block)
+
+    def _total(self, what: str, block: slice, *shape: int) -> Floats:
+        rows = np.arange(*block.indices(len(self.rows)))
+        total = np.zeros((len(rows), *shape))
+        for part in self.parts:
+            touched = part.rows[rows]
+            if touched.any():
+                total[touched] += getattr(part, what)(rows[touched])
+        return total
+
+
+@dataclass(frozen=True)
+class _NewGroups:
+    """A fresh draw from the prior for each unseen level.
+
+    Attributes
+    ----------
+    groups : (n,)
+        Each row's level.
+    root : (carrier's size, p)
+    spread : (S, p)
+        The prior sd of each of one level's coordinates.
+    """
+
+    table: Table
+    groups: pd.Categorical
+    carrier: Basis
+    root: Floats
+    spread: Floats
+    seed: int
+    rows: Booleans
+
+    def _loadings(self, rows: Integers) -> Floats:
+        return self.carrier.rows(self.table.take(rows)).matrix() @ self.root
+
+    def draws(self, rows: Integers) -> Floats:
+        loadings, codes = self._loadings(rows), self.groups.codes[rows]
+        result = np.empty((len(rows), len(self.spread)))
+        for code in np.unique(codes):
+            key = _key(self.groups.categories[code])
+            effects = keyed_normals(self.seed, key, self.spread.shape) * self.spread
+            result[codes == code] = loadings[codes == code] @ effects.T
+        return result
+
+    def mean(self, rows: Integers) -> Floats:
+        return np.zeros(len(rows))
+
+    def variance(self, rows: Integers) -> Floats:
+        return self._loadings(rows) ** 2 @ np.mean(self.spread**2, axis=0)
+
+
+def novelty(
+    basis: Basis, prior: Shrinkage, table: Table, draws: Draws, rng: np.random.Generator
+) -> Novelty | None:
+    """The novelty of a term at the table's rows, or None if no row has any."""
+    beyond = {id(leaf): rows for leaf in leaves(basis) if (rows := _beyond(leaf, table)).any()}
+    if not beyond:
+        return None
+    parts: list[_Part] = []
+    for lacking, factors, index in _expand(basis, set(beyond)):
+        if not lacking:
+            continue
+        rows = reduce(np.logical_and, (beyond[id(leaf)] for leaf in lacking))
+        carrier = Product((Constant(), *factors))
+        root, coordinates = _block(prior, index)
+        penalties = prior.penalties[:, coordinates]
+        precision = prior.fixed[coordinates] + draws.sd**-2.0 @ penalties
+        variances = np.divide(1, precision, np.zeros_like(precision), where=precision > 0)
+        if isinstance(lacking[0], Levels):
+            groups, seed = table.factor(lacking[0].input), int(rng.integers(2**63))
+            parts.append(_NewGroups(table, groups, carrier, root, np.sqrt(variances), seed, rows))
+            continue
+        # Coordinates that share their sds make one process, with one amplitude in each draw.
+        processes = cast(tuple[Eigenbasis, ...], lacking)
+        kinds = np.unique(np.vstack([precision[0], *penalties]) > 0, axis=1, return_inverse=True)[1]
+        for kind in np.unique(kinds):
+            own = kinds.ravel() == kind
+            weights = None
+            if processes[0].learned:  # Its root is the identity, and its weights are consecutive.
+                last = coordinates[own][0]
+                weights = draws.coefficients[:, last + 1 - processes[0].size : last + 1]
+            shared = table, rows, processes, carrier, root[:, own], variances[:, own]
+            parts.append(Remainder(*shared, draws.corrlen, weights, rng))
+    touched = reduce(np.logical_or, (part.rows for part in parts))
+    return Novelty(touched, len(draws.coefficients), tuple(parts)) if touched.any() else None
+
+
+def last_coordinates(basis: Basis, prior: Shrinkage, process: Eigenbasis) -> Integers:
+    """The coordinates that involve a process' last function, whose prior is nearest the next's."""
+    lasts = [index for lacking, _, index in _expand(basis, {id(process)}) if lacking]
+    return _block(prior, np.concatenate(lasts))[1]
+
+
+def _key(level: object) -> int:
+    """A hash that is the same in every process. Levels match by value, so 1.0 has that of 1."""
+    whole = isinstance(level, float | np.floating) and level.is_integer()
+    text = str(int(cast(float, level)) if whole else level)
+    return int.from_bytes(hashlib.sha256(text.encode(errors="surrogatepass")).digest()[:8])
+
+
+def _beyond(leaf: Basis, table: Table) -> Booleans:
+    if isinstance(leaf, Levels) and leaf.coding == "random":
+        return leaf.codes(table) < 0
+    if isinstance(leaf, Eigenbasis):
+        return leaf.beyond(leaf.locate(table)) > 0
+    return np.zeros(0, bool)
+
+
+def _expand(
+    basis: Basis, open_ended: set[int]
+) -> Iterator[tuple[tuple[Basis, ...], tuple[Basis, ...], Integers]]:
+    """Multiply out a basis in which each open-ended leaf is its functions plus what they lack.
+
+    Each summand is the leaves that contribute what they lack, the leaves that contribute their
+    functions, and the coefficients whose prior it has. A leaf's last function stands for the rest.
+    """
+    if isinstance(basis, Stack):
+        start = 0
+        for part in basis.parts:
+            for lacking, factors, index in _expand(part, open_ended):
+                yield lacking, factors, start + index
+            start += part.size
+    elif isinstance(basis, Product):
+        sizes = [part.size for part in basis.parts]
+        for chosen in itertools.product(*(_expand(part, open_ended) for part in basis.parts)):
+            all_lacking, all_factors, indices = zip(*chosen, strict=True)
+            index = np.ravel_multi_index(np.ix_(*indices), sizes).ravel()
+            yield sum(all_lacking, ()), sum(all_factors, ()), index
+    else:
+        yield (), (basis,), np.arange(basis.size)
+        if id(basis) in open_ended:
+            yield (basis,), (), np.array([basis.size - 1])
+
+
+def _block(prior: Shrinkage, index: Integers) -> tuple[Floats, Integers]:
+    """The root of some coefficients, and the coordinates that its columns belong to."""
+    if prior.root is None:
+        return np.eye(len(index)), index
+    coordinates = np.flatnonzero(prior.root[index].any(axis=0))
+    return prior.root[np.ix_(index, coordinates)], coordinates

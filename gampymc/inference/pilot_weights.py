@@ -1,0 +1,73 @@
+"""A few exact weights that spare the rest, where there are many rows.
+
+The likelihood is then close to quadratic, so the stand-in errs mostly in what it leaves out by
+design: how the family's parameters φ go with the coefficients u. That is a short polynomial.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from gampymc.arrays import Floats
+from gampymc.inference.target import Target
+from gampymc.latent.likelihood import Quadratic
+
+_DRAWS = 128
+# As the sd of log weights. It bounds the shift of any mean, in its own sds, and where all of it
+# is one coefficient's skew, the ends of a 95% band move by about their Monte Carlo error.
+NEGLIGIBLE = 0.05
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What the exact weights of some draws show.
+
+    Attributes
+    ----------
+    spread : float
+        The sd of their logs.
+    missed : float
+        The sd of what a polynomial in φ and u leaves of each, when it is fitted to the others.
+    target : Target
+        The same target, but weighing draws by that polynomial.
+    """
+
+    spread: float
+    missed: float
+    target: Target
+
+
+@np.errstate(invalid="ignore")
+def probe(target: Target, rho: Floats) -> Probe | None:
+    """Weigh some of the draws `rho` (m, K). None if any is infeasible."""
+    stand_in, point = target.surrogate, target.solution.mode.point
+    assert stand_in is not None
+    model = stand_in.quadratic.likelihood
+    assert isinstance(model, Quadratic)
+    rho = rho[np.linspace(0, len(rho) - 1, _DRAWS).astype(int)]
+    noise = target.request.rng.standard_normal((len(rho), len(point.latent)))
+    phi, u = stand_in.exact.phi(rho), target.marginal.draw(rho, noise)[0]
+    gaps = stand_in.gap(phi, u)
+    if not np.isfinite(gaps).all():
+        return None
+    free = np.ptp(phi, axis=0) > 0
+    centre, unit = phi.mean(axis=0)[free], phi.std(axis=0)[free]
+    powers = [each for each in product(range(4), repeat=len(unit)) if sum(each) <= 3]
+
+    def terms(phi: Floats, u: Floats) -> Floats:
+        move = (phi[:, free] - centre) / unit
+        tilt = (u - point.latent) @ point.expansion.mixed[free].T * unit
+        misfit = model.residual_squares(u)[:, None]
+        monomials = [(move**each).prod(axis=1) for each in powers]
+        return np.column_stack([*monomials, move * tilt, move * misfit])
+
+    table, gaps = terms(phi, u), gaps - gaps.mean()
+    inverse = np.linalg.pinv(table)
+    weights, leverage = inverse @ gaps, np.vecdot(table, inverse.T)
+    known = replace(stand_in, known_gap=lambda phi, u: terms(phi, u) @ weights)
+    return Probe(
+        spread=float(np.std(stand_in.prior_ratio(rho) - gaps, ddof=1)),
+        missed=float(np.std((gaps - table @ weights) / (1 - leverage))),
+        target=replace(target, surrogate=known),
+    )

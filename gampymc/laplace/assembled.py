@@ -1,0 +1,100 @@
+"""A problem and its terms in; a `Structure`, its design and its criterion out."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from gampymc.formula.term import Term
+from gampymc.laplace.criterion import Criterion
+from gampymc.laplace.pooled import Pooled
+from gampymc.latent.defaults import choose_hypers, with_defaults
+from gampymc.latent.g_prior import Normal
+from gampymc.latent.layout import design_of, parts_of, tail_last
+from gampymc.latent.likelihood import Likelihood, Quadratic, RowLikelihood
+from gampymc.latent.limits import build_within_limits, check_size, tail_term
+from gampymc.latent.problem import Problem
+from gampymc.latent.structure import Part, Structure, variable_names
+from gampymc.latent.user_priors import by_variable
+from gampymc.linalg.design import Design
+
+
+@dataclass(frozen=True)
+class Assembled:
+    """A problem with its terms built. `aliased` lists terms that the data cannot tell apart."""
+
+    structure: Structure
+    design: Design
+    criterion: Criterion
+    aliased: list[str]
+
+
+def assemble(
+    problem: Problem,
+    terms: dict[str, tuple[Term, ...]],
+    stand_ins: Mapping[str, Normal],
+    pooled: Pooled | None = None,
+) -> Assembled:
+    """Lay out the coordinates, make one pass over the rows, and scale the default priors by it.
+
+    `stand_ins` are the Normals that the engine uses for non-Normal priors on coefficients. With
+    `pooled` sums, no pass is needed.
+    """
+    family = problem.family
+    terms = {
+        key: terms[key] for key in ["mu", *(p.name for p in family.parameters)] if key in terms
+    }
+    check_size(terms)
+    by_label = {term.label: term for group in terms.values() for term in group}
+    response, names = variable_names(problem.specification.response_name, by_label, family)
+    stated = by_variable(problem, by_label, names)
+    coefficients = {label: stated[names[label]] for label in by_label if names[label] in stated}
+    parts: list[Part] = []
+    aliased: list[str] = []
+    for predictor, group in terms.items():
+        found, unresolved = parts_of(problem, predictor, group, names, coefficients, stand_ins)
+        parts, aliased = parts + found, aliased + unresolved
+    parts, tail = tail_last(parts, tail_term(terms))
+    design = design_of(problem, parts, by_label, tail)
+
+    known = pooled.select(parts, by_label, tail) if pooled else None
+    likelihood = known or _likelihood(problem, design, terms)
+    if isinstance(likelihood, Quadratic):
+        gram = likelihood.gram
+    else:
+        each = np.eye(len(terms))[:, :, None]
+        sums = design.sum(lambda block: (block.matrix.gram(each * block.response.weights),))
+        gram = design.lower_gram(sums[0])
+    ends = np.cumsum([part.size for part in parts])
+    squares = np.split(gram.diagonal() / problem.mass, ends[:-1])
+    parts = [with_defaults(problem, *pair) for pair in zip(parts, squares, strict=True)]
+    hypers = choose_hypers(problem, parts, squares, stated)
+    structure = Structure(
+        problem.specification, family, terms, tuple(parts), tail, hypers, coefficients, names,
+        response, design.n_rows * problem.start.floor,
+    )  # fmt: skip
+    criterion = Criterion(likelihood, structure.penalty, structure.hyperprior)
+    return Assembled(structure, design, criterion, aliased)
+
+
+def reassemble(problem: Problem, structure: Structure, aliased: list[str]) -> Assembled:
+    """The design and the criterion of a finished structure, whose priors stay as they are."""
+    design = design_of(problem, list(structure.parts), structure.by_label, structure.tail)
+    likelihood = _likelihood(problem, design, structure.terms)
+    criterion = Criterion(likelihood, structure.penalty, structure.hyperprior)
+    return Assembled(structure, design, criterion, aliased)
+
+
+def _likelihood(problem: Problem, design: Design, predictors: Collection[str]) -> Likelihood:
+    family = problem.family
+    if family.exact and len(predictors) == 1:
+        return Quadratic.from_gaussian(design, np.zeros(design.size))
+    modelled = tuple(parameter.name in predictors for parameter in family.parameters)
+    return RowLikelihood(design, family, modelled, problem.start.floor)
+
+
+def unfitted(problem: Problem) -> Structure:
+    """The model with each basis at its first size."""
+    specs = problem.specification.resolve(problem.observations.table)
+    terms = build_within_limits(specs, problem.tables)
+    return assemble(problem, terms, {}).structure

@@ -1,0 +1,139 @@
+"""The whole Laplace step: build the terms, solve, and grow any basis that proves too small."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from gampymc.bases.composite import leaves
+from gampymc.bases.penalties import split
+from gampymc.bases.spline import Spline
+from gampymc.bases.trend import with_trends
+from gampymc.data.parts import Parts
+from gampymc.data.table import Table
+from gampymc.errors import warn
+from gampymc.formula.term import Size, Term, TermSpec
+from gampymc.laplace.pooled import Pooled
+from gampymc.laplace.sizing import SizeTest, at_limit, copies
+from gampymc.laplace.solution import NoModeError, Solution, solve_terms
+from gampymc.laplace.working import Question, tally
+from gampymc.latent.limits import build_within_limits, has_room, replaced
+from gampymc.latent.problem import Problem
+from gampymc.priors import DefaultPrior
+
+_GROWTH_ROUNDS = 5
+_COARSE = 4  # one in this many of a grown curve's functions is coarse
+
+
+def solve(problem: Problem) -> Solution:
+    """Take the Laplace step, and warn of what the user should change."""
+    rows, specs = problem.tables, problem.specification.resolve(problem.observations.table)
+    solution = first = solve_terms(problem, build_within_limits(specs, rows))
+    wanted, no_room = _too_small(solution, specs), set()
+    tried: set[tuple[str | None, Size]] = set()
+    for _ in range(_GROWTH_ROUNDS):
+        before = solution
+        trials = [
+            (spec, size)
+            for spec, term, size in wanted
+            if spec.automatic and size != term.size and (spec.label, size) not in tried
+        ]
+        tried |= {(spec.label, size) for spec, size in trials}
+        built = rows.each(lambda own, trial: trial[0].build(own, trial[1]), trials)
+        built = [_following_trend(term, first) for term in built]
+        pooled = Pooled.of(problem, solution.structure, built)
+        for larger in built:
+            if not has_room(solution.structure.terms, larger):
+                no_room.add(larger.label)
+                continue
+            try:
+                solution = _grown(solution, larger, pooled, first)
+            except NoModeError:  # a mean that passes through the rows lets a modelled noise vanish
+                no_room.add(larger.label)
+        if solution is before:
+            break
+        wanted = _too_small(solution, specs)
+    for spec, term, size in wanted:
+        if size == term.size or spec.label in no_room:
+            warn(at_limit(term))
+        elif not spec.automatic:
+            warn(spec.too_small(size))
+    if solution.aliased and not problem.algebraic:
+        warn(
+            f"The data cannot separate the coefficients of {', '.join(solution.aliased)}: some "
+            "columns are constant, empty or combinations of others. Only the prior splits their "
+            "joint effect. Drop one of them."
+        )
+    return solution
+
+
+def _grown(solution: Solution, larger: Term, pooled: Pooled | None, first: Solution) -> Solution:
+    """The solution with this larger term in it, if the fit has a use for it, or else as it was.
+
+    It has none where the detail belongs to another term, or is too faint to fit. After the
+    `first` size the evidence must rise too. That size may win on evidence although it is used up,
+    but its bands would then leave out its bias.
+    """
+    label, problem, terms = larger.label, solution.problem, solution.structure.terms
+    enough = _edf(solution, label) + 0.5
+    grown = solve_terms(problem, replaced(terms, larger), pooled)
+    if _held_back(grown, larger):
+        prior = split(larger.shrinkage, larger.basis.size // _COARSE)
+        other = solve_terms(problem, replaced(terms, replace(larger, shrinkage=prior)), pooled)
+        grown = max(grown, other, key=lambda each: each.log_evidence)
+    again = solution.structure.by_label[label] is not first.structure.by_label[label]
+    if _edf(grown, label) < enough or (again and grown.log_evidence < solution.log_evidence + 1):
+        return solution
+    return grown
+
+
+def _held_back(solution: Solution, term: Term) -> bool:
+    """Whether the term is a curve that leaves most of its basis unused, under one default sd."""
+    structure = solution.structure
+    name = f"{structure.names[term.label]}_sd"
+    default = any(h.name == name and isinstance(h.prior, DefaultPrior) for h in structure.hypers)
+    curve = isinstance(term.basis, Spline) and len(term.shrinkage.penalties) == 1
+    return default and curve and _edf(solution, term.label) < term.basis.size / 4
+
+
+def _following_trend(larger: Term, first: Solution) -> Term:
+    """The term, made to go on beyond its data as smoothly as it did at its first size."""
+    axes = sum(isinstance(part, Spline) for part in leaves(larger.basis))
+    if larger.kind == "algebra" or not axes:
+        return larger
+    edf = (1 + _edf(first, larger.label) / copies(larger.basis)) ** (1 / axes)
+    basis = with_trends(larger.basis, first.structure.by_label[larger.label].basis, edf)
+    return replace(larger, basis=basis)
+
+
+def _edf(solution: Solution, label: str) -> float:
+    return solution.structure.edf(solution.mode.point.edf())[label]
+
+
+def _too_small(
+    solution: Solution, specs: Mapping[str, tuple[TermSpec, ...]]
+) -> list[tuple[TermSpec, Term, Size]]:
+    """The terms whose basis the data outgrow, each with the size that they ask for."""
+    structure, rows = solution.structure, solution.problem.tables
+    by_label = {spec.label: spec for group in specs.values() for spec in group}
+    parts = {part.labels[0]: part for part in structure.parts if not part.linear}
+    tests = [SizeTest.of(by_label[k], structure.by_label[k], rows.n_rows) for k in parts]
+    if not (tests := [test for test in tests if test.probes]):
+        return []
+    predictors, edf = list(structure.terms), solution.mode.point.edf()
+    surpluses, questions = [], []
+    for test in tests:
+        term, part = test.term, parts[test.term.label]
+        span = structure.latent_spans[part.name]
+        surpluses.append(surplus := test.surplus(edf[span]))
+        doubted, half = surplus and not test.fixed_kernel, edf[span].sum() / copies(term.basis) / 2
+        questions.append(
+            Question(test, predictors.index(part.predictor), span if doubted else None, half)
+        )
+    answers, values = tally(solution, questions), structure.values(solution.mode.rho)
+
+    def resize(own: Parts[Table], i: int) -> Size | None:
+        name, (totals, influential) = parts[tests[i].term.label].name, answers[i]
+        sd = values[f"{name}_sd"].min() if f"{name}_corrlen" in values else 0.0
+        return tests[i].resize(own, totals, sd, 0.0 if influential else surpluses[i])
+
+    sizes = zip(tests, rows.each(resize, range(len(tests))), strict=True)
+    return [(test.spec, test.term, size) for test, size in sizes if size is not None]

@@ -1,0 +1,300 @@
+"""Whether a fitted term's basis is too small for the data, and what size would do.
+
+A basis grows only for detail that stands out from the noise, and the noise is measured in the
+residuals, since the likelihood may be wrong about it.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gampymc.arrays import Floats
+from gampymc.bases.basis import Basis, column
+from gampymc.bases.composite import leaves, summands
+from gampymc.bases.eigenbasis import NUGGET, Eigenbasis
+from gampymc.bases.kernels import Stationary
+from gampymc.bases.knots import quantiles
+from gampymc.bases.levels import Levels
+from gampymc.bases.out_of_sample import last_coordinates
+from gampymc.bases.spline import Spline, wrap
+from gampymc.bases.thin_plate import ThinPlate
+from gampymc.data.expression import ArrayMapper
+from gampymc.data.parts import Parts
+from gampymc.data.table import Table
+from gampymc.formula.algebra import AlgebraTerm
+from gampymc.formula.smooths import Smoother, Tensor
+from gampymc.formula.term import Size, Term, TermSpec
+from gampymc.formula.varying import By, FactorSmooth
+from gampymc.laplace.periodogram import Periodogram
+from gampymc.laplace.residual_field import Field
+from gampymc.laplace.residual_grid import Axis, Grid
+
+_FUNCTIONS_PER_HALF_WAVE = 2.5
+_REDDEST = 4.0  # The most that noise can fall in an octave.
+# A basis is used up at these edf for each function: all of a spline's, or the last of a process'.
+_SPLINE_USE, _PROCESS_USE = 0.75, 0.15
+_RESOLUTION = 30 * math.sqrt(NUGGET)  # Residuals below this share of a process' sd are rounding.
+_MARKS, _UNEVEN = 7, 2.5
+
+
+@dataclass(frozen=True)
+class SizeTest:
+    """The test of one term's size: sums over the rows, and then a verdict on their totals."""
+
+    spec: TermSpec
+    term: Term
+    probes: tuple["_Probe", ...]
+
+    @classmethod
+    def of(cls, spec: TermSpec, term: Term, n_rows: int) -> "SizeTest":
+        products: list[tuple[Basis, ...]] = []
+        if term.kind == "algebra":
+            products = [parts for parts in summands(term.basis) if _may_miss(term, parts)]
+        elif isinstance(_smoother(spec), Smoother) and term.size is not None:
+            products = [tuple(leaves(term.basis))]
+        probes = (probe for parts in products for probe in _Probe.over(parts, term, n_rows))
+        return cls(spec, term, tuple(probes))
+
+    def tally(self, table: Table, residuals: Floats, weights: Floats) -> tuple[Floats, ...]:
+        """Sums over some rows, given the (n,) working residuals and weights of the predictor."""
+        return tuple(probe.tally(table, residuals, weights) for probe in self.probes)
+
+    def surplus(self, edf: Floats) -> float:
+        """By how much the signal-to-noise ratio at the basis' end is too high, or zero.
+
+        `edf` (p,) is that of each of the term's coordinates. A size that the user chose has no
+        surplus, since being used up is often why it was chosen.
+        """
+        prior, basis = self.term.shrinkage, self.term.basis
+        if not self.spec.automatic:
+            return 0.0
+        if self._processes:
+            ends = [edf[last_coordinates(basis, prior, leaf)] for leaf in self._processes]
+            use, limit = max(end.max(initial=0) for end in ends), _PROCESS_USE
+        else:
+            penalised = prior.penalties[: 1 if isinstance(self.spec, FactorSmooth) else None] > 0
+            use, limit = (penalised @ edf / penalised.sum(axis=1)).max(initial=0), _SPLINE_USE
+        return max(use / max(1 - use, 1e-12) - limit / (1 - limit), 0.0)
+
+    def resize(
+        self, rows: Parts[Table], totals: tuple[Floats, ...], sd: float = 0.0, surplus: float = 0.0
+    ) -> Size | None:
+        """A larger size for the term, if the data ask for one. At the limit, it is the term's own.
+
+        They ask when the residuals hold detail that is too fine for the basis, or when its
+        `surplus` is more than the noise just beyond it can explain.
+
+        Parameters
+        ----------
+        totals
+            The `tally` of all the rows.
+        sd : float
+            The amplitude of a process whose length scale is learned.
+        """
+        spec, term, smoother = self.spec, self.term, _smoother(self.spec)
+        slowest = int(isinstance(smoother, Tensor) and smoother.interaction_only)
+        pairs = zip(self.probes, totals, strict=True)
+        residuals = [
+            _Residuals(probe.grid.field(total), slowest, probe.peaks_only) for probe, total in pairs
+        ]
+        if not residuals or (sd and residuals[0].field.rms < _RESOLUTION * sd):
+            return None
+        used_up = surplus > 0
+        if used_up and not self.fixed_kernel:
+            used_up = all(surplus > each.explains(self._rough) for each in residuals)
+        if isinstance(smoother, AlgebraTerm):
+            if used_up and (larger := smoother.enlarged(term)) != term.size:
+                return larger
+            if (growth := _shortfall(residuals, np.inf)) is None:
+                return None
+            return term.size or math.ceil(term.basis.size * growth.prod())
+
+        assert isinstance(smoother, Smoother) and term.size is not None
+        count, most = np.prod(term.size), smoother.largest(copies(term.basis))
+        growth = missed = _shortfall(residuals, most / count if spec.automatic else np.inf)
+        if used_up:
+            doubled = np.full(len(smoother.inputs), 2 ** (1 / len(smoother.inputs)))
+            growth = doubled if missed is None else np.maximum(missed, doubled)
+        if growth is None:
+            return None
+        larger = smoother.enlarged(term.size, growth, rows, copies(term.basis))
+        if np.prod(larger) > count:
+            return larger
+        full = count + count // np.max(term.size) > most
+        return term.size if missed is not None and (full or growth.max() == 1) else None
+
+    @property
+    def fixed_kernel(self) -> bool:
+        """Whether the term is a stated process, whose truncation must not show in any data."""
+        return bool(self._processes) and self.term.shrinkage.correlation is None
+
+    @property
+    def _rough(self) -> bool:
+        """Whether it has a kernel as rough as autocorrelated noise, which is then its signal."""
+        kernels = [each.kernel for each in self._processes if isinstance(each.kernel, Stationary)]
+        return any(kernel.profile == "matern" and kernel.shape < 1 for kernel in kernels)
+
+    @property
+    def _processes(self) -> list[Eigenbasis]:
+        return [leaf for leaf in leaves(self.term.basis) if isinstance(leaf, Eigenbasis)]
+
+
+def resize(
+    spec: TermSpec, term: Term, table: Table, residuals: Floats, weights: Floats, sd: float = 0.0
+) -> Size | None:
+    """The test for missed detail, where the (n,) working residuals and weights are at hand."""
+    test = SizeTest.of(spec, term, len(table))
+    return test.resize(table, test.tally(table, residuals, weights), sd)
+
+
+def copies(basis: Basis) -> int:
+    """How many levels have a function of their own."""
+    return math.prod(part.size for part in leaves(basis) if isinstance(part, Levels))
+
+
+def at_limit(term: Term) -> str:
+    """The warning for a term that the data outgrow, when `resize` can offer nothing larger."""
+    advice = (
+        "If the detail is real, set a larger k, or model it with another term, such as a cycle."
+    )
+    if term.kind == "algebra":
+        advice = "Shorten corrlen, and check that the grid is fine enough and covers the data."
+    elif not term.shrinkage.rough:
+        advice = "Use s(), which follows the data's spacing, or transform a skewed covariate."
+    return (
+        f"The basis of {term.label} is too small for the data, and does not grow by itself beyond "
+        f"its {term.basis.size} functions. {advice}"
+    )
+
+
+@dataclass(frozen=True)
+class _Residuals:
+    """A field, and the `slowest` cosine across each axis that the term has: 1 in an interaction."""
+
+    field: Field
+    slowest: int
+    peaks_only: bool
+
+    @cached_property
+    def _quick(self) -> list[Periodogram]:
+        axes = range(len(self.field.functions))
+        return [Periodogram.along(self.field, axis, self.slowest, quick=True) for axis in axes]
+
+    def explains(self, finest_only: bool) -> float:
+        """The most signal-to-noise ratio that unmodelled noise could feign within the basis."""
+        finer = [each for each in self._quick if each.power.shape[1] > each.functions]
+        return _REDDEST * max((each.excess_noise(finest_only) for each in finer), default=np.inf)
+
+    def _detail(self) -> list[Floats]:
+        """Along each axis, the frequencies of any steady waves, or else of any other detail."""
+        field, found = self.field, [np.empty(0)] * len(self._quick)
+        axes = [axis for axis, each in enumerate(self._quick) if not each.looks_white()]
+        if not axes and len(found) == 1:  # With more, a local feature is spread too thinly to show.
+            return found
+        periodograms = {axis: Periodogram.along(field, axis, self.slowest) for axis in axes}
+        for axis, each in periodograms.items():
+            found[axis] = each.peaks(field.window(axis))
+        if self.peaks_only or any(map(len, found)):
+            return found
+        found = [field.features()] * len(found)
+        for axis, each in periodograms.items():
+            found[axis] = np.append(found[axis], each.falls(field.clumps(axis)))
+        return found
+
+    def shortfall(self, room: float) -> Floats | None:
+        """How many times more functions each axis needs, or None if there is only noise.
+
+        Detail that a basis `room` times as large could not follow asks for nothing more.
+        """
+        found = self._detail()
+        if not any(map(len, found)):
+            return None
+        speeds = [own / count for own, count in zip(found, self.field.functions, strict=True)]
+        finest = np.array([own[own < room].max(initial=0) for own in speeds])
+        growth = np.maximum(_FUNCTIONS_PER_HALF_WAVE * finest, 1)
+        if finest.any():
+            growth[finest.argmax()] = max(growth.max(), 2 ** (1 / len(growth)))
+        return growth
+
+
+def _shortfall(residuals: list[_Residuals], room: float) -> Floats | None:
+    found = [growth for each in residuals if (growth := each.shortfall(room)) is not None]
+    return max(found, key=np.prod, default=None)
+
+
+def _smoother(spec: TermSpec) -> TermSpec:
+    return spec.term if isinstance(spec, By | FactorSmooth) else spec
+
+
+def _may_miss(term: Term, parts: tuple[Basis, ...]) -> bool:
+    """Whether a product in a term of the algebra is truncated, or is a penalised spline."""
+    truncated = any(isinstance(part, Eigenbasis) and part.lost > 1e-9 for part in parts)
+    return truncated or (bool(term.shrinkage.names) and any(isinstance(p, Spline) for p in parts))
+
+
+@dataclass(frozen=True)
+class _Probe:
+    """A grid for the product of some bases. Those that have no axis choose a group, or multiply.
+
+    Attributes
+    ----------
+    inputs
+        For each axis, its input and any period.
+    peaks_only
+        Whether the rows fill the grid too unevenly for any other test.
+    """
+
+    grid: Grid
+    inputs: tuple[tuple[ArrayMapper, float | None], ...]
+    levels: Levels | None
+    multipliers: tuple[Basis, ...]
+    peaks_only: bool
+
+    @classmethod
+    def over(cls, parts: tuple[Basis, ...], term: Term, n_rows: int) -> Iterator["_Probe"]:
+        """One whose cells follow the knots, then an even one, in which a steady wave stays so."""
+        axes: list[Axis] = []
+        inputs, levels, multipliers = [], None, []
+        for part in parts:
+            if isinstance(part, Spline | ThinPlate | Eigenbasis):
+                axes += _axes(part, term)
+                inputs += [(input, getattr(part, "period", None)) for input in part.inputs]
+            elif isinstance(part, Levels):
+                levels = part
+            else:
+                multipliers.append(part)
+        if any(axis.marks[0] == axis.marks[-1] for axis in axes):
+            return
+        even = [Axis(axis.marks[[0, -1]], axis.functions) for axis in axes]
+        widths = [np.diff(axis.marks) for axis in axes]
+        uneven = any(each.max() > _UNEVEN * each.min() for each in widths)
+        for own in [axes, even] if uneven else [even]:
+            grid = Grid.over(own, levels.size if levels else 1, n_rows)
+            yield cls(grid, tuple(inputs), levels, tuple(multipliers), uneven and own is even)
+
+    def tally(self, table: Table, residuals: Floats, weights: Floats) -> Floats:
+        for part in self.multipliers:
+            by = part.rows(table).value[:, 0]
+            residuals = np.divide(residuals, by, np.zeros(len(by)), where=by != 0)
+            weights = weights * by**2
+        values = []
+        for axis, (input, period) in zip(self.grid.axes, self.inputs, strict=True):
+            own = column(table, input)
+            values.append(wrap(own, axis.marks[0] - 1e-7 * period, period) if period else own)
+        groups = self.levels.codes(table) if self.levels else None
+        return self.grid.tally(values, groups, residuals, weights)
+
+
+def _axes(basis: Spline | ThinPlate | Eigenbasis, term: Term) -> Iterator[Axis]:
+    for input in basis.inputs:
+        if isinstance(basis, Spline):
+            marks = quantiles(basis.breaks, _MARKS)
+        else:
+            own = next(each for each in term.covariates if each.input == input)
+            marks = np.array([own.low, own.high])
+            if isinstance(basis, Eigenbasis) and basis.period:
+                marks = marks[0] + np.array([0, basis.period])
+        yield Axis(marks, round(basis.size ** (1 / len(basis.inputs))))

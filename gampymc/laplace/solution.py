@@ -1,0 +1,108 @@
+"""A problem at the modes of its posterior, with its terms as they are given."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import logsumexp
+
+from gampymc.errors import GAMError
+from gampymc.formula.term import Term
+from gampymc.laplace.assembled import Assembled, assemble
+from gampymc.laplace.criterion import Criterion
+from gampymc.laplace.matched_normal import Tilted
+from gampymc.laplace.modes import Mode
+from gampymc.laplace.pooled import Pooled
+from gampymc.laplace.robust import Guess, robust_starts
+from gampymc.laplace.search import further_modes, gaussian_modes, general_modes
+from gampymc.laplace.widening import default_coordinates, widened
+from gampymc.latent.g_prior import Normal
+from gampymc.latent.likelihood import RowLikelihood
+from gampymc.latent.problem import Problem
+from gampymc.latent.structure import Structure
+from gampymc.linalg.design import Design
+
+_WIDENINGS = 6  # each moves ρ, and with it what the likelihood determines
+_ROBUST_ROUNDS = 3  # a better mode has other sds, under which other fits are found
+
+
+class NoModeError(GAMError):
+    """The search found no point at which the criterion is finite."""
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A problem at its modes, heaviest first, with the robust `starts` that were also tried."""
+
+    problem: Problem
+    structure: Structure
+    design: Design
+    criterion: Criterion
+    modes: list[Mode]
+    aliased: list[str]
+    starts: Sequence[Guess] = ()
+    widened: bool = False  # whether a default prior has given way to the likelihood
+
+    @property
+    def mode(self) -> Mode:
+        return self.modes[0]
+
+    @property
+    def log_evidence(self) -> float:
+        """log π(y) by the Laplace approximation, up to a constant that no basis changes."""
+        volume = len(self.mode.rho) / 2 * np.log(2 * np.pi)
+        return float(logsumexp([mode.log_evidence for mode in self.modes]) + volume)
+
+
+def solve_terms(
+    problem: Problem, terms: dict[str, tuple[Term, ...]], pooled: Pooled | None = None
+) -> Solution:
+    """Find the modes, and again as the stand-ins for any non-Normal priors settle."""
+    solution = _search(problem, terms, {}, pooled)
+    for _ in range(3 if solution.structure.non_normal else 0):
+        structure, point = solution.structure, solution.mode.point
+        normals = {k: Tilted.at(structure, point, k).matched_normal() for k in structure.non_normal}
+        solution = _search(problem, terms, normals)
+    return solution
+
+
+def _search(
+    problem: Problem,
+    terms: dict[str, tuple[Term, ...]],
+    stand_ins: Mapping[str, Normal],
+    pooled: Pooled | None = None,
+) -> Solution:
+    """Find the modes, and again for as long as a default prior holds them back."""
+    built = assemble(problem, terms, stand_ins, pooled)
+    solution = solve_assembled(problem, built)
+    for _ in range(_WIDENINGS):
+        built = replace(built, criterion=solution.criterion)
+        wider = widened(problem, built, solution.mode.point, solution.starts, solution.widened)
+        if wider is None:
+            break
+        built, solution = wider, replace(solve_assembled(problem, wider), widened=True)
+    return solution
+
+
+def solve_assembled(problem: Problem, built: Assembled) -> Solution:
+    """Find the modes, under the priors as they stand."""
+    criterion, design = built.criterion, built.design
+    if isinstance(criterion.likelihood, RowLikelihood):
+        modes = general_modes(criterion, design.n_rows)
+    else:
+        criterion, modes = gaussian_modes(criterion, design, built.structure.floor)
+    if not modes:
+        family = problem.family
+        raise NoModeError(
+            f"The {family.name} model with the {family.link.name} link has no finite mode for "
+            "these data. Check that the link keeps the mean valid and that pinned values and "
+            "priors are in the data's units."
+        )
+    starts: list[Guess] = []
+    for _ in range(_ROBUST_ROUNDS * problem.family.heavy_tailed):
+        best = modes[0]
+        starts = list(robust_starts(criterion, best.point, default_coordinates(built.structure)))
+        modes = further_modes(criterion, modes, starts, design.n_rows)
+        if modes[0] is best:
+            break
+    return Solution(problem, built.structure, design, criterion, modes, built.aliased, starts)

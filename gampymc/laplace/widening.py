@@ -1,0 +1,238 @@
+"""Default priors that give way wherever the likelihood determines the coefficients.
+
+Write the coordinates that have a default prior as z ~ Normal(0, I), and let the likelihood alone
+estimate them as ẑ, with the covariance S. A prior whose covariance is at least ẑẑ' + S moves no
+contrast by more than 0.36 of its standard error, so the default is raised to that where it is less.
+The default stays along a direction with no ẑ: one in which the data are separated, or which only
+a smooth's penalty holds in place.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gampymc.arrays import Booleans, Floats, Integers
+from gampymc.bases.penalties import root_of
+from gampymc.laplace.assembled import Assembled, reassemble
+from gampymc.laplace.criterion import Criterion, Point
+from gampymc.laplace.robust import Guess
+from gampymc.latent.likelihood import Expansion
+from gampymc.latent.problem import Problem
+from gampymc.latent.structure import Part, Structure
+
+_PULL = 0.25  # in standard errors: a smaller shift is harmless
+_SHARE = 0.01  # of the precision. Against separated rows a prior has more, even if it hardly pulls.
+_ROUNDING = 5e-16  # of a curvature, for each coordinate in the model
+_FLAT_SHARE = 0.003  # separation leaves any prior over 0.008 of the precision, under any link
+_PENALTY_SHARE = 0.5
+_RIGID = 1e100  # a precision that holds a coordinate at zero, in any units
+_LEAST_WALD = 0.05  # separated rows lose their curvature, so ẑ over its standard error tends to 0
+_SPARE = 0.5  # added to the factor on a raised variance, so that the next search finds it enough
+
+
+def widened(
+    problem: Problem, built: Assembled, point: Point, starts: Sequence[Guess], again: bool
+) -> Assembled | None:
+    """The model with wider default priors, or None if they hold nothing back.
+
+    They may hold back the mode at `point`, or keep the search from a fit among `starts`. `again`
+    says that they have been widened before.
+    """
+    for defaults, moment in _needs(_Defaults(problem, built), point, starts, again):
+        if np.linalg.norm(moment, 2) > 1:
+            # Parts are independent a priori. k blocks cover the whole if each is k times as large.
+            room = _SPARE + sum(len(own) > 0 for own in defaults.places)
+            return defaults.raised(np.sqrt(room) * moment)[0].built
+    return None
+
+
+def default_coordinates(structure: Structure) -> Integers:
+    """The places in u that have the default prior of an unpenalised coefficient."""
+    spans = zip(structure.parts, structure.latent_spans.values(), strict=True)
+    return np.concatenate([span.start + _own(structure, part) for part, span in spans])
+
+
+def _own(structure: Structure, part: Part) -> Integers:
+    """A part's `default_coordinates`, counted from its first coordinate."""
+    if not part.linear:
+        return np.flatnonzero(structure.by_label[part.labels[0]].shrinkage.free)
+    span = structure.standard_spans.get(f"{part.name}_z", slice(0, 0))
+    return np.arange(span.stop - span.start)
+
+
+def _needs(
+    defaults: "_Defaults", point: Point, starts: Sequence[Guess], again: bool
+) -> Iterator[tuple["_Defaults", Floats]]:
+    """A square root of ẑẑ' + S from each fit that the prior may be holding back, in its own z."""
+    if not len(defaults.index):
+        return
+    information = max(1.0, defaults.information(point.expansion).max())
+    if not defaults.harmless(point):
+        found = defaults.estimate(point.rho, point.latent, information)
+        if found:
+            yield found.defaults, found.moment(again)
+        # Under too narrow a prior, a smooth's bends take over its slope. So try it without them.
+        bent = bool(defaults.bends.any() and (not found or found.penalised.any()))
+        bent = bent and not defaults.harmless(defaults.straightened(point))
+        if bent and (found := defaults.estimate(point.rho, 0 * point.latent, information, True)):
+            yield found.defaults, found.moment(again=False)
+    for rho, u in starts:
+        far = np.linalg.norm(defaults.standardised(u)) > 1
+        if far and (found := defaults.estimate(rho, u, information)):
+            yield found.defaults, found.moment(again=False)
+
+
+@dataclass(frozen=True)
+class _Estimate:
+    """The mode under an all but flat prior, along the principal `axes` of its covariance in z.
+
+    Attributes
+    ----------
+    latent : (size,)
+    along, errors, before : (axes,)
+        ẑ, its standard error, and where the search for it began.
+    held, penalised : (axes,)
+        Where the precision comes from even that prior, or mostly from the smooths' penalties.
+    """
+
+    defaults: "_Defaults"
+    latent: Floats
+    axes: Floats
+    along: Floats
+    errors: Floats
+    before: Floats
+    held: Booleans
+    penalised: Booleans
+
+    @property
+    def seen(self) -> Booleans:
+        return np.abs(self.along) > _LEAST_WALD * self.errors
+
+    def moment(self, again: bool) -> Floats:
+        """A square root of ẑẑ' + S in the directions that the likelihood determines.
+
+        A steep slope needs a level without events to lie far down. So if a prior that is asked
+        `again` covers all that and still shrinks ẑ, the other directions need room as well.
+        """
+        determined = self.seen & ~self.held & ~self.penalised
+        axes, wald = self.axes * determined, determined * self.along / self.errors
+        moment = np.column_stack([axes @ self.along, axes * self.errors])
+        shrunk = wald @ ((self.along - self.before) / self.errors) > _PULL * np.linalg.norm(wald)
+        if again and shrunk and np.linalg.norm(moment, 2) <= 1:
+            return np.column_stack([moment, self.axes @ (self.before * ~determined)])
+        return moment
+
+
+@dataclass(frozen=True)
+class _Defaults:
+    """A model, seen through its standardised default coordinates z."""
+
+    problem: Problem
+    built: Assembled
+
+    @cached_property
+    def places(self) -> list[Integers]:
+        return [_own(self.built.structure, part) for part in self.built.structure.parts]
+
+    @cached_property
+    def index(self) -> Integers:
+        return default_coordinates(self.built.structure)
+
+    @cached_property
+    def bends(self) -> Booleans:
+        """The coordinates that a smooth penalises. A group's prior counts as likelihood."""
+        structure = self.built.structure
+        return np.concatenate(
+            [
+                part.shrinkage.penalties.any(axis=0)
+                & (structure.by_label[part.labels[0]].kind != "group")
+                for part in structure.parts
+            ]
+        )
+
+    def standardised(self, u: Floats) -> Floats:
+        """z from u, along the last axis."""
+        return u[..., self.index] * np.sqrt(self.built.structure.penalty.fixed[self.index])
+
+    def information(self, expansion: Expansion) -> Floats:
+        """The likelihood's curvature on each z."""
+        fixed = self.built.structure.penalty.fixed
+        return np.abs(expansion.curvature.diagonal()[self.index] / fixed[self.index])
+
+    def harmless(self, point: Point) -> bool:
+        """Whether the prior plainly neither shifts nor narrows the posterior. It takes no pass."""
+        z, root = self.standardised(point.latent), self.standardised(point.factor.root.T)
+        share = np.linalg.eigvalsh(root.T @ root)[-1]
+        return bool(np.linalg.norm(root @ z) < _PULL and share < _SHARE)
+
+    def straightened(self, point: Point) -> Point:
+        """The mode without the smooths' bends, by the likelihood's expansion at `point`."""
+        working = replace(
+            self._criterion(1.0, True), likelihood=point.expansion.quadratic(point.latent)
+        )
+        return working.at(point.rho, 0 * point.latent) or point
+
+    def _criterion(self, flat: Floats | float, straight: bool) -> Criterion:
+        criterion = self.built.criterion
+        fixed = criterion.penalty.fixed + straight * self.bends * _RIGID
+        fixed[self.index] *= flat
+        return replace(criterion, penalty=replace(criterion.penalty, fixed=fixed))
+
+    def estimate(
+        self, rho: Floats, start: Floats, information: float, straight: bool = False
+    ) -> _Estimate | None:
+        """Fit z at this ρ, perhaps with `straight` smooths. No z has more `information`."""
+        rounding = _ROUNDING * max(20, len(start))
+        flat = rounding * information
+        found = self._fit(rho, start, start, flat, straight)
+        if not found or not (found.seen & found.held).any():
+            return found
+        # A very far row can hide a curvature in the others' rounding. On its own axis, it shows.
+        spread = found.axes * found.errors / found.errors[0] / 2
+        turned, (latent, start) = self.raised(spread, found.latent, start)
+        criterion = turned.built.criterion
+        own = turned.information(criterion.likelihood.expand(latent, criterion.phi(rho)))
+        return turned._fit(rho, latent, start, rounding * (own + flat), straight)
+
+    def _fit(
+        self, rho: Floats, start: Floats, before: Floats, flat: Floats | float, straight: bool
+    ) -> _Estimate | None:
+        """The mode under a prior precision of `flat` on z."""
+        if (point := self._criterion(flat, straight).at(rho, start, 3e-4)) is None:
+            return None
+        axes, errors, turn = np.linalg.svd(self.standardised(point.factor.root.T).T, False)
+        bending = self.bends[:, None] * point.factor.root @ turn.T
+        return _Estimate(
+            self,
+            point.latent,
+            axes,
+            self.standardised(point.latent) @ axes,
+            errors,
+            self.standardised(before) @ axes,
+            held=(flat * axes.T**2).sum(axis=1) * errors**2 > _FLAT_SHARE,
+            penalised=(bending * (point.precision @ bending)).sum(axis=0) > _PENALTY_SHARE,
+        )
+
+    def raised(self, moment: Floats, *latents: Floats) -> tuple["_Defaults", Floats]:
+        """Turn each part's z to the axes of `moment @ moment.T`, and raise its variance to that.
+
+        Also gives the `latents` in the new coordinates.
+        """
+        structure = self.built.structure
+        parts, moved = [], np.reshape(latents, (-1, self.built.design.size))
+        blocks = np.split(moment, np.cumsum([len(own) for own in self.places])[:-1])
+        for part, own, block in zip(structure.parts, self.places, blocks, strict=True):
+            prior = part.shrinkage
+            if len(own):
+                root, fixed = root_of(prior).copy(), prior.fixed.copy()
+                axes, sds, _ = np.linalg.svd(block, full_matrices=False)
+                common, u = fixed[own].max(), moved[:, structure.latent_spans[part.name]]
+                scale = np.sqrt(common / fixed[own])
+                root[:, own], u[:, own] = root[:, own] * scale @ axes, u[:, own] / scale @ axes
+                fixed[own] = common / np.maximum(sds, 1) ** 2
+                prior = replace(prior, root=root, fixed=fixed)
+            parts.append(replace(part, shrinkage=prior))
+        structure = replace(structure, parts=tuple(parts))
+        return replace(self, built=reassemble(self.problem, structure, self.built.aliased)), moved

@@ -1,0 +1,1 @@
+"""The latent Gaussian model: its design, prior blocks, likelihood and hyperparameters."""

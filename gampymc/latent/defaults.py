@@ -1,0 +1,73 @@
+"""The priors that the user did not state. They follow the data's location and scale."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gampymc.arrays import Floats
+from gampymc.bases.penalties import ROUGHNESS_SPREAD
+from gampymc.latent.hypers import SD_POWER, Hyper
+from gampymc.latent.problem import Problem, Stated
+from gampymc.latent.structure import Part
+from gampymc.priors import DefaultPrior
+
+# The sd of a free coordinate's default prior, in units of the predictor.
+_WIDTH_ALGEBRA, _WIDTH_IDENTITY, _WIDTH_LINK = 1000.0, 10.0, 2.5
+
+
+def scale(problem: Problem, predictor: str) -> tuple[float, float, float]:
+    """A predictor's location and unit, and the width of its default priors in that unit."""
+    start, family = problem.start, problem.family
+    if predictor != "mu":
+        shift = problem.shifts[predictor]
+        return float(np.log(start.values[predictor])) - shift, 1.0, _WIDTH_LINK
+    width = _WIDTH_IDENTITY if family.link.name == "identity" else _WIDTH_LINK
+    if family.exact and problem.algebraic:
+        width = _WIDTH_ALGEBRA
+    return start.location, start.unit, width
+
+
+def with_defaults(problem: Problem, part: Part, squares: Floats) -> Part:
+    """Give free coordinates their default precision, from their columns' mean `squares`."""
+    _, unit, width = scale(problem, part.predictor)
+    prior = part.shrinkage
+    squares = np.where(squares > 1e-12 * squares.max(initial=0) + 1e-190, squares, 1.0)
+    fixed = np.where(prior.free, squares / (width * unit) ** 2, prior.fixed)
+    return replace(part, shrinkage=replace(prior, fixed=fixed))
+
+
+def choose_hypers(
+    problem: Problem, parts: list[Part], squares: list[Floats], stated: Stated
+) -> tuple[Hyper, ...]:
+    """The sds, the family's parameters and the length scales, each under its prior."""
+    sds, lengths = [], []
+    for part, square in zip(parts, squares, strict=True):
+        prior, (_, unit, _) = part.shrinkage, scale(problem, part.predictor)
+        if not len(prior.penalties):
+            continue
+        variance = square / (prior.fixed + prior.penalties.sum(axis=0))
+        if (correlation := prior.correlation) is not None:
+            name = f"{part.name}_corrlen"
+            default = DefaultPrior("LogNormal", {"mu": np.log(correlation.typical), "sigma": 1.0})
+            lengths.append(Hyper.choose(name, 1.0, default, stated.get(name)))
+            middle = (np.log(correlation.typical) - correlation.low) / correlation.step
+            variance *= np.resize((correlation.table[int(middle) + 1] ** 2).sum(axis=1), part.size)
+        rms = np.sqrt((prior.penalties > 0) @ variance)
+        typical = unit * prior.reach / np.where(rms > 1e-90, rms, 1.0)
+        name, coordinates = f"{part.name}_sd", prior.names if any(prior.names) else ()
+        typical = typical if coordinates else typical[0]
+        default = (
+            DefaultPrior("LogNormal", {"mu": np.log(typical), "sigma": ROUGHNESS_SPREAD})
+            if prior.rough
+            else DefaultPrior("HalfCauchy", {"beta": typical})
+        )
+        sds.append(Hyper.choose(name, SD_POWER, default, stated.get(name), coordinates))
+    start = problem.start
+    own = [
+        Hyper.choose(
+            p.name, p.power, start.priors[p.name], stated.get(p.name), (), start.values[p.name]
+        )
+        for p in problem.family.parameters
+        if p.name not in problem.specification.predictors
+    ]
+    return (*sds, *own, *lengths)

@@ -1,0 +1,254 @@
+"""The negative log-likelihood f(u, φ), with the derivatives that the criterion needs.
+
+u holds the engine's coordinates, and φ the logs of the family's F parameters.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from gampymc.arrays import Floats
+from gampymc.families import Family, Response
+from gampymc.families.jet import Jet
+from gampymc.linalg import Arrow
+from gampymc.linalg.design import Block, Design
+
+
+class Expansion(NamedTuple):
+    """f and its derivatives to second order: f_u, G = f_uu, f_φ, f_φφ and f_φu."""
+
+    value: float
+    gradient: Floats
+    curvature: Arrow
+    phi_gradient: Floats
+    phi_hessian: Floats
+    mixed: Floats
+
+    def quadratic(self, u: Floats) -> "Quadratic":
+        """The working model: this expansion about u, made convex, as a likelihood."""
+        return Quadratic(u, 0.0, -self.gradient, self.curvature.definite(), 0)
+
+
+class HessianDerivatives(NamedTuple):
+    """How the curvature G changes, for a fixed matrix V and K directions in (u, φ).
+
+    Attributes
+    ----------
+    gradient : (size,)
+        The gradient of tr(VG) in u.
+    phi_gradient : (F,)
+        Its gradient in φ.
+    hessian : (K, K)
+        Its second derivatives along the directions.
+    changes : K arrows, or None where one is zero
+        The derivative of G along each direction.
+    mixed : (K, F, size)
+        The derivative of f_φu along each direction.
+    """
+
+    gradient: Floats
+    phi_gradient: Floats
+    hessian: Floats
+    changes: tuple[Arrow | None, ...]
+    mixed: Floats
+
+
+class Likelihood(Protocol):
+    def expand(self, u: Floats, phi: Floats) -> Expansion: ...
+
+    def hessian_derivatives(
+        self, u: Floats, phi: Floats, v: Arrow, du: Floats, dphi: Floats
+    ) -> HessianDerivatives:
+        """For directions `du` (K, size) and `dphi` (K, F)."""
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """f = τ/2 · (squares − 2 score'δ + δ' gram δ) + count · log σ, with δ = u − centre.
+
+    For Gaussian data this is exact, with τ = 1/σ², and free of the number of rows. With a
+    `count` of zero, τ is 1 and φ plays no part: that form stands in for the other families.
+    """
+
+    centre: Floats
+    squares: float
+    score: Floats
+    gram: Arrow
+    count: int
+
+    @classmethod
+    def from_gaussian(cls, design: Design, centre: Floats) -> "Quadratic":
+        """One pass over Gaussian data. The sums are most accurate near `centre`."""
+        coefficients = design.lift(centre)
+
+        def sums(block: Block) -> tuple[float, Floats, Arrow]:
+            eta = block.predictors(coefficients) if centre.any() else block.offset
+            weights, residual = block.response.weights, block.response.y - eta
+            weighted = weights * residual
+            matrix = block.matrix
+            gram = matrix.gram(weights[None, None])
+            return float(weighted[0] @ residual[0]), matrix.transpose_times(weighted), gram
+
+        squares, score, gram = design.sum(sums)
+        gram = design.lower_gram(gram).definite()
+        return cls(centre, squares, design.lower(score), gram, design.n_rows)
+
+    def residual_squares(self, u: Floats) -> Floats:
+        """The bracket in f, for u of shape (size,) or (m, size)."""
+        delta = u - self.centre
+        return self.squares + np.vecdot(delta, (self.gram @ delta.T).T - 2 * self.score)
+
+    def _noise(self, phi: Floats) -> tuple[float, Floats]:
+        """τ, and which element of φ is log σ."""
+        which = np.full(len(phi), float(self.count > 0))
+        return float(np.exp(-2 * which @ phi)), which
+
+    def expand(self, u: Floats, phi: Floats) -> Expansion:
+        tau, which = self._noise(phi)
+        squares = tau * float(self.residual_squares(u))
+        if self.count and squares < 0:  # rounding has taken over
+            squares = np.inf
+        gradient = tau * (self.gram @ (u - self.centre) - self.score)
+        return Expansion(
+            value=squares / 2 + self.count * float(which @ phi),
+            gradient=gradient,
+            curvature=tau * self.gram,
+            phi_gradient=(self.count - squares) * which,
+            phi_hessian=2 * squares * np.diag(which),
+            mixed=-2 * np.outer(which, gradient),
+        )
+
+    def hessian_derivatives(
+        self, u: Floats, phi: Floats, v: Arrow, du: Floats, dphi: Floats
+    ) -> HessianDerivatives:
+        tau, which = self._noise(phi)
+        trace, along = tau * float(v.flat() @ self.gram.flat()), dphi @ which
+        return HessianDerivatives(
+            gradient=np.zeros(len(u)),
+            phi_gradient=-2 * trace * which,
+            hessian=4 * trace * np.outer(along, along),
+            changes=tuple(-2 * tau * step * self.gram if step else None for step in along),
+            mixed=np.zeros((*dphi.shape, len(u))),  # it only ever multiplies the zero gradient
+        )
+
+
+@dataclass(frozen=True)
+class RowLikelihood:
+    """Any family, summed over the rows.
+
+    Attributes
+    ----------
+    modelled : one flag for each of the family's parameters
+        Whether a linear predictor gives it, and not an element of φ.
+    floor : float
+        See `Family.floor`.
+    """
+
+    design: Design
+    family: Family
+    modelled: tuple[bool, ...]
+    floor: float = 0.0
+
+    @property
+    def predictors(self) -> int:
+        return 1 + sum(self.modelled)
+
+    @cached_property
+    def _order(self) -> list[int]:
+        """The place among the family's arguments of each predictor, then each element of φ."""
+        return [0, *(1 + int(i) for i in np.argsort(np.logical_not(self.modelled), stable=True))]
+
+    def arguments(self, eta: Floats, phi: Floats) -> list[Floats]:
+        """The family's arguments, from predictors and φ along their first axes."""
+        ours = [*eta, *phi]
+        return [ours[self._order.index(i)] for i in range(len(ours))]
+
+    def values(self, block: Block, eta: Floats, phi: Floats) -> Floats:
+        """f over one block, summed over the last axis."""
+        arguments = self.arguments(eta, phi)
+        rows = self.family.log_likelihood(block.response, *arguments)
+        if self.floor:
+            rows += self._rounding(arguments[1])
+        return -rows.sum(axis=-1)
+
+    def _rounding(self, log_dispersion: Any) -> Any:
+        """What the floor adds to each row's log-likelihood."""
+        return self.family.precision(log_dispersion) * (-self.floor / 2)
+
+    def tensors(self, response: Response, eta: Floats, phi: Floats, order: int) -> list[Floats]:
+        """Each row's f and its derivatives, of shapes (n,), (E, n), (E, E, n) and so on.
+
+        The E variables are the predictors, then φ.
+        """
+        arguments = self.arguments(eta, phi)
+        jet = self.family.expand(response, arguments, order)
+        if self.floor:
+            jet = jet + self._rounding(Jet.variable(arguments[1], 1, order))
+        places, tensors = self._order, []
+        for degree in range(order + 1):
+            tensor = np.empty((len(places) ** degree, eta.shape[-1]))
+            for row, indices in zip(tensor, product(places, repeat=degree), strict=True):
+                np.negative(jet.derivative(*indices), out=row)
+            tensors.append(tensor.reshape((len(places),) * degree + (-1,)))
+        return tensors
+
+    def expand(self, u: Floats, phi: Floats) -> Expansion:
+        design, coefficients, d = self.design, self.design.lift(u), self.predictors
+
+        def sums(block: Block) -> tuple[float, Floats, Arrow, Floats, Floats, Floats]:
+            value, first, second = self.tensors(
+                block.response, block.predictors(coefficients), phi, 2
+            )
+            matrix = block.matrix
+            mixed = [matrix.transpose_times(part[:d]) for part in second[d:]]
+            return (
+                float(value.sum()),
+                matrix.transpose_times(first[:d]),
+                matrix.gram(second[:d, :d]),
+                first[d:].sum(axis=-1),
+                second[d:, d:].sum(axis=-1),
+                np.reshape(mixed, (len(phi), len(coefficients))),
+            )
+
+        value, gradient, curvature, phi_gradient, phi_hessian, mixed = design.sum(sums)
+        return Expansion(
+            value,
+            design.lower(gradient),
+            design.lower_gram(curvature),
+            phi_gradient,
+            phi_hessian,
+            design.lower(mixed),
+        )
+
+    def hessian_derivatives(
+        self, u: Floats, phi: Floats, v: Arrow, du: Floats, dphi: Floats
+    ) -> HessianDerivatives:
+        design, d = self.design, self.predictors
+        coefficients, steps, covariance = design.lift(u), design.lift(du), design.lift_covariance(v)
+
+        def sums(block: Block) -> tuple[Floats, Floats, Floats, tuple[Arrow, ...], Floats]:
+            matrix = block.matrix
+            *_, third, fourth = self.tensors(block.response, block.predictors(coefficients), phi, 4)
+            leverage = matrix.leverage(covariance)
+            slope = np.einsum("abn,aben->en", leverage, third[:d, :d])
+            curve = np.einsum("abn,abefn->efn", leverage, fourth[:d, :d])
+            moves = np.empty((len(du), len(third), leverage.shape[-1]))
+            moves[:, :d], moves[:, d:] = matrix.times(steps).swapaxes(0, 1), dphi[:, :, None]
+            changes = np.einsum("aefn,kfn->kaen", third[:d], moves)
+            mixed = [matrix.transpose_times(c[:, e]) for c in changes for e in range(d, len(third))]
+            return (
+                matrix.transpose_times(slope[:d]),
+                slope[d:].sum(axis=-1),
+                np.tensordot(np.einsum("efn,kfn->ken", curve, moves), moves, ([1, 2], [1, 2])),
+                tuple(matrix.gram(np.ascontiguousarray(change[:, :d])) for change in changes),
+                np.reshape(mixed, (*dphi.shape, len(coefficients))),
+            )
+
+        gradient, phi_gradient, hessian, changes, mixed = design.sum(sums)
+        changes = tuple(map(design.lower_gram, changes))
+        return HessianDerivatives(
+            design.lower(gradient), phi_gradient, hessian, changes, design.lower(mixed)
+        )

@@ -1,0 +1,274 @@
+"""Everything about a model that was fixed when it met its data, and the names of its variables."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from gampymc.arrays import Floats
+from gampymc.bases.shrinkage import Shrinkage
+from gampymc.errors import unknown
+from gampymc.families import Family
+from gampymc.formula.specification import Specification
+from gampymc.formula.term import Term
+from gampymc.latent.hyperprior import Hyperprior
+from gampymc.latent.hypers import Hyper, hyperprior
+from gampymc.latent.penalty import Penalty, ProcessBlock
+from gampymc.linalg import block_diagonal
+from gampymc.priors import StatedPrior
+
+ROW = "row"  # the dimension of the observations
+
+
+@dataclass(frozen=True)
+class Part:
+    """Terms that share coordinates u: one term, or all the unpenalised terms of a predictor.
+
+    Every coordinate of a finished `shrinkage` has a precision: the defaults are in `fixed`.
+    """
+
+    name: str
+    predictor: str
+    labels: tuple[str, ...]
+    shrinkage: Shrinkage
+    linear: bool
+
+    @property
+    def size(self) -> int:
+        return len(self.shrinkage.fixed)
+
+    def coefficients(self, u: Floats) -> Floats:
+        """The terms' coefficients from this part's coordinates, along the last axis."""
+        root = self.shrinkage.root
+        return self.shrinkage.mean + (u if root is None else u @ root.T)
+
+
+class Variable(NamedTuple):
+    """The dimension of a vector in the posterior, with its labels."""
+
+    dim: str
+    coordinates: tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Structure:
+    """A model's terms, priors and coordinates. It holds no rows.
+
+    Three vectors describe a draw. ρ holds the free hyperparameters. u, the *latent* vector,
+    holds the parts' coordinates, in which the engine works. The *coefficients* are those of the
+    terms' own basis functions, in the order of the formula.
+
+    Attributes
+    ----------
+    terms : by predictor, "mu" first
+    parts : in the order of u
+    tail : int
+        How many coordinates at the end of u are one grouping factor's, eliminated first.
+    hypers : the sds in the order of `parts`, the family's parameters, then the length scales
+    stated : by label
+        The user's priors, or pinned values, for the coefficients of unpenalised terms.
+    names : by label
+        Each term's variable: the label, unless that is taken or is not a legal name.
+    response : str
+        The observed variable.
+    floor : float
+        `Family.floor`, summed over the rows. It keeps an exact fit proper.
+    """
+
+    specification: Specification
+    family: Family
+    terms: dict[str, tuple[Term, ...]]
+    parts: tuple[Part, ...]
+    tail: int
+    hypers: tuple[Hyper, ...]
+    stated: dict[str, StatedPrior | Floats]
+    names: dict[str, str]
+    response: str
+    floor: float
+
+    @cached_property
+    def by_label(self) -> dict[str, Term]:
+        return {term.label: term for terms in self.terms.values() for term in terms}
+
+    def term(self, label: str) -> Term:
+        """Look a term up, whatever the spaces in its label."""
+        return self.by_label[match(label, self.by_label, "term")]
+
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        """Each term's place among the coefficients."""
+        return consecutive({label: term.basis.size for label, term in self.by_label.items()})
+
+    @cached_property
+    def latent_spans(self) -> dict[str, slice]:
+        """Each part's place in u, by its name."""
+        return consecutive({part.name: part.size for part in self.parts})
+
+    @cached_property
+    def stated_spans(self) -> dict[str, slice]:
+        """The place in u of each term whose coefficients have a stated distribution."""
+        spans: dict[str, slice] = {}
+        for part in self.parts:
+            sizes = {
+                label: self.by_label[label].basis.size
+                for label in part.labels
+                if isinstance(self.stated.get(label), StatedPrior)
+            }
+            spans |= consecutive(sizes, self.latent_spans[part.name].stop - sum(sizes.values()))
+        return spans
+
+    @cached_property
+    def standard_spans(self) -> dict[str, slice]:
+        """The place in u of each non-centred variable, `<part>_z`, by its name."""
+        spans = {}
+        for part in self.parts:
+            span = self.latent_spans[part.name]
+            ends = [
+                self.stated_spans[each].start for each in part.labels if each in self.stated_spans
+            ]
+            if (stop := min(ends, default=span.stop)) > span.start:
+                spans[f"{part.name}_z"] = slice(span.start, stop)
+        return spans
+
+    @cached_property
+    def hyper_spans(self) -> dict[str, slice]:
+        """Each hyperparameter's place among the engine's logs."""
+        return consecutive({hyper.name: len(hyper.value) for hyper in self.hypers})
+
+    @property
+    def non_normal(self) -> dict[str, StatedPrior]:
+        """The stated priors on coefficients for which the engine has only a Normal stand-in."""
+        priors = {label: self.stated[label] for label in self.stated_spans}
+        return {k: v for k, v in priors.items() if isinstance(v, StatedPrior) and v.normal is None}
+
+    @cached_property
+    def hyperprior(self) -> Hyperprior:
+        return hyperprior(self.hypers)
+
+    @cached_property
+    def penalty(self) -> Penalty:
+        fixed = np.concatenate([part.shrinkage.fixed for part in self.parts])
+        runs = []
+        for part in self.parts:
+            if correlation := part.shrinkage.correlation:
+                sds, length = (self.hyper_spans[f"{part.name}_{s}"] for s in ("sd", "corrlen"))
+                start, size = self.latent_spans[part.name].start, correlation.table.shape[1]
+                for i, sd in enumerate(range(sds.start, sds.stop)):
+                    runs.append(ProcessBlock(start + i * size, sd, length.start, correlation))
+        strengths = block_diagonal([part.shrinkage.penalties for part in self.parts])
+        return Penalty(fixed, strengths, tuple(runs), len(fixed) - self.tail)
+
+    def coefficients(self, latent: Floats) -> Floats:
+        """The coefficients from u, along the last axis."""
+        size = sum(term.basis.size for term in self.by_label.values())
+        out = np.empty((*latent.shape[:-1], size))
+        for part in self.parts:
+            values = part.coefficients(latent[..., self.latent_spans[part.name]])
+            for label, span in self.spans_in(part).items():
+                out[..., self.spans[label]] = values[..., span]
+        return out
+
+    def spans_in(self, part: Part) -> dict[str, slice]:
+        """Each term's place among its part's coefficients."""
+        return consecutive({label: self.by_label[label].basis.size for label in part.labels})
+
+    def values(self, rho: Floats) -> dict[str, Floats]:
+        """Every hyperparameter (..., elements), pinned ones included, from ρ (..., K)."""
+        values = np.exp(self.hyperprior.to_logs(rho))
+        return {name: values[..., span] for name, span in self.hyper_spans.items()}
+
+    def felt(self, rho: Floats) -> float:
+        """The `floor`, or zero if it is only rounding beside a constant noise at this ρ."""
+        dispersion = self.values(rho).get(self.family.parameters[0].name) if self.floor else None
+        if dispersion is None or self.floor * self.family.precision(np.log(dispersion[0])) < 1e-6:
+            return 0.0
+        return self.floor
+
+    @cached_property
+    def vectors(self) -> dict[str, Variable]:
+        """The dimension of each variable that is not a scalar."""
+        labels: dict[str, Iterable[str | int]] = {}
+        for label, term in self.by_label.items():
+            if term.basis.size > 1 or term.basis.names:
+                labels[self.names[label]] = term.basis.names or range(term.basis.size)
+        labels |= {hyper.name: hyper.coordinates for hyper in self.hypers if hyper.coordinates}
+        labels["rho"] = [label for h in self.hypers if h.prior is not None for label in h.labels]
+        labels |= {name: range(s.stop - s.start) for name, s in self.standard_spans.items()}
+        return {  # nutpie splits a dimension's name at its commas
+            name: Variable(f"{name.replace(',', ';')}_dim", tuple(each))
+            for name, each in labels.items()
+        }
+
+    def variables(self, rho: Floats, latent: Floats, coefficients: Floats) -> dict[str, Floats]:
+        """Draws of the joint PyMC model's variables, by name. Pinned values are left out.
+
+        The arguments have shapes (..., K), (..., size) and (..., coefficients). A variable keeps
+        its last axis only if it is in `vectors`.
+        """
+        found = {
+            self.names[label]: coefficients[..., span]
+            for label, span in self.spans.items()
+            if not isinstance(self.stated.get(label), np.ndarray)
+        }
+        values = self.values(rho)
+        found |= {
+            hyper.name: values[hyper.name] for hyper in self.hypers if hyper.prior is not None
+        }
+        if rho.shape[-1]:
+            found["rho"] = rho
+        flat = latent.reshape(-1, latent.shape[-1])
+        logs = self.hyperprior.to_logs(rho.reshape(len(flat), rho.shape[-1]))
+        z = self.penalty.standardise(logs, flat).reshape(latent.shape)
+        found |= {name: z[..., span] for name, span in self.standard_spans.items()}
+        return {name: v if name in self.vectors else v[..., 0] for name, v in found.items()}
+
+    def edf(self, by_coordinate: Floats) -> dict[str, float]:
+        """Each term's edf. Unpenalised terms with the default prior share theirs by size."""
+        edf = {label: by_coordinate[span].sum() for label, span in self.stated_spans.items()}
+        for part in self.parts:
+            own = by_coordinate[self.standard_spans.get(f"{part.name}_z", slice(0))].sum()
+            sizes = {k: self.by_label[k].basis.size for k in part.labels if k not in self.stated}
+            edf |= {label: own * size / sum(sizes.values()) for label, size in sizes.items()}
+        return {label: float(edf.get(label, 0)) for label in self.by_label}
+
+
+def consecutive(sizes: Mapping[str, int], start: int = 0) -> dict[str, slice]:
+    """Slices of these sizes, one after another."""
+    ends = pairwise(accumulate(sizes.values(), initial=start))
+    return {name: slice(*pair) for name, pair in zip(sizes, ends, strict=True)}
+
+
+def match(label: str, known: Iterable[str], kind: str) -> str:
+    """The known label that is `label` but for spaces and backticks."""
+    known = list(known)
+    if label in known:
+        return label
+    ignored = str.maketrans("", "", " `")
+    for candidate in known:
+        if candidate.translate(ignored) == str(label).translate(ignored):
+            return candidate
+    raise unknown(kind, label, known)
+
+
+def variable_names(
+    response: str, labels: Iterable[str], family: Family
+) -> tuple[str, dict[str, str]]:
+    """Distinct names for the response and each term, which xarray, netCDF and PyMC all accept."""
+    parameters = [parameter.name for parameter in family.parameters]
+    taken = {"chain", "draw", "sample", "rho", "rho_dim", "weights", "trials", ROW, *parameters}
+    suffixes = ("", "_sd", "_sd_dim", "_corrlen", "_z", "_z_dim", "_dim", "_basis", "_columns")
+    for prefix in ("", *(f"{name}_" for name in parameters)):
+        taken |= {f"{prefix}linear{suffix}" for suffix in suffixes}
+
+    def claim(wanted: str, instead: str) -> str:
+        name = wanted.replace("/", "∕").replace("::", "∷")
+        while any(name + suffix in taken for suffix in suffixes):
+            name += instead
+        taken.update(name + suffix for suffix in suffixes)
+        return name
+
+    names = {label: claim(label, "_coef") for label in labels}
+    return claim(response, "_observed"), names

@@ -1,0 +1,57 @@
+"""The priors that the user stated, matched to the variables that they concern."""
+
+import numpy as np
+
+from gampymc.arrays import Floats
+from gampymc.errors import GAMError
+from gampymc.formula.term import Term
+from gampymc.latent.g_prior import Linear, Normal
+from gampymc.latent.problem import Problem, Stated
+from gampymc.latent.structure import match
+from gampymc.priors import StatedPrior, read_prior
+
+_VAGUE = 10.0  # a first stand-in's sd, in units of the predictor
+
+
+def by_variable(problem: Problem, terms: dict[str, Term], names: dict[str, str]) -> Stated:
+    """The user's priors, by the name of the variable that each concerns."""
+    variables: dict[str, str] = {}
+    stated: Stated = {}
+    for label, term in terms.items():
+        name = names[label]
+        if term.unpenalised:
+            variables |= {label: name, name: name}
+        elif len(term.shrinkage.penalties):
+            variables |= {label: f"{name}_sd", f"{label}_sd": f"{name}_sd"}
+            if term.sd is not None:
+                stated[f"{name}_sd"] = read_prior(label, term.sd)
+        if term.shrinkage.correlation is not None:
+            variables[f"{label}_corrlen"] = f"{name}_corrlen"
+    for parameter in problem.family.parameters:
+        if parameter.name not in problem.specification.predictors:
+            variables[parameter.name] = parameter.name
+    for label, prior in problem.priors.items():
+        if label in terms and label not in variables:
+            raise GAMError(
+                f"priors= names {label!r}, which has no sd to learn: its prior is already fixed, "
+                "or its covariate has too few values for a curve. Leave it out."
+            )
+        variable = variables[match(label, variables, "prior label")]
+        if variable in stated:
+            raise GAMError(f"The prior for {variable!r} is stated twice. Keep one of them.")
+        stated[variable] = prior
+    return stated
+
+
+def as_normal(term: Term, prior: StatedPrior | Floats, linear: Linear, unit: float) -> Normal:
+    """A stated prior's mean and sd, or a vague first stand-in if it is not Normal."""
+    size = term.basis.size
+    if prior.shape not in ((), (1,), (size,)):
+        raise GAMError(
+            f"The prior for {term.label!r} has shape {prior.shape}, but the term has {size} "
+            "coefficients. Give one prior for all, or one each."
+        )
+    if isinstance(prior, np.ndarray):
+        return np.resize(prior, size), np.zeros(size)
+    mean, sd = prior.normal or (prior.typical, _VAGUE * unit / linear.spread(term))
+    return np.resize(mean, size), np.resize(sd, size)
