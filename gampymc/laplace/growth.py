@@ -115,7 +115,12 @@ def _too_small(
     structure, rows = solution.structure, solution.problem.tables
     by_label = {spec.label: spec for group in specs.values() for spec in group}
     parts = {part.labels[0]: part for part in structure.parts if not part.linear}
-    tests = [SizeTest.of(by_label[k], structure.by_label[k], rows.n_rows) for k in parts]
+    tests = [
+        SizeTest.of(
+            by_label[k], structure.by_label[k], rows.n_rows, structure.terms[part.predictor]
+        )
+        for k, part in parts.items()
+    ]
     if not (tests := [test for test in tests if test.probes]):
         return []
     predictors, edf = list(structure.terms), solution.mode.point.edf()

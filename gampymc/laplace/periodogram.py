@@ -75,7 +75,12 @@ class Periodogram:
             waves = np.vstack([waves, waves.sum(axis=0, keepdims=True) / np.sqrt(groups)])
             shares = np.append(shares, shares.mean())
         waves = waves.reshape(-1, places.max())
-        power, freedom = np.abs(waves) ** 2, shares.repeat(lines.shape[1])
+        # A cosine transform mirrors the series, so a smooth one has no jump at its ends to leak.
+        cosines = (waves * np.exp(-0.5j * np.pi / side * np.arange(places.max()))).real
+        power, freedom = (
+            np.abs(waves) ** 2 if quick else 2 * cosines**2,
+            shares.repeat(lines.shape[1]),
+        )
         if own > 1:
             power, freedom = (
                 np.vstack([power, power[:own].mean(axis=0)]),
@@ -108,7 +113,7 @@ class Periodogram:
         The `window` is that of the `Field`.
         """
         waves, edges = self.waves, self._edges
-        series, power = np.arange(len(waves))[:, None], self.power[: len(waves)]
+        series, power = np.arange(len(waves))[:, None], np.abs(waves) ** 2
         at = np.column_stack([a + power[:, a:b].argmax(axis=1) for a, b in pairwise(edges)])
 
         # The noise is measured away from each, once the wave and its side lobes are taken out.
@@ -132,7 +137,7 @@ class Periodogram:
         count, ratios = weights.sum(axis=-1, keepdims=True), (weights * means) @ (1 / shapes)
         logs, peak = (
             weights @ np.log(shapes),
-            self.power[series, at, None] / self._noise(at) + 1e-300,
+            power[series, at, None] / self._noise(at) + 1e-300,
         )
         logs += 2 * _ODDS * (shapes[0] > 1.2 * shapes[-1])  # Red noise must earn its parameters.
         apart = _deviance(count, ratios, logs)
@@ -202,12 +207,8 @@ class Periodogram:
         steps = np.arange(-2, 2 * np.log2(count / self.functions) - 0.5)
         return np.unique(np.append(np.ceil(self.functions * 2 ** (steps / 2)), count).astype(int))
 
-    @cached_property
-    def _running(self) -> Floats:
-        return np.hstack([np.zeros((len(self.power), 1)), self.power.cumsum(axis=1)])
-
     def _sums(self, edges: Integers) -> Floats:
-        return np.diff(self._running[:, edges])
+        return np.add.reduceat(self.power, edges[:-1], axis=1)
 
 
 def _centres(edges: Integers) -> Floats:

@@ -5,7 +5,7 @@ residuals, since the likelihood may be wrong about it.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -49,8 +49,12 @@ class SizeTest:
     probes: tuple["_Probe", ...]
 
     @classmethod
-    def of(cls, spec: TermSpec, term: Term, n_rows: int) -> "SizeTest":
+    def of(cls, spec: TermSpec, term: Term, n_rows: int, beside: Sequence[Term] = ()) -> "SizeTest":
+        """The term is not tested where a rough process `beside` it takes up any finer detail."""
         products: list[tuple[Basis, ...]] = []
+        rivals = [set(each.inputs) for each in beside if _rough(each)]
+        if not _rough(term) and any(inputs >= set(term.inputs) for inputs in rivals):
+            return cls(spec, term, ())
         if term.kind == "algebra":
             products = [parts for parts in summands(term.basis) if _may_miss(term, parts)]
         elif isinstance(_smoother(spec), Smoother) and term.size is not None:
@@ -104,7 +108,7 @@ class SizeTest:
             return None
         used_up = surplus > 0
         if used_up and not self.fixed_kernel:
-            used_up = all(surplus > each.explains(self._rough) for each in residuals)
+            used_up = all(surplus > each.explains(_rough(term)) for each in residuals)
         if isinstance(smoother, AlgebraTerm):
             if used_up and (larger := smoother.enlarged(term)) != term.size:
                 return larger
@@ -132,22 +136,8 @@ class SizeTest:
         return bool(self._processes) and self.term.shrinkage.correlation is None
 
     @property
-    def _rough(self) -> bool:
-        """Whether it has a kernel as rough as autocorrelated noise, which is then its signal."""
-        kernels = [each.kernel for each in self._processes if isinstance(each.kernel, Stationary)]
-        return any(kernel.profile == "matern" and kernel.shape < 1 for kernel in kernels)
-
-    @property
     def _processes(self) -> list[Eigenbasis]:
         return [leaf for leaf in leaves(self.term.basis) if isinstance(leaf, Eigenbasis)]
-
-
-def resize(
-    spec: TermSpec, term: Term, table: Table, residuals: Floats, weights: Floats, sd: float = 0.0
-) -> Size | None:
-    """The test for missed detail, where the (n,) working residuals and weights are at hand."""
-    test = SizeTest.of(spec, term, len(table))
-    return test.resize(table, test.tally(table, residuals, weights), sd)
 
 
 def copies(basis: Basis) -> int:
@@ -223,6 +213,12 @@ class _Residuals:
 def _shortfall(residuals: list[_Residuals], room: float) -> Floats | None:
     found = [growth for each in residuals if (growth := each.shortfall(room)) is not None]
     return max(found, key=np.prod, default=None)
+
+
+def _rough(term: Term) -> bool:
+    """Whether it has a kernel as rough as autocorrelated noise, which is then its signal."""
+    kernels = [getattr(leaf, "kernel", None) for leaf in leaves(term.basis)]
+    return any(isinstance(k, Stationary) and k.profile == "matern" and k.shape < 1 for k in kernels)
 
 
 def _smoother(spec: TermSpec) -> TermSpec:

@@ -11,7 +11,7 @@ from gampymc.data.parts import Parts
 from gampymc.errors import warn
 from gampymc.formula.term import Term
 from gampymc.inference.certificate import DEFAULT_SEED, K_HAT_LIMIT
-from gampymc.laplace.sizing import at_limit, resize
+from gampymc.laplace.sizing import SizeTest, at_limit
 from gampymc.latent.problem import Batch
 from gampymc.latent.structure import Structure
 from gampymc.results.advice import advice, noise_processes, stated_terms
@@ -110,7 +110,8 @@ def _basis(fit: Fitted) -> _Finding:
         spec, edf = specs[term.label], fit.posterior.edf[structure.latent_spans[part.name]]
         draws = fit.ensemble.of_term(term.label)
         sd = 0.0 if draws.corrlen is None else np.median(draws.sd, axis=0).min()
-        size = resize(spec, term, table, *residuals[part.predictor], sd)
+        test = SizeTest.of(spec, term, len(table), structure.terms[part.predictor])
+        size = test.resize(table, test.tally(table, *residuals[part.predictor]), sd)
         rows[term.label] = term.basis.size, edf.sum(), "enough" if size is None else "too small"
         if size is not None and size == term.size:
             problems.append(at_limit(term))

@@ -149,3 +149,20 @@ def test_a_large_product_starts_small_and_grows_to_what_the_data_need():
 def test_a_listed_prior_sets_the_number_of_functions():
     process = gm.ExpSquared1d(GRID, 0.1, 1, prior=(np.zeros(7), np.eye(7)))
     assert len(gm.GAM(process).laplace(GRID, np.sin(5 * GRID)).coefficients) == 7
+
+
+def test_a_trend_beside_a_process_for_the_noise_stays_small():
+    t = np.arange(1000) / 1000
+    noise = lfilter([0.36], [1, -0.7], np.random.default_rng(0).normal(size=1000))
+    gam = gm.GAM("y ~ s(t) + gp(t, kernel='ou', corrlen=0.003, energy=0.6)")
+    with warnings.catch_warnings(action="ignore"):
+        step = gam.laplace({"t": t, "y": np.sin(6 * t) + noise})
+    assert step.solution.structure.by_label["s(t)"].size == 20
+
+
+@pytest.mark.parametrize(("k", "speed"), [(3, 6), (4, 12), (5, 12)])
+def test_a_stated_k_too_small_for_a_slow_curve_warns(k, speed):
+    x = np.random.default_rng(0).random(1000)
+    y = np.random.default_rng(1).normal(np.sin(speed * x), 0.3)
+    with pytest.warns(gm.GAMWarning, match="k is too small"):
+        gm.GAM(f"y ~ s(x, k={k})").laplace({"x": x, "y": y})

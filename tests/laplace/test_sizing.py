@@ -8,7 +8,7 @@ from gampymc.data.table import Table
 from gampymc.formula.constructors import Polynomial
 from gampymc.formula.kernels1d import ExpSquared1d
 from gampymc.formula.terms import By, FactorSmooth, GaussianProcess, Smooth, Surface, Tensor
-from gampymc.laplace.sizing import SizeTest, resize
+from gampymc.laplace.sizing import SizeTest
 
 A, B, G = x["a"], x["b"], x["g"]
 CURVE = Smooth("s(a)", A)
@@ -23,7 +23,8 @@ def sample(n, seed=0):
 def asked(spec, table, residuals, term=None):
     """The size asked for when the noise has absorbed whatever the basis missed."""
     weights = np.full(len(table), 1 / residuals.var())
-    return resize(spec, term or spec.build(table), table, residuals, weights)
+    test = SizeTest.of(spec, term or spec.build(table), len(table))
+    return test.resize(table, test.tally(table, residuals, weights))
 
 
 def asked_when_used_up(spec, table, residuals):
