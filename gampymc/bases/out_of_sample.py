@@ -1,7 +1,8 @@
 """What a term's coefficients leave out at new rows: new groups, and processes beyond their grids.
 
 Either is a function that the basis lacks, whose weights have the same prior as those it has. In a
-product it is multiplied by the other factors, its *carrier*.
+product it is multiplied by the other factors, its *carrier*. A grown spline beyond its data adds
+the errors of its trend.
 """
 
 import hashlib
@@ -15,13 +16,15 @@ import numpy as np
 import pandas as pd
 
 from gampymc.arrays import Booleans, Floats, Integers
-from gampymc.bases.basis import Basis
+from gampymc.bases.basis import Basis, column
 from gampymc.bases.composite import Product, Stack, leaves
 from gampymc.bases.eigenbasis import Eigenbasis
 from gampymc.bases.gp_conditional import Remainder, keyed_normals
 from gampymc.bases.levels import Levels
 from gampymc.bases.plain import Constant
 from gampymc.bases.shrinkage import Shrinkage
+from gampymc.bases.spline import Spline
+from gampymc.bases.trend import TrendErrors
 from gampymc.data.table import Table
 
 
@@ -137,7 +140,11 @@ def novelty(
     beyond = {id(leaf): rows for leaf in leaves(basis) if (rows := _beyond(leaf, table)).any()}
     if not beyond:
         return None
-    parts: list[_Part] = []
+    parts: list[_Part] = [
+        TrendErrors(table, basis, leaf, draws.coefficients, beyond.pop(id(leaf)))
+        for leaf in leaves(basis)
+        if isinstance(leaf, Spline) and id(leaf) in beyond
+    ]
     for lacking, factors, index in _expand(basis, set(beyond)):
         if not lacking:
             continue
@@ -184,6 +191,9 @@ def _beyond(leaf: Basis, table: Table) -> Booleans:
         return leaf.codes(table) < 0
     if isinstance(leaf, Eigenbasis):
         return leaf.beyond(leaf.locate(table)) > 0
+    if isinstance(leaf, Spline) and leaf.trend is not None:
+        values = column(table, leaf.input)
+        return (values < leaf.breaks[0]) | (values > leaf.breaks[-1])
     return np.zeros(0, bool)
 
 

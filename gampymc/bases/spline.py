@@ -29,8 +29,9 @@ class Spline(OneInput):
         With one, the breaks span one period and the functions repeat.
     stiffness : (intervals + 1,), optional
         For a cubic with no period, the weight of f″² in the penalty at each break. One by default.
-    trend : (2, 2, size), optional
-        What gives the value and the slope of the curve's trend at each end, from the coefficients.
+    trend : (2 + errors, 2, size), optional
+        What gives the value and the slope of the curve's trend at each end, from the coefficients;
+        and then, at some places within, the curve's distance from the trend and the trend's turn.
         With one, the curve passes into that line beyond its breaks, and not into its tangent.
     """
 

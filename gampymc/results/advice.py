@@ -127,7 +127,7 @@ def _autocorrelation(_: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
         remedy = f"Keep one {what} in {result.span}: those are nearly independent."
     remedy = remedy or "No term can take this up, so read the intervals with care."
     if not axis and not any(term.kind == "group" for term in terms):
-        remedy += " But if neighbouring rows belong to one group, add re(group) instead."
+        remedy += " But if the rows are in order of time or group, first add s(time) or re(group)."
     elif axis and not group and not any(c.period for term in terms for c in term.covariates):
         remedy += f" But if the pattern is a cycle, add s({axis}, period=...) instead."
     return found, remedy

@@ -94,6 +94,17 @@ def test_a_forecast_follows_the_trend_whatever_the_season(held_out):
     assert np.sqrt(np.mean((step.predict(later) - later.co2) ** 2)) < 4  # mgcv's is 2.3 to 3
 
 
+def test_a_forecasts_band_holds_the_seasons_to_come():
+    co2 = pd.read_csv(DATA / "co2.csv", parse_dates=["date"])
+    fit, later = gm.GAM("co2 ~ s(date)").fit(co2[:-60], draws=250), co2[-60:]
+    band = fit.predict_interval(later, ci_prob=0.95)
+    assert later.co2.between(band["lower"], band["upper"]).mean() > 0.8
+    assert 1.5 < band["sd"].iloc[6] < band["sd"].iloc[-1] < 5  # The season's own rms is 2.1.
+    assert band["mean"].to_numpy() == pytest.approx(
+        fit.predict_draws(later).mean(axis=(0, 1)), abs=0.2
+    )
+
+
 @pytest.mark.parametrize("terms", ["s(x)", "s(x, by=g)", "s(x) + fs(x, g)", "te(x, z)"])
 def test_every_grown_spline_goes_on_along_its_trend_at_both_ends(terms, tmp_path):
     rng = np.random.default_rng(0)
@@ -148,7 +159,10 @@ def test_a_large_product_starts_small_and_grows_to_what_the_data_need():
 
 def test_a_listed_prior_sets_the_number_of_functions():
     process = gm.ExpSquared1d(GRID, 0.1, 1, prior=(np.zeros(7), np.eye(7)))
-    assert len(gm.GAM(process).laplace(GRID, np.sin(5 * GRID)).coefficients) == 7
+    assert (
+        len(gm.GAM(process).laplace(GRID, np.random.default_rng(0).normal(size=300)).coefficients)
+        == 7
+    )
 
 
 def test_a_trend_beside_a_process_for_the_noise_stays_small():
