@@ -1,15 +1,14 @@
 """What compiled code needs to be cached on disk, and yet to serve every model."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.cgutils import voidptr_t
 from numba.extending import intrinsic
 
 from gampymc.arrays import Integers
+from gampymc.jit import jit
 
 DOUBLES = types.CPointer(types.double)
 CALLEE = types.double(DOUBLES, DOUBLES, DOUBLES)
@@ -20,26 +19,42 @@ def call(context: Any, address: Any, a: Any, b: Any, c: Any) -> Any:
     """Call the C function at an address, whose signature is `CALLEE`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(ir.DoubleType(), [voidptr_t] * 3)
+        kind = ir.FunctionType(ir.DoubleType(), [each.type for each in arguments[1:]])
         return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
 
     return types.double(types.int64, types.voidptr, types.voidptr, types.voidptr), generate
 
 
-def lay_out(target: tuple[Any, ...]) -> Integers:
-    """Nested tuples of arrays and numbers as Numba holds them, for a pointer to read.
+def borrow(target: tuple[Any, ...]) -> Integers:
+    """Memory in which Numba has stored these nested tuples, for a C callback to point to.
 
     The arrays are borrowed: the caller keeps them alive, and threads share no reference counts.
     """
-    return np.fromiter(_words(target), np.int64)
+    memory = np.zeros(_store(target, 0) // 8 + 1, np.int64)
+    _store(target, memory.ctypes.data)
+    return memory
 
 
-def _words(value: Any) -> Iterator[int]:
-    if isinstance(value, tuple):
-        for field in value:
-            yield from _words(field)
-    elif isinstance(value, np.ndarray):  # Numba's array struct, with neither owner nor parent
-        yield from (0, 0, value.size, value.itemsize, value.ctypes.data)
-        yield from (*value.shape, *value.strides)
-    else:
-        yield np.array(value).view(np.int64).item()
+@jit(_nrt=False)  # without Numba's runtime, arrays arrive with no reference count
+def _store(target: Any, address: int) -> int:
+    """Copy `target` to the address, unless that is null, and give its size in bytes."""
+    if address:
+        _pointer_like(target, address)[0] = target
+    return _size_of(target)
+
+
+@intrinsic
+def _pointer_like(context: Any, value: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[1], context.get_value_type(signature.return_type))
+
+    return types.CPointer(value)(value, address), generate
+
+
+@intrinsic
+def _size_of(context: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        size = context.get_abi_sizeof(context.get_data_type(value))
+        return context.get_constant(types.int64, size)
+
+    return types.int64(value), generate

@@ -14,7 +14,7 @@ from nutpie.compile_pymc import CompiledPyMCModel
 
 from gampymc.arrays import Floats
 from gampymc.backend import density
-from gampymc.backend.pointers import DOUBLES, lay_out
+from gampymc.backend.pointers import DOUBLES, borrow
 from gampymc.jit import jit, stamped
 from gampymc.laplace.kernel import Arrays, differentiate
 from gampymc.latent.hyperprior import Hyperprior
@@ -54,7 +54,7 @@ def nutpie_model(compiled: Density, target: Any, size: int) -> Any:
         compiled_logp_func=_callback(compiled.callback, typeof(target)),
         compiled_expand_func=_record,
         initial_point_func=lambda seed: np.random.default_rng(seed).uniform(-1, 1, size),
-        user_data=lay_out(target),
+        user_data=borrow(target),
         shared_data={"target": target},  # keeps its arrays alive
         n_expanded=size,
         shape_info=(["position"], [slice(size)], [(size,)]),

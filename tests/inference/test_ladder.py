@@ -225,7 +225,7 @@ def test_one_line_says_what_was_done_and_why(caplog):
 )
 def test_forcing_an_unsupported_method_warns(monkeypatch, k_hat, inference, warns):
     monkeypatch.setattr(
-        "gampymc.inference.target.smooth", lambda logs: Certificate(k_hat, softmax(logs))
+        "gampymc.inference.target.psis", lambda logs: Certificate(k_hat, softmax(logs))
     )
     model, data = setting("small")
     with warnings.catch_warnings(record=True) as caught:
@@ -236,7 +236,7 @@ def test_forcing_an_unsupported_method_warns(monkeypatch, k_hat, inference, warn
 
 def test_the_plugin_warns_of_the_modes_that_it_leaves_out(monkeypatch):
     monkeypatch.setattr(
-        "gampymc.inference.target.smooth", lambda logs: Certificate(0.2, softmax(logs))
+        "gampymc.inference.target.psis", lambda logs: Certificate(0.2, softmax(logs))
     )
     model, data = setting("two modes")
     with pytest.warns(gm.GAMWarning, match="leaves out other modes"):
@@ -253,7 +253,7 @@ def test_many_short_chains_keep_the_weights():
 
 
 def test_a_fit_escalates_where_there_can_be_no_certificate(monkeypatch):
-    monkeypatch.setattr("gampymc.inference.target.smooth", lambda logs: None)
+    monkeypatch.setattr("gampymc.inference.target.psis", lambda logs: None)
     model, data = setting("small")
     fit = model.fit(data)
     assert (fit.inference, fit.certificate.tier) == ("nuts", "escalate")
