@@ -71,6 +71,13 @@ class Stack:
         return Rows(value, index, self.size)
 
 
+@dataclass(frozen=True)
+class NamedStack(Stack):
+    """A `Stack` with a name for each function."""
+
+    names: tuple[str, ...] = ()  # type: ignore[assignment]
+
+
 def leaves(basis: Basis) -> Iterator[Basis]:
     """The bases inside `basis` that are not made of others, in order."""
     if isinstance(basis, Product | Stack):

@@ -8,7 +8,7 @@ import numpy as np
 from gampymc.arrays import Integers
 from gampymc.bases.plain import OneInput
 from gampymc.bases.rows import Rows
-from gampymc.data.expression import ArrayMapper
+from gampymc.data.expression import ArrayMapper, crossed
 from gampymc.data.table import Table
 from gampymc.errors import unknown
 
@@ -54,3 +54,29 @@ class Levels(OneInput):
     def rows(self, table: Table) -> Rows:
         index = self.codes(table)[:, None] - np.int32(self.coding == "contrast")
         return Rows((index >= 0).astype(float), np.maximum(index, 0), self.size)
+
+
+@dataclass(frozen=True)
+class LevelsWithin(Levels):
+    """Random levels, each of which lies within one level of the factor `outer`.
+
+    Attributes
+    ----------
+    outer_codes : (size,)
+        The position in `outer.levels` of each of these levels.
+    """
+
+    outer: Levels
+    outer_codes: Integers
+
+    @classmethod
+    def crossing(cls, table: Table, group: ArrayMapper, by: ArrayMapper) -> "LevelsWithin":
+        """The combinations of `group` and `by` that are present in the table."""
+        inner, outer = Levels.of(table, crossed(group, by), "random"), Levels.of(table, by, "full")
+        outer_codes = np.empty(inner.size, np.int32)
+        outer_codes[inner.codes(table)] = outer.codes(table)
+        return cls(inner.input, inner.levels, inner.coding, outer, outer_codes)
+
+    def codes(self, table: Table) -> Integers:
+        self.outer.codes(table)  # It refuses an unseen outer level, which has no sd.
+        return super().codes(table)

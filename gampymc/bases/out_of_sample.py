@@ -20,7 +20,7 @@ from gampymc.bases.basis import Basis, column
 from gampymc.bases.composite import Product, Stack, leaves
 from gampymc.bases.eigenbasis import Eigenbasis
 from gampymc.bases.gp_conditional import Remainder, keyed_normals
-from gampymc.bases.levels import Levels
+from gampymc.bases.levels import Levels, LevelsWithin
 from gampymc.bases.plain import Constant
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spline import Spline
@@ -203,7 +203,8 @@ def _expand(
     """Multiply out a basis in which each open-ended leaf is its functions plus what they lack.
 
     Each summand is the leaves that contribute what they lack, the leaves that contribute their
-    functions, and the coefficients whose prior it has. A leaf's last function stands for the rest.
+    functions, and the coefficients whose prior it has. A leaf's last function stands for the rest,
+    and a new level within an outer one has the prior of the others there.
     """
     if isinstance(basis, Stack):
         start = 0
@@ -219,7 +220,9 @@ def _expand(
             yield sum(all_lacking, ()), sum(all_factors, ()), index
     else:
         yield (), (basis,), np.arange(basis.size)
-        if id(basis) in open_ended:
+        if id(basis) in open_ended and isinstance(basis, LevelsWithin):
+            yield (basis,), (basis.outer,), np.unique(basis.outer_codes, return_index=True)[1]
+        elif id(basis) in open_ended:
             yield (basis,), (), np.array([basis.size - 1])
 
 

@@ -171,6 +171,12 @@ class ArrayMapper:
 x = ArrayMapper()
 
 
+def crossed(*factors: ArrayMapper) -> ArrayMapper:
+    """The factor of the combinations of some factors' levels."""
+    parts = (factor.args if factor.op == "cross" else (factor,) for factor in factors)
+    return ArrayMapper("cross", tuple(dict.fromkeys(part for own in parts for part in own)))
+
+
 def _is_everything(key: Any) -> bool:
     return key is Ellipsis or (isinstance(key, slice) and key == slice(None))
 

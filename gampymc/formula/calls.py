@@ -1,13 +1,15 @@
 """The penalised terms of a string formula: s, te, ti, gp, re, fs and (1|g)."""
 
 import ast
+from dataclasses import replace
 from typing import Any
 
-from gampymc.data.expression import ArrayMapper
+from gampymc.data.expression import ArrayMapper, crossed
 from gampymc.errors import GAMError, unknown
-from gampymc.formula.predictor import RandomPair, Request, Varying
+from gampymc.formula.expansion import atoms, expand
+from gampymc.formula.predictor import Grouped, Interaction, RandomPair, Request, Varying
 from gampymc.formula.smooths import Smoother
-from gampymc.formula.syntax import Side
+from gampymc.formula.syntax import Side, summands
 from gampymc.formula.terms import (
     FactorSmooth,
     GaussianProcess,
@@ -23,7 +25,7 @@ OPTIONS = {
     "te": ("k", "by", "knots", "period", "bs"),
     "ti": ("k", "by", "knots", "period", "bs"),
     "gp": ("kernel", "corrlen", "period", "energy", "by"),
-    "re": (),
+    "re": ("by",),
     "fs": ("k", "period"),
 }
 _SPLINES = ("ps", "cr", "tp", "cc")
@@ -82,6 +84,11 @@ class _Call:
 
 def penalised(side: Side, node: ast.Call) -> Request:
     """The term for a call of one of the functions in `OPTIONS`."""
+    match side.called(node), node.args:
+        case "re", [group, ast.BinOp() as effects] if _states_intercept(side, effects):
+            if node.keywords:
+                raise GAMError(f"In {side.text(node)}, correlated effects take no options.")
+            return Grouped(_group(side, group), _effects(side, effects), correlated=True)
     call = _Call(side, node)
     function, (basis, by) = call.function, call.get("bs", "by")
     if function == "s" and basis in ("re", "fs"):
@@ -90,35 +97,39 @@ def penalised(side: Side, node: ast.Call) -> Request:
     if function == "re":
         return _random_effect(call)
     if function == "fs":
-        covariate, group = call.count(2, 2, "fs(x, g)")
+        covariate, grouping = call.count(2, 2, "fs(x, g)")
         (along,) = call.numeric(covariate)
-        return FactorSmooth(call.label("fs"), along, group.input, *call.get("k", "period"))
+        return FactorSmooth(call.label("fs"), along, grouping.input, *call.get("k", "period"))
     label = call.label(function) if by is None else call.label(function, f"by={by.label}")
     term = {"s": _smooth, "gp": _process, "te": _tensor, "ti": _tensor}[function](call, label)
     return term if by is None else Varying(label, term, by)
 
 
-def bar(side: Side, node: ast.BoolOp) -> list[RandomEffect]:
-    """The terms for lme4's ``(1|g)``, ``(1|a:b)``, ``(1|a/b)`` and ``(0 + x|g)``."""
+def bar(side: Side, node: ast.BoolOp) -> list[Grouped]:
+    """The terms for lme4's ``(1 + x|g)`` and ``(1 + x||g)``, where g may be ``a:b`` or ``a/b``."""
     if isinstance(node.op, ast.And) or len(node.values) != 2:
         raise GAMError(f"Put logical operations inside I(): I({side.text(node)}).")
-    effect, grouping = node.values
-    groups = _nested(side, grouping)
-    if side.leaf(effect, "number") == "1":
-        return [RandomEffect(f"re({group.label})", group.input) for group in groups]
-    slope = side.text(effect) if side.leaf(effect, "name", "quoted") or side.called(effect) else "x"
-    match effect:
-        case ast.BinOp(intercept, ast.Add(), right) if not side.leaf(right, "number"):
-            slope = side.text(right)
-            if side.leaf(intercept, "number") == "0" and isinstance(right, ast.Name | ast.Call):
-                mapper = variable(side, right).input
-                return [RandomEffect(f"re({g.label}, {slope})", g.input, mapper) for g in groups]
-    group = groups[-1].label
-    raise GAMError(
-        f"({side.text(node)}) is not supported: random intercepts and slopes are never correlated "
-        f"here. Write the uncorrelated form re({group}) + re({group}, {slope}), or (1|{group}) in "
-        "brackets for intercepts alone."
-    )
+    effects, grouping = node.values
+    correlated = "||" not in side.between(effects, grouping)
+    return [
+        Grouped(group, _effects(side, effects), correlated) for group in _nested(side, grouping)
+    ]
+
+
+def _states_intercept(side: Side, node: ast.expr) -> bool:
+    """Whether it is a sum that starts with 0 or 1, as in the label ``re(g, 1 + x)``."""
+    return side.leaf(summands(node)[0], "number") in ("0", "1")
+
+
+def _effects(side: Side, node: ast.expr) -> tuple[Interaction, ...]:
+    """What varies by group: a formula of its own, with an intercept unless it says otherwise."""
+    own = replace(side, tree=node)
+    found = {atom: variable(own, atom) for atom in atoms(own)}
+    variables = list(dict.fromkeys(found.values()))
+    products = expand(own, {atom: variables.index(each) for atom, each in found.items()})
+    if not products:
+        raise GAMError(f"{side.text(node)[:200]!r} leaves nothing to vary by group. Write (1|g).")
+    return tuple(Interaction(tuple(variables[i] for i in product)) for product in products)
 
 
 def _group(side: Side, node: ast.expr) -> Variable:
@@ -138,15 +149,25 @@ def _nested(side: Side, node: ast.expr) -> list[Variable]:
 
 
 def _crossed(a: Variable, b: Variable) -> Variable:
-    parts = (v.input.args if v.input.op == "cross" else (v.input,) for v in (a, b))
-    return Variable(f"{a.label}:{b.label}", ArrayMapper("cross", sum(parts, ())), "factor")
+    return Variable(f"{a.label}:{b.label}", crossed(a.input, b.input), "factor")
 
 
 def _random_effect(call: _Call) -> Request:
     group, *slope = call.count(1, 2, "re(g) for intercepts or re(g, x) for slopes")
+    (by,) = call.get("by")
+    if by and call.function == "s":
+        raise call.error(
+            "by= is not supported with bs='re'. Write re(g, by=h) for one sd for each level of h, "
+            "or re(g, x) for slopes"
+        )
     if slope and call.function == "s":
         return RandomPair(group, *slope)
-    return RandomEffect(call.label("re"), group.input, *call.numeric(*slope))
+    multiplier = call.numeric(*slope)[0] if slope else None
+    if by is None:
+        return RandomEffect(call.label("re"), group.input, multiplier)
+    if by.role == "number" or by.input == group.input:
+        raise call.error("by= takes another factor, and gives each of its levels an sd")
+    return RandomEffect(call.label("re", f"by={by.label}"), group.input, multiplier, by=by.input)
 
 
 def _check_basis(call: _Call, basis: Any, period: Any) -> None:

@@ -1,4 +1,4 @@
-"""Terms with one coefficient for each column or level: fixed effects and group effects."""
+"""Unpenalised terms, with one coefficient for each column or level."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import numpy as np
 from gampymc.bases.basis import Basis, check_size
 from gampymc.bases.composite import Product, distinct
 from gampymc.bases.levels import Levels
-from gampymc.bases.penalties import exchangeable, unpenalised
+from gampymc.bases.penalties import unpenalised
 from gampymc.bases.plain import Columns, Constant
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import Parts
@@ -42,7 +42,7 @@ class Factor:
 
 
 @dataclass(frozen=True)
-class _Unsized:
+class Unsized:
     """A term whose size the data dictate."""
 
     label: str
@@ -54,7 +54,7 @@ class _Unsized:
 
 
 @dataclass(frozen=True)
-class Parametric(_Unsized):
+class Parametric(Unsized):
     """The unpenalised product of some factors. With none it is the intercept."""
 
     factors: tuple[Factor, ...] = ()
@@ -63,37 +63,19 @@ class Parametric(_Unsized):
     def inputs(self) -> tuple[ArrayMapper, ...]:
         return distinct(factor.input for factor in self.factors)
 
-    def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
-        table = rows.sample
+    def basis(self, table: Table) -> Basis:
         parts = tuple(factor.basis(table) for factor in self.factors) or (Constant(),)
         basis = parts[0] if len(parts) == 1 else Product(parts)
         check_size(self.label, basis.size, "Write a factor with many levels as re(g).")
+        return basis
+
+    def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
+        table = rows.sample
+        basis = self.basis(table)
         sums_to_one = all(factor.coding == "full" for factor in self.factors)
         prior = unpenalised(basis.size, np.ones(basis.size) if sums_to_one else None)
         centre = np.zeros(basis.size)
         return Term(self.label, "parametric", basis, prior, centre, describe(basis, table))
-
-
-@dataclass(frozen=True)
-class RandomEffect(_Unsized):
-    """An intercept for each group, or a slope on the uncentred `slope`, with one sd."""
-
-    group: ArrayMapper
-    slope: ArrayMapper | None = None
-
-    @property
-    def inputs(self) -> tuple[ArrayMapper, ...]:
-        return (self.group,) if self.slope is None else (self.group, self.slope)
-
-    def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
-        table = rows.sample
-        basis: Basis = Levels.of(table, self.group, "random")
-        if self.slope is not None:
-            require_nonzero(self.label, table, self.slope)
-            basis = Product((basis, Columns(self.slope)))
-        covariates = describe(basis, table, by=self.inputs[1:])
-        prior = exchangeable(basis.size)
-        return Term(self.label, "group", basis, prior, np.zeros(basis.size), covariates)
 
 
 def require_nonzero(label: str, table: Table, multiplier: ArrayMapper) -> None:

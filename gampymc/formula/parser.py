@@ -11,7 +11,6 @@ from gampymc.formula.calls import OPTIONS, bar, penalised
 from gampymc.formula.expansion import atoms, expand
 from gampymc.formula.predictor import Interaction, Predictor, Request
 from gampymc.formula.syntax import Side, split
-from gampymc.formula.terms import FactorSmooth, RandomEffect
 from gampymc.formula.variables import Variable, arguments, variable
 
 
@@ -105,9 +104,4 @@ def _predictor(side: Side) -> Predictor:
             offsets.append(variable(side, arguments(side, node, 1)[0]).input)
     if not specs:
         raise GAMError(f"{side.text(side.tree)[:200]!r} has no term to fit. Keep the intercept.")
-    groupings = tuple(
-        spec.group
-        for spec in specs
-        if isinstance(spec, FactorSmooth) or (isinstance(spec, RandomEffect) and spec.slope is None)
-    )
-    return Predictor(tuple(specs), tuple(dict.fromkeys(offsets)), groupings)
+    return Predictor(tuple(specs), tuple(dict.fromkeys(offsets)))

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import mul
 
 import pandas as pd
 
-from gampymc.data.expression import ArrayMapper
+from gampymc.data.expression import ArrayMapper, crossed
 from gampymc.data.representative_rows import FEW_INTEGERS
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula.expansion import full_rank
+from gampymc.formula.groups import CorrelatedEffects
 from gampymc.formula.smooths import Smoother
 from gampymc.formula.term import TermSpec
 from gampymc.formula.terms import By, Factor, FactorSmooth, Parametric, RandomEffect
@@ -75,7 +78,7 @@ class RandomPair:
         """The term for these data."""
         a, b = self.first, self.second
         if a.is_factor(table, group=True) and b.is_factor(table, group=True):
-            return RandomEffect(f"re({a.label}:{b.label})", ArrayMapper("cross", self.inputs))
+            return RandomEffect(f"re({a.label}:{b.label})", crossed(*self.inputs))
         for group, slope in ((a, b), (b, a)):
             if group.is_factor(table, group=True):
                 return RandomEffect(f"re({group.label}, {slope.label})", group.input, slope.input)
@@ -85,22 +88,47 @@ class RandomPair:
         )
 
 
-type Request = TermSpec | Interaction | Varying | RandomPair
+@dataclass(frozen=True)
+class Grouped:
+    """lme4's ``(effects|group)``, or ``(effects||group)`` if they are not `correlated`."""
+
+    group: Variable
+    effects: tuple[Interaction, ...]
+    correlated: bool
+
+    @property
+    def inputs(self) -> tuple[ArrayMapper, ...]:
+        """The expressions that it reads."""
+        return self.group.input, *(input for effect in self.effects for input in effect.inputs)
+
+    def resolve(self, table: Table) -> list[TermSpec]:
+        """The terms for these data. A lone column has nothing to be correlated with."""
+        effects = _parametric(list(self.effects), table)
+        lone = len(effects) == 1 and all(f.coding == "numeric" for f in effects[0].factors)
+        if lone or not self.correlated:
+            return [self._independent(effect) for effect in effects]
+        labels = [effect.label for effect in effects if effect.factors]
+        listed = " + ".join(["1" if len(labels) < len(effects) else "0", *labels])
+        label = f"re({self.group.label}, {listed})"
+        return [CorrelatedEffects(label, self.group.input, tuple(effects))]
+
+    def _independent(self, effect: Parametric) -> RandomEffect:
+        group = self.group
+        label = f"re({group.label}, {effect.label})" if effect.factors else f"re({group.label})"
+        numbers = [each.input for each in effect.factors if each.coding == "numeric"]
+        factors = tuple(each for each in effect.factors if each.coding != "numeric")
+        return RandomEffect(label, group.input, reduce(mul, numbers) if numbers else None, factors)
+
+
+type Request = TermSpec | Interaction | Varying | RandomPair | Grouped
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """The terms and the offsets of one distribution parameter.
-
-    Attributes
-    ----------
-    groupings
-        The groups whose means a random effect among `specs` already holds.
-    """
+    """The terms and the offsets of one distribution parameter."""
 
     specs: tuple[Request, ...]
     offsets: tuple[ArrayMapper, ...] = ()
-    groupings: tuple[ArrayMapper, ...] = ()
 
     @property
     def inputs(self) -> tuple[ArrayMapper, ...]:
@@ -113,8 +141,13 @@ class Predictor:
         for spec in self.specs:
             variables: tuple[Variable, ...] = ()
             match spec:
+                case RandomEffect(group=group, by=ArrayMapper() as by):
+                    yield from (group, by)
                 case RandomEffect() | FactorSmooth():
                     yield spec.group
+                case Grouped():
+                    yield spec.group.input
+                    variables = tuple(v for effect in spec.effects for v in effect.variables)
                 case Interaction():
                     variables = spec.variables
                 case Varying():
@@ -127,23 +160,34 @@ class Predictor:
         """The terms for these data: the parametric ones of a string first, then the others."""
         interactions = [spec for spec in self.specs if isinstance(spec, Interaction)]
         others: list[TermSpec] = []
+        by_factors = []
         for spec in self.specs:
             if isinstance(spec, Varying):
-                term = spec.resolve(table)
-                others.append(term)
-                if term.factor and not self._holds_means(spec.by, interactions, table):
-                    interactions.append(Interaction((spec.by,)))
+                others.append(term := spec.resolve(table))
+                by_factors += [spec.by] if term.factor else []
             elif isinstance(spec, RandomPair):
                 others.append(spec.resolve(table))
+            elif isinstance(spec, Grouped):
+                others += spec.resolve(table)
             elif not isinstance(spec, Interaction):
                 others.append(spec)
+        for by in by_factors:
+            present: list[Request] = [*others, *interactions]
+            if not any(_holds_means(term, by.input, table) for term in present):
+                interactions.append(Interaction((by,)))
         return (*_parametric(interactions, table), *others)
 
-    def _holds_means(self, group: Variable, interactions: list[Interaction], table: Table) -> bool:
-        return group.input in self.groupings or any(
-            group.input in term.inputs and all(v.is_factor(table) for v in term.variables)
-            for term in interactions
-        )
+
+def _holds_means(term: Request, group: ArrayMapper, table: Table) -> bool:
+    """Whether a term has a mean for each level of `group`."""
+    match term:
+        case Interaction():
+            return group in term.inputs and all(v.is_factor(table) for v in term.variables)
+        case FactorSmooth() | RandomEffect(slope=None, factors=()):
+            return term.group == group
+        case CorrelatedEffects():
+            return term.group == group and not term.effects[0].factors
+    return False
 
 
 def _parametric(interactions: list[Interaction], table: Table) -> list[Parametric]:

@@ -75,12 +75,16 @@ class Side:
         return "".join(" " * t.spaced + t.text for t in self.tokens[_span(node)]).strip()
 
     def skeleton(self, names: Mapping[ast.expr, str]) -> str:
-        """The whole side, with a name in place of each of some nodes."""
+        """The text of the tree, with a name in place of each of some nodes."""
         words = [token.text for token in self.tokens]
         for node, name in names.items():
             span = _span(node)
             words[span] = [name] + [""] * (span.stop - span.start - 1)
-        return " ".join(word for word in words if word)
+        return " ".join(word for word in words[_span(self.tree)] if word)
+
+    def between(self, left: ast.expr, right: ast.expr) -> list[str]:
+        """The operators and brackets that separate two nodes."""
+        return [token.text for token in self.tokens[_span(left).stop : _span(right).start]]
 
 
 def split(formula: str) -> tuple[Side | None, Side]:

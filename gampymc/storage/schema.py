@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gampymc.bases import composite, eigenbasis, kernels, plain
-from gampymc.bases.levels import Levels
+from gampymc.bases.levels import Levels, LevelsWithin
 from gampymc.bases.shrinkage import Correlation, Shrinkage
 from gampymc.bases.spline import Spline
 from gampymc.bases.thin_plate import ThinPlate
@@ -73,11 +73,13 @@ DATACLASSES: dict[str, type] = {
     "basis.hinges": plain.Hinges,
     "basis.functions": plain.Functions,
     "basis.levels": Levels,
+    "basis.levels_within": LevelsWithin,
     "basis.spline": Spline,
     "basis.thin_plate": ThinPlate,
     "basis.eigen": eigenbasis.Eigenbasis,
     "basis.product": composite.Product,
     "basis.stack": composite.Stack,
+    "basis.named_stack": composite.NamedStack,
     "region": eigenbasis.Region,
     "kernel.stationary": kernels.Stationary,
     "kernel.mixture": eigenbasis.Mixture,

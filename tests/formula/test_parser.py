@@ -95,6 +95,57 @@ def test_the_algebra_of_terms(text, labels):
 
 
 @pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ("(a||g)", "re(g); re(g, a)"),
+        ("(1 + a + h || g)", "re(g); re(g, a); re(g, h)"),
+        ("(a*b - 1||g)", "re(g, a); re(g, b); re(g, a:b)"),
+        ("(a||g/h)", "re(g); re(g, a); re(g:h); re(g:h, a)"),
+        ("(I(a > 1 | b > 1)||g)", "re(g); re(g, I(a > 1 | b > 1))"),
+        ("(I(a > 1 || b > 1)|g)", "re(g, 1 + I(a > 1 || b > 1))"),
+        ("(a|g)", "re(g, 1 + a)"),
+        ("(1+a|g)", "re(g, 1 + a)"),
+        ("re(g, 1 + a)", "re(g, 1 + a)"),
+        ("(0 + a + log(b)|g)", "re(g, 0 + a + log(b))"),
+        ("(0 + h|g)", "re(g, 0 + h)"),
+        ("(a|g/h)", "re(g, 1 + a); re(g:h, 1 + a)"),
+        ("re(g, a, by=h)", "re(g, a, by=h)"),
+        ("s(b, by=g) + (a|g)", "s(b, by=g); re(g, 1 + a)"),
+        ("s(b, by=g) + re(g, by=h)", "s(b, by=g); re(g, by=h)"),
+        ("s(b, by=g) + (0 + a||g)", "g; s(b, by=g); re(g, a)"),
+    ],
+)
+def test_group_terms(text, labels):
+    assert [term.label for term in terms(text)] == ["Intercept", *labels.split("; ")]
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("(a|g)", {"Intercept": np.ones(4), "a": DATA["a"]}),
+        ("(0 + a + b|g)", {"a": DATA["a"], "b": DATA["b"]}),
+        ("(0 + h|g)", {"h[p]": [1, 1, 0, 0], "h[q]": [0, 0, 1, 1]}),
+        (
+            "(h*a|g)",
+            {"Intercept": np.ones(4), "h[q]": [0, 0, 1, 1], "a": DATA["a"]}
+            | {"h:a[q]": [0, 0, 2.5, 4]},
+        ),
+    ],
+)
+def test_correlated_effects_are_laid_out_level_by_level(text, columns):
+    basis, effects = terms(text)[-1].basis(TABLE), np.column_stack(list(columns.values()))
+    in_u = np.array([[1], [0], [1], [0]])
+    assert_allclose(basis.rows(TABLE).dense(), np.hstack([in_u * effects, (1 - in_u) * effects]))
+    assert basis.names == tuple(f"{level}:{name}" for level in "uv" for name in columns)
+    assert not basis.rows(Table.read(DATA | {"g": ["new"] * 4})).dense().any()
+
+
+def test_correlated_effects_point_to_the_uncorrelated_form():
+    with pytest.raises(GAMError, match=r"\(a\|\|g\)"):
+        terms("(1 + a|g)")[-1].build(TABLE)
+
+
+@pytest.mark.parametrize(
     ("text", "expected"),
     [
         ("I(2*a^2 - -b/4)", 2 * DATA["a"] ** 2 + DATA["b"] / 4),
@@ -173,8 +224,12 @@ def test_offsets():
         ("s(a, 10)", "10 uses no column"),
         ("s()", "number of variables"),
         ("s(C(a))", "is a factor"),
-        ("(a|g)", r"\(a\|g\).*re\(g\) \+ re\(g, a\)"),
-        ("(1 + b|g)", r"re\(g\) \+ re\(g, b\)"),
+        ("(0|g)", "nothing to vary by group"),
+        ("(2*a||g)", "The number 2 is not a term"),
+        ("re(g, 1 + a, by=h)", "take no options"),
+        ("re(g, by=g)", "another factor"),
+        ("re(g, by=I(a))", "another factor"),
+        ("s(g, bs='re', by=h)", r"re\(g, by=h\)"),
         ("s(a):g", "by=g"),
         ("s(a) - s(a)", "subtracted"),
         ("log(s(a))", "inside a transform"),

@@ -1,0 +1,108 @@
+"""Random effects: intercepts and slopes for each level of a grouping factor."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gampymc.bases.basis import Basis
+from gampymc.bases.composite import NamedStack, Product, distinct
+from gampymc.bases.levels import Levels, LevelsWithin
+from gampymc.bases.penalties import AMPLITUDE_REACH
+from gampymc.bases.plain import Columns
+from gampymc.bases.shrinkage import Shrinkage
+from gampymc.data.expression import ArrayMapper
+from gampymc.data.parts import Parts
+from gampymc.data.table import Table
+from gampymc.errors import GAMError
+from gampymc.formula.parametric import Factor, Parametric, Unsized, require_nonzero
+from gampymc.formula.term import Size, Term, describe
+
+
+@dataclass(frozen=True)
+class RandomEffect(Unsized):
+    """An independent effect for each group: an intercept, or a slope on the uncentred `slope`.
+
+    Attributes
+    ----------
+    factors
+        Each group has an effect for each column of their product, and each column has its own sd.
+    by
+        A factor with its own sds in each level. A group has an effect in each level that it is in.
+    """
+
+    group: ArrayMapper
+    slope: ArrayMapper | None = None
+    factors: tuple[Factor, ...] = ()
+    by: ArrayMapper | None = None
+
+    @property
+    def inputs(self) -> tuple[ArrayMapper, ...]:
+        read = self.group, self.slope, self.by, *(factor.input for factor in self.factors)
+        return distinct(input for input in read if input is not None)
+
+    def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
+        table = rows.sample
+        groups = self._groups(table)
+        coded = Parametric(self.label, self.factors).basis(table)
+        parts: list[Basis] = [groups, coded] if self.factors else [groups]
+        if self.slope is not None:
+            require_nonzero(self.label, table, self.slope)
+            parts.append(Columns(self.slope))
+        basis = Product(tuple(parts)) if len(parts) > 1 else groups
+
+        members, shares, names = np.ones((1, groups.size)), np.ones(1), coded.names
+        if isinstance(groups, LevelsWithin):
+            outer = groups.outer
+            members = groups.outer_codes == np.arange(outer.size)[:, None]
+            counts = rows.fold(lambda part: np.bincount(outer.codes(part), minlength=outer.size))
+            shares, names = counts / rows.n_rows, Product((outer, coded)).names
+        prior = Shrinkage(
+            mean=np.zeros(basis.size),
+            root=None,
+            fixed=np.zeros(basis.size),
+            penalties=np.kron(members, np.eye(coded.size)).astype(float),
+            names=names if names and len(names) > 1 else ("",),
+            reach=AMPLITUDE_REACH * np.sqrt(shares).repeat(coded.size),
+        )
+        covariates = describe(basis, table, by=self.inputs[1:])
+        return Term(self.label, "group", basis, prior, np.zeros(basis.size), covariates)
+
+    def _groups(self, table: Table) -> Levels:
+        if self.by is None:
+            return Levels.of(table, self.group, "random")
+        if table.kind(self.by) == "number":
+            raise GAMError(
+                f"{self.label} has one sd for each level of {self.by}, which holds fractions. "
+                f"For a slope, write re({self.group}, {self.by}). For levels, make it categorical."
+            )
+        return LevelsWithin.crossing(table, self.group, self.by)
+
+
+@dataclass(frozen=True)
+class CorrelatedEffects(Unsized):
+    """For each group, a coefficient of every column of `effects`, with one joint covariance."""
+
+    group: ArrayMapper
+    effects: tuple[Parametric, ...]
+
+    @property
+    def inputs(self) -> tuple[ArrayMapper, ...]:
+        return distinct([self.group, *(input for each in self.effects for input in each.inputs)])
+
+    def basis(self, table: Table) -> Product:
+        """The levels times the effects' columns, which run fastest."""
+        bases, names = tuple(effect.basis(table) for effect in self.effects), []
+        for effect, basis in zip(self.effects, bases, strict=True):
+            names += [f"{effect.label}[{name}]" for name in basis.names or ()] or [effect.label]
+            for factor in effect.factors:
+                if factor.coding == "numeric":
+                    require_nonzero(self.label, table, factor.input)
+        return Product((Levels.of(table, self.group, "random"), NamedStack(bases, tuple(names))))
+
+    def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
+        labels = [effect.label for effect in self.effects if effect.factors]
+        effects = " + ".join(labels if len(labels) < len(self.effects) else ["0", *labels])
+        raise GAMError(
+            f"({effects}|{self.group}) is not supported: random intercepts and slopes are never "
+            f"correlated here. Write the uncorrelated form ({effects}||{self.group})."
+        )
