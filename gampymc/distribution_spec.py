@@ -49,7 +49,7 @@ KEYWORDS = {
 class DistributionSpec:
     """``pm.<name>.dist(**arguments, shape=shape)``, for one of the distributions in `KEYWORDS`.
 
-    An argument is an array, a recipe, or a tuple of recipes.
+    An argument is an array, a `DistributionSpec`, or a tuple of those.
     """
 
     name: str
@@ -62,7 +62,7 @@ class DistributionSpec:
 
     @classmethod
     def of(cls, variable: Any) -> "DistributionSpec | None":
-        """The recipe of a distribution, or None if some part of it is not in `KEYWORDS`."""
+        """The distribution as data, or None if some part of it is not in `KEYWORDS`."""
         name = name_of(variable)
         if name is None:
             return None

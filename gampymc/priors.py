@@ -98,7 +98,7 @@ class StatedPrior:
     variable: Any
 
     @cached_property
-    def recipe(self) -> DistributionSpec | None:
+    def spec(self) -> DistributionSpec | None:
         """The distribution as data, unless it is of the user's own making."""
         return DistributionSpec.of(self.variable)
 
@@ -148,7 +148,7 @@ class StatedPrior:
     def __str__(self) -> str:
         from pymc.printing import str_for_dist
 
-        return str(self.recipe or str_for_dist(self.variable))
+        return str(self.spec or str_for_dist(self.variable))
 
 
 type Prior = DefaultPrior | StatedPrior

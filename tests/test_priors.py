@@ -68,7 +68,7 @@ def test_every_known_distribution_is_tested():
 
 
 @pytest.mark.parametrize("name", STATED)
-def test_a_stated_prior_has_its_support_and_survives_as_a_recipe(name):
+def test_a_stated_prior_has_its_support_and_survives_as_data(name):
     variable, lower, upper = STATED[name]
     prior = read_prior("a", variable)
     for found, expected in zip(prior.support, (lower, upper), strict=True):
@@ -77,7 +77,7 @@ def test_a_stated_prior_has_its_support_and_survives_as_a_recipe(name):
     assert np.all((lower < prior.typical) & (prior.typical < upper))
 
     values = prior.typical + np.array([[-7.0], [-0.1], [0.0], [0.1], [0.7], [30.0]])
-    again = read_prior("a", prior.recipe.build())
+    again = read_prior("a", prior.spec.build())
     assert again.shape == prior.shape and str(again) == str(prior)
     np.testing.assert_allclose(again.log_density(values), prior.log_density(values), atol=1e-5)
     copy = pm.logp(prior.distribution(), values[3]).eval(mode="FAST_COMPILE")
@@ -151,10 +151,10 @@ def test_priors_print_as_they_are_written(name, text):
     assert str(read_prior("a", STATED[name][0])) == text
 
 
-def test_a_distribution_of_the_users_own_is_used_but_has_no_recipe():
+def test_a_distribution_of_the_users_own_is_used_but_has_no_spec():
     own = pm.CustomDist.dist(2.0, dist=lambda scale, size: pm.Normal.dist(0, scale, size=size) + 1)
     prior = read_prior("a", own)
-    assert prior.recipe is None and str(prior)
+    assert prior.spec is None and str(prior)
     np.testing.assert_allclose(prior.log_density(np.array([0.3])), stats.norm(1, 2).logpdf(0.3))
 
 
@@ -260,6 +260,6 @@ def test_refusals_name_the_label_and_the_fault(prior, fault):
 
 
 @pytest.mark.parametrize(("name", "arguments"), [("sample", {}), ("HalfNormal", {"rng": 1.0})])
-def test_a_recipe_names_only_known_distributions_and_keywords(name, arguments):
+def test_a_spec_names_only_known_distributions_and_keywords(name, arguments):
     with pytest.raises(GAMError, match="no known distribution"):
         DistributionSpec(name, arguments, ())

@@ -87,7 +87,7 @@ def infer(solution: Solution, inference: str, request: Request) -> Posterior:
         rho=draws.rho,
         latent=draws.latent,
         mean=mean,
-        exact=mode.point.factor if exact and method != "joint_nuts" else None,
+        exact=mode.point.sparse_hessian() if exact and method != "joint_nuts" else None,
         edf=edf,
         stats=draws.stats,
         method=method,

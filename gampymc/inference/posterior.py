@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from gampymc.arrays import Floats
 from gampymc.inference.certificate import Certificate
-from gampymc.linalg import Factor
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Posterior:
     latent : (chains, draws, size)
     mean : (size,)
         The mean of `latent`, with less Monte Carlo error than the draws' own average.
-    exact : Factor, optional
+    exact : (size, size), optional
         The precision of `latent`, where its posterior is exactly Gaussian.
     edf : (size,)
         The posterior mean edf of each coordinate; see `Structure.edf`.
@@ -40,7 +40,7 @@ class Posterior:
     rho: Floats
     latent: Floats
     mean: Floats
-    exact: Factor | None
+    exact: csr_array | None
     edf: Floats
     stats: dict[str, np.ndarray]
     method: str

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from gampymc.arrays import Floats
 from gampymc.latent.hyperprior import Hyperprior, unpack
@@ -31,6 +32,10 @@ class Point:
     factor: Factor
     precision: Arrow
     expansion: Expansion
+
+    def sparse_hessian(self) -> csr_array:
+        """G + P, in a form that does not depend on the solver."""
+        return (self.expansion.curvature + self.precision).to_sparse()
 
     def edf(self) -> Floats:
         """Each coordinate's effective degrees of freedom: the diagonal of I − (G + P)⁻¹P."""

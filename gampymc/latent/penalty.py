@@ -78,6 +78,14 @@ class Penalty:
             _decorrelate(c.table, c.low, c.step, logs[:, run.length], z[:, run.span])
         return z
 
+    def unstandardise(self, logs: Floats, z: Floats) -> Floats:
+        """The inverse of `standardise`."""
+        u = z / np.sqrt(self.diagonal(logs))
+        for run in self.runs:
+            for row, own in zip(u, logs, strict=True):
+                row[run.span] = run.factor(own) @ row[run.span]
+        return u
+
     def precision(self, logs: Floats) -> tuple[Arrow, float]:
         """P and log|P|."""
         diagonal = self.diagonal(logs)

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 
 from gampymc.arrays import Floats
@@ -27,6 +28,14 @@ class Arrow:
     @classmethod
     def from_diagonal(cls, diagonal: Floats, p: int) -> Self:
         return cls(np.diag(diagonal[:p]), np.zeros((len(diagonal) - p, p)), diagonal[p:])
+
+    @classmethod
+    def from_sparse(cls, matrix: sparse.csr_array, p: int) -> Self:
+        return cls(matrix[:p, :p].toarray(), matrix[p:, :p].toarray(), matrix.diagonal()[p:])
+
+    def to_sparse(self) -> sparse.csr_array:
+        blocks = [[self.head, self.cross.T], [self.cross, sparse.diags_array(self.tail)]]
+        return sparse.block_array(blocks, format="csr")
 
     def __add__(self, other: "Arrow") -> "Arrow":
         return Arrow(self.head + other.head, self.cross + other.cross, self.tail + other.tail)

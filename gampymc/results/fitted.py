@@ -8,6 +8,7 @@ from gampymc.errors import GAMError
 from gampymc.families import Response
 from gampymc.inference.posterior import Posterior
 from gampymc.latent.structure import Structure
+from gampymc.linalg import Arrow
 from gampymc.results.ensemble import Ensemble
 
 
@@ -65,8 +66,9 @@ class Fitted:
     @cached_property
     def ensemble(self) -> Ensemble:
         """The draws, in the forms that predictions use."""
-        drawn = self.posterior
-        return Ensemble(self.structure, drawn.rho, drawn.latent, drawn.mean, drawn.exact)
+        drawn, head = self.posterior, self.structure.penalty.head
+        exact = None if drawn.exact is None else Arrow.from_sparse(drawn.exact, head).factor()
+        return Ensemble(self.structure, drawn.rho, drawn.latent, drawn.mean, exact)
 
     @property
     def labels(self) -> list[str]:

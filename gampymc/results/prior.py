@@ -57,10 +57,7 @@ def prior_ensemble(structure: Structure, draws: int, rng: np.random.Generator) -
     ]
     rho = np.hstack([np.empty((draws, 0)), *free])
     logs, penalty = structure.hyperprior.to_logs(rho), structure.penalty
-    latent = rng.standard_normal((draws, len(penalty.fixed))) / np.sqrt(penalty.diagonal(logs))
-    for run in penalty.runs:
-        for u, own in zip(latent, logs, strict=True):
-            u[run.span] = run.factor(own) @ u[run.span]
+    latent = penalty.unstandardise(logs, rng.standard_normal((draws, len(penalty.fixed))))
     origin = structure.coefficients(np.zeros(len(penalty.fixed)))
     for label, prior in structure.non_normal.items():
         centre = origin[structure.spans[label]]

@@ -1,34 +1,39 @@
 """The file: an ordinary InferenceData, and one more group from which the fit is rebuilt.
 
-That group has two variables of bytes, `records` (JSON) and `arrays`, with a checksum of both.
+That group has one variable, the bytes of an `archive`.
+
 HDF5 can crash after a failed write, and loop for ever on a damaged file. So it works only on bytes
 in memory, and a seal after its last byte holds a checksum of them all.
 """
 
 import io
-import json
 import os
 import shutil
 import uuid
+import zipfile
 import zlib
-from dataclasses import fields
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gampymc.errors import GAMError
 from gampymc.results.fitted import Fitted
-from gampymc.storage import own, schema
-from gampymc.storage.records import Writer, read
+from gampymc.storage import archive, migration, schema, user_code
+from gampymc.storage.escapes import legal_group
+from gampymc.storage.fit_record import from_record, to_record
 
 if TYPE_CHECKING:
-    from xarray import Dataset, DataTree
+    from xarray import DataTree
 
 GROUP = "gampymc"
 
-# What HDF5, xarray and the records' constructors raise for content that makes no sense.
+# The groups by name, and a test of the checksum that formats 1 and 2 state as text.
+type _Opened = Iterator[tuple[Any, Callable[[str], bool]]]
+
+# What HDF5, xarray, zip and the records' constructors raise for content that makes no sense.
 _UNREADABLE = (
     OSError,
     RuntimeError,
@@ -37,18 +42,24 @@ _UNREADABLE = (
     ValueError,
     AttributeError,
     OverflowError,
+    EOFError,
+    zipfile.BadZipFile,
+    zlib.error,
 )
 
 
 def save(fit: Fitted, idata: "DataTree", path: str | os.PathLike[str]) -> None:
     """Write beside `path`, and take its place only once everything is on disk."""
-    from xarray import DataTree
+    from xarray import Dataset, DataTree
 
     target = _path(path).resolve()
     if target.is_dir() or not target.parent.is_dir():
         raise GAMError(f"Cannot save to {str(path)!r}. Name a file in a directory that exists.")
-    tree = idata.map_over_datasets(_escaped)
-    tree[GROUP] = DataTree(_pack(fit))
+    tree = idata.map_over_datasets(legal_group)
+    posterior: Any = tree["posterior"]
+    packed = np.frombuffer(archive.pack(to_record(fit, posterior)), np.uint8)
+    group = Dataset({"archive": ("byte", packed)}, attrs={"format_version": schema.VERSION})
+    tree[GROUP] = DataTree(group)
     content = tree.to_netcdf(engine="h5netcdf")
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
@@ -69,22 +80,20 @@ def load[F: Fitted](kind: type[F], source: Any, formula: Any, family: Any) -> F:
 
     name = "The InferenceData" if isinstance(source, DataTree) else f"The file {str(source)!r}"
     try:
-        group = _group(source) if isinstance(source, DataTree) else _read_group(_path(source))
-        version = int(group.attrs["format_version"])
-        if version > schema.VERSION:
-            raise GAMError(
-                f"{name} has format {version}, but this release of gampymc reads formats up to "
-                f"{schema.VERSION}. Upgrade gampymc."
-            )
-        text, data = group["records"].to_numpy(), group["arrays"].to_numpy()
-        if _checksum(text, data) != group.attrs["checksum"]:
-            raise ValueError("its checksum is wrong")
-        records = json.loads(text.tobytes())
-        for upgrade in schema.UPGRADES[version - 1 :]:
-            records = upgrade(records)
-        saved = read(records, data, own.require(records, formula, family), family)
-        fingerprints = saved.pop("fingerprints")
-        fit = kind(**saved)
+        opened = _open_tree(source) if isinstance(source, DataTree) else _open_file(_path(source))
+        with opened as (groups, is_checksum):
+            version = np.asarray(groups[GROUP].attrs["format_version"]).item()
+            if version > schema.VERSION:
+                raise GAMError(
+                    f"{name} has format {version}, but this release of gampymc reads formats up "
+                    f"to {schema.VERSION}. Upgrade gampymc."
+                )
+            if version < schema.VERSION:
+                record, posterior = migration.read(groups[GROUP], is_checksum), {}
+            else:
+                record = archive.unpack(np.asarray(groups[GROUP]["archive"]).tobytes())
+                posterior = groups["posterior"]
+            fit, fingerprints = from_record(kind, record, posterior, formula, family)
     except GAMError:
         raise
     except _UNREADABLE as error:
@@ -92,57 +101,8 @@ def load[F: Fitted](kind: type[F], source: Any, formula: Any, family: Any) -> F:
             f"{name} is damaged, or is not a saved fit ({error}). Restore it from a copy, or fit "
             "and save again."
         ) from error
-    own.verify(fit, fingerprints)
+    user_code.verify(fit, fingerprints)
     return fit
-
-
-def _escaped(group: "Dataset") -> "Dataset":
-    """One of ArviZ's groups, with escapes for the text that HDF5 cannot hold."""
-    from xarray import Dataset
-
-    def text(value: str) -> str:
-        return value.replace("\0", r"\x00").encode(errors="backslashreplace").decode()
-
-    def name(value: Any) -> str:
-        return {".": r"\x2e", "": "''"}.get(value, text(value))
-
-    def variable(array: Any) -> tuple[Any, ...]:
-        values = array.to_numpy()
-        if values.dtype.kind == "U":
-            labels, codes = np.unique(values, return_inverse=True)
-            values = np.array(list(map(text, labels.tolist())))[codes]
-        return list(map(name, array.dims)), values
-
-    attrs = {key: text(v) if isinstance(v, str) else v for key, v in group.attrs.items()}
-    return Dataset({name(key): variable(v) for key, v in group.variables.items()}, attrs=attrs)
-
-
-def _pack(fit: Fitted) -> "Dataset":
-    writer = Writer()
-    writer.write(fit.structure.specification)  # First, so that its functions are in its order.
-    supplied = len(writer.own)
-    saved = {field.name: getattr(fit, field.name) for field in fields(Fitted)}
-    writer.write(saved | {"fingerprints": own.fingerprints(fit)})
-    for stray in writer.own[supplied:]:
-        raise GAMError(f"The fit cannot be saved, since it holds {stray!r:.200}.")
-    text = np.frombuffer(json.dumps(writer.records, separators=(",", ":")).encode(), np.uint8)
-    data = writer.bytes()
-    return _dataset(text, data, schema.VERSION, _checksum(text, data))
-
-
-def _dataset(
-    text: NDArray[np.uint8], data: NDArray[np.uint8], version: int, checksum: str
-) -> "Dataset":
-    from xarray import Dataset
-
-    return Dataset(
-        {"records": ("records_byte", text), "arrays": ("arrays_byte", data)},
-        attrs={"format_version": version, "checksum": checksum},
-    )
-
-
-def _checksum(text: NDArray[np.uint8], data: NDArray[np.uint8]) -> str:
-    return f"{zlib.crc32(data.data, zlib.crc32(text.data)):08x}"
 
 
 def _path(path: Any) -> Path:
@@ -151,13 +111,14 @@ def _path(path: Any) -> Path:
     return Path(path).expanduser()
 
 
-def _group(idata: "DataTree") -> "Dataset":
+@contextmanager
+def _open_tree(idata: "DataTree") -> _Opened:
     if GROUP not in idata.children:
         raise GAMError(
             "This InferenceData holds no model, only draws and data. Call fit.save(path), and "
             "load that path, or az.from_netcdf(path)."
         )
-    return idata[GROUP].to_dataset()
+    yield idata, lambda checksum: checksum == idata[GROUP].attrs["checksum"]
 
 
 def _seal(content: memoryview) -> bytes:
@@ -174,8 +135,9 @@ def _check_seal(content: bytes) -> None:
         raise ValueError("its checksum or its length is wrong")
 
 
-def _read_group(path: Path) -> "Dataset":
-    """Read the one group, but no text: that is in the global heap, where damage makes HDF5 loop."""
+@contextmanager
+def _open_file(path: Path) -> _Opened:
+    """Open it to read numbers only. Text is in the global heap, where damage makes HDF5 loop."""
     import h5py
 
     if not path.is_file():
@@ -188,8 +150,4 @@ def _read_group(path: Path) -> "Dataset":
                 f"The file {str(path)!r} was not written by fit.save, so it holds no model. If it "
                 "holds draws, open it with az.from_netcdf."
             )
-        group = file[GROUP]
-        text, data = group["records"][:], group["arrays"][:]
-        version = np.asarray(group.attrs["format_version"]).item()
-    checksum = _checksum(text, data)  # The attribute is text, so it is looked for among the bytes.
-    return _dataset(text, data, version, checksum if checksum.encode() in content else "")
+        yield file, lambda checksum: checksum.encode() in content

@@ -1,11 +1,18 @@
-"""All that a file can name, and how the records of older formats are brought up to date.
+"""The types of record that a file can hold, and the class that stands for each today.
 
-Tags are part of the format, and never change: a class may be moved or renamed freely. To change
-a stored class' fields, or what they mean, add a function to `UPGRADES`, which starts a new format.
+The names of the types and of their fields are the format. A class or an attribute may be renamed,
+merged or split, as long as its entry here gives and takes the same fields. To change the fields of
+a released format, or what they mean, raise `VERSION` and add a step to `migration`.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
 
 from gampymc.bases import composite, eigenbasis, kernels, plain
 from gampymc.bases.levels import Levels, LevelsWithin
@@ -17,80 +24,138 @@ from gampymc.data.expression import ArrayMapper
 from gampymc.data.observations import Observations
 from gampymc.data.table import Table
 from gampymc.distribution_spec import DistributionSpec
+from gampymc.errors import GAMError
 from gampymc.families import Response
 from gampymc.formula import algebra_priors
 from gampymc.formula.algebra import AlgebraTerm, Formula
+from gampymc.formula.specification import Specification
 from gampymc.formula.term import Covariate, Term
 from gampymc.inference.certificate import Certificate
-from gampymc.inference.posterior import Posterior
 from gampymc.latent.hypers import Hyper
+from gampymc.latent.limits import tail_term
 from gampymc.latent.structure import Part, Structure
-from gampymc.linalg import Factor
-from gampymc.priors import DefaultPrior
+from gampymc.priors import DefaultPrior, StatedPrior
 
-type Record = tuple[str, dict[str, Any]]
-"""A tag and fields, each a JSON scalar, a list (for a tuple), or ``{"record": position}``."""
+VERSION = 3
 
 
-def _with_totals(records: list[Record]) -> list[Record]:
-    """From format 2, a fit may hold only a sample of its rows, with totals over them all."""
-    tag, fit = records[-1]
-    return [*records[:-1], (tag, fit | {"total_rows": None, "rms": None})]
+@dataclass(frozen=True)
+class Stored:
+    """How one class is saved.
+
+    Attributes
+    ----------
+    fields : by name in the file
+        The attribute that holds each. The order is part of the format, since a user's functions
+        are numbered in the order in which they are met.
+    build
+        It makes the object, from keywords that are named after the last part of each attribute.
+    """
+
+    cls: type
+    fields: dict[str, str]
+    build: Callable[..., Any]
+
+    def split(self, value: Any) -> dict[str, Any]:
+        return {name: attrgetter(attribute)(value) for name, attribute in self.fields.items()}
+
+    def join(self, fields: dict[str, Any]) -> Any:
+        return self.build(**{self.fields[k].split(".")[-1]: v for k, v in fields.items()})
 
 
-def _with_data(records: list[Record]) -> list[Record]:
-    """From format 3, a fit may be saved without its rows."""
-    tag, fit = records[-1]
-    return [*records[:-1], (tag, fit | {"has_data": True})]
+def stored(cls: type, fields: str, build: Callable[..., Any] | None = None) -> Stored:
+    """`fields` lists `name`, or `name=attribute` where the class calls it something else."""
+    pairs = (field.split("=") for field in fields.split())
+    return Stored(cls, {pair[0]: pair[-1] for pair in pairs}, build or cls)
 
 
-UPGRADES: tuple[Callable[[list[Record]], list[Record]], ...] = (_with_totals, _with_data)
-"""Function i turns the records of format i + 1 into those of the next."""
+def _structure(terms: dict[str, tuple[Term, ...]], **fields: Any) -> Structure:
+    """Which term the solver eliminates first is no part of the file."""
+    group = tail_term(terms)
+    return Structure(terms=terms, tail=group.basis.size if group else 0, **fields)
 
-VERSION = 1 + len(UPGRADES)
 
-DATACLASSES: dict[str, type] = {
-    "structure": Structure,
-    "part": Part,
-    "hyper": Hyper,
-    "term": Term,
-    "covariate": Covariate,
-    "shrinkage": Shrinkage,
-    "correlation": Correlation,
-    "observations": Observations,
-    "table": Table,
-    "column": Column,
-    "expression": ArrayMapper,
-    "response": Response,
-    "posterior": Posterior,
-    "certificate": Certificate,
-    "precision": Factor,
-    "prior.default": DefaultPrior,
-    "prior.recipe": DistributionSpec,
-    "basis.constant": plain.Constant,
-    "basis.columns": plain.Columns,
-    "basis.powers": plain.Powers,
-    "basis.hinges": plain.Hinges,
-    "basis.functions": plain.Functions,
-    "basis.levels": Levels,
-    "basis.levels_within": LevelsWithin,
-    "basis.spline": Spline,
-    "basis.thin_plate": ThinPlate,
-    "basis.eigen": eigenbasis.Eigenbasis,
-    "basis.product": composite.Product,
-    "basis.stack": composite.Stack,
-    "basis.named_stack": composite.NamedStack,
-    "region": eigenbasis.Region,
-    "kernel.stationary": kernels.Stationary,
-    "kernel.mixture": eigenbasis.Mixture,
-    "kernel.user": kernels.UserKernel,
-    "algebra.formula": Formula,
-    "algebra.term": AlgebraTerm,
-    "algebra.unstated": algebra_priors.Unstated,
-    "algebra.stated": algebra_priors.Stated,
-    "algebra.amplitude": algebra_priors.Amplitude,
-    "algebra.rough": algebra_priors.Rough,
-    "algebra.multiplied": algebra_priors.Multiplied,
-    "algebra.joined": algebra_priors.Joined,
-    "algebra.crossed": algebra_priors.Crossed,
+def _sparse(data: Any, indices: Any, indptr: Any, shape: tuple[int, int]) -> csr_array:
+    matrix = csr_array((data, indices, indptr), shape)
+    matrix.check_format()
+    return matrix
+
+
+def _categorical(codes: Any, categories: tuple[Any, ...]) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes, pd.Index(categories))
+
+
+def _ufunc(__name__: str) -> np.ufunc:
+    if not isinstance(function := vars(np).get(__name__), np.ufunc):
+        raise GAMError(f"The saved model names {__name__!r}, which is not a NumPy ufunc.")
+    return function
+
+
+TYPES: dict[str, Stored] = {
+    # The model
+    "model": stored(
+        Structure,
+        "formula=specification family response terms parts hyperparameters=hypers "
+        "user_priors=stated variables=names floor",
+        _structure,
+    ),
+    "formula": stored(Specification, "source=formula", Specification.from_formula),
+    "term": stored(Term, "label kind basis prior=shrinkage centre covariates sd size"),
+    "covariate": stored(Covariate, "input role levels low high period date"),
+    "expression": stored(ArrayMapper, "op args"),
+    "part": stored(Part, "name predictor labels prior=shrinkage linear"),
+    "hyperparameter": stored(Hyper, "name coordinates power prior value"),
+    # Priors on coefficients
+    "prior.diagonal": stored(
+        Shrinkage, "mean root fixed penalties names reach correlation constant rough"
+    ),
+    "correlation": stored(Correlation, "table low step typical shortest"),
+    # Priors on single numbers
+    "prior.default": stored(DefaultPrior, "name arguments"),
+    "prior.user": stored(StatedPrior, "distribution=spec", lambda spec: StatedPrior(spec.build())),
+    "distribution": stored(DistributionSpec, "name arguments shape"),
+    # Bases
+    "basis.constant": stored(plain.Constant, ""),
+    "basis.columns": stored(plain.Columns, "input size"),
+    "basis.powers": stored(plain.Powers, "input degrees"),
+    "basis.hinges": stored(plain.Hinges, "input corners low high"),
+    "basis.functions": stored(plain.Functions, "input functions"),
+    "basis.levels": stored(Levels, "input levels coding"),
+    "basis.levels_within": stored(LevelsWithin, "input levels coding outer outer_codes"),
+    "basis.spline": stored(Spline, "input knots pieces period stiffness trend"),
+    "basis.thin_plate": stored(ThinPlate, "inputs origin scale knots cardinal"),
+    "basis.eigen": stored(
+        eigenbasis.Eigenbasis,
+        "inputs kernel nodes functionals interpolant values outer region learned lost automatic",
+    ),
+    "basis.product": stored(composite.Product, "parts"),
+    "basis.stack": stored(composite.Stack, "parts"),
+    "basis.named_stack": stored(composite.NamedStack, "parts names"),
+    "region": stored(eigenbasis.Region, "centres radii edge"),
+    "kernel.stationary": stored(kernels.Stationary, "profile corrlen variance shape period radius"),
+    "kernel.mixture": stored(eigenbasis.Mixture, "kernels"),
+    "kernel.user": stored(kernels.UserKernel, "function options"),
+    # A formula of the algebra
+    "algebra.formula": stored(Formula, "terms"),
+    "algebra.term": stored(AlgebraTerm, "label text basis prior sd"),
+    "algebra.unstated": stored(algebra_priors.Unstated, "constant"),
+    "algebra.stated": stored(algebra_priors.Stated, "mean precision"),
+    "algebra.amplitude": stored(algebra_priors.Amplitude, ""),
+    "algebra.rough": stored(algebra_priors.Rough, ""),
+    "algebra.multiplied": stored(algebra_priors.Multiplied, "part"),
+    "algebra.joined": stored(algebra_priors.Joined, "parts"),
+    "algebra.crossed": stored(algebra_priors.Crossed, "parts"),
+    # The rows
+    "observations": stored(
+        Observations, "table response response_name event trials weights weighted dropped n_dropped"
+    ),
+    "table": stored(Table, "columns rows names flat named"),
+    "column": stored(Column, "values kind levels zone"),
+    "response": stored(Response, "y weights trials event discrete"),
+    # The check of the draws, which `draws` saves
+    "certificate": stored(Certificate, "k_hat weights k_hat_joint"),
+    # Types of other libraries
+    "sparse": stored(csr_array, "data indices indptr shape", _sparse),
+    "categorical": stored(pd.Categorical, "codes levels=categories", _categorical),
+    "ufunc": stored(np.ufunc, "name=__name__", _ufunc),
 }

@@ -1,6 +1,7 @@
-import json
+import io
 import os
-import zlib
+import zipfile
+from dataclasses import make_dataclass
 
 import arviz as az
 import h5py
@@ -16,7 +17,7 @@ from hypothesis.extra import numpy as arrays
 
 import gampymc as gm
 from gampymc.families.real import StudentT
-from gampymc.storage import records, schema
+from gampymc.storage import archive, records, schema
 from tests.storage import write_fixtures as fixtures
 
 pytestmark = pytest.mark.filterwarnings("ignore::gampymc.GAMWarning", "ignore:Estimated shape")
@@ -263,15 +264,17 @@ def test_damaged_and_newer_files(fit, path):
 
 
 def edited(path, old, new):
-    """The file's InferenceData, with an edit to its records and a checksum to match."""
+    """The file's InferenceData, with an edit to its archive and checksums to match."""
     with az.from_netcdf(path) as idata:
-        group = idata["gampymc"].to_dataset().load()
-    text = group["records"].to_numpy().tobytes()
-    assert old in text
-    text = text.replace(old, new)
-    group = group.drop_vars("records").assign(records=("byte", np.frombuffer(text, np.uint8)))
-    group.attrs["checksum"] = f"{zlib.crc32(group['arrays'].to_numpy(), zlib.crc32(text)):08x}"
-    return xr.DataTree.from_dict({"gampymc": group})
+        idata = idata.load()
+    source = zipfile.ZipFile(io.BytesIO(idata["gampymc/archive"].to_numpy()))
+    assert any(old in source.read(name) for name in source.namelist())
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as target:
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(old, new))
+    packed = np.frombuffer(content.getvalue(), np.uint8)
+    idata["gampymc"] = xr.Dataset({"archive": ("byte", packed)}, attrs=idata["gampymc"].attrs)
+    return idata
 
 
 @pytest.mark.parametrize(
@@ -280,7 +283,7 @@ def edited(path, old, new):
         (b'"basis.spline"', b'"pathlib.Path"'),
         (b'"HalfStudentT"', b'"sample"'),
         (b'"op":"index"', b'"op":"zeros"'),
-        (b'"<f8"', b'"O"'),
+        (b"'<f8'", b"'|O' "),
     ],
 )
 def test_a_file_can_name_only_what_is_listed(path, old, new):
@@ -288,14 +291,39 @@ def test_a_file_can_name_only_what_is_listed(path, old, new):
         gm.load(edited(path, old, new))
 
 
-def test_older_records_pass_through_the_upgrades(fit, path, monkeypatch):
-    def rename(old):
-        return [("basis.spline" if tag == "spline" else tag, parts) for tag, parts in old]
+def test_a_class_and_its_attributes_can_be_renamed(fit, path, monkeypatch):
+    renamed = make_dataclass("Verdict", ["shape", "ratios", "joint"])
+    entry = schema.stored(renamed, "k_hat=shape weights=ratios k_hat_joint=joint")
+    monkeypatch.setitem(schema.TYPES, "certificate", entry)
+    assert gm.load(path).certificate.shape == fit.certificate.k_hat
 
-    older = edited(path, b'"basis.spline"', b'"spline"')
-    monkeypatch.setattr(schema, "UPGRADES", (*schema.UPGRADES, rename))
-    monkeypatch.setattr(schema, "VERSION", schema.VERSION + 1)
-    assert_same(gm.load(older), fit)
+
+def test_numpy_opens_the_archive_by_the_names_of_its_arrays(fit, path):
+    with az.from_netcdf(path) as idata:
+        arrays = np.load(io.BytesIO(idata["gampymc/archive"].to_numpy()))
+    np.testing.assert_array_equal(arrays["fit/rows/response"], DATA.y)
+    knots = arrays["fit/model/terms/mu/2/basis/knots"]
+    np.testing.assert_array_equal(knots, fit.structure.term("s(a)").basis.knots)
+
+
+@pytest.mark.parametrize("term", ["re(g)", "fs(a, g, k=4)", "gp(a)"])
+def test_the_archive_holds_no_second_copy_of_the_draws(term, tmp_path):
+    data = DATA.assign(g=np.arange(len(DATA)) % 20)
+    fit = gm.GAM(f"y ~ {term}").fit(data, inference="plugin")
+    fit.save(tmp_path / "fit.nc")
+    with az.from_netcdf(tmp_path / "fit.nc") as idata:
+        packed = zipfile.ZipFile(io.BytesIO(idata["gampymc/archive"].to_numpy()))
+    held = [each.compress_size for each in packed.infolist() if "/draws/" in each.filename]
+    assert sum(held) < 0.35 * fit.posterior.latent.nbytes
+
+
+def test_draws_that_were_changed_are_refused_and_additions_are_not(fit, path):
+    with az.from_netcdf(path) as idata:
+        idata = idata.load()
+    idata["posterior/variance"] = idata["posterior/sigma"] ** 2
+    assert_same(gm.load(idata), fit)
+    with pytest.raises(gm.GAMError, match="posterior group has been changed"):
+        gm.load(idata.isel(draw=slice(0, None, 2), missing_dims="ignore"))
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -311,9 +339,8 @@ def test_older_records_pass_through_the_upgrades(fit, path, monkeypatch):
     ),
 )
 def test_values_come_back_as_they_were(array, nested):
-    writer = records.Writer()
-    writer.write({"arrays": (array, array.T, np.flip(array), array), "nested": nested})
-    found = records.read(json.loads(json.dumps(writer.records)), writer.bytes(), [], None)
+    value = {"arrays": (array, array.T, np.flip(array), array), "nested": nested}
+    found = records.Reader().read(archive.unpack(archive.pack(records.Writer().write(value))))
     assert repr(found["nested"]) == repr(nested)
     assert found["arrays"][0] is found["arrays"][3]
     np.testing.assert_array_equal(found["arrays"][0], array, strict=True)

@@ -11,7 +11,6 @@ import json
 import tempfile
 import warnings
 import zipfile
-from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +25,7 @@ SAVED = Path(__file__).parents[1] / "data" / "saved"
 
 
 def stored_fields():
-    return {tag: sorted(f.name for f in fields(kind)) for tag, kind in schema.DATACLASSES.items()}
+    return {name: list(entry.fields) for name, entry in schema.TYPES.items()}
 
 
 def training():
@@ -38,14 +37,24 @@ def training():
     frame["y"] = signal + rng.normal(0, 0.3, n)
     frame["status"] = pd.Categorical.from_codes(1 * (frame.y > 1), ["well", "ill"])
     frame["count"] = rng.poisson(np.exp(signal) * (1 + frame.c))
+    frame["time"] = pd.date_range("2020-03-28", periods=n, freq="h", tz="Europe/Helsinki")
     return frame
+
+
+def fine_wave():
+    """Rows for which a smooth's first basis is too small."""
+    rng = np.random.default_rng(0)
+    a = rng.random(400)
+    return pd.DataFrame({"a": a, "y": np.sin(60 * a) + rng.normal(0, 0.1, len(a))})
 
 
 def new_rows():
     """Rows inside the data and beyond them, one of them in a new group."""
     columns = {"a": [0.2, 0.7, 1.6], "b": [0.5, 0.1, -0.4], "c": [0.3, 0.9, 1.5]}
     days = pd.to_datetime(["2020-01-10", "2020-02-20", "2020-06-01"])
-    return pd.DataFrame(columns | {"g": ["u", "v", "u"], "site": [3, 1, 9], "day": days})
+    times = pd.to_datetime(["2020-03-28 05:00", "2020-03-30 12:00", "2020-04-09 00:00"], utc=True)
+    labels = {"g": ["u", "v", "u"], "site": [3, 1, 9]}
+    return pd.DataFrame(columns | labels | {"day": days, "time": times})
 
 
 def algebra():
@@ -73,11 +82,15 @@ def fits():
         "binary": (gm.GAM("status ~ a", "bernoulli", link="probit"), None),
         "exact": (gm.GAM("y ~ s(a, k=4)", priors={"s(a)": 1, "sigma": 0.3}), None),
         "algebra": (gm.GAM(algebra()), "y"),
+        "zoned": (gm.GAM("y ~ s(time, k=5, period=1)"), None),
+        "grown": (gm.GAM("y ~ s(a)"), None),
+        "no_rows": (gm.GAM("y ~ s(a, k=4) + g + re(site)"), None),
     }
+    options = {"inference": "plugin", "draws": 4, "chains": 2}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", gm.GAMWarning)  # The bases are small, and the draws few.
         return {
-            name: model.fit(training(), y, inference="plugin", draws=4, chains=2)
+            name: model.fit(fine_wave() if name == "grown" else training(), y, **options)
             for name, (model, y) in models.items()
         }
 
@@ -92,16 +105,19 @@ def expectations(fit):
     }
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replace", action="store_true")
-    mode = "w" if parser.parse_args().replace else "x"
-    made, path = fits(), SAVED / f"format_{schema.VERSION}.zip"
+def write(path, mode="x"):
     with zipfile.ZipFile(path, mode, zipfile.ZIP_DEFLATED) as archive:
-        for name, fit in made.items():
+        for name, fit in fits().items():
             with tempfile.TemporaryDirectory() as folder:
-                fit.save(Path(folder) / "fit.nc")
+                fit.save(Path(folder) / "fit.nc", data=name != "no_rows")
                 archive.write(Path(folder) / "fit.nc", f"{name}.nc")
             archive.writestr(f"{name}.json", json.dumps(expectations(fit)))
         archive.writestr("fields", json.dumps(stored_fields()))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--replace", action="store_true")
+    path = SAVED / f"format_{schema.VERSION}.zip"
+    write(path, "w" if parser.parse_args().replace else "x")
     print(f"Wrote {path}: {path.stat().st_size:,} bytes")

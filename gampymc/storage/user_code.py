@@ -3,7 +3,6 @@
 A file holds some of their values instead, by which to tell that the same ones have come back.
 """
 
-from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
@@ -19,27 +18,21 @@ from gampymc.families import FAMILIES, Response
 from gampymc.formula.algebra import Formula
 from gampymc.results.fitted import Fitted
 from gampymc.storage.records import Writer
-from gampymc.storage.schema import Record
 
 _PROBES = 16
+
+type Fingerprints = dict[str, Floats]
 
 
 def functions_of(value: Any) -> list[Any]:
     """What the records of `value` leave out, in the order in which they refer to it."""
     writer = Writer()
     writer.write(value)
-    return writer.own
+    return writer.functions
 
 
-def require(records: Sequence[Record], formula: Any, family: Any) -> list[Any]:
-    """The functions that the records need, once it is clear that the user supplied everything."""
-    for tag, parts in records:
-        if tag == "family" and parts["own"] and getattr(family, "name", None) != parts["name"]:
-            raise GAMError(
-                f"The saved model has your own family, {parts['name']!r}, and a file holds no "
-                "code. Pass its class, as in gm.load(path, family=MyFamily)."
-            )
-    count = sum(tag == "own" for tag, _ in records)
+def require(count: int, formula: Any) -> list[Any]:
+    """The `count` functions that a saved model needs, from the formula that the user gave."""
     functions = functions_of(formula) if count and isinstance(formula, Formula) else []
     if len(functions) != count:
         given = "" if formula is None else f", but the formula given has {len(functions)}"
@@ -50,7 +43,7 @@ def require(records: Sequence[Record], formula: Any, family: Any) -> list[Any]:
     return functions
 
 
-def fingerprints(fit: Fitted) -> dict[str, Floats]:
+def fingerprints(fit: Fitted) -> Fingerprints:
     """Values of the user's code at a few rows of the table, by the name that errors give it."""
     structure, family = fit.structure, fit.structure.family
     table = fit.observations.table
@@ -81,7 +74,7 @@ def _made_up(like: Response) -> Response:
     return replace(like, y=y, weights=ones, trials=None if like.trials is None else ones)
 
 
-def verify(fit: Fitted, saved: dict[str, Floats]) -> None:
+def verify(fit: Fitted, saved: Fingerprints) -> None:
     """Refuse functions or a family that do not give what they gave when the fit was saved."""
     found = fingerprints(fit) if saved else {}
     for name, values in saved.items():

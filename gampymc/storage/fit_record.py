@@ -1,0 +1,50 @@
+"""A whole fit as one record: its model, its draws, its rows, and what the user must supply."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gampymc.errors import GAMError
+from gampymc.results.fitted import Fitted
+from gampymc.storage import draws, user_code
+from gampymc.storage.archive import Record
+from gampymc.storage.records import Reader, Writer
+
+
+def to_record(fit: Fitted, posterior_group: Mapping[str, Any]) -> Record:
+    """All of the fit that ArviZ's `posterior_group` does not hold."""
+    writer = Writer()
+    writer.write(fit.structure.specification)  # First, so that its functions are in its order.
+    supplied = len(writer.functions)
+    fields = {
+        "model": fit.structure,
+        "draws": draws.split(fit.structure, fit.posterior, posterior_group),
+        "rows": fit.observations,
+        "response": fit.response,
+        "total_rows": fit.total_rows,
+        "effect_rms": fit.rms,
+        "has_data": fit.has_data,
+        "functions": supplied,
+        "fingerprints": user_code.fingerprints(fit),
+    }
+    record = Record("fit", {name: writer.write(field) for name, field in fields.items()})
+    for stray in writer.functions[supplied:]:
+        raise GAMError(f"The fit cannot be saved, since it holds {stray!r:.200}.")
+    return record
+
+
+def from_record[F: Fitted](
+    kind: type[F], record: Record, posterior_group: Mapping[str, Any], formula: Any, family: Any
+) -> tuple[F, user_code.Fingerprints]:
+    """The fit, and the values that the user's code gave when it was saved."""
+    reader = Reader(user_code.require(record.fields["functions"], formula), family)
+    saved = {name: reader.read(field) for name, field in record.fields.items()}
+    fit = kind(
+        structure=saved["model"],
+        posterior=draws.join(saved["model"], saved["draws"], posterior_group),
+        observations=saved["rows"],
+        response=saved["response"],
+        total_rows=saved["total_rows"],
+        rms=saved["effect_rms"],
+        has_data=saved["has_data"],
+    )
+    return fit, saved["fingerprints"]
