@@ -16,15 +16,14 @@ from gampymc.errors import GAMError
 from gampymc.inference.certificate import DEFAULT_SEED, Certificate
 from gampymc.latent.structure import ROW
 from gampymc.plot import term_plot
-from gampymc.results import effects, marginals, residuals
+from gampymc.results import effects, residuals
 from gampymc.results.check import Check, check
+from gampymc.results.draw_summaries import NO_QUANTILES
 from gampymc.results.fitted import Fitted
 from gampymc.results.grid import prediction_grid
-from gampymc.results.groups import extended
-from gampymc.results.idata import SAMPLE, base_groups, route, tree
+from gampymc.results.idata import SAMPLE, inference_data
 from gampymc.results.lazy import lazy_prediction
 from gampymc.results.loo import loo
-from gampymc.results.mixture import NO_QUANTILES
 from gampymc.results.predictive import mean_of
 from gampymc.results.request import Labels, at_data, beside, level, tails
 from gampymc.results.summary import Summary, summarise
@@ -59,7 +58,7 @@ class Fit(Fitted):
     @cached_property
     def idata(self) -> "DataTree":
         """InferenceData, with the certificate and the route in its attrs."""
-        return tree(base_groups(self), route(self))
+        return inference_data(self)
 
     def to_idata(
         self, groups: str | Iterable[str] = (), *, random_seed: Any = DEFAULT_SEED
@@ -69,7 +68,7 @@ class Fit(Fitted):
         They may be "log_likelihood", "posterior_predictive", "prior", "prior_predictive" and
         "log_prior".
         """
-        return extended(self, groups, random_seed)
+        return inference_data(self, groups, random_seed)
 
     @property
     def certificate(self) -> Certificate | None:
@@ -216,7 +215,9 @@ class Fit(Fitted):
         """
         if data is None:
             self.require_data("The default grid of effect()")
-        options = effects.Options(derivative, along, simultaneous, level(ci_prob), random_seed)
+        options = effects.EffectOptions(
+            derivative, along, simultaneous, level(ci_prob), random_seed
+        )
         return effects.effect(self, label, data, options)
 
     def difference(
@@ -234,7 +235,9 @@ class Fit(Fitted):
     ) -> pd.DataFrame:
         """Level `a` minus level `b` of a smooth by a factor, group means included; see `effect`."""
         self.require_data("difference()")
-        options = effects.Options(derivative, along, simultaneous, level(ci_prob), random_seed)
+        options = effects.EffectOptions(
+            derivative, along, simultaneous, level(ci_prob), random_seed
+        )
         return effects.difference(self, label, (a, b), data, options)
 
     def contrast(
@@ -292,7 +295,7 @@ class Fit(Fitted):
         if not isinstance(data, bool | np.bool_):
             raise GAMError(f"data is a {type(data).__name__}. Give True or False.")
         fit = self if data else without_data(self)
-        netcdf.save(fit, tree(base_groups(fit), route(fit)), path)
+        netcdf.save(fit, inference_data(fit), path)
 
     def plot(self, labels: str | Sequence[str] | None = None, **options: Any) -> "Figure":
         """A figure of every term, or of those in `labels`. The options are `plot.term_plot`'s."""
@@ -312,11 +315,11 @@ class Fit(Fitted):
         """Each term's posterior mean contribution to its predictor, uncentred."""
         if data is None:
             self.require_rows("A prediction without data")
-        return marginals.predict_marginals(self, data)
+        return effects.predict_marginals(self, data)
 
     def marginal_residuals(self, data: Any, y: Any) -> list[Floats]:
         """For each term of the mean, `y` less all the other terms: its partial residuals."""
-        return marginals.marginal_residuals(self, data, y)
+        return residuals.marginal_residuals(self, data, y)
 
     def __repr__(self) -> str:
         return printable(

@@ -21,6 +21,7 @@ from gampymc.parallel import one_blas_thread
 from gampymc.priors import read_prior
 from gampymc.progress import bar, showing_progress
 from gampymc.results.check import misfit_rows, warn_of_misfit
+from gampymc.results.idata import prior_predictive
 from gampymc.results.laplace import Laplace
 from gampymc.results.subsample import Subsample
 from gampymc.results.summary import effect_rms
@@ -163,8 +164,6 @@ class GAM:
 
         The data give the bases their knots, and the default priors their scale.
         """
-        from gampymc.results.prior import prior_predictive
-
         _require_memory("prior_predictive", data)
         problem = self._pose(data, y, weights)
         structure = unfitted(problem)

@@ -16,8 +16,8 @@ from gampymc.plot.canvas import against, caption, layout, shortened
 from gampymc.plot.panels import date_axes, draw
 from gampymc.results.densities import MOST_CURVES, marginals
 from gampymc.results.fitted import Fitted
-from gampymc.results.panels import Axis
-from gampymc.results.plot_grids import read_limits, sweeps, validation
+from gampymc.results.panels import validation
+from gampymc.results.plot_grids import PanelAxis, grids_within, read_limits
 from gampymc.results.request import level
 
 if TYPE_CHECKING:
@@ -164,11 +164,11 @@ def basis_plot(
     if not isinstance(formula, Formula):
         raise GAMError(f"basis_plot takes a formula of the algebra, not {formula!r:.80}.")
     inputs = [term.inputs for term in formula.terms]
-    grids = sweeps(read_limits(grid_limits), input_maps, inputs, gridsize)
+    grids = grids_within(read_limits(grid_limits), input_maps, inputs, gridsize)
     figure, axes = layout(len(grids), ax)
-    for i, (each, term, sweep) in enumerate(zip(axes, formula.terms, grids, strict=True)):
-        sides = sweep.axes(sweep.table)
-        functions = term.basis.rows(sweep.table).dense().T.reshape(-1, *sweep.shape)
+    for i, (each, term, grid) in enumerate(zip(axes, formula.terms, grids, strict=True)):
+        sides = grid.axes(grid.table)
+        functions = term.basis.rows(grid.table).dense().T.reshape(-1, *grid.shape[1:])
         functions = functions[: MOST_CURVES if len(sides) == 1 else _MOST_MAPS]
         if len(sides) == 1:
             for values, colour in zip(functions, _colours(len(functions)), strict=True):
@@ -176,14 +176,14 @@ def basis_plot(
             date_axes(each, sides)
         else:
             _maps(each, sides, functions)
-        title = sweep.title(term.label or f"term_{i}", term.inputs)
+        title = grid.title(term.label or f"term_{i}", term.inputs)
         if len(functions) < term.basis.size:
             title += f", {len(functions)} of {term.basis.size:,}"
         caption(each, title, sides[0].name, sides[1].name if len(sides) > 1 else "basis function")
     return figure
 
 
-def _maps(ax: Axes, sides: tuple[Axis, ...], functions: Floats) -> None:
+def _maps(ax: Axes, sides: tuple[PanelAxis, ...], functions: Floats) -> None:
     """Fill the panel with one small map for each of the (count, m, m) functions."""
     columns = math.ceil(math.sqrt(len(functions)))
     width, height = 1 / columns, 1 / math.ceil(len(functions) / columns)

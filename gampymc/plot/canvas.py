@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 from gampymc.errors import GAMError
+from gampymc.results.panels import check_panel_count
+from gampymc.results.report import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-MOST_PANELS = 64
 INK = "0.25"
 
 _PANEL = (4.4, 3.3)  # Inches.
@@ -33,11 +34,7 @@ def layout(
         if count > 1:
             raise GAMError(f"ax holds one panel, but this plot has {count}. Leave ax out.")
         return cast("Figure", ax.figure.figure), [ax]
-    if count > MOST_PANELS:
-        raise GAMError(
-            f"The plot has {count} panels, and the limit is {MOST_PANELS}. "
-            f"Draw a few terms at a time with fit.plot(labels), or variables with ArviZ."
-        )
+    check_panel_count(count)
     columns = count if count < 4 else 2 if count == 4 else 3 if count < 13 else 4
     rows, zoom = math.ceil(count / columns), 1.35 if count == 1 else 1
     inches = zoom * size[0] * columns, zoom * size[1] * rows
@@ -89,6 +86,6 @@ def against(ax: Axes, observed: Any, predicted: Any, name: str) -> None:
     caption(ax, "Predicted against observed", f"observed {name}", f"predicted {name}")
 
 
-def percent(ci_prob: float) -> str:
+def interval(ci_prob: float) -> str:
     """How a band is named."""
-    return f"{100 * ci_prob:.6g}% interval"
+    return f"{percent(ci_prob)} interval"

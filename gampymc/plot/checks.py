@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from gampymc.inference.certificate import DEFAULT_SEED
-from gampymc.plot.canvas import INK, against, caption, dots, key, layout, percent
+from gampymc.plot.canvas import INK, against, caption, dots, interval, key, layout
 from gampymc.results.densities import against_laplace, normal_quantiles
 from gampymc.results.fitted import Fitted
 from gampymc.results.panels import scale_of, thinned
@@ -42,7 +42,7 @@ def residual_plot(
     band = quantiles.fill_between(expected, ranks["lower"], ranks["upper"], alpha=0.28, lw=0)
     (line,) = quantiles.plot(expected, expected, lw=1)
     quantiles.plot(expected, ranks["observed"], "o", color=INK, ms=2.5, mew=0)
-    key(quantiles, {(band, line): percent(ci_prob)}, loc="upper left")
+    key(quantiles, {(band, line): interval(ci_prob)}, loc="upper left")
     caption(quantiles, "Distribution", "normal quantile", "quantile residual")
 
     for ax, title, name, values in (

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gampymc.plot.canvas import INK, caption, dots, key, literal, percent, shortened
-from gampymc.results.panels import Axis, Panel
+from gampymc.plot.canvas import INK, caption, dots, interval, key, literal, shortened
+from gampymc.results.panels import Panel
+from gampymc.results.plot_grids import PanelAxis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +29,7 @@ def draw(ax: Axes, panel: Panel, residuals: bool, rug: bool) -> None:
     date_axes(ax, panel.axes)
 
 
-def date_axes(ax: Axes, axes: tuple[Axis, ...]) -> None:
+def date_axes(ax: Axes, axes: tuple[PanelAxis, ...]) -> None:
     """Short tick labels wherever a covariate is a date."""
     from matplotlib import dates
 
@@ -55,8 +56,8 @@ def _curves(ax: Axes, panel: Panel, residuals: bool, rug: bool) -> None:
                 axis.grid[i], lower[i], upper[i], color=f"C{i}", alpha=alpha, lw=0
             )
             (line,) = ax.plot(axis.grid[i], mean[i], color=f"C{i}", lw=1.6)
-            entries[band, line] = level if panel.factor else percent(panel.ci_prob)
-        title = f"{panel.factor} ({percent(panel.ci_prob)})" if panel.factor else ""
+            entries[band, line] = level if panel.factor else interval(panel.ci_prob)
+        title = f"{panel.factor} ({interval(panel.ci_prob)})" if panel.factor else ""
         key(ax, entries, title, ncols=1 + (count > 5))
     if rug:
         ax.set_ymargin(0.08)
@@ -120,4 +121,4 @@ def _estimates(ax: Axes, panel: Panel) -> None:
         ax.set_ylim(0.4, count + 0.6)
     ax.locator_params(axis="x", nbins=5)
     side = panel.factor if named else f"{count:,} levels of {panel.factor}, ranked"
-    caption(ax, panel.title, f"{panel.quantity:.44} ({percent(panel.ci_prob)})", side)
+    caption(ax, panel.title, f"{panel.quantity:.44} ({interval(panel.ci_prob)})", side)

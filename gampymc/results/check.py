@@ -17,7 +17,7 @@ from gampymc.latent.structure import Structure
 from gampymc.results.advice import advice, noise_processes, stated_terms
 from gampymc.results.dependence import lag_table, orders
 from gampymc.results.fitted import Fitted
-from gampymc.results.linear import Linear
+from gampymc.results.linear_predictor import LinearPredictor
 from gampymc.results.misfit import TOO_NARROW, Misfit
 from gampymc.results.prior_conflict import prior_conflict
 from gampymc.results.report import Report, Section
@@ -161,7 +161,7 @@ def _wobble(fit: Fitted, terms: list[Term]) -> np.ndarray:
     deviations = ensemble.deviations[:, :: 1 + ensemble.count // _DRAWS]
     values = np.empty((len(terms), len(table) * deviations.shape[1]))
     for out, term in zip(values, terms, strict=True):
-        rows = Linear(ensemble, (term,), table).block(slice(0, len(table))).rows
+        rows = LinearPredictor(ensemble, (term,), table).block(slice(0, len(table))).rows
         draws = pd.DataFrame(rows.matrix() @ deviations)
         # Each curve of a smooth by a factor is centred on its own, since the factor holds its mean.
         by = [table.factor(c.input).codes for c in term.covariates if c.role == "by" and c.levels]

@@ -18,7 +18,7 @@ from gampymc.formula.term import Covariate, Term
 from gampymc.parallel import slices, thread_map
 from gampymc.results.fitted import Fitted
 from gampymc.results.grid import interleave, numeric_axes, term_grid, with_values
-from gampymc.results.linear import WINDOW, Block, Linear
+from gampymc.results.linear_predictor import WINDOW, LinearPredictor, PredictorBlock
 from gampymc.results.predictive import IDENTITY, band_of, bounded
 from gampymc.results.request import Labels, NewRows, at_data, seed_of, tails
 from gampymc.results.robust import plain_band, robust_band
@@ -30,7 +30,7 @@ _PROCESS_STEP = 2.0**-9
 
 
 @dataclass(frozen=True)
-class Options:
+class EffectOptions:
     """What `Fit.effect` and `Fit.difference` both take."""
 
     derivative: int
@@ -40,16 +40,16 @@ class Options:
     random_seed: Any
 
 
-def effect(fit: Fitted, label: str, data: Any, options: Options) -> pd.DataFrame:
+def effect(fit: Fitted, label: str, data: Any, options: EffectOptions) -> pd.DataFrame:
     """See `Fit.effect`."""
     term = fit.structure.term(label)
     rows, names = _rows(fit, [term], data, ())
-    linear = Linear(fit.ensemble, (term,), rows.table, centred=True)
+    linear = LinearPredictor(fit.ensemble, (term,), rows.table, centred=True)
     return rows.band(_band(linear, fit.observations.table, options), options.ci_prob, names)
 
 
 def difference(
-    fit: Fitted, label: str, levels: tuple[Any, Any], data: Any, options: Options
+    fit: Fitted, label: str, levels: tuple[Any, Any], data: Any, options: EffectOptions
 ) -> pd.DataFrame:
     """See `Fit.difference`."""
     term, training = fit.structure.term(label), fit.observations.table
@@ -59,12 +59,12 @@ def difference(
             f"{term.label} is not a smooth by a factor, such as s(x, by=g) or fs(x, g). "
             "Compare any two predictions with contrast()."
         )
-    siblings = next(g for g in fit.structure.terms.values() if any(t is term for t in g))
+    siblings = fit.structure.terms[fit.predictor_of(term)]
     terms = [term, *(other for other in siblings if _holds_means(other, factor))]
     own = training.sources(factor.input)
     rows, names = _rows(fit, terms, data, own)
     both = [_at_level(rows.table, training, factor, each) for each in levels]
-    linear = Linear(fit.ensemble, tuple(terms), interleave(both), stencil=(1.0, -1.0))
+    linear = LinearPredictor(fit.ensemble, tuple(terms), interleave(both), stencil=(1.0, -1.0))
     return rows.band(_band(linear, training, options), options.ci_prob, names)
 
 
@@ -89,6 +89,14 @@ def contrast(
     else:
         band = _compare_draws(pairs, link, kind, probabilities)
     return a.band(band, ci_prob)
+
+
+def predict_marginals(fit: Fitted, data: Any) -> list[Floats]:
+    """See `Fit.predict_marginals`."""
+    terms = fit.structure.by_label.values()
+    inputs = [each for term in terms for each in term.inputs]
+    rows = NewRows.read(fit.structure, fit.observations.table, data, inputs)
+    return [rows.spread(LinearPredictor(fit.ensemble, (t,), rows.table).mean()) for t in terms]
 
 
 def _rows(
@@ -122,7 +130,9 @@ def _at_level(table: Table, training: Table, factor: Covariate, wanted: Any) -> 
     return replace(table, columns=table.columns | columns)
 
 
-def _differentiate(linear: Linear, training: Table, order: int, along: str | None) -> Linear:
+def _differentiate(
+    linear: LinearPredictor, training: Table, order: int, along: str | None
+) -> LinearPredictor:
     """The derivative along one of the first term's columns, per unit of that column."""
     if order not in (0, 1, 2):
         raise GAMError(f"derivative is {order!r}. Give 0, 1 or 2.")
@@ -149,7 +159,7 @@ def _differentiate(linear: Linear, training: Table, order: int, along: str | Non
     return replace(linear, table=interleave(shifted), stencil=stencil, centred=False)
 
 
-def _band(linear: Linear, training: Table, options: Options) -> Floats:
+def _band(linear: LinearPredictor, training: Table, options: EffectOptions) -> Floats:
     """(n, 4). A simultaneous band holds that share of the draws at every row at once."""
     linear, ci_prob = replace(linear, seed=seed_of(options.random_seed)), options.ci_prob
     linear = _differentiate(linear, training, options.derivative, options.along)
@@ -158,7 +168,7 @@ def _band(linear: Linear, training: Table, options: Options) -> Floats:
         return band
     mean, sd, lower, upper = band.T
 
-    def furthest(block: Block) -> Floats:
+    def furthest(block: PredictorBlock) -> Floats:
         own = sd[block.span, None]
         distance = np.abs(block.draws() - mean[block.span, None])
         return (distance / np.where(own > 1e-9 * sd.max(initial=0), own, np.inf)).max(0, initial=0)
@@ -185,7 +195,7 @@ def _paired(a: NewRows, b: NewRows) -> tuple[NewRows, NewRows]:
     return a.only(b.complete), b.only(a.complete)
 
 
-def _compare_draws(pairs: Linear, link: Link, kind: str, probabilities: Floats) -> Floats:
+def _compare_draws(pairs: LinearPredictor, link: Link, kind: str, probabilities: Floats) -> Floats:
     """The band of the "ratio" or the "difference" of the means at rows 2i and 2i + 1."""
 
     @np.errstate(all="ignore")

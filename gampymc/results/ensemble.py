@@ -15,7 +15,7 @@ from gampymc.jit import jit
 from gampymc.latent.structure import Structure
 from gampymc.linalg import Factor
 from gampymc.parallel import one_blas_thread
-from gampymc.results.tiles import Singles, tiled
+from gampymc.results.draw_summaries import Singles, tiled
 
 
 class once[T](cached_property[T]):

@@ -6,6 +6,7 @@ from functools import cached_property
 from gampymc.data.observations import Observations
 from gampymc.errors import GAMError
 from gampymc.families import Response
+from gampymc.formula.term import Term
 from gampymc.inference.posterior import Posterior
 from gampymc.latent.structure import Structure
 from gampymc.linalg import Arrow
@@ -69,6 +70,13 @@ class Fitted:
         drawn, head = self.posterior, self.structure.penalty.head
         exact = None if drawn.exact is None else Arrow.from_sparse(drawn.exact, head).factor()
         return Ensemble(self.structure, drawn.rho, drawn.latent, drawn.mean, exact)
+
+    def predictor_of(self, term: Term) -> str:
+        """The distribution parameter that a term belongs to."""
+        groups = self.structure.terms.items()
+        return next(
+            name for name, terms in groups if any(each.label == term.label for each in terms)
+        )
 
     @property
     def labels(self) -> list[str]:

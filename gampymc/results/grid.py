@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gampymc.arrays import Floats
+from gampymc.arrays import Floats, Integers
 from gampymc.data.expression import x
 from gampymc.data.spelling import spelled
 from gampymc.data.table import Table
@@ -56,12 +56,18 @@ def column_grid(training: Table, covariates: Sequence[Covariate], names: Sequenc
     if factors:
         codes = pd.DataFrame({name: training.columns[name].values for name in factors})
         firsts = codes.drop_duplicates().sort_values(factors).index.to_numpy()
-    axes = [_axis(training, covariates, name, POINTS[len(numbers)]) for name in numbers]
-    _check_size([len(firsts), *map(len, axes)])
-    rows, *lattice = (each.ravel() for each in np.meshgrid(firsts, *axes, indexing="ij"))
-    columns = {name: training.columns[name].take(rows.astype(int)) for name in factors}
-    table = replace(training, columns=columns, rows=np.arange(len(rows)))
-    return with_values(table, dict(zip(numbers, lattice, strict=True)), training)
+    axes = {name: _axis(training, covariates, name, POINTS[len(numbers)]) for name in numbers}
+    columns = {name: training.columns[name] for name in (*factors, *numbers)}
+    return lattice(replace(training, columns=columns), firsts, axes)
+
+
+def lattice(table: Table, rows: Integers, axes: Mapping[str, Floats]) -> Table:
+    """Each of these rows at every combination of the `axes`' values. The last varies fastest."""
+    _check_size([len(rows), *map(len, axes.values())])
+    mesh: list[Any] = [each.ravel() for each in np.meshgrid(rows, *axes.values(), indexing="ij")]
+    repeated, *values = mesh
+    base = replace(table.take(repeated), rows=np.arange(len(repeated)))
+    return with_values(base, dict(zip(axes, values, strict=True)), table)
 
 
 def prediction_grid(

@@ -1,28 +1,77 @@
 """InferenceData, under the names of the joint PyMC model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.data.observations import Observations
+from gampymc.errors import unknown
 from gampymc.families import Response
 from gampymc.families.series import LOG_ROOT_TWO_PI
+from gampymc.inference.certificate import DEFAULT_SEED, generator
 from gampymc.latent.structure import ROW, Structure
 from gampymc.parallel import one_blas_thread
 from gampymc.priors import StatedPrior
 from gampymc.results.ensemble import Ensemble
 from gampymc.results.fitted import Fitted
-from gampymc.results.predictive import Place
-from gampymc.results.request import at_training
+from gampymc.results.predictive import PredictiveBlock
+from gampymc.results.prior import PRIOR_DRAWS, prior_ensemble
+from gampymc.results.request import at_training, seed_of
 
 if TYPE_CHECKING:
     from xarray import Dataset, DataTree
 
 SAMPLE = ("chain", "draw")
+GROUPS = ("log_likelihood", "posterior_predictive", "prior", "prior_predictive", "log_prior")
+"""The groups that are made only on request."""
 
 type Variables = Mapping[str, tuple[tuple[str, ...], Any]]
+
+
+def inference_data(
+    fit: Fitted, wanted: str | Iterable[str] = (), random_seed: Any = DEFAULT_SEED
+) -> "DataTree":
+    """A fit's InferenceData with some of `GROUPS`. No group depends on which others are wanted."""
+    names = [wanted] if isinstance(wanted, str) else list(wanted)
+    groups, seed = base_groups(fit), seed_of(random_seed)
+    for name in names:
+        if name not in (*GROUPS, *groups):
+            raise unknown("group", name, GROUPS)
+        if name in ("log_likelihood", "posterior_predictive", "prior_predictive"):
+            fit.require_rows(f"The group {name!r}")
+    data = fit.observations, fit.response
+    if "log_likelihood" in names:
+        groups["log_likelihood"] = log_likelihood_group(fit)
+    if "posterior_predictive" in names:
+        groups["posterior_predictive"] = predictive_group(fit.ensemble, *data, seed)
+    if "log_prior" in names:
+        groups["log_prior"] = log_prior_group(fit.structure, groups["posterior"])
+    if {"prior", "prior_predictive"} & set(names):
+        prior = prior_ensemble(fit.structure, PRIOR_DRAWS, np.random.default_rng(seed))
+        if "prior" in names:
+            groups["prior"] = parameter_group(prior)
+        if "prior_predictive" in names:
+            groups["prior_predictive"] = predictive_group(prior, *data, seed + 1)
+    return tree(groups, route(fit))
+
+
+def prior_predictive(
+    structure: Structure,
+    observations: Observations,
+    response: Response,
+    draws: int = PRIOR_DRAWS,
+    random_seed: Any = DEFAULT_SEED,
+) -> "DataTree":
+    """InferenceData of one chain of prior draws, and of an observation at each row for each."""
+    rng = generator(random_seed)
+    ensemble = prior_ensemble(structure, draws, rng)
+    groups = {
+        "prior": parameter_group(ensemble),
+        "prior_predictive": predictive_group(ensemble, observations, response, seed_of(rng)),
+    }
+    return tree(groups | data_groups(structure, observations, response))
 
 
 def tree(groups: Mapping[str, "Dataset"], attrs: Mapping[str, Any] | None = None) -> "DataTree":
@@ -96,13 +145,13 @@ def predictive_group(
     ensemble: Ensemble, observations: Observations, response: Response, seed: int
 ) -> "Dataset":
     """A new observation for each draw, at each training row."""
-    draws = at_training(ensemble, observations, response, seed).draws("observation")
+    draws = at_training(ensemble, observations.table, response, seed).draws("observation")
     if response.discrete:  # a draw from a heavy-tailed prior can exceed any integer
         draws = np.minimum(draws, 2.0**62, out=draws).astype(np.int64)
     return _by_row(ensemble.structure, observations, draws)
 
 
-def log_likelihood(at: Place, response: Response) -> Floats:
+def log_likelihood(at: PredictiveBlock, response: Response) -> Floats:
     """The (S, n) log-likelihood of the training rows at one block of them."""
     family, own = at.whole.family, response.take(at.span)
     arguments = (each.T for each in at.arguments())
@@ -110,7 +159,7 @@ def log_likelihood(at: Place, response: Response) -> Floats:
 
 
 def log_likelihood_group(fit: Fitted) -> "Dataset":
-    model = at_training(fit.ensemble, fit.observations, fit.response)
+    model = at_training(fit.ensemble, fit.observations.table, fit.response)
     values = model.fill(lambda at: log_likelihood(at, fit.response))
     return _by_row(fit.structure, fit.observations, values)
 

@@ -17,7 +17,8 @@ from gampymc.laplace.solution import Solution
 from gampymc.results.ensemble import Ensemble
 from gampymc.results.fitted import needs_rows
 from gampymc.results.lazy import lazily
-from gampymc.results.request import Labels, NewRows, inputs_of, kept_terms, linears
+from gampymc.results.predictive import Predictive
+from gampymc.results.request import Labels, NewRows, inputs_of, kept_terms
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,5 +120,5 @@ def _predict(
 ) -> Floats:
     structure = ensemble.structure
     rows = NewRows.read(structure, training, data, inputs_of(structure, terms))
-    eta = linears(ensemble, terms, rows.table, 0)["mu"].mean()
+    eta = Predictive.at(ensemble, rows.table, terms).mu.mean()
     return rows.spread(structure.family.link.inverse(eta))

@@ -1,46 +1,38 @@
 """Each term as the tables that picture it: curves, surfaces, or one estimate a level."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.bases.basis import moments
-from gampymc.data.column import Column
 from gampymc.data.expression import ArrayMapper, x
 from gampymc.data.table import Table
+from gampymc.errors import GAMError
 from gampymc.formula.term import Term
 from gampymc.results.fitted import Fitted
 from gampymc.results.grid import with_values
-from gampymc.results.linear import Linear
-from gampymc.results.predictive import IDENTITY, band_of
-from gampymc.results.request import linears, tails
+from gampymc.results.linear_predictor import LinearPredictor
+from gampymc.results.plot_grids import (
+    PanelAxis,
+    PlotGrid,
+    curve_grid,
+    grids_within,
+    read_limits,
+    surface_grids,
+)
+from gampymc.results.predictive import IDENTITY, Predictive, band_of, mean_of
+from gampymc.results.request import NewRows, inputs_of, per_row, tails
 from gampymc.results.residuals import on_link_scale
 
 MOST_DOTS = 3_000
 """The most rows that a panel shows."""
 
-SURFACE_POINTS = 60
-_CURVE_POINTS, _FEWEST_POINTS, _ALL_POINTS = 200, 30, 20_000
+MOST_PANELS = 64
+
 _TOO_FAR = 0.12  # From the nearest row, as a share of the panel's side.
-_SLICES = (0.1, 0.5, 0.9)
-
-
-@dataclass(frozen=True, eq=False)
-class Axis:
-    """A covariate at a panel's grid and at its k rows, as numbers or as dates.
-
-    The grid has the shape of the panel's band, without the last dimension.
-    """
-
-    name: str
-    grid: NDArray[Any]
-    seen: NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +65,7 @@ class Panel:
     quantity: str
     band: Floats
     ci_prob: float
-    axes: tuple[Axis, ...]
+    axes: tuple[PanelAxis, ...]
     level_seen: Integers
     partial: Floats | None = None
     factor: str = ""
@@ -86,34 +78,6 @@ class Panel:
 def thinned(n_rows: int) -> Integers:
     """All the rows, or a fixed random choice of `MOST_DOTS`."""
     return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, MOST_DOTS), replace=False))
-
-
-def shown(like: Column, values: Floats) -> NDArray[Any]:
-    """Numbers as an axis takes them: as dates, if that is what the column holds."""
-    return replace(like, values=values).to_numpy() if like.kind == "date" else values
-
-
-def held_at(table: Table, names: list[str]) -> list[str]:
-    """`name = value` for each of these columns, at the table's first row."""
-    values = {name: table.columns[name].take(slice(1)) for name in names}
-    return [
-        f"{name} = {own.to_numpy()[0].astype('datetime64[D]')}"
-        if own.kind == "date"
-        else f"{name} = {own.values[0]:.4g}"
-        for name, own in values.items()
-    ]
-
-
-def term_band(fit: Fitted, term: Term, table: Table, ci_prob: float) -> Floats:
-    """The (n, 4) mean, sd and interval of a term's effect."""
-    return band_of(Linear(fit.ensemble, (term,), table, centred=True), IDENTITY, tails(ci_prob))
-
-
-def partial_residuals(fit: Fitted, term: Term, table: Table, y: Floats) -> Floats:
-    """The (n,) effect of a term of the mean, plus the working residuals."""
-    eta = linears(fit.ensemble, {"mu": fit.structure.terms["mu"]}, table, 0)["mu"].mean()
-    effect = Linear(fit.ensemble, (term,), table, centred=True).mean()
-    return effect + on_link_scale(fit.structure.family.link, y, eta)
 
 
 def scale_of(fit: Fitted, predictor: str) -> str:
@@ -131,118 +95,99 @@ def term_panels(fit: Fitted, label: str, ci_prob: float) -> list[Panel]:
     multiplied by a number is shown per unit of it, and a numeric parametric term is centred.
     """
     term, table = fit.structure.term(label), fit.observations.table
-    predictor = next(k for k, terms in fit.structure.terms.items() if any(t is term for t in terms))
     factors, names, by = _roles(term, table)
     if term.kind == "parametric" and names and not factors:
         term = replace(term, centre=moments(term.basis, table)[0])
+    (codes, levels), factor = _combinations(table, factors), ":".join(map(str, factors))
+    rows, examples = thinned(len(table)), table.take(np.unique(codes, return_index=True)[1])
+    if by is not None:  # held at its largest, which is not zero
+        largest = table.take(np.full(len(levels), np.abs(table.numbers(by)).argmax()))
+        held = {name: largest.columns[name].values for name in table.sources(by)}
+        examples = with_values(examples, held, table)
 
-    codes, levels = _combinations(table, factors)
-    rows, partial = thinned(len(table)), None
-    if predictor == "mu" and by is None and len(names) == 1:
-        partial = partial_residuals(fit, term, table.take(rows), fit.response.y[rows])
-    quantity = f"effect on {scale_of(fit, predictor)}" + ("" if by is None else f" per unit {by}")
-    factor = ":".join(map(str, factors))
-    blank = Panel(term.label, quantity, np.empty(0), ci_prob, (), codes[rows], partial)
-    sheet = _Sheet(fit, term, by, codes, rows, blank)
-    if len(names) > 1:
-        return sheet.surfaces(names, [f"{factor} = {level}" if factors else "" for level in levels])
-    panel = sheet.curves(names[0]) if names else sheet.estimates()
-    return [replace(panel, factor=factor, levels=levels, random=term.kind == "group")]
+    if len(names) < 2:
+        grid, y = PlotGrid(examples, (len(levels),)), None
+        if names:
+            grid = curve_grid(table, examples, codes, names[0], term.basis.size)
+            y = fit.response.y[rows] if fit.predictor_of(term) == "mu" and by is None else None
+        panel = _panel(fit, term, grid, table.take(rows), ci_prob, y, by)
+        random = term.kind == "group"
+        return [replace(panel, level_seen=codes[rows], factor=factor, levels=levels, random=random)]
+
+    check_panel_count(len(levels))
+    panels, inputs = [], [x[name] for name in names]
+    for code, level in enumerate(levels):
+        heading = f"{term.label}, {factor} = {level}" if factors else term.label
+        seen = table.take(rows[codes[rows] == code])
+        grids = surface_grids(table, examples.take(slice(code, code + 1)), names)
+        far = _far(grids[0], table.take(codes == code))
+        for grid in grids:
+            panel = _panel(fit, term, grid, seen, ci_prob, by=by)
+            panels.append(replace(panel, title=grid.title(heading, inputs), far=far))
+    means = np.concatenate([panel.band[0, ..., 0][~np.asarray(panel.far)] for panel in panels])
+    return [replace(panel, extent=(means.min(), means.max())) for panel in panels]
 
 
-@dataclass(frozen=True, eq=False)
-class _Sheet:
-    """A term being tabulated. Every point of a grid is a training row with its axes replaced.
+def validation(
+    fit: Fitted, data: Any, y: Any, grid_limits: Any, maps: Any, points: int | None, ci_prob: float
+) -> tuple[Floats, Floats, list[Panel]]:
+    """Observed and predicted values at some of the data's rows, and each term of the mean."""
+    structure, training, terms = fit.structure, fit.observations.table, fit.structure.terms["mu"]
+    limits = read_limits(grid_limits, training)
+    grids = grids_within(limits, maps, [term.inputs for term in terms], points)
+    needed = [*inputs_of(structure, {"mu": terms}), *(i for grid in grids for i in grid.inputs)]
+    given = NewRows.read(structure, training, data, needed)
+    observed = per_row("y", y, data, len(given.complete))
+    given = given.only(~np.isnan(observed))
+    if not len(given.table):
+        raise GAMError("The data have no complete rows to plot. Give some, with their y.")
+    rows = thinned(len(given.table))
+    seen, observed = given.table.take(rows), observed[given.complete][rows]
+    panels = []
+    for term, grid in zip(terms, grids, strict=True):
+        panel = _panel(fit, term, grid, seen, ci_prob, observed)
+        panels.append(replace(panel, title=grid.title(term.label, term.inputs)))
+    return observed, mean_of(Predictive.at(fit.ensemble, seen).mu, structure.family.link), panels
 
-    Attributes
-    ----------
-    codes : (n,)
-        Each training row's combination of levels.
-    rows : (k,)
-        The rows to show.
-    """
 
-    fit: Fitted
-    term: Term
-    by: ArrayMapper | None
-    codes: Integers
-    rows: Integers
-    blank: Panel
+def check_panel_count(count: int) -> None:
+    if count > MOST_PANELS:
+        raise GAMError(
+            f"The plot has {count} panels, and the limit is {MOST_PANELS}. "
+            f"Draw a few terms at a time with fit.plot(labels), or variables with ArviZ."
+        )
 
-    @property
-    def table(self) -> Table:
-        return self.fit.observations.table
 
-    def estimates(self) -> Panel:
-        return replace(self.blank, band=self._band(self._grid(self._examples(), {})))
+def _panel(
+    fit: Fitted,
+    term: Term,
+    grid: PlotGrid,
+    seen: Table,
+    ci_prob: float,
+    y: Floats | None = None,
+    by: ArrayMapper | None = None,
+) -> Panel:
+    """The term on a grid, per unit of `by`. With their `y`, rows `seen` get partial residuals."""
+    effect = LinearPredictor(fit.ensemble, (term,), grid.table, centred=True)
+    band, partial = band_of(effect, IDENTITY, tails(ci_prob)), None
+    quantity = f"effect on {scale_of(fit, fit.predictor_of(term))}"
+    if by is not None:
+        quantity += f" per unit {by}"
+        band /= grid.table.numbers(by)[:, None]
+        band[:, 1], band[:, 2:] = np.abs(band[:, 1]), np.sort(band[:, 2:])
+    if y is not None:
+        partial = replace(effect, table=seen).mean() + on_link_scale(fit, seen, y)
+    band, codes = band.reshape(*grid.shape, 4), np.zeros(len(seen), int)
+    return Panel(term.label, quantity, band, ci_prob, grid.axes(seen), codes, partial)
 
-    def curves(self, name: str) -> Panel:
-        column, examples = self.table.columns[name], self._examples()
-        count = int(np.clip(_ALL_POINTS // len(examples), _FEWEST_POINTS, _CURVE_POINTS))
-        if len(examples) == 1:
-            count = max(count, min(8 * self.term.basis.size, 2_000))
-        # Half the points are evenly spaced, and half follow the data, as the knots do.
-        steps = np.linspace(0, 1, count // 2)
-        groups = pd.Series(column.values, dtype=float).groupby(self.codes)
-        dense = groups.quantile(steps).to_numpy().reshape(len(examples), -1)
-        grid = np.sort(np.hstack([dense, np.linspace(dense[:, 0], dense[:, -1], len(steps)).T]))
-        band = self._band(self._grid(examples.repeat(grid.shape[1]), {name: grid}))
-        axis = Axis(name, shown(column, grid), shown(column, column.values[self.rows]))
-        return replace(self.blank, band=band.reshape(*grid.shape, 4), axes=(axis,))
 
-    def surfaces(self, names: list[str], notes: list[str]) -> list[Panel]:
-        """One for each level, and for each of a few values of a third axis."""
-        columns = {name: self.table.columns[name] for name in names}
-        points = np.column_stack([columns[name].values for name in names[:2]]).astype(float)
-        low, high = points.min(axis=0), points.max(axis=0)
-        unit = np.stack(np.meshgrid(*[np.linspace(0, 1, SURFACE_POINTS)] * 2), axis=-1)
-        mesh = dict(zip(names, np.moveaxis(low + unit * (high - low), -1, 0), strict=False))
-        medians = {name: np.median(columns[name].values) for name in names[3:]}
-        slices: list[dict[str, Any]] = [{}]
-        if len(names) > 2:
-            thirds = np.quantile(columns[names[2]].values, _SLICES, method="nearest")
-            slices = [{names[2]: value, **medians} for value in np.unique(thirds)]
-
-        panels, means = [], []
-        for code, (example, note) in enumerate(zip(self._examples(), notes, strict=True)):
-            own = (points[self.codes == code] - low) / np.where(high > low, high - low, 1)
-            far = KDTree(np.unique(own.round(2), axis=0)).query(unit)[0] > _TOO_FAR
-            rows = self.rows[self.codes[self.rows] == code]
-            axes = tuple(
-                Axis(k, shown(columns[k], grid[None]), shown(columns[k], columns[k].values[rows]))
-                for k, grid in mesh.items()
-            )
-            for held in slices:
-                values = mesh | {name: np.full(far.size, value) for name, value in held.items()}
-                grid = self._grid(np.full(far.size, example), values)
-                title = ", ".join(filter(None, [self.term.label, note, *held_at(grid, names[2:])]))
-                band, seen = self._band(grid).reshape(1, *far.shape, 4), np.zeros(len(rows), int)
-                means.append(band[0, ~far, 0])
-                panels.append(
-                    replace(self.blank, title=title, band=band, axes=axes, level_seen=seen, far=far)
-                )
-        extent = min(map(np.min, means)), max(map(np.max, means))
-        return [replace(panel, extent=extent) for panel in panels]
-
-    def _examples(self) -> Integers:
-        """A training row of each level."""
-        return np.unique(self.codes, return_index=True)[1]
-
-    def _grid(self, rows: Integers, values: Mapping[str, Any]) -> Table:
-        """These rows with new axes, and with any multiplier at its largest."""
-        numbers = {name: np.ravel(each) for name, each in values.items()}
-        if self.by is not None:
-            largest = np.full(len(rows), np.abs(self.table.numbers(self.by)).argmax())
-            for name in self.table.sources(self.by):
-                numbers[name] = self.table.columns[name].values[largest]
-        return with_values(self.table.take(rows), numbers, self.table)
-
-    def _band(self, grid: Table) -> Floats:
-        band = term_band(self.fit, self.term, grid, self.blank.ci_prob)
-        if self.by is not None:
-            band /= grid.numbers(self.by)[:, None]
-            band[:, 1], band[:, 2:] = np.abs(band[:, 1]), np.sort(band[:, 2:])
-        return band
+def _far(grid: PlotGrid, data: Table) -> Booleans:
+    """Where a surface has none of the rows of `data` nearby."""
+    mesh, rows = (np.column_stack([t.numbers(i) for i in grid.inputs]) for t in (grid.table, data))
+    low, sides = mesh.min(axis=0), np.ptp(mesh, axis=0)
+    mesh, rows = ((each - low) / np.where(sides > 0, sides, 1) for each in (mesh, rows))
+    distances = KDTree(np.unique(rows.round(2), axis=0)).query(mesh)[0]
+    return distances.reshape(grid.shape[1:]) > _TOO_FAR
 
 
 def _roles(term: Term, table: Table) -> tuple[list[ArrayMapper], list[str], ArrayMapper | None]:

@@ -1,64 +1,98 @@
-"""Terms over a grid that the user lays out, by limits on the input and one mapper a term."""
+"""The points at which a term is drawn: over the training data, or within limits that are given."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-from gampymc.arrays import Floats
-from gampymc.data.column import read_column
-from gampymc.data.expression import ArrayMapper
+from gampymc.arrays import Floats, Integers
+from gampymc.data.column import Column, read_column
+from gampymc.data.expression import ArrayMapper, x
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
-from gampymc.formula.term import Term
-from gampymc.results.fitted import Fitted
-from gampymc.results.grid import with_values
-from gampymc.results.panels import (
-    SURFACE_POINTS,
-    Axis,
-    Panel,
-    held_at,
-    partial_residuals,
-    scale_of,
-    shown,
-    term_band,
-    thinned,
-)
-from gampymc.results.predictive import mean_of
-from gampymc.results.request import NewRows, inputs_of, linears, per_row
+from gampymc.results.grid import lattice, with_values
 
-_CURVE_POINTS = 300
+_SURFACE_POINTS = 60  # along each side
+_CURVE_POINTS, _POINTS_WITHIN_LIMITS, _MOST_CURVE_POINTS = 200, 300, 2_000
+_ALL_POINTS, _FEWEST_POINTS = 20_000, 30  # for the curves of all the levels, and for each
 _MOST_POINTS = 250_000
+_SLICES = (0.1, 0.5, 0.9)  # the quantiles at which a third axis is held
 
 
 @dataclass(frozen=True, eq=False)
-class Sweep:
-    """The points at which one panel is drawn: a line, or a mesh of the given `shape`."""
+class PanelAxis:
+    """A covariate at a `PlotGrid`, in its shape, and at some rows: as numbers or as dates."""
 
-    mapper: ArrayMapper
+    name: str
+    grid: NDArray[Any]
+    seen: NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class PlotGrid:
+    """The points of one panel, for each of L levels.
+
+    Attributes
+    ----------
+    shape : (L,), (L, m) or (1, m, m)
+    inputs
+        What is drawn along the axes: one column for each dimension after the first.
+    """
+
     table: Table
     shape: tuple[int, ...]
+    inputs: tuple[ArrayMapper, ...] = ()
 
     def title(self, label: str, inputs: Sequence[ArrayMapper]) -> str:
-        """The label, and the value of each input that the sweep does not vary."""
-        varied = self.table.sources(self.mapper)
-        held = [name for name in self.table.sources(*inputs) if name not in varied]
-        return ", ".join([label, *held_at(self.table, held)])
+        """The label, and the value of each column of `inputs` that the grid holds fixed."""
+        varied, first = self.table.sources(*self.inputs), self.table.take(slice(1))
+        held = [name for name in first.sources(*inputs) if name not in varied]
+        return ", ".join([label, *(f"{name} = {_text(first.columns[name])}" for name in held)])
 
-    def axes(self, seen: Table) -> tuple[Axis, ...]:
-        """The mapper's one or two columns, on the grid and at some rows."""
-        grid, rows = (_matrix(each, self.mapper) for each in (self.table, seen))
-        sources, axes = self.table.sources(self.mapper), []
-        for j in range(grid.shape[1]):
-            values, at = grid[:, j].reshape(1, *self.shape), rows[:, j]
-            name = str(self.mapper if grid.shape[1] == 1 else self.mapper[:, j])
-            for source in sources:
-                if np.array_equal((column := self.table.columns[source]).values, grid[:, j]):
-                    name, values, at = source, shown(column, values), shown(column, at)
+    def axes(self, seen: Table) -> tuple[PanelAxis, ...]:
+        """The `inputs`, on the grid and at some rows. One that is a column takes its name."""
+        axes = []
+        for mapper in self.inputs:
+            name, grid, at = str(mapper), *(t.numbers(mapper).ravel() for t in (self.table, seen))
+            for source in self.table.sources(mapper):
+                if np.array_equal((column := self.table.columns[source]).values, grid):
+                    name, grid, at = source, _shown(column, grid), _shown(column, at)
                     break
-            axes.append(Axis(name, values, at))
+            axes.append(PanelAxis(name, grid.reshape(self.shape), at))
         return tuple(axes)
+
+
+def curve_grid(training: Table, levels: Table, codes: Integers, name: str, size: int) -> PlotGrid:
+    """A curve for each row of `levels`, over the range of the training rows that have its code.
+
+    Half the points are evenly spaced, and half follow the data, as the `size` basis functions do.
+    """
+    count = int(np.clip(_ALL_POINTS // len(levels), _FEWEST_POINTS, _CURVE_POINTS))
+    if len(levels) == 1:
+        count = max(count, min(8 * size, _MOST_CURVE_POINTS))
+    steps = np.linspace(0, 1, count // 2)
+    groups = pd.Series(training.columns[name].values, dtype=float).groupby(codes)
+    dense = groups.quantile(steps).to_numpy().reshape(len(levels), -1)
+    points = np.sort(np.hstack([dense, np.linspace(dense[:, 0], dense[:, -1], len(steps)).T]))
+    repeated = levels.take(np.arange(len(levels)).repeat(points.shape[1]))
+    table = with_values(repeated, {name: points.ravel()}, training)
+    return PlotGrid(table, points.shape, (x[name],))
+
+
+def surface_grids(training: Table, level: Table, names: Sequence[str]) -> list[PlotGrid]:
+    """A surface at the one row of `level`, for each of a few values of any third axis."""
+    values = {name: training.columns[name].values for name in names}
+    sides = {k: np.linspace(values[k].min(), values[k].max(), _SURFACE_POINTS) for k in names[:2]}
+    held: list[dict[str, Any]] = [{}]
+    if len(names) > 2:
+        medians = {name: [np.median(values[name])] for name in names[3:]}
+        thirds = np.quantile(values[names[2]], _SLICES, method="nearest")
+        held = [{names[2]: [value], **medians} for value in np.unique(thirds)]
+    shape, inputs = (1, _SURFACE_POINTS, _SURFACE_POINTS), (x[names[0]], x[names[1]])
+    return [PlotGrid(_mesh(level, sides | each), shape, inputs) for each in held]
 
 
 def read_limits(limits: Any, like: Table | None = None) -> Table:
@@ -89,9 +123,9 @@ def read_limits(limits: Any, like: Table | None = None) -> Table:
     return replace(like, columns=columns, rows=np.arange(2))
 
 
-def sweeps(
+def grids_within(
     limits: Table, input_maps: Any, inputs: Sequence[Sequence[ArrayMapper]], points: int | None
-) -> list[Sweep]:
+) -> list[PlotGrid]:
     """For each term, of these `inputs`, a grid over what its mapper reads. The rest is midway."""
     maps = list(input_maps) if isinstance(input_maps, list | tuple) else [input_maps]
     if len(maps) != len(inputs) or not all(map(callable, maps)):
@@ -103,43 +137,10 @@ def sweeps(
     for name in limits.sources(*maps, *(each for own in inputs for each in own)):
         if name not in limits.columns:
             raise GAMError(f"grid_limits has no pair for {name!r}. Give it [low, high].")
-    return [_sweep(limits, mapper, points) for mapper in maps]
+    return [_grid_within(limits, mapper, points) for mapper in maps]
 
 
-def validation(
-    fit: Fitted, data: Any, y: Any, grid_limits: Any, maps: Any, points: int | None, ci_prob: float
-) -> tuple[Floats, Floats, list[Panel]]:
-    """Observed and predicted values at some of the data's rows, and each term of the mean."""
-    structure, training = fit.structure, fit.observations.table
-    terms = {"mu": structure.terms["mu"]}
-    limits = read_limits(grid_limits, training)
-    grids = sweeps(limits, maps, [term.inputs for term in terms["mu"]], points)
-    needed = [*inputs_of(structure, terms), *(sweep.mapper for sweep in grids)]
-    given = NewRows.read(structure, training, data, needed)
-    observed = per_row("y", y, data, len(given.complete))
-    given = given.only(~np.isnan(observed))
-    if not len(given.table):
-        raise GAMError("The data have no complete rows to plot. Give some, with their y.")
-    rows = thinned(len(given.table))
-    seen, observed = given.table.take(rows), observed[given.complete][rows]
-
-    def panel(term: Term, sweep: Sweep) -> Panel:
-        band = term_band(fit, term, sweep.table, ci_prob)
-        return Panel(
-            sweep.title(term.label, term.inputs),
-            f"effect on {scale_of(fit, 'mu')}",
-            band.reshape(1, *sweep.shape, 4),
-            ci_prob,
-            sweep.axes(seen),
-            np.zeros(len(rows), int),
-            partial_residuals(fit, term, seen, observed),
-        )
-
-    predicted = mean_of(linears(fit.ensemble, terms, seen, 0)["mu"], structure.family.link)
-    return observed, predicted, list(map(panel, terms["mu"], grids))
-
-
-def _sweep(limits: Table, mapper: ArrayMapper, points: int | None) -> Sweep:
+def _grid_within(limits: Table, mapper: ArrayMapper, points: int | None) -> PlotGrid:
     names, width = limits.sources(mapper), _matrix(limits, mapper).shape[1]
     if width > 2 or len(names) not in (width, 2):
         raise GAMError(
@@ -147,21 +148,34 @@ def _sweep(limits: Table, mapper: ArrayMapper, points: int | None) -> Sweep:
             "makes one column, such as x[:, 0], or two out of two, such as x[:, 0:2]."
         )
     if points is None:
-        points = _CURVE_POINTS if len(names) == 1 else SURFACE_POINTS
+        points = _POINTS_WITHIN_LIMITS if len(names) == 1 else _SURFACE_POINTS
     most = round(_MOST_POINTS ** (1 / len(names)))
     if not isinstance(points, int | np.integer) or not 2 <= points <= most:
         raise GAMError(f"gridsize is {points!r}. Give a whole number from 2 to {most:,}.")
     ends = {name: column.values.astype(float) for name, column in limits.columns.items()}
-    mesh = np.meshgrid(*(np.linspace(ends[name][0], ends[name][1], points) for name in names))
-    values = {name: np.full(mesh[0].size, pair.mean()) for name, pair in ends.items()}
-    values |= dict(zip(names, map(np.ravel, mesh), strict=True))
-    table = with_values(limits.take(np.zeros(mesh[0].size, int)), values, limits)
+    sides = {name: np.linspace(ends[name][0], ends[name][1], points) for name in names}
+    midway = {name: pair.mean(keepdims=True) for name, pair in ends.items() if name not in sides}
+    table = _mesh(limits, sides | midway)
     if width == 2:
-        return Sweep(mapper, table, mesh[0].shape)
+        return PlotGrid(table, (1, points, points), (mapper[:, 0], mapper[:, 1]))
     if len(names) == 2:
         table = table.take(np.argsort(_matrix(table, mapper)[:, 0]))
-    return Sweep(mapper, table, (len(table),))
+    return PlotGrid(table, (1, len(table)), (mapper,))
+
+
+def _mesh(table: Table, axes: Mapping[str, Floats]) -> Table:
+    """The `lattice` at the table's first row. The first axis varies fastest, as Matplotlib's x."""
+    return lattice(table, np.zeros(1, int), dict(reversed(list(axes.items()))))
 
 
 def _matrix(table: Table, mapper: ArrayMapper) -> Floats:
     return table.numbers(mapper).reshape(len(table), -1)
+
+
+def _shown(like: Column, values: Floats) -> NDArray[Any]:
+    return replace(like, values=values).to_numpy() if like.kind == "date" else values
+
+
+def _text(column: Column) -> str:
+    date = column.kind == "date"
+    return str(column.to_numpy()[0].astype("datetime64[D]")) if date else f"{column.values[0]:.4g}"

@@ -1,29 +1,32 @@
 """The posterior of the link, the mean and a new observation, at some rows."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtri
 
 from gampymc.arrays import Floats, Integers
+from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
 from gampymc.families import Family, Link
 from gampymc.families.links import LINKS
+from gampymc.formula.term import Term
 from gampymc.parallel import CORES, slices, thread_map
-from gampymc.results.linear import WINDOW, Block, Linear, windows
-from gampymc.results.mixture import (
+from gampymc.results.draw_summaries import DEGREE, NO_QUANTILES
+from gampymc.results.ensemble import Ensemble
+from gampymc.results.linear_predictor import WINDOW, LinearPredictor, PredictorBlock, windows
+from gampymc.results.quadrature_rule import (
     LARGEST,
-    NO_QUANTILES,
-    Mixture,
+    QuadratureRule,
     nearly_linear,
     observation_quantiles,
     valid_mean,
 )
 from gampymc.results.robust import TRIM, plain_band, robust_band
-from gampymc.results.shape import DEGREE
 
 KINDS = ("mean", "link", "observation")
 IDENTITY = LINKS["identity"]
@@ -36,14 +39,14 @@ _NOISE_RATIO, _LOG_REACH = 5.0, 0.25
 _AGREEMENT = 2e-3  # in posterior sds, of which the Monte Carlo error is ten times as many
 
 
-def mean_of(linear: Linear, link: Link) -> Floats:
+def mean_of(linear: LinearPredictor, link: Link) -> Floats:
     """The (n,) posterior mean of the inverse link of `linear`, robust unless that is bounded."""
     if link is IDENTITY:
         return linear.mean()
     return np.concatenate(list(linear.map(lambda block: _band(block, link, NO_QUANTILES)[:, 0])))
 
 
-def band_of(linear: Linear, link: Link, probabilities: Floats) -> Floats:
+def band_of(linear: LinearPredictor, link: Link, probabilities: Floats) -> Floats:
     """Its mean, sd and quantiles, (n, 2 + q)."""
     return np.concatenate(list(linear.map(lambda block: _band(block, link, probabilities))))
 
@@ -54,21 +57,21 @@ def bounded(link: Link) -> bool:
 
 
 @np.errstate(all="ignore")
-def _band(block: Block, link: Link, probabilities: Floats) -> Floats:
+def _band(block: PredictorBlock, link: Link, probabilities: Floats) -> Floats:
     if link is IDENTITY and not len(probabilities):
         return np.column_stack([block.mean, np.sqrt(block.variance)])
-    centre, sd, shape = block.shape(probabilities, moments=link is not IDENTITY)
-    quantiles = np.sort(link.inverse(centre[:, None] + sd[:, None] * shape.quantiles), axis=1)
+    summary = block.summary(probabilities, moments=link is not IDENTITY)
+    quantiles = np.sort(link.inverse(summary.quantiles), axis=1)
     if link is IDENTITY:
         return np.column_stack([block.mean, np.sqrt(block.variance), quantiles])
     # Where two polynomials agree on the moments, the draws need not go through the link.
-    count = block.linear.ensemble.count
-    rules = [Mixture.spanning(centre, sd, shape, count, degree) for degree in (DEGREE, DEGREE - 4)]
+    count = block.predictor.ensemble.count
+    rules = [QuadratureRule.spanning(summary, count, degree) for degree in (DEGREE, DEGREE - 4)]
     (mean, variance), rough = (rule.moments(link.inverse(rule.nodes[0])) for rule in rules)
     agreed = np.abs(mean - rough[0]) < _AGREEMENT * np.minimum(np.abs(mean), np.sqrt(variance))
     agreed &= np.abs(variance - rough[1]) < 10 * _AGREEMENT * variance
     if not bounded(link):  # no draw may be trimmed, or lie beyond a pole
-        ends = link.inverse(rules[0].nodes[0][[0, -1]]) / link.inverse(centre)
+        ends = link.inverse(rules[0].nodes[0][[0, -1]]) / link.inverse(summary.mean)
         agreed &= ((ends > 0) & (ends < TRIM)).all(axis=0)
     band = np.column_stack([mean, np.sqrt(variance), quantiles])
     summarise = plain_band if bounded(link) else robust_band
@@ -105,16 +108,44 @@ class Predictive:
         An observation's "weights" and "trials", where it has them.
     """
 
-    predictors: dict[str, Linear]
-    sizes: dict[str, Floats] = field(default_factory=dict)
+    predictors: dict[str, LinearPredictor]
+    sizes: dict[str, Floats]
+
+    @classmethod
+    def at(
+        cls,
+        ensemble: Ensemble,
+        table: Table,
+        terms: Mapping[str, tuple[Term, ...]] | None = None,
+        sizes: dict[str, Floats] | None = None,
+        seed: int = 0,
+    ) -> Self:
+        """The model at the table's rows, with its offsets, and with all its terms by default."""
+        asked = ensemble.structure.specification.predictors
+        predictors = {
+            name: LinearPredictor(ensemble, group, table, asked[name].offsets, seed=seed)
+            for name, group in (terms or ensemble.structure.terms).items()
+        }
+        return cls(predictors, sizes or {})
 
     @property
-    def mu(self) -> Linear:
+    def mu(self) -> LinearPredictor:
         return self.predictors["mu"]
 
     @property
     def family(self) -> Family:
         return self.mu.ensemble.structure.family
+
+    @property
+    def names(self) -> list[str]:
+        """The likelihood's arguments, in order."""
+        return ["mu", *(parameter.name for parameter in self.family.parameters)]
+
+    def mean_arguments(self) -> list[Any]:
+        """The posterior means of η and of the logs of the family's parameters: (n,), or numbers."""
+        found: dict[str, Any] = {name: logs.mean() for name, logs in self.shared_logs.items()}
+        found |= {name: linear.mean() for name, linear in self.predictors.items()}
+        return [found[name] for name in self.names]
 
     def band(self, kind: str, probabilities: Floats) -> Floats:
         """The mean, sd and quantiles (n, 2 + q) of one of `KINDS`."""
@@ -127,17 +158,17 @@ class Predictive:
         """The (chains, draws, n) draws of one of `KINDS`."""
         return self.fill(lambda at: at.draws(kind))
 
-    def fill(self, function: Callable[["Place"], Floats]) -> Floats:
+    def fill(self, function: Callable[["PredictiveBlock"], Floats]) -> Floats:
         """The (chains, draws, n) array of a function that gives (S, m) at a few rows."""
         out = empty_draws(self.mu.ensemble.count, len(self.mu))
 
-        def store(at: Place) -> None:
+        def store(at: PredictiveBlock) -> None:
             out[:, at.span] = function(at)
 
         list(self.map(store, WINDOW))
         return out.reshape(*self.mu.ensemble.shape, len(self.mu))
 
-    def map[R](self, function: Callable[["Place"], R], most: int) -> Iterator[R]:
+    def map[R](self, function: Callable[["PredictiveBlock"], R], most: int) -> Iterator[R]:
         """`function` at each block of at most `most` rows in turn, on all cores."""
 
         @np.errstate(all="ignore")
@@ -152,9 +183,11 @@ class Predictive:
         runs = [spans[each] for each in slices(len(spans), len(spans) // count)]
         return chain.from_iterable(thread_map(visit, runs))
 
-    def _place(self, span: slice, built: dict[str, Block]) -> "Place":
+    def _place(self, span: slice, built: dict[str, PredictorBlock]) -> "PredictiveBlock":
         blocks = {name: block.part(span) for name, block in built.items()}
-        return Place(self, span, blocks, {name: size[span] for name, size in self.sizes.items()})
+        return PredictiveBlock(
+            self, span, blocks, {name: size[span] for name, size in self.sizes.items()}
+        )
 
     @cached_property
     def shared_logs(self) -> dict[str, Floats]:
@@ -165,25 +198,25 @@ class Predictive:
         }
 
     @cached_property
-    def shared_rule(self) -> Mixture:
+    def shared_rule(self) -> QuadratureRule:
         """A few points that stand for `shared_logs`."""
         logs = np.vstack([np.empty((0, self.mu.ensemble.count)), *self.shared_logs.values()])
-        return Mixture.of_shared(logs)
+        return QuadratureRule.of_shared(logs)
 
 
 @dataclass(frozen=True, eq=False)
-class Place:
+class PredictiveBlock:
     """A `Predictive` at one block of rows."""
 
     whole: Predictive
     span: slice
-    blocks: dict[str, Block]
+    blocks: dict[str, PredictorBlock]
     sizes: dict[str, Floats]
 
     def arguments(self, rows: Integers | None = None) -> list[Floats]:
         """The draws (m, S) or (1, S) of η and the parameters' logs, at one of `windows`."""
         found = self.whole.shared_logs | {k: block.draws(rows) for k, block in self.blocks.items()}
-        return [found[name] for name in self._names]
+        return [found[name] for name in self.whole.names]
 
     def draws(self, kind: str) -> Floats:
         """(S, n)."""
@@ -204,21 +237,17 @@ class Place:
         trials = self.sizes.get("trials", 1.0)
         noise = self._noise(np.clip(mean, family.support.lower, family.support.upper), sd)
         total = np.hypot(sd * trials, np.sqrt(noise))
-        if not len(probabilities) or (mu.linear.ensemble.exact is not None and family.exact):
+        if not len(probabilities) or (mu.predictor.ensemble.exact is not None and family.exact):
             quantiles = mean[:, None] + total[:, None] * ndtri(probabilities)
         else:
             quantiles = self._quantiles(probabilities, _NOISE_RATIO * (sd * trials) ** 2 < noise)
         return np.column_stack([mean * trials, total, quantiles])
 
-    @property
-    def _names(self) -> list[str]:
-        return ["mu", *(parameter.name for parameter in self.whole.family.parameters)]
-
     @cached_property
-    def _rules(self) -> dict[str, Mixture]:
+    def _rules(self) -> dict[str, QuadratureRule]:
         """Three points for each predictor but the mean's."""
         blocks = {name: block for name, block in self.blocks.items() if name != "mu"}
-        return {k: Mixture.matching(*block.shape(NO_QUANTILES)) for k, block in blocks.items()}
+        return {k: QuadratureRule.matching(block.summary()) for k, block in blocks.items()}
 
     @cached_property
     def _uncertain(self) -> np.ndarray:
@@ -228,16 +257,16 @@ class Place:
             uncertain |= np.ptp(rule.nodes[0], axis=0) > 2 * _LOG_REACH
         return uncertain
 
-    def _with_parameters(self, first: Mixture) -> Mixture:
+    def _with_parameters(self, first: QuadratureRule) -> QuadratureRule:
         """`first`, then the logs of the family's parameters in order, taken as independent."""
-        joint = Mixture.independent([first, self.whole.shared_rule, *self._rules.values()])
+        joint = QuadratureRule.independent([first, self.whole.shared_rule, *self._rules.values()])
         nodes = dict(zip(["mu", *self.whole.shared_logs, *self._rules], joint.nodes, strict=True))
-        return Mixture(joint.weights, tuple(nodes[name] for name in self._names))
+        return QuadratureRule(joint.weights, tuple(nodes[name] for name in self.whole.names))
 
     def _noise(self, mean: Floats, sd: Floats) -> Floats:
         """The expected variance about the mean. That is quadratic in it, so two points suffice."""
         family = self.whole.family
-        pair = Mixture(np.full((2, 1), 0.5), (np.stack([mean - sd, mean + sd]),))
+        pair = QuadratureRule(np.full((2, 1), 0.5), (np.stack([mean - sd, mean + sd]),))
         joint = self._with_parameters(pair)
         means, *logs = joint.nodes
         noise = joint.expect(family.variance(means, *map(np.exp, logs), **self.sizes))
@@ -248,16 +277,16 @@ class Place:
         return np.maximum(noise, 0.0)
 
     def _quantiles(self, probabilities: Floats, noisy: np.ndarray) -> Floats:
-        family, rule = self.whole.family, Mixture.matching(*self.blocks["mu"].shape(NO_QUANTILES))
+        family, rule = self.whole.family, QuadratureRule.matching(self.blocks["mu"].summary())
         out = np.empty((len(noisy), len(probabilities)))
         simple = noisy & nearly_linear(rule, family.link) & ~self._uncertain
         if simple.any():
             few = self._with_parameters(rule).take(simple)
             out[simple] = observation_quantiles(family, few, self._sizes(simple), probabilities)
         if not simple.all():
-            parts = [Mixture.stratified(self.arguments(rows)) for rows in windows(~simple)]
+            parts = [QuadratureRule.stratified(self.arguments(rows)) for rows in windows(~simple)]
             nodes = tuple(map(np.hstack, zip(*(part.nodes for part in parts), strict=True)))
-            many, sizes = Mixture(parts[0].weights, nodes), self._sizes(~simple)
+            many, sizes = QuadratureRule(parts[0].weights, nodes), self._sizes(~simple)
             out[~simple] = observation_quantiles(family, many, sizes, probabilities)
         return out
 

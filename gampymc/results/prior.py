@@ -1,23 +1,15 @@
 """Draws from the prior, with no model to compile."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.data.observations import Observations
 from gampymc.errors import GAMError, positive_count
-from gampymc.families import Response
-from gampymc.inference.certificate import DEFAULT_SEED, generator
 from gampymc.inference.target import check_drawn
 from gampymc.latent.structure import Structure
 from gampymc.priors import DefaultPrior, Prior
 from gampymc.results.ensemble import Ensemble
-from gampymc.results.idata import data_groups, parameter_group, predictive_group, tree
-from gampymc.results.request import seed_of
-
-if TYPE_CHECKING:
-    from xarray import DataTree
 
 PRIOR_DRAWS = 500
 
@@ -28,23 +20,6 @@ _SAMPLERS: dict[str, Any] = {
     "Gamma": lambda rng, size, alpha, beta: rng.gamma(alpha, 1 / beta, size),
     "InverseGamma": lambda rng, size, alpha, beta: 1 / rng.gamma(alpha, 1 / beta, size),
 }
-
-
-def prior_predictive(
-    structure: Structure,
-    observations: Observations,
-    response: Response,
-    draws: int = PRIOR_DRAWS,
-    random_seed: Any = DEFAULT_SEED,
-) -> "DataTree":
-    """InferenceData of one chain of prior draws, and of an observation at each row for each."""
-    rng = generator(random_seed)
-    ensemble = prior_ensemble(structure, draws, rng)
-    groups = {
-        "prior": parameter_group(ensemble),
-        "prior_predictive": predictive_group(ensemble, observations, response, seed_of(rng)),
-    }
-    return tree(groups | data_groups(structure, observations, response))
 
 
 def prior_ensemble(structure: Structure, draws: int, rng: np.random.Generator) -> Ensemble:

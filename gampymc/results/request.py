@@ -11,7 +11,6 @@ import pandas as pd
 from gampymc.arrays import Booleans, Floats
 from gampymc.data.column import read_column
 from gampymc.data.expression import ArrayMapper
-from gampymc.data.observations import Observations
 from gampymc.data.source import open_source
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
@@ -22,7 +21,6 @@ from gampymc.inference.certificate import DEFAULT_SEED, generator
 from gampymc.latent.structure import Structure
 from gampymc.results.ensemble import Ensemble
 from gampymc.results.fitted import Fitted
-from gampymc.results.linear import Linear
 from gampymc.results.predictive import Predictive, check_kind
 
 COLUMNS = ("mean", "sd", "lower", "upper")
@@ -122,23 +120,9 @@ def inputs_of(structure: Structure, terms: Mapping[str, tuple[Term, ...]]) -> li
     return [each for group in terms.values() for term in group for each in term.inputs] + offsets
 
 
-def linears(
-    ensemble: Ensemble, terms: Mapping[str, tuple[Term, ...]], table: Table, seed: int
-) -> dict[str, Linear]:
-    """Each predictor at the table's rows, with its offsets."""
-    asked = ensemble.structure.specification.predictors
-    return {
-        name: Linear(ensemble, group, table, asked[name].offsets, seed=seed)
-        for name, group in terms.items()
-    }
-
-
-def at_training(
-    ensemble: Ensemble, observations: Observations, response: Response, seed: int = 0
-) -> Predictive:
-    """The whole model at the rows that it was fitted to."""
-    predictors = linears(ensemble, ensemble.structure.terms, observations.table, seed)
-    return Predictive(predictors, _training_sizes(response))
+def at_training(ensemble: Ensemble, table: Table, response: Response, seed: int = 0) -> Predictive:
+    """The whole model at rows that it was fitted to."""
+    return Predictive.at(ensemble, table, sizes=_training_sizes(response), seed=seed)
 
 
 def at_data(
@@ -169,7 +153,7 @@ def at_data(
             sizes["trials"] = _new_trials(rows.table, trials)
         elif fit.response.trials is not None:
             sizes["trials"] = sizes["weights"]
-    return Predictive(linears(fit.ensemble, terms, rows.table, seed_of(random_seed)), sizes), rows
+    return Predictive.at(fit.ensemble, rows.table, terms, sizes, seed_of(random_seed)), rows
 
 
 def per_row(name: str, values: Any, data: Any, n_rows: int) -> Floats:

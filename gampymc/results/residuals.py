@@ -7,20 +7,22 @@ import pandas as pd
 from scipy.special import ndtri
 
 from gampymc.arrays import Floats
-from gampymc.families import Jet, Link
+from gampymc.data.table import Table
+from gampymc.families import Jet
 from gampymc.inference.certificate import generator
 from gampymc.laplace.working import working_values
 from gampymc.results.fitted import Fitted
-from gampymc.results.linear import Linear
-from gampymc.results.mixture import valid_mean
-from gampymc.results.request import NewRows, at_training
+from gampymc.results.linear_predictor import LinearPredictor
+from gampymc.results.predictive import Predictive
+from gampymc.results.quadrature_rule import valid_mean
+from gampymc.results.request import NewRows, at_data, per_row
 
 
 def residual_table(fit: Fitted, random_seed: Any) -> pd.DataFrame:
     """See `Fit.residuals`."""
     fit.require_rows("Each row's residual")
     family, response = fit.structure.family, fit.response
-    eta, *logs = _arguments(fit)
+    eta, *logs = Predictive.at(fit.ensemble, fit.observations.table).mean_arguments()
     mean, values = valid_mean(family, eta), [np.exp(log) for log in logs]
     sizes: dict[str, Any] = {"weights": response.weights, "trials": response.trials}
     below = family.cdf(response.observed, mean, *values, **sizes)
@@ -42,20 +44,29 @@ def partial_residuals(fit: Fitted, label: str) -> pd.DataFrame:
     fit.require_rows("partial_residuals()")
     structure, table = fit.structure, fit.observations.table
     term = structure.term(label)
-    name = next(key for key, terms in structure.terms.items() if any(t is term for t in terms))
-    if name == "mu":
-        residuals = on_link_scale(structure.family.link, fit.response.y, _arguments(fit)[0])
+    if (name := fit.predictor_of(term)) == "mu":
+        residuals = on_link_scale(fit, table, fit.response.y)
     else:
         residuals = working(fit)[name][0]
-    effect = Linear(fit.ensemble, (term,), table, centred=True).mean()
+    effect = LinearPredictor(fit.ensemble, (term,), table, centred=True).mean()
     rows = NewRows.read(structure, table, None, ())
     values = np.column_stack([effect, effect + residuals])
     return rows.frame(values, ["effect", "partial_residual"], table.sources(*term.inputs))
 
 
+def marginal_residuals(fit: Fitted, data: Any, y: Any) -> list[Floats]:
+    """See `Fit.marginal_residuals`."""
+    model, rows = at_data(fit, data, "link")
+    observed = per_row("y", y, data, len(rows.complete))[rows.complete]
+    residuals = on_link_scale(fit, rows.table, observed)
+    parts = (LinearPredictor(fit.ensemble, (term,), rows.table).mean() for term in model.mu.terms)
+    return [rows.spread(part + residuals) for part in parts]
+
+
 @np.errstate(all="ignore")
-def on_link_scale(link: Link, y: Floats, eta: Floats) -> Floats:
-    """(y − μ) dη/dμ."""
+def on_link_scale(fit: Fitted, table: Table, y: Floats) -> Floats:
+    """The working residuals of the mean at some rows: (y − μ) dη/dμ."""
+    link, eta = fit.structure.family.link, Predictive.at(fit.ensemble, table).mu.mean()
     mean = link.inverse(Jet.variable(eta, 0, 1))
     residual = y - mean.derivative()
     return np.where(residual == 0, 0.0, residual / mean.derivative(0))  # the slope can underflow
@@ -63,17 +74,9 @@ def on_link_scale(link: Link, y: Floats, eta: Floats) -> Floats:
 
 def working(fit: Fitted) -> dict[str, tuple[Floats, Floats]]:
     """Each predictor's (n,) working residuals and weights."""
-    family, found = fit.structure.family, {}
-    jet = family.expand(fit.response, _arguments(fit), 2)
-    for d, name in enumerate(["mu", *(parameter.name for parameter in family.parameters)]):
+    model, found = Predictive.at(fit.ensemble, fit.observations.table), {}
+    jet = model.family.expand(fit.response, model.mean_arguments(), 2)
+    for d, name in enumerate(model.names):
         if name in fit.structure.terms:
             found[name] = working_values(jet.derivative(d), -jet.derivative(d, d), of_mean=d == 0)
     return found
-
-
-def _arguments(fit: Fitted) -> list[Any]:
-    """The posterior means of η and of the logs of the family's parameters: (n,), or one number."""
-    model = at_training(fit.ensemble, fit.observations, fit.response)
-    found: dict[str, Any] = {name: logs.mean() for name, logs in model.shared_logs.items()}
-    found |= {name: linear.mean() for name, linear in model.predictors.items()}
-    return [found["mu"], *(found[parameter.name] for parameter in model.family.parameters)]

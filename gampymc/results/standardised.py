@@ -13,9 +13,9 @@ from gampymc.inference.certificate import DEFAULT_SEED
 from gampymc.latent.problem import Batch
 from gampymc.results.ensemble import Ensemble
 from gampymc.results.fitted import Fitted
-from gampymc.results.linear import Linear
-from gampymc.results.mixture import valid_mean
-from gampymc.results.request import linears
+from gampymc.results.linear_predictor import LinearPredictor
+from gampymc.results.predictive import Predictive
+from gampymc.results.quadrature_rule import valid_mean
 
 LEVEL = 0.002
 """The chance that one kind of test fails on a right model, at most."""
@@ -163,8 +163,8 @@ class Residuals:
         return root * np.sqrt(self.leverage / np.maximum(np.vecdot(root, root), 1e-300))[:, None]
 
     @cached_property
-    def _linears(self) -> dict[str, Linear]:
-        return linears(self.ensemble, self.fit.structure.terms, self.rows.table, 0)
+    def _linears(self) -> dict[str, LinearPredictor]:
+        return Predictive.at(self.ensemble, self.rows.table).predictors
 
     @cached_property
     def _moments(self) -> Floats:

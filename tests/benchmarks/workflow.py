@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import gampymc as gm
-from gampymc.results.groups import GROUPS
+from gampymc.results.idata import GROUPS
 from gampymc.sklearn import GAMClassifier, GAMRegressor
 from tests.benchmarks.harness import Record, measure
 from tests.benchmarks.models import SIZES

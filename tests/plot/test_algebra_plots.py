@@ -8,7 +8,7 @@ from scipy import stats
 
 import gampymc as gm
 from gampymc import x
-from gampymc.results.plot_grids import validation
+from gampymc.results.panels import validation
 
 GRID = np.linspace(0, 1, 8)
 RNG = np.random.default_rng(0)

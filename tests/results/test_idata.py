@@ -10,7 +10,7 @@ from scipy import stats
 
 import gampymc as gm
 from gampymc.results import loo
-from gampymc.results.groups import GROUPS
+from gampymc.results.idata import GROUPS
 from gampymc.results.loo import pointwise
 
 

@@ -10,7 +10,7 @@ import pytest
 import xarray as xr
 
 import gampymc as gm
-from gampymc.results.groups import GROUPS
+from gampymc.results.idata import GROUPS
 
 RNG = np.random.default_rng(0)
 DATA = {"x": RNG.random(60), "z": RNG.normal(size=60)}

@@ -4,9 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from gampymc.results.mixture import Mixture
-from gampymc.results.shape import DEGREE, shape_of_draws, shape_of_sums
-from gampymc.results.tiles import tiled
+from gampymc.results.draw_summaries import DEGREE, DrawSummary, tiled
+from gampymc.results.quadrature_rule import QuadratureRule
 
 SAMPLERS = [
     lambda rng, size: rng.normal(size=size),
@@ -23,8 +22,8 @@ SAMPLERS = [
 )
 def test_quantiles_are_numpys_for_any_shape_and_any_ties(sampler, count, probability, seed):
     draws = sampler(np.random.default_rng(seed), (3, count))
-    centre, sd, shape = shape_of_draws(draws, np.array([probability]))
-    found, expected = centre + sd * shape.quantiles[:, 0], np.quantile(draws, probability, axis=1)
+    centre, sd, _, quantiles = DrawSummary.of_draws(draws, np.array([probability]))
+    found, expected = quantiles[:, 0], np.quantile(draws, probability, axis=1)
     assert (np.abs(found - expected) <= 1e-6 * (sd + np.abs(expected - centre))).all()
 
 
@@ -38,7 +37,8 @@ def test_sums_have_the_shape_of_their_draws_whatever_is_left_of_a_tile(count, wi
     entries = (table * factors[:, None])[index]
     value /= np.einsum("ia,ias->is", value, entries).std(axis=1, keepdims=True)
     draws = np.einsum("ia,ias->is", value, entries)
-    shape = shape_of_sums(value, index, tiled(table, factors), count, probabilities, moments)
+    sums = value, index, tiled(table, factors), count
+    shape = DrawSummary.of_sums(np.zeros(n), np.ones(n), *sums, probabilities, moments)
     rounding = 1e-6 * np.einsum("ia,ias->is", np.abs(value), np.abs(entries)).max(initial=1)
     expected = np.quantile(draws, probabilities, axis=1).T
     assert shape.quantiles == pytest.approx(expected, abs=rounding)
@@ -50,13 +50,13 @@ def test_sums_have_the_shape_of_their_draws_whatever_is_left_of_a_tile(count, wi
 def test_draws_that_are_not_finite_give_no_band():
     draws = np.array([[1.0, np.inf, 2.0], [np.nan, 0.0, 1.0]])
     with np.errstate(all="ignore"):
-        centre, sd, shape = shape_of_draws(draws, np.array([0.1, 0.9]))
-        assert np.isnan(centre[:, None] + sd[:, None] * shape.quantiles).all()
+        quantiles = DrawSummary.of_draws(draws, np.array([0.1, 0.9])).quantiles
+        assert np.isnan(quantiles).all()
 
 
 def test_three_points_have_the_first_four_moments():
     draws = np.random.default_rng(0).gamma([[2.0], [30.0]], size=(2, 4000))
-    rule = Mixture.matching(*shape_of_draws(draws, np.empty(0)))
+    rule = QuadratureRule.matching(DrawSummary.of_draws(draws, np.empty(0)))
     assert (rule.weights >= 0).all()
     for power in range(5):
         found = rule.expect((rule.nodes[0] - draws.mean(axis=1)) ** power)

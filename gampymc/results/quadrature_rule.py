@@ -1,4 +1,4 @@
-"""A row's posterior as a mixture of a few components, and the quantiles of an observation."""
+"""A few weighted points that replace a row's draws, and the quantiles of an observation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,16 +12,15 @@ from scipy.special import ndtri
 
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.families import Family, Link
-from gampymc.results.shape import DEGREE, Shape, shape_of_draws
+from gampymc.results.draw_summaries import DEGREE, NO_QUANTILES, DrawSummary
 
-NO_QUANTILES = np.empty(0)
 LARGEST = 1e150  # its square is still finite
 
 _STRATA = 256
 
 
 @dataclass(frozen=True)
-class Mixture:
+class QuadratureRule:
     """m weighted values of D quantities, for each of n rows.
 
     Attributes
@@ -35,43 +34,44 @@ class Mixture:
     nodes: tuple[Floats, ...]
 
     @classmethod
-    def matching(cls, centre: Floats, sd: Floats, shape: Shape) -> Self:
+    def matching(cls, draws: DrawSummary) -> Self:
         """The three points, one of them at the centre, that have each row's first four moments."""
-        skewness, kurtosis = shape.moments[:, 3:5].T
+        skewness, kurtosis = draws.moments[:, 3:5].T
         room = np.maximum(kurtosis - skewness**2, 1.0)
         half = np.sqrt(room + skewness**2 / 4)
         low, high = skewness / 2 - half, skewness / 2 + half
         weights = np.stack([-1 / (2 * half * low), 1 - 1 / room, 1 / (2 * half * high)])
-        return cls(weights, (centre + sd * np.stack([low, np.zeros_like(low), high]),))
+        return cls(weights, (draws.mean + draws.sd * np.stack([low, np.zeros_like(low), high]),))
 
     @classmethod
-    def spanning(cls, centre: Floats, sd: Floats, shape: Shape, count: int, degree: int) -> Self:
+    def spanning(cls, draws: DrawSummary, count: int, degree: int) -> Self:
         """Chebyshev points over each row's `count` draws, with their moments up to `degree`.
 
         The weights, which may be negative, average the polynomial through the points.
         """
-        reach = np.maximum(count * shape.moments[:, DEGREE], 1.0) ** (1 / DEGREE)
+        reach = np.maximum(count * draws.moments[:, DEGREE], 1.0) ** (1 / DEGREE)
         points = chebpts1(degree + 1)
-        moments = np.divide(shape.moments.T[: degree + 1], polyvander(reach, degree).T, order="C")
+        moments = np.divide(draws.moments.T[: degree + 1], polyvander(reach, degree).T, order="C")
         weights = np.einsum("kj,ki->ji", np.linalg.inv(polyvander(points, degree)), moments)
-        return cls(weights, (centre + sd * reach * points[:, None],))
+        return cls(weights, (draws.mean + draws.sd * reach * points[:, None],))
 
     @classmethod
-    def of_shared(cls, draws: Floats) -> "Mixture":
+    def of_shared(cls, draws: Floats) -> "QuadratureRule":
         """A few points with the covariance of (D, S) draws, and their shape along its axes."""
         centre = draws.mean(axis=1, keepdims=True)
         centred = draws - centre
         axes = np.linalg.eigh(centred @ centred.T)[1]
         rules = [
-            cls.matching(*shape_of_draws(along[None], NO_QUANTILES)) for along in axes.T @ centred
+            cls.matching(DrawSummary.of_draws(along[None], NO_QUANTILES))
+            for along in axes.T @ centred
         ]
         joint = cls.independent(rules)
         points = centre + axes @ np.reshape(joint.nodes, (len(draws), len(joint.weights)))
         return cls(joint.weights, tuple(points[:, :, None]))
 
     @classmethod
-    def independent(cls, parts: Sequence["Mixture"]) -> Self:
-        """Every combination of the parts' components."""
+    def independent(cls, parts: Sequence["QuadratureRule"]) -> Self:
+        """Every combination of the parts' points."""
         picks = np.array(list(product(*(range(len(part.weights)) for part in parts))), dtype=int)
         weights, nodes = np.ones((len(picks), 1)), []
         for part, pick in zip(parts, picks.T, strict=True):
@@ -101,13 +101,13 @@ class Mixture:
             nodes.append(np.take_along_axis(np.sort(other, axis=1), ranks, 1))
         return cls(weights[:, None], tuple(each.T for each in nodes))
 
-    def take(self, rows: Integers | Booleans) -> "Mixture":
-        """Some of the rows, of a mixture whose first quantity has a column for each."""
+    def take(self, rows: Integers | Booleans) -> "QuadratureRule":
+        """Some of the rows, of a rule whose first quantity has a column for each."""
         n = self.nodes[0].shape[1]
         weights, *nodes = (
             a[:, rows] if a.shape[1] == n else a for a in (self.weights, *self.nodes)
         )
-        return Mixture(weights, tuple(nodes))
+        return QuadratureRule(weights, tuple(nodes))
 
     def expect(self, values: Floats) -> Floats:
         """The (n,) weighted average of (m, n) values."""
@@ -120,7 +120,7 @@ class Mixture:
         return mean, self.expect(np.square(centred, out=centred))
 
 
-def nearly_linear(rule: Mixture, link: Link) -> Booleans:
+def nearly_linear(rule: QuadratureRule, link: Link) -> Booleans:
     """For which rows three matching points stand for η once it is through the inverse link."""
     eta = rule.nodes[0]
     low, middle, high = link.inverse(eta)
@@ -135,13 +135,13 @@ def valid_mean(family: Family, eta: Floats) -> Floats:
 
 
 def observation_quantiles(
-    family: Family, mixture: Mixture, sizes: dict[str, Floats], probabilities: Floats
+    family: Family, rule: QuadratureRule, sizes: dict[str, Floats], probabilities: Floats
 ) -> Floats:
-    """The (n, q) quantiles of an observation, under a mixture of η and the parameters' logs."""
+    """The (n, q) quantiles of an observation, under a rule for η and the parameters' logs."""
     from scipy.optimize.elementwise import bracket_root, find_root
 
-    eta, *logs = mixture.nodes
-    given = Mixture(mixture.weights, (valid_mean(family, eta), *map(np.exp, logs)))
+    eta, *logs = rule.nodes
+    given = QuadratureRule(rule.weights, (valid_mean(family, eta), *map(np.exp, logs)))
 
     def cdf(y: Floats, rows: Integers) -> Floats:
         some, own = given.take(rows), {name: size[rows] for name, size in sizes.items()}
@@ -155,9 +155,9 @@ def observation_quantiles(
         )  # so that the root rounds up to the count
 
     # On the normal scale, and in units of a rough spread, the equation is close to a line.
-    middle, variance = mixture.moments(eta)
+    middle, variance = rule.moments(eta)
     typical, trials = valid_mean(family, middle), sizes.get("trials", 1.0)
-    noise = family.variance(typical, *(np.exp(mixture.expect(log)) for log in logs), **sizes)
+    noise = family.variance(typical, *(np.exp(rule.expect(log)) for log in logs), **sizes)
     reach = (valid_mean(family, middle + np.sqrt(variance)) - typical) * trials
     centre = typical * trials - family.discrete / 2
     unit = np.sqrt(np.nan_to_num(noise, posinf=1.0) + reach**2) + family.discrete / 2

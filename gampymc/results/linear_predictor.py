@@ -14,8 +14,8 @@ from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
 from gampymc.formula.term import Term
 from gampymc.parallel import slices, thread_map
+from gampymc.results.draw_summaries import NO_QUANTILES, DrawSummary
 from gampymc.results.ensemble import Ensemble, once
-from gampymc.results.shape import Shape, shape_of_draws, shape_of_sums
 
 WINDOW = 128
 """The most rows whose draws are held at once."""
@@ -25,7 +25,7 @@ _CANCELLED = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class Linear:
+class LinearPredictor:
     """Some terms and offsets, added up at each row of a table.
 
     Attributes
@@ -59,11 +59,16 @@ class Linear:
         return found
 
     def blocks(self, most: int = 8192) -> list[slice]:
-        """Blocks of rows that take a few megabytes each, even if every basis is dense."""
-        width = len(self.stencil) * sum(t.basis.size for t in self.terms if t.kind != "group")
-        return slices(len(self), min(most, max(WINDOW, 2**20 // max(1, width))))
+        """Blocks of rows that take a few megabytes each."""
+        return slices(len(self), min(most, max(WINDOW, 2**20 // max(1, self._width))))
 
-    def map[R](self, function: Callable[["Block"], R], most: int = 8192) -> Iterator[R]:
+    @cached_property
+    def _width(self) -> int:
+        """The entries that one value takes, which do not grow with a term's levels."""
+        first = self.table.take(slice(1))
+        return len(self.stencil) * sum(t.basis.rows(first).value.shape[1] for t in self.terms)
+
+    def map[R](self, function: Callable[["PredictorBlock"], R], most: int = 8192) -> Iterator[R]:
         """`function` of each block in turn, on all cores."""
         return thread_map(lambda span: function(self.block(span)), self.blocks(most))
 
@@ -71,7 +76,7 @@ class Linear:
         """The (n,) posterior mean."""
         return np.concatenate(list(self.map(lambda block: block.mean)))
 
-    def block(self, span: slice) -> "Block":
+    def block(self, span: slice) -> "PredictorBlock":
         spans, copies = self.ensemble.structure.spans, len(self.stencil)
         table = self.table.take(slice(span.start * copies, span.stop * copies))
         pieces = [(spans[term.label].start, term.basis.rows(table)) for term in self.terms]
@@ -89,7 +94,7 @@ class Linear:
             (value, index), offset = self._combine_entries(value, index), self.combine(offset)
         dense = len(table) and all(rows.index is None for _, rows in pieces)
         rows = Rows(value, index, len(self.ensemble.mean))
-        return Block(self, span, rows, index[0] if dense else None, offset)
+        return PredictorBlock(self, span, rows, index[0] if dense else None, offset)
 
     def combine(self, values: Floats) -> Floats:
         """Apply the stencil along the first axis."""
@@ -111,8 +116,8 @@ class Linear:
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
-    """n consecutive values of a `Linear`.
+class PredictorBlock:
+    """n consecutive values of a `LinearPredictor`.
 
     Attributes
     ----------
@@ -122,7 +127,7 @@ class Block:
     offset : (n,)
     """
 
-    linear: Linear
+    predictor: LinearPredictor
     span: slice
     rows: Rows
     shared: Integers | None
@@ -131,26 +136,28 @@ class Block:
     def __len__(self) -> int:
         return len(self.offset)
 
-    def part(self, span: slice) -> "Block":
-        """Those of the values that are in a `span` of the whole `Linear`."""
+    def part(self, span: slice) -> "PredictorBlock":
+        """Those of the values that are in a `span` of the whole `LinearPredictor`."""
         own = slice(span.start - self.span.start, span.stop - self.span.start)
         return replace(self, span=span, rows=self._take(own), offset=self.offset[own])
 
     @cached_property
     def mean(self) -> Floats:
-        mean = self._times(self.linear.ensemble.mean)
-        for novelty in self.linear.novelties.values():
-            mean += self.linear.combine(novelty.mean(self._table_rows(0, len(self))))
+        mean = self._times(self.predictor.ensemble.mean)
+        for novelty in self.predictor.novelties.values():
+            mean += self.predictor.combine(novelty.mean(self._table_rows(0, len(self))))
         return mean
 
     @cached_property
     def variance(self) -> Floats:
-        linear, variance = self.linear, self._known_variance.copy()
-        if len(linear.stencil) == 1 and all(
-            linear.ensemble.of_term(label).corrlen is None for label in linear.novelties
+        predictor, variance = self.predictor, self._known_variance.copy()
+        if len(predictor.stencil) == 1 and all(
+            predictor.ensemble.of_term(label).corrlen is None for label in predictor.novelties
         ):
             # Then what is new is independent of the coefficients, and has a closed form.
-            return sum((each.variance(self.span) for each in linear.novelties.values()), variance)
+            return sum(
+                (each.variance(self.span) for each in predictor.novelties.values()), variance
+            )
         for rows in windows(self._novel):
             variance[rows] = self.draws(rows).var(axis=1)
         return variance
@@ -158,43 +165,44 @@ class Block:
     def draws(self, rows: Integers | None = None) -> Floats:
         """The (m, S) draws at all the rows, or at those of one of `windows`."""
         rows = np.arange(len(self)) if rows is None else rows
-        deviations = self.linear.ensemble.deviations
+        deviations = self.predictor.ensemble.deviations
         if self.shared is None:
             draws = self._take(rows).matrix() @ deviations
         else:
             draws = self.rows.value[rows] @ deviations[self.shared]
         draws += self._average[rows, None]
         if self._novel[rows].any():
-            for novelty in self.linear.novelties.values():
+            for novelty in self.predictor.novelties.values():
                 new = novelty.draws(self._table_rows(rows[0], rows[-1] + 1))
-                draws += self.linear.combine(new)[rows - rows[0]]
+                draws += self.predictor.combine(new)[rows - rows[0]]
         return draws
 
-    def shape(self, probabilities: Floats, moments: bool = True) -> tuple[Floats, Floats, Shape]:
-        """The (n,) centre and sd of each row's posterior, and its shape in those units."""
-        ensemble, n = self.linear.ensemble, len(self)
+    def summary(self, probabilities: Floats = NO_QUANTILES, moments: bool = True) -> DrawSummary:
+        """Each row's posterior. Its draws are formed in double precision only where need be."""
+        ensemble = self.predictor.ensemble
         if ensemble.exact is not None:
-            return self.mean, np.sqrt(self.variance), Shape.normal(n, probabilities)
-        centre, sd = self._average.copy(), np.sqrt(self._known_variance)
+            return DrawSummary.normal(self.mean, np.sqrt(self.variance), probabilities)
+        sd = np.sqrt(self._known_variance)
         slow = self._novel | (sd < _CANCELLED * self._bound)
-        value = self._scaled / np.where(slow | (sd == 0), np.inf, sd)[:, None]
-        table = ensemble.standardised, ensemble.count
-        shape = shape_of_sums(value, self.rows.columns, *table, probabilities, moments)
+        sums = self._scaled, self.rows.columns, ensemble.standardised, ensemble.count
+        summary = DrawSummary.of_sums(
+            self._average.copy(), np.where(slow, 0, sd), *sums, probabilities, moments
+        )
         for rows in windows(slow):
-            centre[rows], sd[rows], found = shape_of_draws(self.draws(rows), probabilities, moments)
-            for whole, part in zip(shape, found, strict=True):
+            found = DrawSummary.of_draws(self.draws(rows), probabilities, moments)
+            for whole, part in zip(summary, found, strict=True):
                 whole[rows] = part
-        return centre, sd, shape
+        return summary
 
     @cached_property
     def _average(self) -> Floats:
-        return self._times(self.linear.ensemble.average)
+        return self._times(self.predictor.ensemble.average)
 
     @cached_property
     def _scaled(self) -> Floats:
         """Each entry times its coefficient's sd."""
-        sds = np.sqrt(self.linear.ensemble.covariance.diagonal)
-        return self.rows.value * sds.take(self.rows.columns)
+        variances = self.predictor.ensemble.covariance.diagonal
+        return self.rows.value * np.sqrt(variances.take(self.rows.columns))
 
     @cached_property
     def _bound(self) -> Floats:
@@ -204,7 +212,7 @@ class Block:
     @cached_property
     def _known_variance(self) -> Floats:
         """The variance that comes from the coefficients."""
-        covariance = self.linear.ensemble.covariance
+        covariance = self.predictor.ensemble.covariance
         variance = covariance.quadratic(self.rows, self.shared)
         for rows in windows(~(variance >= (_CANCELLED * self._bound) ** 2)):
             variance[rows] = covariance.squares(self._take(rows))
@@ -213,9 +221,9 @@ class Block:
     @cached_property
     def _novel(self) -> Booleans:
         novel = np.zeros(len(self), bool)
-        for novelty in self.linear.novelties.values():
+        for novelty in self.predictor.novelties.values():
             touched = novelty.rows[self._table_rows(0, len(self))]
-            novel |= touched.reshape(len(self), len(self.linear.stencil)).any(axis=1)
+            novel |= touched.reshape(len(self), len(self.predictor.stencil)).any(axis=1)
         return novel
 
     def _times(self, coefficients: Floats) -> Floats:
@@ -225,7 +233,7 @@ class Block:
         return Rows(self.rows.value[rows], self.rows.columns[rows], self.rows.size)
 
     def _table_rows(self, start: int, stop: int) -> slice:
-        copies = len(self.linear.stencil)
+        copies = len(self.predictor.stencil)
         return slice((self.span.start + start) * copies, (self.span.start + stop) * copies)
 
 
