@@ -212,7 +212,10 @@ def _prior_rows(fit: Fitted, plain: list[str]) -> Iterator[_Row]:
             if label in structure.stated:
                 yield label, describe(structure.stated[label])
             elif part.linear:
-                rms = number(part.shrinkage.fixed[0] ** -0.5)
+                span = structure.standard_spans[f"{part.name}_z"]
+                sds = part.shrinkage.fixed[: span.stop - span.start] ** -0.5
+                narrowest, widest = number(sds.min()), number(sds.max())
+                rms = widest if widest == narrowest else f"up to {widest}"
                 yield label, [f"Normal, sd {rms} on orthonormalised columns", "default"]
             elif label in plain or not len(part.shrinkage.penalties):
                 yield label, ["Normal, as in the formula", "stated"]

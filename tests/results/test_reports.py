@@ -119,3 +119,12 @@ def test_the_laplace_step_can_be_certified(lab):
     assert "s(x)_sd" in repr(laplace)
     with pytest.raises(gm.GAMError, match=r"s\(x\)_sd"):
         laplace.criterion([0.0, 1.0])
+
+
+@pytest.mark.parametrize(("slope", "stated"), [(1, r"sd 2\.5 on"), (30, r"sd up to \d\d")])
+def test_the_summary_says_when_the_default_prior_has_widened(slope, stated):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    data = {"x": x, "z": rng.normal(size=2000), "y": slope * x + rng.logistic(size=2000) > 0}
+    model = gm.GAM("y ~ x + z", "bernoulli", priors={"z": pm.Normal.dist(0, 100)})
+    assert model.fit(data).summary().priors["prior"].iloc[:2].str.contains(stated).all()
