@@ -73,7 +73,8 @@ def test_every_kernel_is_stamped():
     functions = [
         each.py_func for each in gc.get_objects() if type(each).__name__ == "CPUDispatcher"
     ]
-    functions += [native.MARGINAL.callback, native.JOINT.callback, native._record]
+    functions += [native.MARGINAL.callback, native.JOINT.callback, native.PROFILED.callback]
+    functions += [native._record]
     ours = [f for f in functions if str(f.__module__).startswith("gampymc")]
     names = [f.__qualname__ for f in ours if "<locals>" not in f.__qualname__]
     assert len(names) > 50 and all(re.search(r"_[0-9a-f]{12}$", name) for name in names)

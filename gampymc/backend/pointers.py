@@ -2,13 +2,9 @@
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
-
-from gampymc.arrays import Integers
-from gampymc.jit import jit
 
 DOUBLES = types.CPointer(types.double)
 CALLEE = types.double(DOUBLES, DOUBLES, DOUBLES)
@@ -25,26 +21,10 @@ def call(context: Any, address: Any, a: Any, b: Any, c: Any) -> Any:
     return types.double(types.int64, types.voidptr, types.voidptr, types.voidptr), generate
 
 
-def borrow(target: tuple[Any, ...]) -> Integers:
-    """Memory in which Numba has stored these nested tuples, for a C callback to point to.
-
-    The arrays are borrowed: the caller keeps them alive, and threads share no reference counts.
-    """
-    memory = np.zeros(_store(target, 0) // 8 + 1, np.int64)
-    _store(target, memory.ctypes.data)
-    return memory
-
-
-@jit(_nrt=False)  # without Numba's runtime, arrays arrive with no reference count
-def _store(target: Any, address: int) -> int:
-    """Copy `target` to the address, unless that is null, and give its size in bytes."""
-    if address:
-        _pointer_like(target, address)[0] = target
-    return _size_of(target)
-
-
 @intrinsic
-def _pointer_like(context: Any, value: Any, address: Any) -> Any:
+def pointer_like(context: Any, value: Any, address: Any) -> Any:
+    """An address, as a pointer to the type of `value`."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.inttoptr(arguments[1], context.get_value_type(signature.return_type))
 
@@ -52,7 +32,9 @@ def _pointer_like(context: Any, value: Any, address: Any) -> Any:
 
 
 @intrinsic
-def _size_of(context: Any, value: Any) -> Any:
+def size_of(context: Any, value: Any) -> Any:
+    """The bytes in which Numba stores a value."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         size = context.get_abi_sizeof(context.get_data_type(value))
         return context.get_constant(types.int64, size)

@@ -13,8 +13,9 @@ from scipy.special import logsumexp
 
 from gampymc.arrays import Floats, Integers
 from gampymc.inference.joint_proposal import JointProposal
+from gampymc.inference.posterior import Draws
 from gampymc.inference.proposal import Proposal
-from gampymc.inference.target import Draws, Target, resample
+from gampymc.inference.target import Target, resample
 from gampymc.laplace.modes import Mode
 
 _WORST_ERROR = 0.03  # the standard error of a mode's share

@@ -13,9 +13,10 @@ from scipy.spatial.distance import pdist
 from scipy.special import softmax
 
 from gampymc.arrays import Floats
+from gampymc.inference.posterior import Draws
 from gampymc.inference.proposal import Proposal
 from gampymc.inference.samplers import NUTSOptions
-from gampymc.inference.target import Draws, Request
+from gampymc.inference.target import Request
 from gampymc.laplace.modes import Mode, shares
 
 R_HAT_LIMIT = 1.01
@@ -23,7 +24,7 @@ _WORTH_A_RUN = 0.003  # of the mass
 _SEPARATION = 20.0  # −log r_m at the nearest other mode
 
 type Start = Callable[[Mode, Floats], Callable[[NUTSOptions], Draws]]
-"""Makes the run at a mode, from `walls` (modes, K + 1): −log r = logsumexp(walls @ [ρ, 1])."""
+"""Makes the run at a mode from its partition M (modes, K + 1): −log r = logsumexp(M @ [ρ, 1])."""
 
 
 def run_from_modes(

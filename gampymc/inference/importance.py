@@ -9,21 +9,27 @@ import numpy as np
 
 from gampymc.errors import GAMError
 from gampymc.inference.certificate import K_HAT_LIMIT, psis
-from gampymc.inference.target import Draws, Target, from_weights
+from gampymc.inference.posterior import Draws
+from gampymc.inference.proposal import Proposal
+from gampymc.inference.target import Target, from_weights
 
 _MOST_BATCHES = 4
 
 
 def importance(target: Target) -> Draws:
-    request, first = target.request, target.weighed
-    heavy = first.proposal.heavier(first.rho, first.certificate.weights).with_excursions()
-    rho, values = first.rho, first.values
+    assert target.certificate is not None and target.certified is not None
+    request, laplace, (rho, values) = (
+        target.request,
+        Proposal.laplace(target.modes),
+        target.certified,
+    )
+    heavy, first = laplace.heavier(rho, target.certificate.weights).with_excursions(), len(rho)
     for _ in range(_MOST_BATCHES):
         more = heavy.sample(max(2000, request.total - 2000), request.rng)
-        rho, values = np.vstack([rho, more]), np.append(values, target.marginal.values(more))
+        rho, values = np.vstack([rho, more]), np.append(values, target.values(more))
         mixture = np.logaddexp(
-            np.log(len(first.rho)) + first.proposal.log_density(rho),
-            np.log(len(rho) - len(first.rho)) + heavy.log_density(rho),
+            np.log(first) + laplace.log_density(rho),
+            np.log(len(rho) - first) + heavy.log_density(rho),
         )
         pooled = psis(-values - mixture)
         if pooled is None:

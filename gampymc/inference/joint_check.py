@@ -3,35 +3,35 @@
 Each (ρ, u) draw is weighed by the exact joint density over the density that it was drawn from.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import cycle, islice
+from typing import NamedTuple
 
 import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.inference.certificate import K_HAT_LIMIT, Certificate, psis
-from gampymc.inference.joint_proposal import Batch, JointProposal
-from gampymc.inference.pilot_weights import NEGLIGIBLE, probe
-from gampymc.inference.target import Draws, Target, resample
+from gampymc.inference.joint_proposal import JointProposal, JointSample
+from gampymc.inference.pilot_weights import NEGLIGIBLE, pilot
+from gampymc.inference.posterior import Draws
+from gampymc.inference.target import Target, resample
 
 _WIDTHS = (0, 1, 2, 1)  # of the batches, in turn
 _MOST_BATCHES = 12
 _MOST_VALUES = 5e7  # of coefficients, held at once
 _MOST_EVALUATIONS = 1e9  # of one row's likelihood, in top-ups
-_PROBE_ROWS = 5000  # beyond which a few draws are weighed first
+_PILOT_ROWS = 5000  # beyond which a few draws are weighed first
 
 
-@dataclass(frozen=True)
-class Completed:
-    """Draws with their coefficients, the joint k̂ if there was a check, and how that went."""
+class JointCheck(NamedTuple):
+    """The joint k̂ if there was a check, and how that went."""
 
-    draws: Draws
     k_hat: float | None = None
     verdict: str | None = None
     passed: bool = True
 
 
-def complete(target: Target, draws: Draws) -> Completed:
+def complete(target: Target, draws: Draws) -> tuple[Draws, JointCheck]:
     """Draw the coefficients for each draw of ρ, and reweigh them if they need it."""
     request, solution = target.request, target.solution
     rho, shape = draws.rho.reshape(request.total, target.dimension), draws.rho.shape[:2]
@@ -42,18 +42,18 @@ def complete(target: Target, draws: Draws) -> Completed:
         return replace(draws, latent=latent.reshape(*shape, size), mean=mean)
 
     if target.gaussian:
-        return Completed(unweighted())
+        return unweighted(), JointCheck()
     how = ""
-    if rows > _PROBE_ROWS and not solution.structure.non_normal and (seen := probe(target, rho)):
+    if rows > _PILOT_ROWS and not solution.structure.non_normal and (seen := pilot(target, rho)):
         if seen.spread < NEGLIGIBLE:
             verdict = f"the joint correction is negligible (sd {seen.spread:.2g}), and was left out"
-            return Completed(unweighted(), verdict=verdict)
+            return unweighted(), JointCheck(verdict=verdict)
         if seen.missed < NEGLIGIBLE:
             target, how = seen.target, f", on weights fitted to within an sd of {seen.missed:.2g}"
 
     batches, check = _weighed(target, rho)
     if check is None:
-        return Completed(unweighted(), np.inf, "the joint check found no feasible draws", False)
+        return unweighted(), JointCheck(np.inf, "the joint check found no feasible draws", False)
 
     # Batches are interleaved, so that the order of the draws of ρ survives.
     chosen = resample(check.weights.reshape(request.chains, -1), request.length, request.rng)
@@ -71,11 +71,11 @@ def complete(target: Target, draws: Draws) -> Completed:
     passed = check.k_hat <= K_HAT_LIMIT and check.ess >= request.least_ess
     figures = f"k̂ = {check.k_hat:.2f}, ESS {check.ess:.0f}{how}"
     verdict = f"the joint check {'passed' if passed else 'failed'} ({figures})"
-    return Completed(reweighted, check.k_hat, verdict, passed)
+    return reweighted, JointCheck(check.k_hat, verdict, passed)
 
 
-def _weighed(target: Target, rho: Floats) -> tuple[list[Batch], Certificate | None]:
-    """One batch from the stand-in, joined by wider ones unless it passes with ESS to spare.
+def _weighed(target: Target, rho: Floats) -> tuple[list[JointSample], Certificate | None]:
+    """One batch from the surrogate, joined by wider ones unless it passes with ESS to spare.
 
     Only the ESS decides how many join it, so k̂ is read once more at most, from all of them.
     """

@@ -8,8 +8,9 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.inference.chains import run_from_modes
+from gampymc.inference.posterior import Draws
 from gampymc.inference.samplers import NUTSOptions, native_sampler
-from gampymc.inference.target import Draws, Target
+from gampymc.inference.target import Target
 from gampymc.laplace.modes import Mode
 
 if TYPE_CHECKING:
@@ -36,18 +37,18 @@ def joint_nuts(target: Target) -> Draws:
 
 
 def _start(
-    target: Target, likelihood: "Likelihood", mode: Mode, walls: Floats
+    target: Target, likelihood: "Likelihood", mode: Mode, mode_partition: Floats
 ) -> Callable[[NUTSOptions], Draws]:
     from gampymc.backend.scaled import Frame
     from gampymc.inference.native import JOINT
 
     frame = Frame(target.solution, mode)
-    joint, size = frame.joint(likelihood, walls), len(mode.rho) + len(mode.point.latent)
+    joint, size = frame.joint(likelihood, mode_partition), len(mode.rho) + len(mode.point.latent)
     sampler = native_sampler(JOINT, joint, size, target.request)
 
     def run(options: NUTSOptions) -> Draws:
-        chains = sampler(options)
-        rho, latent = frame.outward(joint, chains.values)
-        return Draws(rho, chains.stats, latent=latent)
+        positions, stats = sampler(options)
+        rho, latent = frame.outward(joint, positions)
+        return Draws(rho, stats, latent=latent)
 
     return run

@@ -1,8 +1,8 @@
-"""Proposals for (ρ, u): the stand-in itself, and wider copies of it that bound the weights.
+"""Proposals for (ρ, u): the surrogate itself, and wider copies of it that bound the weights.
 
-A stand-in is too narrow where a term's sd is large, where a dispersion is, and on the side where a
+A surrogate is too narrow where a term's sd is large, where a dispersion is, and on the side where a
 count's or a proportion's likelihood falls slowly. A wider copy stretches the draws of ρ about
-their mean, and draws u from the stand-in's likelihood raised to a power below one. Every draw is
+their mean, and draws u from the surrogate's likelihood raised to a power below one. Every draw is
 weighed against the mixture of all that were drawn from.
 """
 
@@ -22,7 +22,7 @@ _RHO_STEP, _LATENT_STEP = 0.4, 0.9
 
 
 @dataclass(frozen=True)
-class Batch:
+class JointSample:
     """Draws at one width, of shapes (m, K) and (m, size).
 
     Attributes
@@ -30,7 +30,7 @@ class Batch:
     squares : (m,)
         The squared length of the noise behind each draw of u.
     log_ratio : (m,)
-        The log of the exact joint density over the stand-in's.
+        The log of the exact joint density over the surrogate's.
     """
 
     width: int
@@ -42,35 +42,35 @@ class Batch:
 
 @dataclass(frozen=True)
 class JointProposal:
-    """Width 0 is the stand-in, at the draws `rho` (m, K) from its marginal."""
+    """Width 0 is the surrogate, at the draws `rho` (m, K) from its marginal."""
 
     target: Target
     rho: Floats
     _marginals: dict[int, Marginal] = field(default_factory=dict)
     _evaluated: dict[tuple[int, int], tuple[Floats, Floats]] = field(default_factory=dict)
 
-    def draw(self, width: int) -> Batch:
+    def draw(self, width: int) -> JointSample:
         rng, rho = self.target.request.rng, self._stretched(width)
         noise = rng.standard_normal((len(rho), self._size))
         noise /= np.sqrt(rng.chisquare(self._df, (len(rho), 1)) / self._df)
         squares = np.vecdot(noise, noise)
         latent, _ = self._marginal(width).draw(rho, noise)
-        return Batch(width, rho, latent, squares, log_ratio(self.target, rho, latent))
+        return JointSample(width, rho, latent, squares, log_ratio(self.target, rho, latent))
 
     @np.errstate(all="ignore")
-    def log_weights(self, batches: list[Batch]) -> Floats:
+    def log_weights(self, batches: list[JointSample]) -> Floats:
         """Of every draw, with shape (m, batches)."""
         widths, counts = np.unique([batch.width for batch in batches], return_counts=True)
 
-        def mixture(batch: Batch) -> Floats:
+        def mixture(batch: JointSample) -> Floats:
             if len(widths) == 1:
                 return self._log_tails(batch.squares)
             return logsumexp(self._log_densities(batch, widths.tolist()), 0, counts[:, None])
 
         return np.column_stack([batch.log_ratio - mixture(batch) for batch in batches])
 
-    def _log_densities(self, batch: Batch, widths: list[int]) -> Floats:
-        """The log of each width's density over the stand-in's, at the batch."""
+    def _log_densities(self, batch: JointSample, widths: list[int]) -> Floats:
+        """The log of each width's density over the surrogate's, at the batch."""
         misfit = self._likelihood.residual_squares(batch.latent)
         least_here, logs = self._evaluate(batch.width, batch.width)[1], []
         for width in widths:
@@ -131,7 +131,7 @@ class JointProposal:
 
 
 def log_ratio(target: Target, rho: Floats, latent: Floats) -> Floats:
-    """The log of the exact joint density over the stand-in's, at draws (m, K) and (m, size)."""
+    """The log of the exact joint density over the surrogate's, at draws (m, K) and (m, size)."""
     structure, logs = target.solution.structure, np.zeros(len(rho))
     if target.surrogate is not None:
         logs += target.surrogate.log_weights(rho, latent)

@@ -8,17 +8,19 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.errors import GAMError, warn
+from gampymc.inference.approximation import Approximation, is_dear
 from gampymc.inference.basins import joined
-from gampymc.inference.certificate import K_HAT_LIMIT, Certificate, Tier
+from gampymc.inference.certificate import K_HAT_LIMIT, N_SAMPLES, Certificate, Tier
 from gampymc.inference.importance import importance
-from gampymc.inference.joint_check import Completed, complete
+from gampymc.inference.joint_check import JointCheck, complete
 from gampymc.inference.joint_nuts import joint_nuts
 from gampymc.inference.nuts import nuts
 from gampymc.inference.plugin import plugin
-from gampymc.inference.posterior import Posterior
+from gampymc.inference.posterior import Draws, Posterior
+from gampymc.inference.proposal import Proposal
 from gampymc.inference.quadrature import quadrature
 from gampymc.inference.spikes import refuse_missed_spikes
-from gampymc.inference.target import Draws, Method, Request, Target, check_drawn
+from gampymc.inference.target import Method, Request, Target, certify, check_drawn
 from gampymc.laplace.modes import shares
 from gampymc.laplace.solution import Solution
 from gampymc.progress import bar
@@ -30,7 +32,8 @@ METHODS: dict[str, tuple[Method, str]] = {
     "nuts": (nuts, "NUTS over ρ"),
     "joint_nuts": (joint_nuts, "NUTS on the joint model"),
 }
-_EDF_DRAWS = 128
+_WITH_COEFFICIENTS = ("plugin", "joint_nuts")
+_EDF_POINTS, _EDF_WORK = (4, 128), 5e8
 _MASS_THAT_COUNTS = 0.01
 
 _log = logging.getLogger("gampymc")
@@ -40,14 +43,13 @@ if not logging.root.handlers:
 
 
 class _Run(NamedTuple):
-    """One climb of the ladder: what was done and why, and what speaks against its draws."""
+    """One climb of the ladder: what was done and why. `draws.flaw` is what speaks against it."""
 
     target: Target
-    certificate: Certificate | None
     method: str
-    result: Completed
+    draws: Draws
     reasons: list[str]
-    problem: str | None
+    check: JointCheck = JointCheck()
 
 
 def infer(solution: Solution, inference: str, request: Request) -> Posterior:
@@ -55,14 +57,14 @@ def infer(solution: Solution, inference: str, request: Request) -> Posterior:
     check_drawn(request.total, solution.design.size)
     with bar(None, "Drawing the posterior"):
         runs = [_run(part, inference, request) for part in _basins(solution, inference)]
-        target, certificate, method, result, reasons, problem = runs[0]
-        draws, masses = result.draws, np.ones(1)
+        target, method, draws, reasons, check = runs[0]
+        problem, masses = draws.flaw, np.ones(1)
         if len(runs) > 1:
-            draws, masses = joined([r.target for r in runs], [r.result.draws for r in runs])
+            draws, masses = joined([r.target for r in runs], [r.draws for r in runs])
             listed = ", ".join(f"{mass:.1%}" for mass in masses)
             reasons.append(f"{len(runs)} modes were drawn apart, and hold {listed} of the mass")
             heavy = [run for run, m in zip(runs, masses, strict=True) if m > _MASS_THAT_COUNTS]
-            problem = next((run.problem for run in heavy if run.problem), draws.flaw)
+            problem = next((run.draws.flaw for run in heavy if run.draws.flaw), draws.flaw)
     assert draws.latent is not None
     refuse_missed_spikes(solution, draws.latent)
     exact = not target.dimension and target.gaussian
@@ -71,7 +73,7 @@ def infer(solution: Solution, inference: str, request: Request) -> Posterior:
     _log.info(reason)
     if problem is not None:
         advice = "A simpler model or tighter priors may help."
-        if inference != "auto" and (method not in ("nuts", "joint_nuts") or not result.passed):
+        if inference != "auto" and (method not in ("nuts", "joint_nuts") or not check.passed):
             advice = "Use inference='auto'."
         warn(problem := f"{title} may be inaccurate: {problem}. {advice}")
 
@@ -93,7 +95,7 @@ def infer(solution: Solution, inference: str, request: Request) -> Posterior:
         method=method,
         reason=reason,
         problem=problem,
-        certificate=certificate and replace(certificate, k_hat_joint=result.k_hat),
+        certificate=target.certificate and replace(target.certificate, k_hat_joint=check.k_hat),
         rho_hat=mode.rho,
         hessian=mode.hessian,
     )
@@ -107,62 +109,87 @@ def _basins(solution: Solution, inference: str) -> list[Solution]:
 
 
 def _run(solution: Solution, inference: str, request: Request) -> _Run:
+    """Draw ρ, then the coefficients, and go on to joint NUTS if their check fails."""
     target = Target.from_solution(solution, request)
-    certificate = target.weighed.certificate if target.dimension else None
+    target, method, draws, reasons, check = _over_rho(target, inference)
+    if inference in _WITH_COEFFICIENTS:
+        method, draws = inference, _draw(target, inference)
+    else:
+        draws, check = complete(target, draws)
+        reasons.extend(filter(None, [check.verdict]))
+    if inference != "auto":
+        reasons.insert(0, "as asked")
+        flaw = _unsupported(target, method) or (draws.flaw if check.passed else check.verdict)
+        draws = replace(draws, flaw=flaw)
+    elif not check.passed:
+        if not solution.problem.in_memory:
+            raise GAMError(
+                f"This posterior needs NUTS on the joint model: {'; '.join(reasons)}. That takes "
+                "every row in memory, so it is not run on a Dask DataFrame. Call compute() on the "
+                f"frame, simplify the model, or pass inference={method!r} to take these draws with "
+                "a warning."
+            )
+        method, draws = "joint_nuts", joint_nuts(target)
+    return _Run(target, method, draws, reasons, check)
+
+
+def _over_rho(target: Target, inference: str) -> _Run:
+    """Certify and draw ρ, on an approximation of the criterion first if exact values are dear.
+
+    The certificate's draws are made once, whatever they are then weighed by.
+    """
+    if not target.dimension:
+        method = inference if inference != "auto" else "plugin" if target.gaussian else "importance"
+        shape = target.request.chains, target.request.length
+        draws = Draws(np.empty((*shape, 0)), {"lp": np.full(shape, -target.modes[0].point.value)})
+        return _Run(target, method, draws, ["there are no free hyperparameters"])
+    proposals = Proposal.laplace(target.modes).sample(N_SAMPLES, target.request.rng)
+    if not is_dear(target):
+        return _climb(certify(target, proposals), inference)
+    approximation, improved = Approximation(target), True
+    while improved:
+        approximate = replace(target, profiles=approximation.profiles)
+        run = _climb(certify(approximate, proposals), inference)
+        improved = approximation.improve(run.draws)
+    corrected, verdict = approximation.correct(run.draws)
+    if corrected is None:
+        run = _climb(certify(target, proposals), inference)
+    return run._replace(draws=corrected or run.draws, reasons=[*run.reasons, verdict])
+
+
+def _climb(target: Target, inference: str) -> _Run:
+    """Draw ρ by the method asked for, or by the first that passes."""
+    certificate = target.certificate
+    assert certificate is not None and target.certified is not None
     reasons = [_describe(certificate, len(target.modes))]
-    if inference == "auto":
-        method, result = _climb(target, certificate, reasons)
-        return _Run(target, certificate, method, result, reasons, result.draws.flaw)
-    result = _completed(target, _draw(target, inference))
-    reasons = ["as asked", *reasons, *filter(None, [result.verdict])]
-    problem = _unsupported(target, inference, certificate, result)
-    return _Run(target, certificate, inference, result, reasons, problem)
+    if inference in _WITH_COEFFICIENTS:  # of which only the certificate uses the criterion
+        rho, values = target.certified
+        return _Run(target, inference, Draws(rho[None], {"lp": -values[None]}), reasons)
+    if inference != "auto":
+        return _Run(target, inference, _draw(target, inference), reasons)
+    if certificate.tier != Tier.escalate:
+        draws = importance(target)
+        if draws.flaw is None:
+            return _Run(target, "importance", draws, reasons)
+        reasons.append(draws.flaw)
+    return _Run(target, "nuts", nuts(target), reasons)
 
 
 def _edf(run: _Run) -> Floats:
-    total = run.target.request.total
-    rho = run.result.draws.rho.reshape(total, run.target.dimension)
-    return run.target.marginal.edf(rho[:: total // _EDF_DRAWS])
-
-
-def _climb(
-    target: Target, certificate: Certificate | None, reasons: list[str]
-) -> tuple[str, Completed]:
-    if certificate is None:
-        method = "plugin" if target.gaussian else "importance"
-    else:
-        method = "nuts" if certificate.tier == Tier.escalate else "importance"
-    draws = _draw(target, method)
-    if method == "importance" and draws.flaw:
-        reasons.append(draws.flaw)
-        method, draws = "nuts", nuts(target)
-    result = _completed(target, draws)
-    reasons.extend(filter(None, [result.verdict]))
-    if result.passed:
-        return method, result
-    if not target.solution.problem.in_memory:
-        raise GAMError(
-            f"This posterior needs NUTS on the joint model: {'; '.join(reasons)}. That takes every "
-            "row in memory, so it is not run on a Dask DataFrame. Call compute() on the frame, "
-            f"simplify the model, or pass inference={method!r} to take these draws with a warning."
-        )
-    return "joint_nuts", Completed(joint_nuts(target), result.k_hat)
+    """The mean over a Latin hypercube of ρ, with fewer points where each is dear."""
+    target = run.target
+    count = int(np.clip(_EDF_WORK / target.marginal.work, *_EDF_POINTS))
+    rho = run.draws.rho.reshape(target.request.total, target.dimension)
+    middles = (2 * np.arange(count) + 1) * len(rho) // (2 * count)
+    ranks = rho[middles].argsort(axis=0).argsort(axis=0)
+    return target.marginal.edf(np.take_along_axis(np.sort(rho, axis=0)[middles], ranks, axis=0))
 
 
 def _draw(target: Target, method: str) -> Draws:
-    if target.dimension or method in ("plugin", "joint_nuts"):
-        return METHODS[method][0](target)
-    shape = target.request.chains, target.request.length
-    return Draws(np.empty((*shape, 0)), {"lp": np.full(shape, -target.modes[0].point.value)})
+    return METHODS[method][0](target)
 
 
-def _completed(target: Target, draws: Draws) -> Completed:
-    return complete(target, draws) if draws.latent is None else Completed(draws)
-
-
-def _describe(certificate: Certificate | None, modes: int) -> str:
-    if certificate is None:
-        return "there are no free hyperparameters"
+def _describe(certificate: Certificate, modes: int) -> str:
     if not np.isfinite(certificate.k_hat):
         return "the Laplace approximation of ρ could not be certified"
     side = "above" if certificate.tier == Tier.escalate else "within"
@@ -170,10 +197,9 @@ def _describe(certificate: Certificate | None, modes: int) -> str:
     return f"k̂ = {certificate.k_hat:.2f} is {side} the limit of {K_HAT_LIMIT}{mixed}"
 
 
-def _unsupported(
-    target: Target, method: str, certificate: Certificate | None, result: Completed
-) -> str | None:
+def _unsupported(target: Target, method: str) -> str | None:
     """What speaks against a method that the user forced."""
+    certificate = target.certificate
     allowed = {
         "plugin": [Tier.plug_in_certified],
         "importance": [Tier.plug_in_certified, Tier.importance_correct],
@@ -184,4 +210,4 @@ def _unsupported(
     elsewhere = 1 - shares(target.solution.modes)[0]
     if method == "plugin" and elsewhere > _MASS_THAT_COUNTS:
         return f"it leaves out other modes, which hold {elsewhere:.0%} of the mass"
-    return result.draws.flaw if result.passed else result.verdict
+    return None

@@ -12,9 +12,12 @@ import numpy as np
 from numba import carray, cfunc, typeof, types
 from nutpie.compile_pymc import CompiledPyMCModel
 
-from gampymc.arrays import Floats
+from gampymc.arrays import Floats, Integers
 from gampymc.backend import density
-from gampymc.backend.pointers import DOUBLES, borrow
+from gampymc.backend.density import Whitening
+from gampymc.backend.pointers import DOUBLES, pointer_like, size_of
+from gampymc.inference import profiles
+from gampymc.inference.profiles import Profiles
 from gampymc.jit import jit, stamped
 from gampymc.laplace.kernel import Arrays, differentiate
 from gampymc.latent.hyperprior import Hyperprior
@@ -23,30 +26,39 @@ from gampymc.latent.hyperprior import Hyperprior
 class Density(NamedTuple):
     """`function(target, position)` gives a log density and its gradient; so does `callback`, to C.
 
-    A target is a named tuple of arrays, numbers and other such tuples.
+    A target is a tuple of arrays, numbers and other such tuples.
     """
 
     function: Callable[[Any, Floats], tuple[float, Floats]]
     callback: Callable[..., int]
 
 
-class Whitened(NamedTuple):
-    """The density of `position`, where ρ = centre + scale @ position; `walls` keep it to a mode."""
-
-    arrays: Arrays
-    prior: Hyperprior
-    centre: Floats
-    scale: Floats
-    walls: Floats
+@jit()
+def _marginal_density(
+    target: tuple[Whitening, Arrays, Hyperprior], position: Floats
+) -> tuple[float, Floats]:
+    whitening, arrays, prior = target
+    rho = whitening.centre + whitening.scale @ position
+    value, gradient, _ = differentiate(arrays, prior, rho)
+    return _within_mode(whitening, rho, value, gradient)
 
 
 @jit()
-def log_density(target: Whitened, position: Floats) -> tuple[float, Floats]:
-    """The log density and its gradient."""
-    rho = target.centre + target.scale @ position
-    criterion, slope, _ = differentiate(target.arrays, target.prior, rho)
-    wall, steepness = density.partition(target.walls, rho)
-    return -(criterion + wall), -((slope + steepness) @ target.scale)
+def _profiled_density(target: tuple[Whitening, Profiles], position: Floats) -> tuple[float, Floats]:
+    whitening, approximation = target
+    rho = whitening.centre + whitening.scale @ position
+    value, gradient = profiles.differentiate(approximation, rho)
+    return _within_mode(whitening, rho, value, gradient)
+
+
+@jit()
+def _within_mode(
+    whitening: Whitening, rho: Floats, value: float, gradient: Floats
+) -> tuple[float, Floats]:
+    """From the criterion at ρ to one mode's part of the log density, in whitened coordinates."""
+    _, scale, mode_partition = whitening
+    cost, slope = density.partition(mode_partition, rho)
+    return -(value + cost), -((gradient + slope) @ scale)
 
 
 def nutpie_model(compiled: Density, target: Any, size: int) -> Any:
@@ -69,6 +81,24 @@ def nutpie_model(compiled: Density, target: Any, size: int) -> Any:
     )
 
 
+def borrow(target: tuple[Any, ...]) -> Integers:
+    """Memory in which Numba has stored these nested tuples, for a C callback to point to.
+
+    The arrays are borrowed: the caller keeps them alive, and threads share no reference counts.
+    """
+    memory = np.zeros(_store(target, 0) // 8 + 1, np.int64)
+    _store(target, memory.ctypes.data)
+    return memory
+
+
+@jit(_nrt=False)  # without Numba's runtime, arrays arrive with no reference count
+def _store(target: Any, address: int) -> int:
+    """Copy `target` to the address, unless that is null, and give its size in bytes."""
+    if address:
+        pointer_like(target, address)[0] = target
+    return size_of(target)
+
+
 @cache
 def _callback(function: Callable[..., int], target: types.Type) -> Any:
     signature = types.int64(types.int64, DOUBLES, DOUBLES, DOUBLES, types.CPointer(target))
@@ -86,7 +116,12 @@ def _report(result: tuple[float, Floats], gradient: Any, value: Any) -> int:
 
 @stamped
 def _marginal(size: int, position: Any, gradient: Any, value: Any, target: Any) -> int:
-    return _report(log_density(target[0], carray(position, size)), gradient, value)
+    return _report(_marginal_density(target[0], carray(position, size)), gradient, value)
+
+
+@stamped
+def _profiled(size: int, position: Any, gradient: Any, value: Any, target: Any) -> int:
+    return _report(_profiled_density(target[0], carray(position, size)), gradient, value)
 
 
 @stamped
@@ -94,7 +129,9 @@ def _joint(size: int, position: Any, gradient: Any, value: Any, target: Any) -> 
     return _report(density.log_density(target[0], carray(position, size)), gradient, value)
 
 
-MARGINAL, JOINT = Density(log_density, _marginal), Density(density.log_density, _joint)
+MARGINAL = Density(_marginal_density, _marginal)
+PROFILED = Density(_profiled_density, _profiled)
+JOINT = Density(density.log_density, _joint)
 
 
 @cfunc(types.int64(types.uint64, types.uint64, DOUBLES, DOUBLES, types.voidptr), cache=True)

@@ -2,11 +2,15 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
+
+import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.inference.chains import run_from_modes
-from gampymc.inference.samplers import NUTSOptions, marginal_sampler
-from gampymc.inference.target import Draws, Target
+from gampymc.inference.posterior import Draws
+from gampymc.inference.samplers import NUTSOptions, native_sampler
+from gampymc.inference.target import Target
 from gampymc.laplace.modes import Mode
 
 _ATTEMPTS = (
@@ -17,17 +21,24 @@ _ATTEMPTS = (
 
 
 def nuts(target: Target) -> Draws:
-    start, values = partial(_start, target), target.marginal.values
-    return run_from_modes(
-        start, target.modes, values, 2 * target.request.total, _ATTEMPTS, target.request
-    )
+    start, request = partial(_start, target), target.request
+    return run_from_modes(start, target.modes, target.values, 2 * request.total, _ATTEMPTS, request)
 
 
-def _start(target: Target, mode: Mode, walls: Floats) -> Callable[[NUTSOptions], Draws]:
-    sampler = marginal_sampler(target.marginal, mode, walls, target.request)
+def _start(target: Target, mode: Mode, mode_partition: Floats) -> Callable[[NUTSOptions], Draws]:
+    from gampymc.backend.density import Whitening
+    from gampymc.inference.native import MARGINAL, PROFILED
+
+    whitening = Whitening(*map(np.ascontiguousarray, (mode.rho, mode.scale, mode_partition)))
+    model: tuple[Any, ...]
+    if target.profiles is None:
+        density, model = MARGINAL, (whitening, target.marginal.arrays, target.marginal.hyperprior)
+    else:
+        density, model = PROFILED, (whitening, target.profiles)
+    sampler = native_sampler(density, model, target.dimension, target.request)
 
     def run(options: NUTSOptions) -> Draws:
-        chains = sampler(options)
-        return Draws(mode.rho + chains.values @ mode.scale.T, chains.stats)
+        positions, stats = sampler(options)
+        return Draws(mode.rho + positions @ mode.scale.T, stats)
 
     return run

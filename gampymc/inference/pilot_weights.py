@@ -1,6 +1,6 @@
-"""A few exact weights that spare the rest, where there are many rows.
+"""Estimate the joint weights from a small pilot sample of exact ones, where there are many rows.
 
-The likelihood is then close to quadratic, so the stand-in errs mostly in what it leaves out by
+The likelihood is then close to quadratic, so the surrogate errs mostly in what it leaves out by
 design: how the family's parameters φ go with the coefficients u. That is a short polynomial.
 """
 
@@ -20,7 +20,7 @@ NEGLIGIBLE = 0.05
 
 
 @dataclass(frozen=True)
-class Probe:
+class Pilot:
     """What the exact weights of some draws show.
 
     Attributes
@@ -39,16 +39,16 @@ class Probe:
 
 
 @np.errstate(invalid="ignore")
-def probe(target: Target, rho: Floats) -> Probe | None:
+def pilot(target: Target, rho: Floats) -> Pilot | None:
     """Weigh some of the draws `rho` (m, K). None if any is infeasible."""
-    stand_in, point = target.surrogate, target.solution.mode.point
-    assert stand_in is not None
-    model = stand_in.quadratic.likelihood
+    surrogate, point = target.surrogate, target.solution.mode.point
+    assert surrogate is not None
+    model = surrogate.quadratic.likelihood
     assert isinstance(model, Quadratic)
     rho = rho[np.linspace(0, len(rho) - 1, _DRAWS).astype(int)]
     noise = target.request.rng.standard_normal((len(rho), len(point.latent)))
-    phi, u = stand_in.exact.phi(rho), target.marginal.draw(rho, noise)[0]
-    gaps = stand_in.gap(phi, u)
+    phi, u = surrogate.exact.phi(rho), target.marginal.draw(rho, noise)[0]
+    gaps = surrogate.gap(phi, u)
     if not np.isfinite(gaps).all():
         return None
     free = np.ptp(phi, axis=0) > 0
@@ -65,9 +65,9 @@ def probe(target: Target, rho: Floats) -> Probe | None:
     table, gaps = terms(phi, u), gaps - gaps.mean()
     inverse = np.linalg.pinv(table)
     weights, leverage = inverse @ gaps, np.vecdot(table, inverse.T)
-    known = replace(stand_in, known_gap=lambda phi, u: terms(phi, u) @ weights)
-    return Probe(
-        spread=float(np.std(stand_in.prior_ratio(rho) - gaps, ddof=1)),
+    known = replace(surrogate, known_gap=lambda phi, u: terms(phi, u) @ weights)
+    return Pilot(
+        spread=float(np.std(surrogate.prior_ratio(rho) - gaps, ddof=1)),
         missed=float(np.std((gaps - table @ weights) / (1 - leverage))),
         target=replace(target, surrogate=known),
     )

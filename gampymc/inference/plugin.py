@@ -3,7 +3,8 @@
 import numpy as np
 
 from gampymc.errors import GAMError
-from gampymc.inference.target import Draws, Target
+from gampymc.inference.posterior import Draws
+from gampymc.inference.target import Target
 
 
 def plugin(target: Target) -> Draws:

@@ -1,12 +1,42 @@
-"""What inference hands to the results, whichever method ran."""
+"""`Draws`, which pass from one step of inference to the next, and the finished `Posterior`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from gampymc.arrays import Floats
+from gampymc.arrays import Floats, Integers
 from gampymc.inference.certificate import Certificate
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Equally weighted draws, with `Request.length` in each chain.
+
+    Attributes
+    ----------
+    rho : (chains, length, K)
+    stats : arrays of shape (chains, length)
+    flaw : str, optional
+        Why they should not be trusted as they stand.
+    latent : (chains, length, size), optional
+        The coefficients, if the method has drawn them too.
+    mean : (size,), optional
+        Their mean, if the method knows it better than their average does.
+    """
+
+    rho: Floats
+    stats: dict[str, np.ndarray] = field(default_factory=dict)
+    flaw: str | None = None
+    latent: Floats | None = None
+    mean: Floats | None = None
+
+    def take(self, index: Integers) -> "Draws":
+        """The draws at `index` (chains, m), each within its own chain."""
+        chain = np.arange(len(index))[:, None]
+        latent = None if self.latent is None else self.latent[chain, index]
+        stats = {name: values[chain, index] for name, values in self.stats.items()}
+        return Draws(self.rho[chain, index], stats, self.flaw, latent, self.mean)
 
 
 @dataclass(frozen=True)

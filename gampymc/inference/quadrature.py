@@ -11,7 +11,8 @@ from scipy.special import softmax
 
 from gampymc.arrays import Floats
 from gampymc.errors import GAMError
-from gampymc.inference.target import Draws, Target, from_weights, resample
+from gampymc.inference.posterior import Draws
+from gampymc.inference.target import Target, from_weights, resample
 
 _NODES = {1: 201, 2: 61, 3: 29, 4: 17, 5: 11}  # an axis, by the number of axes
 _DEPTH = 11.0  # an axis ends where the criterion has risen by this much
@@ -30,13 +31,13 @@ def quadrature(target: Target) -> Draws:
         np.column_stack([axis[2 * cell + i] for axis, cell in zip(edges, cells, strict=True)])
         for i in range(3)
     )
-    at_nodes = target.marginal.values(middle)
+    at_nodes = target.values(middle)
     mass = softmax(np.log(high - low).sum(axis=1) - at_nodes)
 
     # Draws on the nodes would have lumpy quantiles: spread them over their cells, and reweigh.
     chosen = resample(mass[None], 4 * request.total, request.rng)[0]
     rho = request.rng.uniform(low[chosen], high[chosen])
-    values = target.marginal.values(rho)
+    values = target.values(rho)
     weights = softmax(at_nodes[chosen] - values)
     draws = from_weights(request, rho, values, weights)
     if (ess := 1 / (weights**2).sum()) < request.least_ess:
@@ -53,7 +54,7 @@ def _edges(target: Target, k: int, nodes: int) -> Floats:
         for sign in (-1, 1):
             steps = sign * sd * np.geomspace(2, 60, 40)
             paths = [ridge / ridge[k], np.eye(len(ridge))[k]]
-            values = [target.marginal.values(mode.rho + np.outer(steps, path)) for path in paths]
+            values = [target.values(mode.rho + np.outer(steps, path)) for path in paths]
             inside = np.min(values, axis=0) < target.modes[0].point.value + _DEPTH
             ends.append(mode.rho[k] + steps[min(np.flatnonzero(inside).max(initial=0) + 1, 39)])
         centres.append(mode.rho[k])

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,8 +9,6 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.inference.target import Request
-from gampymc.laplace.marginal import Marginal
-from gampymc.laplace.modes import Mode
 from gampymc.progress import bar
 
 if TYPE_CHECKING:
@@ -39,27 +36,13 @@ class NUTSOptions(NamedTuple):
     max_depth: int
 
 
-@dataclass(frozen=True)
-class Chains:
-    """The positions (chains, length, size), and the sampler's statistics."""
-
-    values: Floats
-    stats: dict[str, np.ndarray]
+type Chains = tuple[Floats, dict[str, np.ndarray]]
+"""The positions (chains, length, size), and the sampler's statistics."""
 
 
-type Sampler = Callable[[NUTSOptions], Chains]
-
-
-def marginal_sampler(marginal: Marginal, mode: Mode, walls: Floats, request: Request) -> Sampler:
-    """Sample the `position` of `native.Whitened`."""
-    from gampymc.inference.native import MARGINAL, Whitened
-
-    whitening = map(np.ascontiguousarray, (mode.rho, mode.scale, walls))
-    whitened = Whitened(marginal.arrays, marginal.hyperprior, *whitening)
-    return native_sampler(MARGINAL, whitened, len(mode.rho), request)
-
-
-def native_sampler(density: "Density", target: Any, size: int, request: Request) -> Sampler:
+def native_sampler(
+    density: "Density", target: Any, size: int, request: Request
+) -> Callable[[NUTSOptions], Chains]:
     """Sample a position of this `size` from a compiled density."""
     from gampymc.inference.native import nutpie_model
 
@@ -158,4 +141,4 @@ def _thinned(values: Floats, stats: dict[str, np.ndarray], thin: int) -> Chains:
     for name, each in stats.items():
         runs = each.reshape(len(values), -1, thin)
         kept[name] = runs.any(axis=2) if runs.dtype == bool else runs[:, :, -1]
-    return Chains(values[:, thin - 1 :: thin], kept)
+    return values[:, thin - 1 :: thin], kept

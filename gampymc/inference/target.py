@@ -1,16 +1,18 @@
 """What the methods are given, and what they give back. They all have one signature, `Method`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from gampymc.arrays import Floats, Integers
 from gampymc.errors import GAMError
-from gampymc.inference.certificate import N_SAMPLES, Certificate, psis
+from gampymc.inference.certificate import Certificate, psis
+from gampymc.inference.posterior import Draws
+from gampymc.inference.profiles import Profiles
 from gampymc.inference.proposal import Proposal
+from gampymc.laplace.criterion import Criterion
 from gampymc.laplace.marginal import Marginal
 from gampymc.laplace.modes import Mode, leading, minimise
 from gampymc.laplace.solution import Solution
@@ -55,37 +57,42 @@ def check_drawn(draws: int, size: int) -> None:
 
 
 @dataclass(frozen=True)
-class Weighed:
-    """Draws of ρ (m, K) from the Laplace approximation, their criterion, and the certificate."""
-
-    proposal: Proposal
-    rho: Floats
-    values: Floats
-    certificate: Certificate
-
-
-@dataclass(frozen=True)
 class Target:
-    """π(ρ | y), or its stand-in where `surrogate` is set, with that density's own modes."""
+    """π(ρ | y), or that of the quadratic `surrogate` if there is one, with its own modes.
+
+    Attributes
+    ----------
+    criterion : Criterion
+        The quadratic one, of which `marginal` is the compiled form.
+    profiles : Profiles, optional
+        The approximation on which ρ is drawn, where exact values are dear.
+    certificate : Certificate, optional
+    certified : (m, K) and (m,), optional
+        The certificate's draws of ρ, and the criterion at each.
+    """
 
     solution: Solution
+    criterion: Criterion
     marginal: Marginal
     modes: list[Mode]
     surrogate: Surrogate | None
     request: Request
+    profiles: Profiles | None = None
+    certificate: Certificate | None = None
+    certified: tuple[Floats, Floats] | None = None
 
     @classmethod
     def from_solution(cls, solution: Solution, request: Request) -> Self:
-        criterion, modes, stand_in = solution.criterion, solution.modes, None
+        criterion, modes, quadratic = solution.criterion, solution.modes, None
         if not isinstance(criterion.likelihood, Quadratic):
-            stand_in = surrogate(criterion, modes, walls=solution.widened)
-            criterion = stand_in.quadratic
+            quadratic = surrogate(criterion, modes, walls=solution.widened)
+            criterion = quadratic.quadratic
         marginal = Marginal.from_criterion(criterion)
-        if stand_in is not None:
+        if quadratic is not None:
             near = [(marginal.descend(mode.rho, 1e-5), mode.point.latent) for mode in modes]
             moved = [minimise(criterion, rho, u, 1e-4) for rho, u in near]
             modes = leading([mode for mode in moved if mode] or modes)
-        return cls(solution, marginal, modes, stand_in, request)
+        return cls(solution, criterion, marginal, modes, quadratic, request)
 
     @property
     def dimension(self) -> int:
@@ -96,46 +103,18 @@ class Target:
         """Whether the coefficients given ρ are exactly Gaussian."""
         return self.surrogate is None and not self.solution.structure.non_normal
 
-    @cached_property
-    def weighed(self) -> Weighed:
-        """The certificate's draws. They are made once: k̂ is never drawn again."""
-        proposal = Proposal.laplace(self.modes)
-        rho = proposal.sample(N_SAMPLES, self.request.rng)
-        values = self.marginal.values(rho)
-        certificate = psis(-values - proposal.log_density(rho))
-        if certificate is None or not all(mode.regular for mode in self.modes):
-            certificate = Certificate(np.inf, np.zeros(N_SAMPLES))
-        return Weighed(proposal, rho, values, certificate)
+    def values(self, rho: Floats) -> Floats:
+        """The criterion at each row of `rho`, or its approximation where there is one."""
+        return (self.marginal if self.profiles is None else self.profiles).values(rho)
 
 
-@dataclass(frozen=True)
-class Draws:
-    """Equally weighted draws, with `Request.length` in each chain.
-
-    Attributes
-    ----------
-    rho : (chains, length, K)
-    stats : arrays of shape (chains, length)
-    flaw : str, optional
-        Why they should not be trusted as they stand.
-    latent : (chains, length, size), optional
-        The coefficients, if the method has drawn them too.
-    mean : (size,), optional
-        Their mean, if the method knows it better than their average does.
-    """
-
-    rho: Floats
-    stats: dict[str, np.ndarray] = field(default_factory=dict)
-    flaw: str | None = None
-    latent: Floats | None = None
-    mean: Floats | None = None
-
-    def take(self, index: Integers) -> "Draws":
-        """The draws at `index` (chains, m), each within its own chain."""
-        chain = np.arange(len(index))[:, None]
-        latent = None if self.latent is None else self.latent[chain, index]
-        stats = {name: values[chain, index] for name, values in self.stats.items()}
-        return Draws(self.rho[chain, index], stats, self.flaw, latent, self.mean)
+def certify(target: Target, proposals: Floats) -> Target:
+    """The target with the certificate of these draws (m, K) from its Laplace approximation."""
+    values = target.values(proposals)
+    certificate = psis(-values - Proposal.laplace(target.modes).log_density(proposals))
+    if certificate is None or not all(mode.regular for mode in target.modes):
+        certificate = Certificate(np.inf, np.zeros(len(values)))
+    return replace(target, certificate=certificate, certified=(proposals, values))
 
 
 type Method = Callable[[Target], Draws]

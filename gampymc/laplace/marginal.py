@@ -83,10 +83,14 @@ class Marginal:
         )
         return cls(arrays, criterion.hyperprior, order, rotation)
 
-    def _in_parts[R](self, function: Callable[[slice], R], count: int, task: str) -> list[R]:
+    @property
+    def work(self) -> float:
+        """The time of one evaluation, as a number of floating-point operations."""
         q, p = self.arrays.cross.shape
-        work = p**3 / 3 + q * p**2 + 500 * (p + q) + (self.arrays.runs[:, 1] ** 3).sum()
-        parts = slices(count, int(_WORK_PER_TASK / work))
+        return p**3 / 3 + q * p**2 + 500 * (p + q) + (self.arrays.runs[:, 1] ** 3).sum()
+
+    def _in_parts[R](self, function: Callable[[slice], R], count: int, task: str) -> list[R]:
+        parts = slices(count, int(_WORK_PER_TASK / self.work))
         return list(track(thread_map(function, parts), len(parts), task))
 
     def evaluate(self, rho: Floats) -> tuple[Floats, Floats]:

@@ -6,8 +6,9 @@ import pytest
 
 import gampymc as gm
 from gampymc.inference.importance import importance
-from gampymc.inference.pilot_weights import NEGLIGIBLE, probe
-from gampymc.inference.target import Request, Target
+from gampymc.inference.pilot_weights import NEGLIGIBLE, pilot
+from gampymc.inference.proposal import Proposal
+from gampymc.inference.target import Request, Target, certify
 from tests.simulate import reference_data
 
 FORMULA = "y ~ s(x0, k=8) + s(x2, k=20)"
@@ -15,13 +16,14 @@ pytestmark = pytest.mark.filterwarnings("ignore:The basis of")
 
 
 def probed(family, data, formula=FORMULA):
-    """The probe, with new draws of ρ and u and their exact log weights."""
+    """The pilot, with new draws of ρ and u and their exact log weights."""
     solution = gm.GAM(formula, family)._solve(data, None, None)
     rng = np.random.default_rng(0)
     target = Target.from_solution(solution, Request(500, 4, rng, "nutpie"))
+    target = certify(target, Proposal.laplace(target.modes).sample(4000, target.request.rng))
     rho = importance(target).rho.reshape(-1, target.dimension)
     u = target.marginal.draw(rho, rng.normal(size=(len(rho), solution.design.size)))[0]
-    return probe(target, rho), rho, u, target.surrogate.log_weights(rho, u)
+    return pilot(target, rho), rho, u, target.surrogate.log_weights(rho, u)
 
 
 def largest_shift(log_weights, draws):
@@ -60,5 +62,5 @@ def test_the_skew_of_a_level_with_few_events_is_not_called_negligible():
     data = pd.DataFrame({"rare": np.arange(len(counts)) < 8, "y": counts})
     solution = gm.GAM("y ~ rare", "poisson")._solve(data, None, None)
     target = Target.from_solution(solution, Request(500, 4, np.random.default_rng(0), "nutpie"))
-    spreads = [probe(target, np.empty((2000, 0))).spread for _ in range(40)]
+    spreads = [pilot(target, np.empty((2000, 0))).spread for _ in range(40)]
     assert min(spreads) > NEGLIGIBLE

@@ -9,7 +9,8 @@ from scipy.special import softmax
 import gampymc as gm
 from gampymc.inference.importance import importance
 from gampymc.inference.joint_proposal import JointProposal
-from gampymc.inference.target import Request, Target
+from gampymc.inference.proposal import Proposal
+from gampymc.inference.target import Request, Target, certify
 from gampymc.laplace import solution as solving
 from gampymc.laplace.marginal import Marginal
 from tests.robustness.samples import sample
@@ -19,6 +20,7 @@ from tests.studies.random_models import random_case
 def test_wider_proposals_weigh_back_to_the_stand_in():
     solution = gm.GAM("y ~ s(x, k=8) + re(g)", "gamma")._solve(sample("gamma", rows=40), None, None)
     target = Target.from_solution(solution, Request(5000, 4, np.random.default_rng(0), "nutpie"))
+    target = certify(target, Proposal.laplace(target.modes).sample(4000, target.request.rng))
     rho = importance(target).rho.reshape(20_000, -1)
     proposal = JointProposal(target, rho)
     batches = [proposal.draw(width) for width in (0, 2, 2)]
