@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _MOST_COLOURED = 10  # Levels with a colour and a band of their own.
 _MOST_NAMED = 25  # Levels with a tick of their own.
-_MOST_BARS = 200
+_MOST_BARS = 200  # Levels whose marks can be told apart.
 
 
 def draw(ax: Axes, panel: Panel, residuals: bool, rug: bool) -> None:
@@ -40,6 +40,8 @@ def date_axes(ax: Axes, axes: tuple[PanelAxis, ...]) -> None:
 
 
 def _curves(ax: Axes, panel: Panel, residuals: bool, rug: bool) -> None:
+    from matplotlib.collections import LineCollection
+
     (axis,), count = panel.axes, len(panel.levels)
     mean, _, lower, upper = np.moveaxis(panel.band, -1, 0)
     coloured = 1 < count <= _MOST_COLOURED
@@ -47,8 +49,12 @@ def _curves(ax: Axes, panel: Panel, residuals: bool, rug: bool) -> None:
     if residuals and panel.partial is not None:
         dots(ax, axis.seen, panel.partial, colours)
     if count > _MOST_COLOURED:
-        lines = ax.plot(axis.grid.T, mean.T, color="C0", lw=0.8, alpha=min(0.7, 4 / count**0.5))
-        key(ax, {lines[0]: f"means of {count:,} levels"}, panel.factor)
+        ax.xaxis.update_units(axis.grid)
+        curves = np.stack([ax.convert_xunits(axis.grid), mean], axis=-1)
+        lines = LineCollection(list(curves), color="C0", lw=0.8, alpha=min(0.7, 4 / count**0.5))
+        ax.add_collection(lines).set_rasterized(count > _MOST_BARS)
+        ax.autoscale_view()
+        key(ax, {lines: f"means of {count:,} levels"}, panel.factor)
     else:
         entries, alpha = {}, 0.18 if coloured else 0.28
         for i, level in enumerate(panel.levels):

@@ -85,6 +85,19 @@ def test_each_level_has_a_curve_over_its_own_range_and_its_name_as_text(fit, dat
     assert [text.get_text() for text in ax.get_legend().get_texts()] == [r"\$5_\$", *LEVELS[1:]]
 
 
+def test_many_levels_show_their_means(data):
+    frame = data.assign(subject=np.arange(len(data)) % 12)
+    fit = pinned("y ~ fs(day, subject, k=4)", frame, "fs(day, subject)")
+    (ax,) = fit.plot(residuals=False, rug=False).axes
+    assert isinstance(ax.xaxis.get_major_formatter(), dates.ConciseDateFormatter)
+    (curves,) = having(ax, LineCollection)
+    for subject, curve in zip(range(12), curves.get_segments(), strict=True):
+        ends = frame[frame.subject == subject].sort_values("day").iloc[[0, -1]]
+        mean = fit.effect("fs(day, subject)", ends)["mean"]
+        np.testing.assert_allclose(curve[[0, -1]].T, [dates.date2num(ends.day), mean])
+        assert ax.viewLim.contains(*curve[0]) and ax.viewLim.contains(*curve[-1])
+
+
 def test_a_factor_has_an_estimate_beside_each_name(fit):
     (ax,) = fit.plot("g").axes
     assert [text.get_text() for text in ax.get_yticklabels()] == ["_hidden", "<b>x</b>", r"\$5_\$"]
