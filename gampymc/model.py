@@ -172,7 +172,7 @@ class GAM:
         )
 
     def _pose(self, data: Any, y: Any, weights: Any) -> Problem:
-        observations = self._specification.observe_parts(data, y, weights)
+        observations = self._specification.observe(data, y, weights)
         return Problem.pose(self._specification, self._family, self._priors, observations)
 
     def _solve(self, data: Any, y: Any, weights: Any) -> Solution:

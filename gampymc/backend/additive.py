@@ -142,7 +142,7 @@ def _assemble(
     specification: Specification, table: Table, scale: float, priors: Mapping[str, Any]
 ) -> Structure:
     """The priors that a fit would have on a link scale with this unit, around zero."""
-    terms = specification.build(table)["mu"]
+    terms = tuple(spec.build(table) for spec in specification.resolve(table)["mu"])
     if isinstance(specification.formula, str):
         side = split(specification.formula)[1]
         if all(side.leaf(node, "number") != "1" for node in summands(side.tree)):

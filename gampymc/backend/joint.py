@@ -18,8 +18,8 @@ from gampymc.backend.variables import (
     part_coefficients,
     record_rho,
 )
+from gampymc.data.observations import Observations
 from gampymc.families import Response
-from gampymc.formula.specification import Observations
 from gampymc.latent.structure import ROW, Part, Structure
 from gampymc.priors import StatedPrior
 

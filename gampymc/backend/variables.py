@@ -12,8 +12,8 @@ from pytensor import shared
 
 from gampymc.bases.rows import Rows
 from gampymc.bases.shrinkage import Correlation
+from gampymc.data.observations import Observations
 from gampymc.families import Response
-from gampymc.formula.specification import Observations
 from gampymc.latent.hypers import Hyper
 from gampymc.latent.structure import ROW, Part, Structure
 from gampymc.priors import Prior, default_transform

@@ -2,18 +2,16 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 
-from gampymc.arrays import Floats, Integers
 from gampymc.bases.basis import Basis
 from gampymc.bases.rows import Rows
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
-from gampymc.jit import jit
 
 
 @dataclass(frozen=True)
@@ -101,25 +99,17 @@ def distinct(inputs: Iterable[ArrayMapper]) -> tuple[ArrayMapper, ...]:
     return tuple(dict.fromkeys(inputs))
 
 
+def with_leaves(basis: Basis, change: Callable[[Basis], Basis]) -> Basis:
+    """The basis with each of its `leaves` changed, in order."""
+    if isinstance(basis, Product | Stack):
+        return replace(basis, parts=tuple(with_leaves(part, change) for part in basis.parts))
+    return change(basis)
+
+
 def _multiply(a: Rows, b: Rows) -> Rows:
-    size = a.size * b.size
+    shape = len(a.value), a.value.shape[1] * b.value.shape[1]
+    value = np.einsum("ni,nj->nij", a.value, b.value, order="C").reshape(shape)
     if a.index is None and b.index is None:
-        return Rows((a.value[:, :, None] * b.value[:, None, :]).reshape(-1, size), None, size)
-    left, right = (np.require(rows.columns, np.int32, ["C", "W"]) for rows in (a, b))
-    value, index = _sparse_product(a.value, left, b.value, right, b.size)
-    return Rows(value, index, size)
-
-
-@jit()
-def _sparse_product(
-    a: Floats, a_index: Integers, b: Floats, b_index: Integers, b_size: int
-) -> tuple[Floats, Integers]:
-    n, width = b.shape
-    value = np.empty((n, a.shape[1] * width))
-    index = np.empty(value.shape, np.int32)
-    for i in range(n):
-        for j in range(a.shape[1]):
-            for k in range(width):
-                value[i, j * width + k] = a[i, j] * b[i, k]
-                index[i, j * width + k] = a_index[i, j] * b_size + b_index[i, k]
-    return value, index
+        return Rows(value, None, a.size * b.size)
+    index = np.add(a.columns[:, :, None] * b.size, b.columns[:, None, :], order="C")
+    return Rows(value, index.reshape(shape), a.size * b.size)

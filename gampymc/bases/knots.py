@@ -5,14 +5,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import median_filter
+from scipy.spatial.distance import cdist
 
-from gampymc.arrays import Floats, Integers
+from gampymc.arrays import Floats
 from gampymc.bases.spline import Spline, wrap
 from gampymc.data.expression import ArrayMapper
 from gampymc.errors import GAMError
-from gampymc.jit import jit
-
-LEAVE_OUT = "Leave the term out."
 
 ROUNDING = 8 * np.finfo(float).eps
 _SAME_PHASE = 1e-9
@@ -24,10 +23,9 @@ _ORDINARY_SPACING = 2.0  # times wider or narrower than the median
 
 def distinct_values(values: Floats, period: float | None = None) -> Floats:
     """The sorted values, or phases, without those that differ only by rounding."""
-    if period is None:
-        return _thin(np.sort(values), 0.0)
-    slack = phase_slack(values, period)
-    return _thin(np.sort(wrap(values, values.min() - slack, period)), slack)
+    slack = 0.0 if period is None else phase_slack(values, period)
+    ordered = np.sort(values if period is None else wrap(values, values.min() - slack, period))
+    return ordered[np.diff(ordered, prepend=-np.inf) > slack + ROUNDING * np.abs(ordered)]
 
 
 def phase_slack(values: Floats, period: float) -> float:
@@ -35,14 +33,12 @@ def phase_slack(values: Floats, period: float) -> float:
     return _SAME_PHASE * period + ROUNDING * np.abs(values).max()
 
 
-def require_variation(
-    label: str | None, input: ArrayMapper, values: Floats, fix: str = LEAVE_OUT
-) -> None:
+def require_variation(label: str, input: ArrayMapper, values: Floats) -> None:
     """Refuse an input that takes one value."""
     if values.max() - values.min() <= ROUNDING * abs(values[0]):
         raise GAMError(
             f"{label} needs at least two distinct values of {input}, but it is always "
-            f"{values[0]:g}. {fix}"
+            f"{values[0]:g}. Leave the term out."
         )
 
 
@@ -63,8 +59,8 @@ def quantile_spline(
     marks = quantiles(distinct, min(len(distinct), 8 * size))
     even = min(_EVEN_SHARE, 1 - size / len(distinct))  # One function a value has none to spare.
     along = (marks - marks[0]) / (marks[-1] - marks[0])
-    shares = (1 - even) * _up_to(1, len(marks)) + even * along
-    breaks = np.interp(_up_to(shares[-1], size - degree + 1), shares, marks)
+    shares = (1 - even) * np.linspace(0, 1, len(marks)) + even * along
+    breaks = np.interp(np.linspace(0, shares[-1], size - degree + 1), shares, marks)
     spline = Spline.clamped(input, breaks, degree)
     return replace(spline, stiffness=_stiffness(distinct, breaks)) if degree == 3 else spline
 
@@ -77,11 +73,10 @@ def _stiffness(distinct: Floats, breaks: Floats) -> Floats:
     so has a lone gap or outlier, which the running median passes over.
     """
     marks = quantiles(distinct, min(len(distinct), _STRETCHES + 1))
-    gaps = marks[1:] - marks[:-1]
-    mirrored = np.concatenate([gaps[2:0:-1], gaps, gaps[-2:-4:-1]])
-    widths = np.sort(mirrored[np.arange(len(gaps))[:, None] + np.arange(5)])[:, 2]
-    spacing = widths / quantiles(np.sort(widths), 3)[1]
-    unusual = spacing / np.minimum(np.maximum(spacing, 1 / _ORDINARY_SPACING), _ORDINARY_SPACING)
+    gaps = np.diff(marks)
+    widths = median_filter(gaps, size=5, mode="mirror")
+    spacing = widths / np.median(widths)
+    unusual = spacing / spacing.clip(1 / _ORDINARY_SPACING, _ORDINARY_SPACING)
     return np.exp(3 * np.interp(breaks, marks[:-1] + gaps / 2, np.log(unusual)))
 
 
@@ -93,7 +88,7 @@ class Cloud(NamedTuple):
 
 
 def spread_points(cloud: Cloud, count: int) -> Floats:
-    """At most `count` of the points, each as far as can be from those before it.
+    """At most `count` of the points, by farthest-point sampling (Gonzalez 1985).
 
     Distance counts ranks as well as values, so that outliers cannot draw all the knots away from
     the bulk of the data.
@@ -109,50 +104,15 @@ def spread_points(cloud: Cloud, count: int) -> Floats:
     features = np.column_stack([(points - marks[:, 0]) / extents.max(), *ranks])
     # A slight tilt settles the ties that gridded data are full of, whatever the rounding.
     tilt = 1 + 1e-3 * features @ np.cos(np.arange(1.0, features.shape[1] + 1))
-    return points[_farthest(features, tilt, count)]
+    chosen, gaps = [int(tilt.argmax())], np.full(len(points), np.inf)
+    while len(chosen) < count:
+        gaps = np.minimum(gaps, tilt * cdist(features[chosen[-1:]], features, "sqeuclidean")[0])
+        if gaps.max() <= 1e-16:
+            break
+        chosen.append(int(gaps.argmax()))
+    return points[chosen]
 
 
-def _up_to(stop: float, count: int) -> Floats:
-    """`np.linspace` from zero, in a fifth of its time."""
-    return np.arange(count) / (count - 1) * stop
-
-
-@jit()
 def quantiles(ordered: Floats, count: int) -> Floats:
     """`count` evenly spaced quantiles of sorted values, from the first to the last."""
-    found, last = np.empty(count), len(ordered) - 1
-    for i in range(count):
-        below, beyond = divmod(i * last, count - 1)
-        gap = ordered[min(below + 1, last)] - ordered[below]
-        found[i] = ordered[below] + beyond / (count - 1) * gap
-    return found
-
-
-@jit()
-def _thin(ordered: Floats, slack: float) -> Floats:
-    count, last = 1, ordered[0]
-    for value in ordered[1:]:
-        ordered[count] = value
-        count += value - last > slack + ROUNDING * abs(value)
-        last = value
-    return ordered[:count]
-
-
-@jit()
-def _farthest(features: Floats, tilt: Floats, count: int) -> Integers:
-    chosen = np.empty(count, np.int64)
-    gap = np.full(len(features), np.inf)
-    best = int(np.argmax(tilt))
-    for k in range(count):
-        chosen[k] = best
-        widest = 1e-16
-        for i in range(len(features)):
-            squared = 0.0
-            for axis in range(features.shape[1]):
-                squared += (features[i, axis] - features[chosen[k], axis]) ** 2
-            gap[i] = min(gap[i], squared * tilt[i])
-            if gap[i] > widest:
-                widest, best = gap[i], i
-        if best == chosen[k]:
-            return chosen[: k + 1]
-    return chosen
+    return np.interp(np.linspace(0, len(ordered) - 1, count), np.arange(len(ordered)), ordered)

@@ -50,8 +50,8 @@ def lattice(at: Floats, count: int) -> tuple[Floats, float]:
 
 def _distinct_rows(cells: Integers, last: Integers) -> Integers:
     shape = tuple(last + 1)
-    flat = np.sort(np.ravel_multi_index(tuple(cells.T), shape))
-    return np.column_stack(np.unravel_index(flat[np.diff(flat, prepend=-1) > 0], shape))
+    flat = np.unique(np.ravel_multi_index(tuple(cells.T), shape))
+    return np.column_stack(np.unravel_index(flat, shape))
 
 
 def covering(

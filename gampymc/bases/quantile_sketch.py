@@ -1,10 +1,11 @@
-"""Where the values of inputs lie: all of them if they are few, and otherwise an outline.
+"""Where the values of inputs lie: all of them if they are few, and otherwise a sketch.
 
-An outline is exact in what it counts, so it is the same however the rows are ordered or cut, and
+A sketch is exact in what it counts, so it is the same however the rows are ordered or cut, and
 it follows any shift or change of units.
 """
 
 import numpy as np
+import pandas as pd
 
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.basis import column, points
@@ -88,7 +89,8 @@ def points_of(rows: Parts[Table], inputs: tuple[ArrayMapper, ...]) -> Cloud:
             cell = cell * (len(own) + 1) + np.searchsorted(own, values)
             for end in (values.min(), values.max()):
                 ends.append(np.where(values == end, height, -np.inf).argmax())
-        return np.unique(at[np.append(_highest(cell, height), ends)], axis=0)
+        highest = pd.Series(height).groupby(cell, sort=False).idxmax()
+        return np.unique(at[np.append(highest, ends)], axis=0)
 
     kept = rows.fold(
         lambda table: thinned(points(table, inputs)), lambda a, b: thinned(append(a, b))
@@ -126,13 +128,3 @@ def _bin(values: Floats, lows: Floats, highs: Floats, firsts: Integers) -> Float
         bins[at, 0] += 1
         bins[at, 1], bins[at, 2] = min(bins[at, 1], value), max(bins[at, 2], value)
     return bins
-
-
-@jit()
-def _highest(cell: Integers, height: Floats) -> Integers:
-    """The position of the highest point in each cell that has any."""
-    best = {cell[0]: 0}
-    for i in range(len(cell)):
-        if cell[i] not in best or height[i] > height[best[cell[i]]]:
-            best[cell[i]] = i
-    return np.array(list(best.values()))

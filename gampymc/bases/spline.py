@@ -1,9 +1,12 @@
 """B-splines on any knots: their rows, and the prior that penalises their curvature."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import null_space
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.interpolate import BSpline
+from scipy.linalg import hilbert, null_space
 
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.basis import column
@@ -162,34 +165,24 @@ def _running_sum(steps: Floats) -> Floats:
     return total
 
 
-@jit()
 def _polynomials(knots: Floats, degree: int) -> Floats:
-    """The Cox-de Boor recursion, carried out on each interval's polynomials."""
-    pieces = np.zeros((len(knots) - 2 * degree - 1, degree + 1, degree + 1))
-    for i in range(len(pieces)):
-        at, piece = i + degree, pieces[i]
-        piece[0, 0] = 1.0
-        for d in range(1, degree + 1):
-            for j in range(d - 1, -1, -1):
-                low, high = knots[at - d + 1 + j], knots[at + 1 + j]
-                slope = (knots[at + 1] - knots[at]) / (high - low)
-                for power in range(d, -1, -1):
-                    raised = slope * piece[j, power - 1] if power else 0.0
-                    share = piece[j, power] / (high - low)
-                    piece[j + 1, power] += share * (knots[at] - low) + raised
-                    piece[j, power] = share * (high - knots[at]) - raised
-    return pieces
+    """The inner `Spline.pieces`: each function's Taylor coefficients at its interval's start."""
+    order, breaks = degree + 1, knots[degree : len(knots) - degree]
+    # Functions `order` apart never overlap, so one column can hold them all.
+    columns = np.arange(len(knots) - order) % order
+    splines = BSpline.construct_fast(knots, np.eye(order)[columns], degree)
+    widths = np.diff(breaks)[:, None]
+    taylor = [splines(breaks[:-1], nu=p) * widths**p / math.factorial(p) for p in range(order)]
+    own = sliding_window_view(columns, order)[:, :, None]
+    return np.take_along_axis(np.stack(taylor, axis=-1), own, axis=1)
 
 
-@jit()
 def _mass(pieces: Floats, widths: Floats, size: int) -> Floats:
     """The integral of the product of each pair of B-splines."""
-    mass = np.zeros((size, size))
-    order = pieces.shape[1]
-    for i in range(len(pieces)):
-        for a, b, p, q in np.ndindex((order, order, order, order)):
-            area = widths[i] * pieces[i, a, p] * pieces[i, b, q] / (p + q + 1)
-            mass[(i + a) % size, (i + b) % size] += area
+    mass, order = np.zeros((size, size)), pieces.shape[1]
+    own = sliding_window_view(np.arange(len(pieces) + order - 1) % size, order)
+    areas = widths[:, None, None] * pieces @ hilbert(order) @ pieces.mT
+    np.add.at(mass, (own[:, :, None], own[:, None, :]), areas)
     return mass
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.bases.basis import Basis, check_size, moments
-from gampymc.bases.composite import Product, Stack, distinct, leaves
+from gampymc.bases.composite import Product, Stack, distinct, leaves, with_leaves
 from gampymc.bases.eigenbasis import Eigenbasis
 from gampymc.bases.penalties import rescaled
 from gampymc.bases.plain import Columns, Functions, OneInput
@@ -124,10 +124,6 @@ class Formula:
                 raise GAMError(f"name={name!r} needs one term, not {len(specs)}. Flatten them.")
             specs = [replace(specs[0], label=name)]
         object.__setattr__(self, "terms", tuple(specs))
-
-    @property
-    def specs(self) -> tuple[AlgebraTerm, ...]:
-        return self.terms
 
     @property
     def prior(self) -> Gaussian:
@@ -289,10 +285,12 @@ def _mapper(mapper: Any) -> ArrayMapper:
 
 def _fed(basis: Basis, inner: ArrayMapper) -> Basis:
     """The basis with `inner` in place of its input."""
-    if isinstance(basis, Product | Stack):
-        return replace(basis, parts=tuple(_fed(part, inner) for part in basis.parts))
-    if isinstance(basis, Eigenbasis):
-        return replace(basis, inputs=tuple(input.compose(inner) for input in basis.inputs))
-    if isinstance(basis, OneInput):
-        return replace(basis, input=basis.input.compose(inner))
-    return basis
+
+    def fed(leaf: Basis) -> Basis:
+        if isinstance(leaf, Eigenbasis):
+            return replace(leaf, inputs=tuple(input.compose(inner) for input in leaf.inputs))
+        if isinstance(leaf, OneInput):
+            return replace(leaf, input=leaf.input.compose(inner))
+        return leaf
+
+    return with_leaves(basis, fed)

@@ -1,24 +1,23 @@
-"""The penalised terms of a string formula: s, te, ti, gp, re, fs and (1|g)."""
+"""The penalised terms of a string formula: s, te, ti, gp, re and fs."""
 
 import ast
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from gampymc.data.expression import ArrayMapper, crossed
+import pandas as pd
+
+from gampymc.data.expression import ArrayMapper
+from gampymc.data.representative_rows import FEW_INTEGERS
+from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
-from gampymc.formula.expansion import atoms, expand
-from gampymc.formula.predictor import Grouped, Interaction, RandomPair, Request, Varying
-from gampymc.formula.smooths import Smoother
+from gampymc.formula.bars import grouped
+from gampymc.formula.groups import RandomEffect
+from gampymc.formula.predictor import Request
+from gampymc.formula.processes import GaussianProcess
+from gampymc.formula.smooths import Smooth, Smoother, Surface, Tensor
 from gampymc.formula.syntax import Side, summands
-from gampymc.formula.terms import (
-    FactorSmooth,
-    GaussianProcess,
-    RandomEffect,
-    Smooth,
-    Surface,
-    Tensor,
-)
-from gampymc.formula.variables import Variable, constant, variable
+from gampymc.formula.variables import Variable, combination, constant
+from gampymc.formula.varying import By, FactorSmooth
 
 OPTIONS = {
     "s": ("k", "by", "knots", "period", "bs"),
@@ -29,6 +28,7 @@ OPTIONS = {
     "fs": ("k", "period"),
 }
 _SPLINES = ("ps", "cr", "tp", "cc")
+_AMBIGUOUS = range(3, FEW_INTEGERS + 1)  # So many distinct integers may well be codes for groups.
 
 
 class _Call:
@@ -36,7 +36,7 @@ class _Call:
 
     def __init__(self, side: Side, node: ast.Call) -> None:
         self.function, self.text = str(side.called(node)), side.text(node)
-        self.variables = [_group(side, argument) for argument in node.args]
+        self.variables = [combination(side, argument) for argument in node.args]
         self.options: dict[str, Any] = {}
         for keyword in node.keywords:
             name = side.token(keyword).text
@@ -44,15 +44,17 @@ class _Call:
                 raise unknown(f"{self.function}() option", name, OPTIONS[self.function])
             if name in self.options:
                 raise self.error(f"{name}= is given twice. Remove one")
-            self.options[name] = (_group if name == "by" else constant)(side, keyword.value)
+            self.options[name] = (combination if name == "by" else constant)(side, keyword.value)
         if len({v.input for v in self.variables}) < len(self.variables):
             raise self.error("a variable is given twice. Remove one")
 
     def error(self, fault: str) -> GAMError:
         return GAMError(f"In {self.text}, {fault}.")
 
-    def label(self, function: str, *extra: str) -> str:
-        return f"{function}({', '.join([*(v.label for v in self.variables), *extra])})"
+    def label(self, function: str) -> str:
+        """The call without its options, but for ``by``."""
+        by = [f"by={self.options['by'].label}"] if "by" in self.options else []
+        return f"{function}({', '.join([*(v.label for v in self.variables), *by])})"
 
     def count(self, fewest: int, most: int, usage: str) -> list[Variable]:
         if not fewest <= len(self.variables) <= most:
@@ -83,12 +85,11 @@ class _Call:
 
 
 def penalised(side: Side, node: ast.Call) -> Request:
-    """The term for a call of one of the functions in `OPTIONS`."""
-    match side.called(node), node.args:
-        case "re", [group, ast.BinOp() as effects] if _states_intercept(side, effects):
-            if node.keywords:
-                raise GAMError(f"In {side.text(node)}, correlated effects take no options.")
-            return Grouped(_group(side, group), _effects(side, effects), correlated=True)
+    """What a call of one of the functions in `OPTIONS` asks for."""
+    if side.called(node) == "re" and len(node.args) == 2 and _states_intercept(side, node.args[1]):
+        if node.keywords:
+            raise GAMError(f"In {side.text(node)}, correlated effects take no options.")
+        return grouped(side, node.args[1], combination(side, node.args[0]), correlated=True)
     call = _Call(side, node)
     function, (basis, by) = call.function, call.get("bs", "by")
     if function == "s" and basis in ("re", "fs"):
@@ -97,59 +98,34 @@ def penalised(side: Side, node: ast.Call) -> Request:
     if function == "re":
         return _random_effect(call)
     if function == "fs":
-        covariate, grouping = call.count(2, 2, "fs(x, g)")
+        covariate, group = call.count(2, 2, "fs(x, g)")
         (along,) = call.numeric(covariate)
-        return FactorSmooth(call.label("fs"), along, grouping.input, *call.get("k", "period"))
-    label = call.label(function) if by is None else call.label(function, f"by={by.label}")
-    term = {"s": _smooth, "gp": _process, "te": _tensor, "ti": _tensor}[function](call, label)
-    return term if by is None else Varying(label, term, by)
-
-
-def bar(side: Side, node: ast.BoolOp) -> list[Grouped]:
-    """The terms for lme4's ``(1 + x|g)`` and ``(1 + x||g)``, where g may be ``a:b`` or ``a/b``."""
-    if isinstance(node.op, ast.And) or len(node.values) != 2:
-        raise GAMError(f"Put logical operations inside I(): I({side.text(node)}).")
-    effects, grouping = node.values
-    correlated = "||" not in side.between(effects, grouping)
-    return [
-        Grouped(group, _effects(side, effects), correlated) for group in _nested(side, grouping)
-    ]
+        curves = FactorSmooth(call.label("fs"), along, group.input, *call.get("k", "period"))
+        return Request.of(curves, group.input)
+    make = {"s": _smooth, "gp": _process, "te": _tensor, "ti": _tensor}[function]
+    term = make(call, call.label(function))
+    return (
+        Request.of(term) if by is None else Request((*call.variables, by), partial(_by, term, by))
+    )
 
 
 def _states_intercept(side: Side, node: ast.expr) -> bool:
     """Whether it is a sum that starts with 0 or 1, as in the label ``re(g, 1 + x)``."""
-    return side.leaf(summands(node)[0], "number") in ("0", "1")
+    return isinstance(node, ast.BinOp) and side.leaf(summands(node)[0], "number") in ("0", "1")
 
 
-def _effects(side: Side, node: ast.expr) -> tuple[Interaction, ...]:
-    """What varies by group: a formula of its own, with an intercept unless it says otherwise."""
-    own = replace(side, tree=node)
-    found = {atom: variable(own, atom) for atom in atoms(own)}
-    variables = list(dict.fromkeys(found.values()))
-    products = expand(own, {atom: variables.index(each) for atom, each in found.items()})
-    if not products:
-        raise GAMError(f"{side.text(node)[:200]!r} leaves nothing to vary by group. Write (1|g).")
-    return tuple(Interaction(tuple(variables[i] for i in product)) for product in products)
-
-
-def _group(side: Side, node: ast.expr) -> Variable:
-    """A variable, or the combinations ``a:b`` of several."""
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult):
-        return _crossed(_group(side, node.left), _group(side, node.right))
-    return variable(side, node)
-
-
-def _nested(side: Side, node: ast.expr) -> list[Variable]:
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
-        outer = _nested(side, node.left)
-        return [*outer, _crossed(outer[-1], _group(side, node.right))]
-    if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.MatMult):
-        raise GAMError(f"{side.text(node)[:200]} is not a group. Write (1|a) + (1|b), or (1|a:b).")
-    return [_group(side, node)]
-
-
-def _crossed(a: Variable, b: Variable) -> Variable:
-    return Variable(f"{a.label}:{b.label}", crossed(a.input, b.input), "factor")
+def _by(term: Smoother, by: Variable, table: Table) -> list[By]:
+    """A smooth with a ``by=`` variable, which the data make a factor or a multiplier."""
+    factor = by.is_factor(table)
+    if by.role is None and not factor and table.kind(by.input) == "integer":
+        count = len(pd.unique(table.numbers(by.input)))
+        if count in _AMBIGUOUS:
+            raise GAMError(
+                f"{term.label} is ambiguous: {by.label!r} holds {count} distinct integers. Write "
+                f"by=C({by.label}) for one curve a level, or by=I({by.label}) to multiply one "
+                "curve by it."
+            )
+    return [By(term.label, term, by.input, factor)]
 
 
 def _random_effect(call: _Call) -> Request:
@@ -161,13 +137,26 @@ def _random_effect(call: _Call) -> Request:
             "or re(g, x) for slopes"
         )
     if slope and call.function == "s":
-        return RandomPair(group, *slope)
-    multiplier = call.numeric(*slope)[0] if slope else None
-    if by is None:
-        return RandomEffect(call.label("re"), group.input, multiplier)
-    if by.role == "number" or by.input == group.input:
+        return Request((group, *slope), partial(_random_pair, group, slope[0]))
+    if by and (by.role == "number" or by.input == group.input):
         raise call.error("by= takes another factor, and gives each of its levels an sd")
-    return RandomEffect(call.label("re", f"by={by.label}"), group.input, multiplier, by=by.input)
+    multiplier, outer = call.numeric(*slope)[0] if slope else None, by and by.input
+    effect = RandomEffect(call.label("re"), group.input, multiplier, by=outer)
+    return Request.of(effect, group.input, outer)
+
+
+def _random_pair(a: Variable, b: Variable, table: Table) -> list[RandomEffect]:
+    """mgcv's ``s(a, b, bs="re")``, where either variable, or both, may be the group."""
+    if a.is_factor(table, group=True) and b.is_factor(table, group=True):
+        both = a.crossed(b)
+        return [RandomEffect(f"re({both.label})", both.input)]
+    for group, slope in ((a, b), (b, a)):
+        if group.is_factor(table, group=True):
+            return [RandomEffect(f"re({group.label}, {slope.label})", group.input, slope.input)]
+    raise GAMError(
+        f"In s({a.label}, {b.label}, bs='re'), neither variable is a factor. Write "
+        "re(group, slope) instead."
+    )
 
 
 def _check_basis(call: _Call, basis: Any, period: Any) -> None:

@@ -1,6 +1,7 @@
 """Unpenalised terms, with one coefficient for each column or level."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -12,10 +13,8 @@ from gampymc.bases.plain import Columns, Constant
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
-from gampymc.errors import GAMError, unknown
+from gampymc.errors import GAMError
 from gampymc.formula.term import Size, Term, describe
-
-CODINGS = ("numeric", "full", "contrast")
 
 
 @dataclass(frozen=True)
@@ -23,11 +22,7 @@ class Factor:
     """One input of a parametric term: a number, all its levels, or all but the first."""
 
     input: ArrayMapper
-    coding: str
-
-    def __post_init__(self) -> None:
-        if self.coding not in CODINGS:
-            raise unknown("coding", self.coding, CODINGS)
+    coding: Literal["numeric", "full", "contrast"]
 
     def basis(self, table: Table) -> Basis:
         if self.coding == "numeric":

@@ -1,4 +1,4 @@
-"""A string formula, lowered to the same terms that the algebra builds."""
+"""A string formula, read into its outcome and its predictor."""
 
 import ast
 from functools import reduce
@@ -7,9 +7,10 @@ from typing import Any
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.observations import Outcome
 from gampymc.errors import GAMError
-from gampymc.formula.calls import OPTIONS, bar, penalised
+from gampymc.formula.bars import bar
+from gampymc.formula.calls import OPTIONS, penalised
 from gampymc.formula.expansion import atoms, expand
-from gampymc.formula.predictor import Interaction, Predictor, Request
+from gampymc.formula.predictor import Predictor, Request
 from gampymc.formula.syntax import Side, split
 from gampymc.formula.variables import Variable, arguments, variable
 
@@ -83,12 +84,13 @@ def _predictor(side: Side) -> Predictor:
         numbers[node] = number
 
     products = expand(side, numbers)
-    specs: list[Request] = [
-        Interaction(tuple(variables[number] for number in product))
+    interactions = [
+        tuple(variables[number] for number in product)
         for product in products
         if all(number in variables for number in product)
     ]
     crossed = {number for product in products if len(product) > 1 for number in product}
+    requests: list[Request] = []
     offsets = []
     for number, node in whole_terms.items():
         if number in crossed or (number,) not in products:
@@ -97,11 +99,11 @@ def _predictor(side: Side) -> Predictor:
                 "or subtracted. For an interaction, write s(x, by=g) or te(a, b)."
             )
         if isinstance(node, ast.BoolOp):
-            specs += bar(side, node)
+            requests += bar(side, node)
         elif isinstance(node, ast.Call) and side.called(node) != "offset":
-            specs.append(penalised(side, node))
+            requests.append(penalised(side, node))
         else:
             offsets.append(variable(side, arguments(side, node, 1)[0]).input)
-    if not specs:
+    if not interactions and not requests:
         raise GAMError(f"{side.text(side.tree)[:200]!r} has no term to fit. Keep the intercept.")
-    return Predictor(tuple(specs), tuple(dict.fromkeys(offsets)))
+    return Predictor(tuple(interactions), tuple(requests), tuple(dict.fromkeys(offsets)))

@@ -1,214 +1,112 @@
 """One linear predictor as it was asked for, and the decisions about it that wait for data."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import mul
+from functools import partial
 
-import pandas as pd
-
-from gampymc.data.expression import ArrayMapper, crossed
-from gampymc.data.representative_rows import FEW_INTEGERS
+from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
-from gampymc.errors import GAMError
 from gampymc.formula.expansion import full_rank
-from gampymc.formula.groups import CorrelatedEffects
-from gampymc.formula.smooths import Smoother
+from gampymc.formula.groups import CorrelatedEffects, RandomEffect
+from gampymc.formula.parametric import Factor, Parametric
 from gampymc.formula.term import TermSpec
-from gampymc.formula.terms import By, Factor, FactorSmooth, Parametric, RandomEffect
 from gampymc.formula.variables import Variable
+from gampymc.formula.varying import By, FactorSmooth
 
-_AMBIGUOUS = range(3, FEW_INTEGERS + 1)  # So many distinct integers may well be codes for groups.
+type Interaction = tuple[Variable, ...]
+"""A product of variables, each of which may be a factor. With none, the intercept."""
 
 
 @dataclass(frozen=True)
-class Interaction:
-    """A product of variables, each of which may be a factor. With none, the intercept."""
+class Request:
+    """What a string's call or a term of the algebra asks for.
+
+    Attributes
+    ----------
+    resolve
+        Its terms for some data, whose columns decide which of the `variables` are factors.
+    """
 
     variables: tuple[Variable, ...]
+    resolve: Callable[[Table], Sequence[TermSpec]]
 
-    @property
-    def inputs(self) -> tuple[ArrayMapper, ...]:
-        """The expressions that it reads."""
-        return tuple(variable.input for variable in self.variables)
-
-
-@dataclass(frozen=True)
-class Varying:
-    """A smooth with a ``by=`` variable, which may be a factor or a multiplier."""
-
-    label: str
-    term: Smoother
-    by: Variable
-
-    @property
-    def inputs(self) -> tuple[ArrayMapper, ...]:
-        """The expressions that it reads."""
-        return (*self.term.inputs, self.by.input)
-
-    def resolve(self, table: Table) -> By:
-        """The term for these data."""
-        factor = self.by.is_factor(table)
-        if self.by.role is None and not factor and table.kind(self.by.input) == "integer":
-            count = len(pd.unique(table.numbers(self.by.input)))
-            if count in _AMBIGUOUS:
-                raise GAMError(
-                    f"{self.label} is ambiguous: {self.by.label!r} holds {count} distinct "
-                    f"integers. Write by=C({self.by.label}) for one curve a level, or "
-                    f"by=I({self.by.label}) to multiply one curve by it."
-                )
-        return By(self.label, self.term, self.by.input, factor)
-
-
-@dataclass(frozen=True)
-class RandomPair:
-    """mgcv's ``s(a, b, bs="re")``, where either variable, or both, may be the group."""
-
-    first: Variable
-    second: Variable
-
-    @property
-    def inputs(self) -> tuple[ArrayMapper, ...]:
-        """The expressions that it reads."""
-        return self.first.input, self.second.input
-
-    def resolve(self, table: Table) -> RandomEffect:
-        """The term for these data."""
-        a, b = self.first, self.second
-        if a.is_factor(table, group=True) and b.is_factor(table, group=True):
-            return RandomEffect(f"re({a.label}:{b.label})", crossed(*self.inputs))
-        for group, slope in ((a, b), (b, a)):
-            if group.is_factor(table, group=True):
-                return RandomEffect(f"re({group.label}, {slope.label})", group.input, slope.input)
-        raise GAMError(
-            f"In s({a.label}, {b.label}, bs='re'), neither variable is a factor. Write "
-            "re(group, slope) instead."
+    @classmethod
+    def of(cls, spec: TermSpec, *factors: ArrayMapper | None) -> "Request":
+        """A term that is the same for any data. Its inputs are numbers, but for the `factors`."""
+        variables = (
+            Variable(str(input), input, "factor" if input in factors else "number")
+            for input in spec.inputs
         )
+        return cls(tuple(variables), partial(_only, spec))
 
 
-@dataclass(frozen=True)
-class Grouped:
-    """lme4's ``(effects|group)``, or ``(effects||group)`` if they are not `correlated`."""
-
-    group: Variable
-    effects: tuple[Interaction, ...]
-    correlated: bool
-
-    @property
-    def inputs(self) -> tuple[ArrayMapper, ...]:
-        """The expressions that it reads."""
-        return self.group.input, *(input for effect in self.effects for input in effect.inputs)
-
-    def resolve(self, table: Table) -> list[TermSpec]:
-        """The terms for these data. A lone column has nothing to be correlated with."""
-        effects = _parametric(list(self.effects), table)
-        lone = len(effects) == 1 and all(f.coding == "numeric" for f in effects[0].factors)
-        if lone or not self.correlated:
-            return [self._independent(effect) for effect in effects]
-        labels = [effect.label for effect in effects if effect.factors]
-        listed = " + ".join(["1" if len(labels) < len(effects) else "0", *labels])
-        label = f"re({self.group.label}, {listed})"
-        return [CorrelatedEffects(label, self.group.input, tuple(effects))]
-
-    def _independent(self, effect: Parametric) -> RandomEffect:
-        group = self.group
-        label = f"re({group.label}, {effect.label})" if effect.factors else f"re({group.label})"
-        numbers = [each.input for each in effect.factors if each.coding == "numeric"]
-        factors = tuple(each for each in effect.factors if each.coding != "numeric")
-        return RandomEffect(label, group.input, reduce(mul, numbers) if numbers else None, factors)
-
-
-type Request = TermSpec | Interaction | Varying | RandomPair | Grouped
+def _only(spec: TermSpec, table: Table) -> list[TermSpec]:
+    return [spec]
 
 
 @dataclass(frozen=True)
 class Predictor:
     """The terms and the offsets of one distribution parameter."""
 
-    specs: tuple[Request, ...]
+    interactions: tuple[Interaction, ...]
+    requests: tuple[Request, ...]
     offsets: tuple[ArrayMapper, ...] = ()
 
     @property
-    def inputs(self) -> tuple[ArrayMapper, ...]:
-        """Every expression that the terms and the offsets read."""
-        return (*(mapper for spec in self.specs for mapper in spec.inputs), *self.offsets)
+    def variables(self) -> list[tuple[Variable, ...]]:
+        """What each term reads, and each offset."""
+        offsets = ((Variable(str(offset), offset, "number"),) for offset in self.offsets)
+        return [*self.interactions, *(request.variables for request in self.requests), *offsets]
 
     @property
-    def factors(self) -> Iterator[ArrayMapper]:
-        """The inputs that are used as factors, whatever they hold."""
-        for spec in self.specs:
-            variables: tuple[Variable, ...] = ()
-            match spec:
-                case RandomEffect(group=group, by=ArrayMapper() as by):
-                    yield from (group, by)
-                case RandomEffect() | FactorSmooth():
-                    yield spec.group
-                case Grouped():
-                    yield spec.group.input
-                    variables = tuple(v for effect in spec.effects for v in effect.variables)
-                case Interaction():
-                    variables = spec.variables
-                case Varying():
-                    variables = (spec.by,)
-                case RandomPair():
-                    variables = spec.first, spec.second
-            yield from (variable.input for variable in variables if variable.role == "factor")
+    def inputs(self) -> tuple[ArrayMapper, ...]:
+        return tuple(v.input for variables in self.variables for v in variables)
 
     def resolve(self, table: Table) -> tuple[TermSpec, ...]:
-        """The terms for these data: the parametric ones of a string first, then the others."""
-        interactions = [spec for spec in self.specs if isinstance(spec, Interaction)]
-        others: list[TermSpec] = []
-        by_factors = []
-        for spec in self.specs:
-            if isinstance(spec, Varying):
-                others.append(term := spec.resolve(table))
-                by_factors += [spec.by] if term.factor else []
-            elif isinstance(spec, RandomPair):
-                others.append(spec.resolve(table))
-            elif isinstance(spec, Grouped):
-                others += spec.resolve(table)
-            elif not isinstance(spec, Interaction):
-                others.append(spec)
-        for by in by_factors:
-            present: list[Request] = [*others, *interactions]
-            if not any(_holds_means(term, by.input, table) for term in present):
-                interactions.append(Interaction((by,)))
-        return (*_parametric(interactions, table), *others)
+        """The terms for these data: the parametric ones of a string first, then the others.
+
+        A smooth by a factor is centred in each level, so the factor is added unless a term holds
+        the levels' means.
+        """
+        interactions = list(self.interactions)
+        asked = [(each, spec) for each in self.requests for spec in each.resolve(table)]
+        held = {_means_of(spec) for _, spec in asked}
+        for request, spec in asked:
+            if isinstance(spec, By) and spec.factor and spec.by not in held:
+                own = (term for term in interactions if spec.by in [v.input for v in term])
+                if not any(all(v.is_factor(table) for v in term) for term in own):
+                    interactions.append(request.variables[-1:])
+        return (*parametric(interactions, table), *(spec for _, spec in asked))
 
 
-def _holds_means(term: Request, group: ArrayMapper, table: Table) -> bool:
-    """Whether a term has a mean for each level of `group`."""
-    match term:
-        case Interaction():
-            return group in term.inputs and all(v.is_factor(table) for v in term.variables)
+def _means_of(spec: TermSpec) -> ArrayMapper | None:
+    """The group for each of whose levels a term has a random intercept."""
+    match spec:
         case FactorSmooth() | RandomEffect(slope=None, factors=()):
-            return term.group == group
-        case CorrelatedEffects():
-            return term.group == group and not term.effects[0].factors
-    return False
+            return spec.group
+        case CorrelatedEffects(effects=[Parametric(factors=()), *_]):
+            return spec.group
+    return None
 
 
-def _parametric(interactions: list[Interaction], table: Table) -> list[Parametric]:
+def parametric(interactions: Sequence[Interaction], table: Table) -> list[Parametric]:
     """Code the factors to full rank. Two spellings of one variable, g and C(g), count once."""
     numbers: dict[tuple[ArrayMapper, bool], int] = {}
     atoms: dict[Variable, int] = {}
-    for variable in dict.fromkeys(v for term in interactions for v in term.variables):
+    for variable in dict.fromkeys(v for term in interactions for v in term):
         key = variable.input, variable.is_factor(table)
         atoms[variable] = numbers.setdefault(key, len(numbers))
     factors = frozenset(number for (_, factor), number in numbers.items() if factor)
 
     distinct: dict[frozenset[int], dict[int, Variable]] = {}
-    for term in sorted(interactions, key=lambda term: len(term.variables)):
-        product = {atoms[variable]: variable for variable in term.variables}
+    for term in sorted(interactions, key=len):
+        product = {atoms[variable]: variable for variable in term}
         distinct.setdefault(frozenset(product), product)
     products = list(distinct.values())
 
     terms = []
-    for product, blocks in zip(
-        products, full_rank(tuple(map(tuple, products)), factors), strict=True
-    ):
+    codings = full_rank(tuple(map(tuple, products)), factors)
+    for product, blocks in zip(products, codings, strict=True):
         for block in blocks:
             used = {atom: variable for atom, variable in product.items() if atom in block}
             coded = tuple(

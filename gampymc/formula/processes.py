@@ -25,8 +25,6 @@ LARGEST_PROCESS = 400
 LARGEST_LEARNED = 240
 """The most functions in a basis, with the length scale given and with it learned."""
 
-MOST_INPUTS = 4
-
 
 class _Recipe(NamedTuple):
     profile: str
@@ -73,11 +71,6 @@ class GaussianProcess(Smoother):
             raise GAMError(f"{self.label} has a periodic kernel but no period. Give period=.")
         if self.period is not None and len(self.inputs) > 1:
             raise GAMError(f"{self.label} has a period, which needs a single input. Use te().")
-        if len(self.inputs) > MOST_INPUTS:
-            raise GAMError(
-                f"{self.label} has {len(self.inputs)} inputs, and the limit is {MOST_INPUTS}. "
-                "Split it into several terms."
-            )
 
     @property
     def automatic(self) -> bool:

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from gampymc.bases.knots import (
     spread_points,
 )
 from gampymc.bases.penalties import centred, kronecker_sum, rescaled, roughness, without_constant
-from gampymc.bases.power_sums import spline_sums
 from gampymc.bases.quantile_sketch import distinct_of, points_of
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spline import Spline
@@ -173,11 +172,6 @@ class Smooth(Smoother):
             spline = Spline.clamped(self.input, distinct_values(np.array([*self.knots, *ends])))
         return Shape(spline, spline.size)
 
-    def sums(self, basis: Basis, table: Table, by: ArrayMapper | None = None) -> tuple[Sums, ...]:
-        if by is None:
-            return (spline_sums(cast(Spline, basis), table),)
-        return super().sums(basis, table, by)
-
     def enlarged(self, size: Size, growth: Floats, rows: Parts[Table], copies: int = 1) -> int:
         distinct = len(distinct_of(rows, self.input, self.period))
         wanted = math.ceil(cast(int, size) * growth[0])
@@ -242,19 +236,11 @@ class Tensor(Smoother):
 
     @property
     def margins(self) -> tuple[Smooth, ...]:
-        columns = [self._each(name) for name in ("k", "knots", "period")]
-        return tuple(Smooth(self.label, *row) for row in zip(self.inputs, *columns, strict=True))
-
-    def _each(self, name: str) -> Any:
-        value = getattr(self, name)
-        if value is None:
-            return [None] * len(self.inputs)
-        if not isinstance(value, tuple | list) or len(value) != len(self.inputs):
-            raise GAMError(
-                f"{self.label} has {name}={value!r}. "
-                f"Give one entry for each of its {len(self.inputs)} margins."
-            )
-        return value
+        unset = (None,) * len(self.inputs)
+        each = zip(
+            self.inputs, self.k or unset, self.knots or unset, self.period or unset, strict=True
+        )
+        return tuple(Smooth(self.label, *options) for options in each)
 
     @property
     def automatic(self) -> bool:
@@ -274,7 +260,7 @@ class Tensor(Smoother):
         return Shape(basis, tuple(part.size for part in parts))
 
     def sums(self, basis: Basis, table: Table, by: ArrayMapper | None = None) -> tuple[Sums, ...]:
-        margins = (spline_sums(cast(Spline, each), table) for each in cast(Product, basis).parts)
+        margins = (Sums.of(each, table) for each in cast(Product, basis).parts)
         return Sums.of(basis, table, by), *margins
 
     def prior(self, shape: Shape, sums: tuple[Sums, ...], multiplied: bool = False) -> Shrinkage:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,11 +15,10 @@ from gampymc.data.prediction import read_like
 from gampymc.data.source import is_dask
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
+from gampymc.formula.algebra import Formula
 from gampymc.formula.parser import parse
-from gampymc.formula.predictor import Predictor
-from gampymc.formula.term import Term, TermSpec
-
-__all__ = ["Observations", "Predictor", "Specification"]
+from gampymc.formula.predictor import Predictor, Request
+from gampymc.formula.term import TermSpec
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,16 +46,16 @@ class Specification:
             return cls(formula, *_parse_all([formula]))
         if isinstance(formula, list | tuple) and {isinstance(f, str) for f in formula} == {True}:
             return cls(tuple(formula), *_parse_all(formula))
-        if not getattr(formula, "specs", None):
+        if not isinstance(formula, Formula):
             raise GAMError(
                 "The formula must be a string such as 'y ~ s(x)', a list of strings, or a "
                 f"Formula with at least one term, not {formula!r:.200}."
             )
-        specs = tuple(
-            replace(spec, label=f"term_{position}") if spec.label is None else spec
-            for position, spec in enumerate(formula.specs)
+        requests = tuple(
+            Request.of(replace(term, label=term.label or f"term_{position}"))
+            for position, term in enumerate(formula.terms)
         )
-        return cls(formula, {"mu": Predictor(specs)})
+        return cls(formula, {"mu": Predictor((), requests)})
 
     @property
     def response_name(self) -> str:
@@ -71,20 +70,18 @@ class Specification:
     @property
     def inputs(self) -> tuple[ArrayMapper, ...]:
         """Every expression that the terms and the offsets read."""
-        return tuple(mapper for part in self.predictors.values() for mapper in part.inputs)
+        return tuple(input for each in self.predictors.values() for input in each.inputs)
 
-    def observe(self, data: Any, y: Any = None, weights: Any = None) -> Observations:
-        """Read training data, leaving out the rows that are incomplete or weigh nothing."""
-        return observe(data, self.inputs, self.outcome, y, weights)
+    def observe(self, data: Any, y: Any = None, weights: Any = None) -> Parts[Observations]:
+        """Read training data, leaving out the rows that are incomplete or weigh nothing.
 
-    def observe_parts(self, data: Any, y: Any, weights: Any) -> Parts[Observations]:
-        """`observe`, but a Dask DataFrame is taken too, and stays where it is."""
+        A Dask DataFrame stays where it is.
+        """
         if not is_dask(data):
-            return self.observe(data, y, weights)
-        predictors = self.predictors.values()
-        groups = [spec.inputs for each in predictors for spec in each.specs]
-        groups += [(offset,) for each in predictors for offset in each.offsets]
-        factors = {input for each in predictors for input in each.factors}
+            return observe(data, self.inputs, self.outcome, y, weights)
+        terms = [term for each in self.predictors.values() for term in each.variables]
+        groups = [tuple(v.input for v in term) for term in terms]
+        factors = {v.input for term in terms for v in term if v.role == "factor"}
         return observe_partitions(data, groups, factors, self.outcome, y, weights)
 
     def read(
@@ -109,16 +106,6 @@ class Specification:
         return {
             parameter: tuple(labelled(spec, parameter) for spec in predictor.resolve(table))
             for parameter, predictor in self.predictors.items()
-        }
-
-    def build(
-        self, table: Table, sizes: Mapping[str, Any] | None = None
-    ) -> dict[str, tuple[Term, ...]]:
-        """Fit every term's basis to `table`. `sizes` overrides automatic sizes, by label."""
-        chosen = sizes or {}
-        return {
-            parameter: tuple(spec.build(table, chosen.get(str(spec.label))) for spec in specs)
-            for parameter, specs in self.resolve(table).items()
         }
 
 

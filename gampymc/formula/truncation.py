@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 
 from gampymc.bases.basis import Basis
-from gampymc.bases.composite import Product, Stack, leaves
+from gampymc.bases.composite import Product, Stack, leaves, with_leaves
 from gampymc.bases.eigenbasis import Eigenbasis, on_grid
 from gampymc.formula.algebra_priors import AlgebraPrior, Crossed, Joined, Multiplied, Stated
 
@@ -21,7 +21,9 @@ def open_sizes(basis: Basis, prior: AlgebraPrior) -> tuple[int, ...]:
         return sum((open_sizes(*pair) for pair in _parts(basis, prior)), ())
     if isinstance(prior, Stated) and not _exchangeable(prior):
         return ()
-    return tuple(leaf.size for leaf in leaves(basis) if _automatic(leaf))
+    return tuple(
+        leaf.size for leaf in leaves(basis) if isinstance(leaf, Eigenbasis) and leaf.automatic
+    )
 
 
 def truncated(
@@ -38,19 +40,17 @@ def truncated(
         pairs = [truncated(*pair, sizes, energy) for pair in _parts(basis, prior)]
         parts, beliefs = zip(*pairs, strict=True)
         return replace(cast(Stack, basis), parts=parts), replace(prior, parts=beliefs)
-    basis = _cut(basis, sizes, energy)
+    basis = with_leaves(basis, lambda leaf: _cut(leaf, sizes, energy))
     if isinstance(prior, Stated):
         prior = Stated(np.zeros(basis.size), prior.precision[0, 0] * np.eye(basis.size))
     return basis, prior
 
 
-def _cut(basis: Basis, sizes: Iterator[int | None], energy: float) -> Basis:
-    if isinstance(basis, Product | Stack):
-        return replace(basis, parts=tuple(_cut(part, sizes, energy) for part in basis.parts))
-    if isinstance(basis, Eigenbasis) and basis.automatic:
-        cut = on_grid(basis.inputs[0], basis.kernel, basis.nodes[:, 0], energy, next(sizes))
-        return replace(cut, automatic=True)
-    return basis
+def _cut(leaf: Basis, sizes: Iterator[int | None], energy: float) -> Basis:
+    if not (isinstance(leaf, Eigenbasis) and leaf.automatic):
+        return leaf
+    cut = on_grid(leaf.inputs[0], leaf.kernel, leaf.nodes[:, 0], energy, next(sizes))
+    return replace(cut, automatic=True)
 
 
 def _parts(
@@ -58,10 +58,6 @@ def _parts(
 ) -> Iterator[tuple[Basis, AlgebraPrior]]:
     beliefs = (prior.part,) if isinstance(prior, Multiplied) else prior.parts
     return zip(cast(Product | Stack, basis).parts, beliefs, strict=False)
-
-
-def _automatic(leaf: Basis) -> bool:
-    return isinstance(leaf, Eigenbasis) and leaf.automatic
 
 
 def _exchangeable(prior: Stated) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gampymc.data.expression import ArrayMapper, x
+from gampymc.data.expression import ArrayMapper, crossed, x
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
 from gampymc.formula.syntax import MAX_DEPTH, Side
@@ -78,6 +78,17 @@ class Variable:
     def is_factor(self, table: Table, group: bool = False) -> bool:
         """Whether it is a factor in these data, or with `group`, may group a random effect."""
         return table.is_factor(self.input, group) if self.role is None else self.role == "factor"
+
+    def crossed(self, other: "Variable") -> "Variable":
+        """The factor of the combinations of both variables' levels."""
+        return Variable(f"{self.label}:{other.label}", crossed(self.input, other.input), "factor")
+
+
+def combination(side: Side, node: ast.expr) -> Variable:
+    """A variable, or the combinations ``a:b`` of several."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult):
+        return combination(side, node.left).crossed(combination(side, node.right))
+    return variable(side, node)
 
 
 def variable(side: Side, node: ast.expr) -> Variable:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from gampymc.arrays import Floats
+from gampymc.data.observations import Observations
 from gampymc.data.parts import Parts, Whole
 from gampymc.data.table import Table
 from gampymc.families import Family, Response, Start
 from gampymc.families.start import Responses
-from gampymc.formula.specification import Observations, Specification
+from gampymc.formula.specification import Specification
 from gampymc.priors import StatedPrior
 
 type Stated = dict[str, StatedPrior | Floats]

@@ -8,8 +8,11 @@ from gampymc.data.expression import x
 from gampymc.data.table import Table
 from gampymc.formula.algebra import Kron
 from gampymc.formula.constructors import BSpline1d
+from gampymc.formula.groups import RandomEffect
 from gampymc.formula.kernels1d import ExpSquared1d, create_from_kernel1d
-from gampymc.formula.terms import By, FactorSmooth, GaussianProcess, RandomEffect, Smooth
+from gampymc.formula.processes import GaussianProcess
+from gampymc.formula.smooths import Smooth
+from gampymc.formula.varying import By, FactorSmooth
 
 S = 8_000
 ERROR = 5 * np.sqrt(2 / S)  # Five standard errors of a covariance, relative to the variances.
@@ -87,7 +90,7 @@ def test_a_new_groups_curve_has_the_prior_of_a_known_one():
     "spec",
     [
         GaussianProcess("gp", (x["t"],), corrlen=0.2),
-        ExpSquared1d(np.arange(0, 1, 0.01), 0.2, 1, energy=0.9999)(x["t"]).specs[0],
+        ExpSquared1d(np.arange(0, 1, 0.01), 0.2, 1, energy=0.9999)(x["t"]).terms[0],
     ],
 )
 def test_prior_paths_continue_as_the_exact_process(spec):
@@ -132,7 +135,7 @@ def test_a_learned_length_scale_sets_the_mean_beyond_the_data():
 def test_a_product_of_processes_returns_to_the_product_kernel():
     rng = np.random.default_rng(0)
     a, b = (ExpSquared1d(GRID, 0.3, 2, energy=0.9999)(x[:, i]) for i in (0, 1))
-    term = (Kron(a, b) * x[:, 2]).specs[0].build(Table.read(rng.random((30, 3))))
+    term = (Kron(a, b) * x[:, 2]).terms[0].build(Table.read(rng.random((30, 3))))
     at = np.array([[0.5, 0.5, 1], [1.3, 0.5, 2], [5, 0.5, 1], [5, 0.7, -1], [0.5, 4, 1], [5, 4, 3]])
     expected = 4 * np.outer(at[:, 2], at[:, 2])
     for axis in at.T[:2]:
@@ -143,7 +146,7 @@ def test_a_product_of_processes_returns_to_the_product_kernel():
 def test_a_process_crossed_with_a_spline_is_as_wide_far_away():
     rng = np.random.default_rng(0)
     formula = Kron(ExpSquared1d(GRID, 0.3, 1, energy=1)(x[:, 0]), BSpline1d(GRID[::4])(x[:, 1]))
-    term = formula.specs[0].build(Table.read(rng.random((90, 2))))
+    term = formula.terms[0].build(Table.read(rng.random((90, 2))))
     new = Table.read(np.array([[0.5, 0.3], [40, 0.3]]))
     near, far = paths(term, new, prior_draws(term, [1.5, 0.7], rng), rng)[0].var(axis=1)
     assert far == pytest.approx(near, rel=2 * ERROR)
@@ -152,6 +155,6 @@ def test_a_process_crossed_with_a_spline_is_as_wide_far_away():
 def test_a_users_kernel_continues_with_its_own_variance():
     rng = np.random.default_rng(0)
     brownian = create_from_kernel1d(lambda s, t: np.minimum(s, t.T))(GRID, energy=1)
-    term, at = brownian.specs[0].build(Table.read(GRID)), np.array([0.5, 2, 3, 10])
+    term, at = brownian.terms[0].build(Table.read(GRID)), np.array([0.5, 2, 3, 10])
     samples, _ = paths(term, Table.read(at), prior_draws(term, [1.0], rng), rng)
     assert_covariance(samples, np.minimum.outer(at, at))

@@ -1,13 +1,11 @@
-"""Too many values are outlined: closely, and in the same way whatever their order or units."""
+"""Too many values are sketched: closely, and in the same way whatever their order or units."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import KDTree
 
-from gampymc.bases.basis import Sums
-from gampymc.bases.knots import Cloud, distinct_values, quantile_spline, quantiles, spread_points
-from gampymc.bases.power_sums import spline_sums
+from gampymc.bases.knots import Cloud, quantiles, spread_points
 from gampymc.bases.quantile_sketch import distinct_of, points_of
 from gampymc.data.expression import x
 from gampymc.data.table import Table
@@ -66,12 +64,3 @@ def test_clusters_get_as_many_knots_as_all_the_rows_would_give_them():
     clouds = points_of(Table.read(at), (x[:, 0], x[:, 1])), Cloud(at, list(at.T))
     ours, exact = (np.sum(KDTree(towns).query(spread_points(c, 300))[0] < 3) for c in clouds)
     assert_allclose(ours, exact, 0.2)
-
-
-@pytest.mark.parametrize(("size", "period"), [(2, None), (3, None), (20, None), (3, 0.7), (9, 2)])
-def test_power_sums_are_the_sums_of_a_splines_rows(size, period):
-    table = Table.read(Z[:70_000])
-    spline = quantile_spline(x, distinct_values(Z[:70_000], period), size, period)
-    ours, plain = spline_sums(spline, table), Sums.of(spline, table)
-    assert_allclose(ours.means, plain.means, atol=1e-13)
-    assert_allclose(ours.gram, plain.gram, atol=1e-13)

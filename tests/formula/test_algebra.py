@@ -39,7 +39,7 @@ Z = np.sqrt(1.6) * D / 0.3 + 1e-12
 
 
 def built(formula, inputs):
-    return formula.specs[0].build(Table.read(inputs))
+    return formula.terms[0].build(Table.read(inputs))
 
 
 def covariance(formula, inputs):

@@ -12,16 +12,11 @@ from gampymc.data.expression import ArrayMapper, x
 from gampymc.data.observations import Outcome
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
+from gampymc.formula.groups import RandomEffect
 from gampymc.formula.parser import parse
-from gampymc.formula.terms import (
-    By,
-    FactorSmooth,
-    GaussianProcess,
-    RandomEffect,
-    Smooth,
-    Surface,
-    Tensor,
-)
+from gampymc.formula.processes import GaussianProcess
+from gampymc.formula.smooths import Smooth, Surface, Tensor
+from gampymc.formula.varying import By, FactorSmooth
 
 A, B, G, H = x["a"], x["b"], x["g"], x["h"]
 DATA = {
@@ -179,7 +174,7 @@ def test_any_column_name(name):
     outcome, predictor = parse(f"{name} ~ {name} + s({name})")
     assert outcome.value == x[bare]
     assert predictor.inputs == (x[bare], x[bare])
-    assert predictor.specs[-1].label == f"s({bare})"
+    assert predictor.requests[-1].resolve(TABLE)[0].label == f"s({bare})"
 
 
 @pytest.mark.parametrize(
@@ -305,7 +300,7 @@ def test_too_many_interactions_of_factors_are_refused_before_they_are_coded():
 
 
 def test_a_long_formula_within_the_limits():
-    assert len(parse(f"y ~ {joined(' + ', 900)}")[1].specs) == 901
+    assert len(parse(f"y ~ {joined(' + ', 900)}")[1].interactions) == 901
 
 
 LEAVES = st.sampled_from(

@@ -1,4 +1,5 @@
-from types import SimpleNamespace
+import pickle
+from dataclasses import replace
 
 import formulaic
 import numpy as np
@@ -6,10 +7,13 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import gampymc as gm
 from gampymc.data.expression import x
+from gampymc.data.table import Table
 from gampymc.errors import GAMError
+from gampymc.formula.parser import parse
+from gampymc.formula.predictor import Request
 from gampymc.formula.specification import Specification
-from gampymc.formula.terms import Smooth
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -24,10 +28,11 @@ FRAME = pd.DataFrame(
 )
 
 
-def build(formula, data=FRAME, sizes=None):
+def build(formula, data=FRAME):
     spec = Specification.from_formula(formula)
     table = spec.observe(data).table
-    return spec.build(table, sizes), table
+    asked = spec.resolve(table)
+    return {name: [each.build(table) for each in asked[name]] for name in asked}, table
 
 
 def labels(formula):
@@ -103,11 +108,6 @@ def test_a_date_is_one_column():
     assert build("y ~ day", FRAME.assign(day=days))[0]["mu"][-1].basis.size == 1
 
 
-def test_sizes_are_overridden_by_label():
-    terms = build(["y ~ s(a)", "sigma ~ s(a)"], sizes={"s(a)": 31, "sigma_s(a)": 7})[0]
-    assert [terms[name][-1].basis.size for name in terms] == [31, 7]
-
-
 def test_new_data_in_another_order_give_the_same_rows():
     formula = "y ~ g*b + s(a, by=h) + re(diet)"
     terms, table = build(formula)
@@ -130,15 +130,26 @@ def test_an_exposure_is_needed_at_prediction_but_trials_only_on_request():
 
 
 def test_unnamed_terms_are_numbered_by_position_and_read_arrays():
-    specs = (Smooth(None, x[:, 0]), Smooth("trend", x[:, 1]), Smooth(None, x[:, 0] * x[:, 1]))
-    spec = Specification.from_formula(SimpleNamespace(specs=specs))
+    slope = gm.Scalar() * x[:, 0]
+    spec = Specification.from_formula(slope + gm.Scalar(name="level") + slope * x[:, 1])
     table = spec.observe(FRAME[["a", "b"]].to_numpy(), FRAME["y"]).table
-    assert [term.label for term in spec.build(table)["mu"]] == ["term_0", "trend", "term_2"]
+    assert [term.label for term in spec.resolve(table)["mu"]] == ["term_0", "level", "term_2"]
 
 
-def test_a_specification_is_rebuilt_from_its_formula():
-    spec = Specification.from_formula(["log(b) ~ s(a, by=g) + offset(a)", "sigma ~ g"])
-    assert Specification.from_formula(spec.formula).predictors == spec.predictors
+def test_a_term_of_the_algebra_can_stand_among_those_of_a_string():
+    written, table = parse("y ~ s(a, by=g)")[1], Table.read(FRAME)
+    (own,) = gm.Polynomial([2, 3], name="own")(x["b"]).terms
+    mixed = replace(written, requests=(*written.requests, Request.of(own)))
+    terms = [spec.build(table) for spec in mixed.resolve(table)]
+    assert [term.label for term in terms] == ["Intercept", "g", "s(a, by=g)", "own"]
+    assert_allclose(design(terms[-1:], table), FRAME[["b"]].to_numpy() ** [2, 3])
+
+
+def test_a_specification_is_rebuilt_from_its_formula_and_pickles():
+    spec = Specification.from_formula(["log(b) ~ s(a, by=g) + offset(a) + (a||h)", "sigma ~ g"])
+    table = spec.observe(FRAME).table
+    for again in (Specification.from_formula(spec.formula), pickle.loads(pickle.dumps(spec))):
+        assert again.resolve(table) == spec.resolve(table)
     assert spec.response_name == "log(b)"
 
 

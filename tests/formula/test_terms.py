@@ -13,17 +13,11 @@ from scipy.spatial.distance import cdist
 from gampymc.data.expression import x
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
-from gampymc.formula.terms import (
-    By,
-    Factor,
-    FactorSmooth,
-    GaussianProcess,
-    Parametric,
-    RandomEffect,
-    Smooth,
-    Surface,
-    Tensor,
-)
+from gampymc.formula.groups import RandomEffect
+from gampymc.formula.parametric import Factor, Parametric
+from gampymc.formula.processes import GaussianProcess
+from gampymc.formula.smooths import Smooth, Surface, Tensor
+from gampymc.formula.varying import By, FactorSmooth
 
 A, B, G = x["a"], x["b"], x["g"]
 RNG = np.random.default_rng(0)
@@ -268,7 +262,6 @@ def test_pickles_and_takes_any_number_of_rows(spec):
         (lambda: Smooth("s(a)", A * 0).build(TABLE), "two distinct values of a"),
         (lambda: Surface("s", (A, 2 * A)).build(TABLE), "on a line"),
         (lambda: Tensor("te", (A, B, A, B), k=(30,) * 4), "810,000.*3,000"),
-        (lambda: Tensor("te", (A, B), k=(5,)), "each of its 2 margins"),
         (lambda: GaussianProcess("gp", (A,), "matern"), "Did you mean 'matern"),
         (lambda: GaussianProcess("gp", (A,), "periodic"), "no period"),
         (lambda: GaussianProcess("gp", (A,), energy=2), "energy=2"),

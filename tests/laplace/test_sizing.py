@@ -7,7 +7,9 @@ from gampymc.data.expression import x
 from gampymc.data.table import Table
 from gampymc.formula.constructors import Polynomial
 from gampymc.formula.kernels1d import ExpSquared1d
-from gampymc.formula.terms import By, FactorSmooth, GaussianProcess, Smooth, Surface, Tensor
+from gampymc.formula.processes import GaussianProcess
+from gampymc.formula.smooths import Smooth, Surface, Tensor
+from gampymc.formula.varying import By, FactorSmooth
 from gampymc.laplace.sizing import SizeTest
 
 A, B, G = x["a"], x["b"], x["g"]
@@ -116,6 +118,6 @@ def test_a_chosen_size_is_told_that_it_is_too_small():
     assert not spec.automatic
     assert f"k={size}" in spec.too_small(size)
 
-    coarse = ExpSquared1d(np.linspace(0, 1, 99), 0.05, 1, energy=0.9)(A).specs[0]
+    coarse = ExpSquared1d(np.linspace(0, 1, 99), 0.05, 1, energy=0.9)(A).terms[0]
     assert "energy" in coarse.too_small(asked(coarse, table, residuals))
-    assert asked(Polynomial([0, 1])(A).specs[0], table, residuals) is None
+    assert asked(Polynomial([0, 1])(A).terms[0], table, residuals) is None
