@@ -8,8 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.inference.certificate import K_HAT_LIMIT, psis
-from gampymc.inference.pilot_weights import NEGLIGIBLE
+from gampymc.inference.certificate import K_HAT_LIMIT, NEGLIGIBLE, psis
 from gampymc.inference.posterior import Draws
 from gampymc.inference.profiles import profile
 from gampymc.inference.target import Target, resample

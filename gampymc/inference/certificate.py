@@ -14,6 +14,9 @@ from gampymc.errors import GAMError, positive_count
 DEFAULT_SEED = 2718
 N_SAMPLES = 4000  # PSIS can trust a k̂ of 0.7 only from 2,155 draws
 K_HAT_LIMIT = 0.7
+# As the sd of log weights. It bounds the shift of any mean, in its own sds, and where all of it
+# is one coefficient's skew, the ends of a 95% band move by about their Monte Carlo error.
+NEGLIGIBLE = 0.05
 
 _FEWEST_WEIGHTS = 25  # a fifth of them is the shortest tail that can be fitted
 _ROUNDING = 1e-6  # log weights this close are equal

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.inference.certificate import K_HAT_LIMIT, Certificate, psis
+from gampymc.inference.certificate import K_HAT_LIMIT, NEGLIGIBLE, Certificate, psis
 from gampymc.inference.joint_proposal import JointProposal, JointSample
-from gampymc.inference.pilot_weights import NEGLIGIBLE, pilot
+from gampymc.inference.pilot_weights import pilot
 from gampymc.inference.posterior import Draws
 from gampymc.inference.target import Target, resample
 
@@ -38,7 +38,7 @@ def complete(target: Target, draws: Draws) -> tuple[Draws, JointCheck]:
     rows, size = solution.design.n_rows, solution.design.size
 
     def unweighted() -> Draws:
-        latent, mean = target.marginal.draw(rho, request.rng.standard_normal((len(rho), size)))
+        latent, mean = target.draw(rho, request.rng.standard_normal((len(rho), size)))
         return replace(draws, latent=latent.reshape(*shape, size), mean=mean)
 
     if target.gaussian:

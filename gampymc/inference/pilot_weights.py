@@ -14,9 +14,6 @@ from gampymc.inference.target import Target
 from gampymc.latent.likelihood import Quadratic
 
 _DRAWS = 128
-# As the sd of log weights. It bounds the shift of any mean, in its own sds, and where all of it
-# is one coefficient's skew, the ends of a 95% band move by about their Monte Carlo error.
-NEGLIGIBLE = 0.05
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,7 @@ def pilot(target: Target, rho: Floats) -> Pilot | None:
     assert isinstance(model, Quadratic)
     rho = rho[np.linspace(0, len(rho) - 1, _DRAWS).astype(int)]
     noise = target.request.rng.standard_normal((len(rho), len(point.latent)))
-    phi, u = surrogate.exact.phi(rho), target.marginal.draw(rho, noise)[0]
+    phi, u = surrogate.exact.phi(rho), target.draw(rho, noise)[0]
     gaps = surrogate.gap(phi, u)
     if not np.isfinite(gaps).all():
         return None

@@ -12,6 +12,7 @@ from gampymc.inference.certificate import Certificate, psis
 from gampymc.inference.posterior import Draws
 from gampymc.inference.profiles import Profiles
 from gampymc.inference.proposal import Proposal
+from gampymc.inference.shared_factor import draw_latent
 from gampymc.laplace.criterion import Criterion
 from gampymc.laplace.marginal import Marginal
 from gampymc.laplace.modes import Mode, leading, minimise
@@ -106,6 +107,10 @@ class Target:
     def values(self, rho: Floats) -> Floats:
         """The criterion at each row of `rho`, or its approximation where there is one."""
         return (self.marginal if self.profiles is None else self.profiles).values(rho)
+
+    def draw(self, rho: Floats, noise: Floats) -> tuple[Floats, Floats]:
+        """One draw of u for each row of `rho`, in place of the `noise`, and their mean."""
+        return draw_latent(self.criterion, self.marginal, rho, noise)
 
 
 def certify(target: Target, proposals: Floats) -> Target:

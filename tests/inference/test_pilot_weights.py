@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 import gampymc as gm
+from gampymc.inference.certificate import NEGLIGIBLE
 from gampymc.inference.importance import importance
-from gampymc.inference.pilot_weights import NEGLIGIBLE, pilot
+from gampymc.inference.pilot_weights import pilot
 from gampymc.inference.proposal import Proposal
 from gampymc.inference.target import Request, Target, certify
 from tests.simulate import reference_data

@@ -1,0 +1,172 @@
+"""Models whose criterion is dear, against dense algebra that shares no code with the engine."""
+
+import logging
+from functools import cache
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from numpy.testing import assert_allclose
+from scipy.linalg import cho_factor, cho_solve
+from scipy.special import softmax
+
+import gampymc as gm
+from gampymc.inference import approximation, profiles, shared_factor
+from gampymc.inference.target import Request, Target
+from gampymc.laplace.marginal import Marginal
+
+LEVELS = 40, 30
+NAMES = "re(a)_sd", "re(b)_sd", "sigma"
+PRIORS = {"Intercept": pm.Normal.dist(0, 3)} | dict.fromkeys(
+    ["re(a)", "re(b)", "sigma"], pm.HalfNormal.dist(2)
+)
+MODEL = gm.GAM("y ~ re(a) + re(b)", priors=PRIORS)
+
+
+@pytest.fixture(autouse=True)
+def dear(monkeypatch):
+    """Small models stand for large ones, by claiming the work of a large factorisation."""
+    monkeypatch.setattr(Marginal, "work", 5e8)
+
+
+def crossed(second_sd):
+    rng = np.random.default_rng(0)
+    a, b = (rng.permutation(300) % count for count in LEVELS)
+    y = 1 + rng.normal(size=LEVELS[0])[a] + second_sd * rng.normal(size=LEVELS[1])[b]
+    return pd.DataFrame(
+        {"a": pd.Categorical(a), "b": pd.Categorical(b), "y": y + rng.normal(size=300)}
+    )
+
+
+@cache
+def quadrature(second_sd):
+    """The means and sds of the three log sds and the fitted values, on a grid."""
+    data = crossed(second_sd)
+    x = np.hstack([np.ones((300, 1)), pd.get_dummies(data.a), pd.get_dummies(data.b)]).astype(float)
+    y, gram = data.y.to_numpy(), x.T @ x
+    axes = np.linspace(-1.1, 0.7, 15), np.linspace(-9, 0.6, 65), np.linspace(-0.25, 0.25, 13)
+    logs, means, squares = [], [], []
+    for point in np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 3):
+        first, second, sigma = sds = np.exp(point)
+        variances = np.repeat([9, first**2, second**2], [1, *LEVELS])
+        factor = cho_factor(gram / sigma**2 + np.diag(1 / variances))
+        covariance = cho_solve(factor, np.eye(len(gram)))
+        mean = x @ (covariance @ (y @ x)) / sigma**2
+        deviance = y @ (y - mean) / sigma**2 + 600 * point[2] + np.log(variances).sum()
+        deviance += 2 * np.log(factor[0].diagonal()).sum() + sds @ sds / 4
+        logs.append(point.sum() - deviance / 2)
+        means.append([*point, *mean[:20]])
+        squares.append([0, 0, 0, *np.vecdot(x[:20] @ covariance, x[:20])])
+    weights, means = softmax(logs), np.array(means)
+    mean = weights @ means
+    return mean, np.sqrt(weights @ ((means - mean) ** 2 + squares))
+
+
+def assert_right(fit, second_sd):
+    mean, sd = quadrature(second_sd)
+    table = fit.predict_interval(crossed(second_sd)[:20])
+    assert np.abs((table["mean"] - mean[3:]) / sd[3:]).max() < 0.1
+    assert np.abs(table["sd"] / sd[3:] - 1).max() < 0.07
+    for k, name in enumerate(NAMES):
+        draws = np.log(fit.idata.posterior[name].values)
+        assert abs(draws.mean() - mean[k]) < 4 * az.mcse(draws)
+        assert abs(draws.std() - sd[k]) < 4 * az.mcse(draws, method="sd")
+
+
+@pytest.mark.filterwarnings("ignore:.*does not support it")
+@pytest.mark.parametrize("second_sd", [0.6, 0])
+@pytest.mark.parametrize("inference", ["auto", "nuts", "quadrature"])
+def test_few_factorisations_give_the_posterior(monkeypatch, caplog, second_sd, inference):
+    counts = []
+    for name in ("values", "draw"):
+        method = getattr(Marginal, name)
+
+        def counted(self, rho, *rest, method=method):
+            counts.append(len(rho))
+            return method(self, rho, *rest)
+
+        monkeypatch.setattr(Marginal, name, counted)
+    with caplog.at_level(logging.INFO, "gampymc"):
+        fit = MODEL.fit(crossed(second_sd), inference=inference)
+    assert "an approximate criterion" in caplog.text and sum(counts) < 400
+    assert fit.certificate.n_samples == 4000
+    assert_right(fit, second_sd)
+
+
+@pytest.mark.parametrize(("shift", "verdict"), [(0.2, "corrected it"), (2.0, "was rejected")])
+def test_a_wrong_approximation_is_corrected_or_rejected(monkeypatch, caplog, shift, verdict):
+    def displaced(criterion, prior, modes):
+        move = shift * np.linalg.norm(modes[0].scale, axis=1) * [0, 0, 1]
+        right = profiles.profile(criterion, prior, modes)
+        low = right.curves.low + move * right.curves.power
+        return right._replace(curves=right.curves._replace(low=low))
+
+    monkeypatch.setattr(approximation, "profile", displaced)
+    monkeypatch.setattr(approximation, "_MOST_INTERPOLATED", 0)
+    with caplog.at_level(logging.INFO, "gampymc"):
+        fit = MODEL.fit(crossed(0.6))
+    assert verdict in caplog.text
+    assert_right(fit, 0.6)
+
+
+def test_the_certificate_is_that_of_the_exact_criterion():
+    data = crossed(0.6)
+    step = MODEL.laplace(data)
+    exact = gm.psis_certificate(step.rho_hat, step.hessian, step.criterion)
+    assert MODEL.fit(data).certificate.k_hat == pytest.approx(exact.k_hat, abs=0.1)
+
+
+def target_of(model, data):
+    request = Request(1000, 4, np.random.default_rng(0), "nutpie")
+    return Target.from_solution(model._solve(data, None, None), request)
+
+
+def test_the_profiles_have_the_gradient_of_their_values():
+    target = target_of(MODEL, crossed(0))
+    rho = target.modes[0].rho + np.random.default_rng(0).normal(size=(20, 3)) * [0.4, 2, 0.1]
+    curves = profiles.profile(target.marginal.values, target.criterion.hyperprior, target.modes)
+    curves = curves.interpolating(rho[1:], target.marginal.values(rho[1:]))
+    steps = 1e-5 * np.eye(3)
+    slopes = (curves.values(rho[0] + steps) - curves.values(rho[0] - steps)) / 2e-5
+    assert_allclose(profiles.differentiate(curves, rho[0])[1], slopes, atol=1e-4)
+
+
+@pytest.mark.parametrize("offset", [[0.02, -0.03, 0.01], [0.3, 0.2, -0.1], [-1, 1.2, 0.2]])
+def test_a_shared_factor_gives_the_conditional_mean_and_covariance(offset):
+    data = crossed(0.6)
+    target = target_of(MODEL, data)
+    structure, size = target.solution.structure, target.solution.design.size
+    rho = target.modes[0].rho + np.outer(np.repeat([1, -1], size + 1), offset)
+    draws = np.tile(np.eye(size + 1, size), (2, 1))
+    shared_factor.SharedFactors(target.criterion, target.marginal, rho).draw(
+        np.arange(len(rho)), draws
+    )
+    table = target.solution.problem.observations.table
+    basis = np.hstack([term.basis.rows(table).dense() for term in structure.terms["mu"]])
+    fitted = structure.coefficients(draws[: size + 1]) @ basis.T
+    root = fitted[:size] - fitted[size]
+
+    first, second, sigma = (structure.values(rho[0])[name].item() for name in NAMES)
+    a, b = (np.equal.outer(*[data[name].to_numpy()] * 2) for name in "ab")
+    prior = 9 + first**2 * a + second**2 * b
+    smoother = np.linalg.solve(prior + sigma**2 * np.eye(300), prior)
+    covariance = sigma**2 * smoother
+    sds = np.sqrt(covariance.diagonal())
+    assert np.abs((fitted[size] - smoother @ data.y.to_numpy()) / sds).max() < 2e-3
+    assert np.abs((root.T @ root - covariance) / np.outer(sds, sds)).max() < 2e-3
+
+
+def test_counts_pass_their_joint_check_on_shared_factors(monkeypatch, caplog):
+    data = crossed(0.6)
+    data["y"] = np.random.default_rng(1).poisson(np.exp(3 + data.y / 4 - data.y.mean() / 4))
+    model = gm.GAM("y ~ re(a) + re(b)", "poisson")
+    with caplog.at_level(logging.INFO, "gampymc"), pytest.warns(gm.GAMWarning, match="overdisp"):
+        cheap = model.fit(data).predict_interval(data)
+        monkeypatch.setattr(Marginal, "work", 1e4)
+        exact = model.fit(data).predict_interval(data)
+    first, second = caplog.messages
+    assert "approximate" in first and "passed" in first and "approximate" not in second
+    assert np.abs((cheap["mean"] - exact["mean"]) / exact["sd"]).max() < 0.15
+    assert np.abs(cheap["sd"] / exact["sd"] - 1).max() < 0.1
