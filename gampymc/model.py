@@ -108,21 +108,17 @@ class GAM:
         progressbar : bool
             Whether to show a bar on work that takes more than a moment.
         """
-        if inference not in ("auto", *METHODS):
-            raise unknown("inference", inference, ["auto", *METHODS])
-        if nuts_sampler not in ("nutpie", "pymc"):
-            raise unknown("nuts_sampler", nuts_sampler, ["nutpie", "pymc"])
-        if inference == "joint_nuts":
-            _require_memory('inference="joint_nuts"', data)
-        draws, chains = positive_count("draws", draws), positive_count("chains", chains)
-        request = Request(draws, chains, generator(random_seed), nuts_sampler)
+        request = _request(data, inference, draws, chains, random_seed, nuts_sampler)
         with one_blas_thread(), showing_progress(progressbar):
-            solution = self._solve(data, y, weights)
-            posterior = infer(solution, inference, request)
-            problem = solution.problem
-            fit = Fit(solution.structure, problem.observations, problem.response, posterior)
-            fit, rows = _last_pass(fit, problem)
-            warn_of_misfit(fit, rows)
+            with bar(None, "The Laplace step"):
+                problem = self._pose(data, y, weights)  # checked columns, family and priors
+                solution = solve(problem)  # the bases, and the modes of the hyperparameters
+            with bar(None, "Drawing the posterior"):
+                posterior = infer(solution, inference, request)  # the certificate and the ladder
+            with bar(None, "Testing the residuals"):
+                fit = Fit(solution.structure, problem.observations, problem.response, posterior)
+                fit, rows = _last_pass(fit, problem)
+                warn_of_misfit(fit, rows)
         return fit
 
     def sample(self, data: Any, y: Any = None, **options: Any) -> "DataTree":
@@ -176,8 +172,22 @@ class GAM:
         return Problem.pose(self._specification, self._family, self._priors, observations)
 
     def _solve(self, data: Any, y: Any, weights: Any) -> Solution:
-        with one_blas_thread(), bar(None, "The Laplace step"):
+        with one_blas_thread():
             return solve(self._pose(data, y, weights))
+
+
+def _request(
+    data: Any, inference: str, draws: int, chains: int, random_seed: Any, nuts_sampler: str
+) -> Request:
+    """The options of `fit`, checked before any work is done."""
+    if inference not in ("auto", *METHODS):
+        raise unknown("inference", inference, ["auto", *METHODS])
+    if nuts_sampler not in ("nutpie", "pymc"):
+        raise unknown("nuts_sampler", nuts_sampler, ["nutpie", "pymc"])
+    if inference == "joint_nuts":
+        _require_memory('inference="joint_nuts"', data)
+    draws, chains = positive_count("draws", draws), positive_count("chains", chains)
+    return Request(draws, chains, generator(random_seed), nuts_sampler)
 
 
 def _last_pass(fit: Fit, problem: Problem) -> tuple[Fit, Subsample]:

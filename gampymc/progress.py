@@ -1,63 +1,74 @@
-"""A progress bar for terminals and notebooks, which appears once work has proved to be long.
-
-Tasks nest, and the innermost is shown. A thread draws it, so it moves during one long call too.
-"""
+"""Rich's progress bars, for terminals and notebooks, once work has proved to be long."""
 
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any
 
-from rich.columns import Columns
 from rich.console import Console
-from rich.live import Live
-from rich.progress_bar import ProgressBar
+from rich.progress import BarColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
 
 from gampymc.console import printable
 
 PATIENCE = 1.5  # seconds
 _REFRESH = 0.2
 
-
-@dataclass
-class _Task:
-    name: str
-    total: int | None
-    done: int = 0
-
-    def update(self, done: int) -> None:
-        self.done = done
-
-
-_tasks = ContextVar[list[_Task] | None]("tasks", default=None)
+_progress = ContextVar[Progress | None]("progress", default=None)
 
 
 @contextmanager
 def showing_progress(enabled: bool) -> Iterator[None]:
     """Turn progress bars on or off for the work inside, in this thread."""
-    token = _tasks.set([] if enabled else None)
+    columns = "{task.description}", BarColumn(30), TimeElapsedColumn(), TimeRemainingColumn()
+    progress = Progress(
+        *columns,
+        console=Console(stderr=True),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+    )
+    finished, token = threading.Event(), _progress.set(progress if enabled else None)
+    thread = threading.Thread(target=_show, args=(progress, finished), daemon=True)
+    if enabled:
+        thread.start()
     try:
         yield
     finally:
-        _tasks.reset(token)
+        _progress.reset(token)
+        finished.set()
+        if enabled:
+            thread.join()
+
+
+def _show(progress: Progress, finished: threading.Event) -> None:
+    if finished.wait(PATIENCE):
+        return
+    if progress.console.is_jupyter:  # where rich's own display would need ipywidgets
+        from IPython.display import display
+
+        blank = {"text/plain": ""}
+        handle = display(blank, raw=True, display_id=True)
+        while not finished.is_set():
+            handle.update(progress.make_tasks_table(progress.tasks))
+            finished.wait(_REFRESH)
+        handle.update(blank, raw=True)
+    elif progress.console.is_interactive:
+        with progress:
+            while not finished.wait(_REFRESH):
+                progress.refresh()
 
 
 @contextmanager
 def bar(total: int | None, name: str) -> Iterator[Callable[[int], None]]:
     """Give a function to call with the amount done so far. With no `total`, the bar only pulses."""
-    task, tasks = _Task(name, total), _tasks.get()
-    if tasks is None:
-        yield task.update
+    if (progress := _progress.get()) is None:
+        yield lambda done: None
         return
-    tasks.append(task)
+    task = progress.add_task(printable(name), total=total)
     try:
-        with _drawing(tasks) if len(tasks) == 1 else nullcontext():
-            yield task.update
+        yield lambda done: progress.update(task, completed=done)
     finally:
-        tasks.pop()
+        progress.remove_task(task)
 
 
 def track[T](items: Iterable[T], total: int, name: str) -> Iterator[T]:
@@ -66,44 +77,3 @@ def track[T](items: Iterable[T], total: int, name: str) -> Iterator[T]:
         for done, item in enumerate(items, 1):
             update(done)
             yield item
-
-
-@contextmanager
-def _drawing(tasks: list[_Task]) -> Iterator[None]:
-    started, finished = time.monotonic(), threading.Event()
-
-    def draw() -> None:
-        if finished.wait(PATIENCE):
-            return
-        with _line() as show:
-            while not finished.is_set():
-                task, seconds = tasks[-1], time.monotonic() - started
-                gauge = ProgressBar(task.total, task.done, width=30)
-                show(Columns([printable(task.name), gauge, f"{seconds:.0f} s"]))
-                finished.wait(_REFRESH)
-
-    thread = threading.Thread(target=draw, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        finished.set()
-        thread.join()
-
-
-@contextmanager
-def _line() -> Iterator[Callable[[Any], None]]:
-    """Give a function that redraws one line, which is erased at the end."""
-    console = Console(stderr=True)
-    if console.is_jupyter:  # where rich's own display would need ipywidgets
-        from IPython.display import display
-
-        blank = {"text/plain": ""}
-        handle = display(blank, raw=True, display_id=True)
-        yield handle.update
-        handle.update(blank, raw=True)
-    else:
-        with Live(
-            console=console, auto_refresh=False, transient=True, redirect_stdout=False
-        ) as live:
-            yield lambda line: live.update(line, refresh=True)

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
@@ -17,6 +18,7 @@ from numba import cfunc, njit, typeof, types
 
 import gampymc as gm
 from gampymc.inference import native
+from gampymc.priors import default_transform
 
 PACKAGE = Path(gm.__file__).parent
 HOMES = {
@@ -25,6 +27,9 @@ HOMES = {
     r"\.vm\.jit_fn": "backend/likelihood.py",
     r"numba\.core\.compiler_lock": "parallel.py",
     r"clear_controlling_thread": "parallel.py",
+    r"_default_transform": "priors.py",
+    r"_HurdleRV": "priors.py",
+    r"\._meta\b": "results/lazy.py",
 }
 
 
@@ -86,3 +91,17 @@ def test_parallel_finds_the_lock_that_numba_holds_while_it_compiles():
 
     njit(lambda: probe())()
     assert all(held) and held
+
+
+def test_priors_finds_pymcs_default_transform_and_its_hurdles():
+    from pymc.distributions.mixture import _HurdleRV
+
+    assert default_transform(pm.HalfNormal.dist()).name == "log"
+    assert default_transform(pm.Normal.dist()) is None
+    assert isinstance(pm.HurdleGamma.dist(psi=0.5, alpha=1, beta=1).owner.op, _HurdleRV)
+
+
+def test_lazy_finds_a_dask_frames_empty_likeness():
+    frame = pd.DataFrame({"x": [0.5, 1.5]})
+    meta = pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=1)._meta
+    pd.testing.assert_frame_equal(meta, frame[:0])

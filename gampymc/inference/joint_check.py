@@ -20,6 +20,7 @@ _WIDTHS = (0, 1, 2, 1)  # of the batches, in turn
 _MOST_BATCHES = 12
 _MOST_VALUES = 5e7  # of coefficients, held at once
 _MOST_EVALUATIONS = 1e9  # of one row's likelihood, in top-ups
+_MOST_WORK = 1e8  # of a factorisation, since a wider batch takes several for each draw
 _PILOT_ROWS = 5000  # beyond which a few draws are weighed first
 
 
@@ -84,7 +85,7 @@ def _weighed(target: Target, rho: Floats) -> tuple[list[JointSample], Certificat
     if target.surrogate is None or target.surrogate.known_gap is None:
         most = min(most, 1 + _MOST_EVALUATIONS / (len(rho) * design.n_rows))
     proposal = JointProposal(target, rho)
-    widths = cycle(_WIDTHS if target.surrogate else [0])
+    widths = cycle(_WIDTHS if target.surrogate and target.marginal.work < _MOST_WORK else [0])
     batches = [proposal.draw(next(widths))]
     check = psis(proposal.log_weights(batches).ravel())
     done = check is None or (check.k_hat <= K_HAT_LIMIT and check.ess > 2 * least)

@@ -46,7 +46,7 @@ class JointProposal:
 
     target: Target
     rho: Floats
-    _marginals: dict[int, Marginal] = field(default_factory=dict)
+    _targets: dict[int, Target] = field(default_factory=dict)
     _evaluated: dict[tuple[int, int], tuple[Floats, Floats]] = field(default_factory=dict)
 
     def draw(self, width: int) -> JointSample:
@@ -54,7 +54,7 @@ class JointProposal:
         noise = rng.standard_normal((len(rho), self._size))
         noise /= np.sqrt(rng.chisquare(self._df, (len(rho), 1)) / self._df)
         squares = np.vecdot(noise, noise)
-        latent, _ = self._marginal(width).draw(rho, noise)
+        latent, _ = self._tempered(width).draw(rho, noise)
         return JointSample(width, rho, latent, squares, log_ratio(self.target, rho, latent))
 
     @np.errstate(all="ignore")
@@ -97,8 +97,7 @@ class JointProposal:
 
     @property
     def _likelihood(self) -> Quadratic:
-        assert self.target.surrogate is not None
-        likelihood = self.target.surrogate.quadratic.likelihood
+        likelihood = self.target.criterion.likelihood
         assert isinstance(likelihood, Quadratic)
         return likelihood
 
@@ -114,19 +113,20 @@ class JointProposal:
     def _stretched(self, times: int) -> Floats:
         return self.rho + (self._stretch**times - 1) * (self.rho - self.rho.mean(axis=0))
 
-    def _marginal(self, width: int) -> Marginal:
-        if width and width not in self._marginals:
-            assert self.target.surrogate is not None
+    def _tempered(self, width: int) -> Target:
+        if width and width not in self._targets:
             f, power = self._likelihood, self._power**width
             f = replace(f, squares=power * f.squares, score=power * f.score, gram=power * f.gram)
-            criterion = replace(self.target.surrogate.quadratic, likelihood=f)
-            self._marginals[width] = Marginal.from_criterion(criterion)
-        return self._marginals.get(width, self.target.marginal)
+            criterion = replace(self.target.criterion, likelihood=f)
+            marginal = Marginal.from_criterion(criterion)
+            self._targets[width] = replace(self.target, criterion=criterion, marginal=marginal)
+        return self._targets.get(width, self.target)
 
     def _evaluate(self, width: int, times: int) -> tuple[Floats, Floats]:
         """`Marginal.evaluate` at one width, with ρ stretched so many times."""
         if (width, times) not in self._evaluated:
-            self._evaluated[width, times] = self._marginal(width).evaluate(self._stretched(times))
+            marginal = self._tempered(width).marginal
+            self._evaluated[width, times] = marginal.evaluate(self._stretched(times))
         return self._evaluated[width, times]
 
 

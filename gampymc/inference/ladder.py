@@ -23,7 +23,6 @@ from gampymc.inference.spikes import refuse_missed_spikes
 from gampymc.inference.target import Method, Request, Target, certify, check_drawn
 from gampymc.laplace.modes import shares
 from gampymc.laplace.solution import Solution
-from gampymc.progress import bar
 
 METHODS: dict[str, tuple[Method, str]] = {
     "plugin": (plugin, "The plug-in at ρ̂"),
@@ -55,16 +54,15 @@ class _Run(NamedTuple):
 def infer(solution: Solution, inference: str, request: Request) -> Posterior:
     """Draw from the posterior, by the method asked for or by the cheapest that passes."""
     check_drawn(request.total, solution.design.size)
-    with bar(None, "Drawing the posterior"):
-        runs = [_run(part, inference, request) for part in _basins(solution, inference)]
-        target, method, draws, reasons, check = runs[0]
-        problem, masses = draws.flaw, np.ones(1)
-        if len(runs) > 1:
-            draws, masses = joined([r.target for r in runs], [r.draws for r in runs])
-            listed = ", ".join(f"{mass:.1%}" for mass in masses)
-            reasons.append(f"{len(runs)} modes were drawn apart, and hold {listed} of the mass")
-            heavy = [run for run, m in zip(runs, masses, strict=True) if m > _MASS_THAT_COUNTS]
-            problem = next((run.draws.flaw for run in heavy if run.draws.flaw), draws.flaw)
+    runs = [_run(part, inference, request) for part in _basins(solution, inference)]
+    target, method, draws, reasons, check = runs[0]
+    problem, masses = draws.flaw, np.ones(1)
+    if len(runs) > 1:
+        draws, masses = joined([r.target for r in runs], [r.draws for r in runs])
+        listed = ", ".join(f"{mass:.1%}" for mass in masses)
+        reasons.append(f"{len(runs)} modes were drawn apart, and hold {listed} of the mass")
+        heavy = [run for run, m in zip(runs, masses, strict=True) if m > _MASS_THAT_COUNTS]
+        problem = next((run.draws.flaw for run in heavy if run.draws.flaw), draws.flaw)
     assert draws.latent is not None
     refuse_missed_spikes(solution, draws.latent)
     exact = not target.dimension and target.gaussian
