@@ -23,7 +23,7 @@ from gampymc.backend.variables import (
     dims,
     prior_sds,
 )
-from gampymc.bases.out_of_sample import Draws
+from gampymc.bases.out_of_sample import TermDraws
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula.term import Term
@@ -76,11 +76,11 @@ class Embedding:
             own, coefficients = structure.names[label], self.coefficients[label]
             stem = f"{name}_{own}" if new else own
             total += contribution(stem, term.basis.rows(table), coefficients)
-            if new and (novelty := _Novelty(term, table)).any():
+            if new and (extra := _OutOfSample(term, table)).any():
                 sd = self.values.get(f"{own}_sd", pt.zeros(0))
                 length = self.values.get(f"{own}_corrlen", pt.zeros(0))
                 seed = pm.Normal(f"{stem}_seed", shape=1)
-                total += novelty(coefficients, sd, length, seed)
+                total += extra(coefficients, sd, length, seed)
         return pm.Deterministic(name, total, dims=dims)
 
 
@@ -118,7 +118,7 @@ def _partly_centred(
     return pm.Normal(f"{part.name}_raw", sigma=spread, dims=named, shape=size) / spread
 
 
-class _Novelty(Op):
+class _OutOfSample(Op):
     """One draw of what a term's coefficients leave out at a table's rows.
 
     Its inputs are vectors: the coefficients, the sds, the length scale if there is one, and a
@@ -136,10 +136,10 @@ class _Novelty(Op):
         return bool(self.draw(*inputs, np.zeros(1)).any())
 
     def draw(self, coefficients: Floats, sd: Floats, length: Floats, seed: Floats) -> Floats:
-        draws = Draws(coefficients[None], sd[None], length if len(length) else None)
+        draws = TermDraws(coefficients[None], sd[None], length if len(length) else None)
         rng = np.random.default_rng(np.array(seed).view(np.uint64))
-        novelty = self.term.novelty(self.table, draws, rng)
-        return np.zeros(len(self.table)) if novelty is None else novelty.draws(slice(None)).ravel()
+        extra = self.term.out_of_sample(self.table, draws, rng)
+        return np.zeros(len(self.table)) if extra is None else extra.draws(slice(None)).ravel()
 
     def make_node(self, *inputs: Tensor) -> Apply:
         return Apply(self, [pt.cast(each, "float64") for each in inputs], [pt.dvector()])
@@ -154,8 +154,8 @@ class _Novelty(Op):
         )
 
 
-@numba_funcify.register(_Novelty)
-def _compile(op: _Novelty, **_: Any) -> Any:
+@numba_funcify.register(_OutOfSample)
+def _compile(op: _OutOfSample, **_: Any) -> Any:
     draw = op.draw
 
     @numba_njit

@@ -48,7 +48,7 @@ class Region:
 
 
 @dataclass(frozen=True)
-class Mixture:
+class KernelSum:
     """The sum of some kernels that differ in length scale and variance."""
 
     kernels: tuple[Stationary, ...]
@@ -63,13 +63,13 @@ class Eigenbasis:
     """A Gaussian process f, summarised by the weights w = `functionals`' f(`nodes`).
 
     Within the region the functions interpolate eigenvectors. Across its edge they pass into the
-    process' mean given w, which fades to zero far away; `novelty` supplies what is left.
+    process' mean given w, which fades to zero far away; `gp_conditional` supplies the rest.
 
     Attributes
     ----------
     nodes : (m, d)
     functionals : (m, size)
-    interpolant : Spline or Mixture
+    interpolant : Spline or KernelSum
     values : (interpolant's size, size)
         The functions within the region, in terms of the interpolant's.
     outer : (m, size)
@@ -86,7 +86,7 @@ class Eigenbasis:
     kernel: Kernel
     nodes: Floats
     functionals: Floats
-    interpolant: Spline | Mixture
+    interpolant: Spline | KernelSum
     values: Floats
     outer: Floats
     region: Region

@@ -35,7 +35,7 @@ class _Sites:
     explained : for each process, (n, size)
         Covariances with its standardised weights.
     loadings : (n, p)
-        The carrier, faded in across the regions' edges, at its prior sd.
+        The multiplier, faded in across the regions' edges, at its prior sd.
     """
 
     kernels: list[Kernel]
@@ -59,14 +59,14 @@ class _Sites:
 
 
 @dataclass(frozen=True)
-class _Batch:
+class _Conditioned:
     """The draws that share a length scale.
 
     Attributes
     ----------
     given : for each process, its `given_weights`
     anchors : (r,)
-        The rows at which the remainder is drawn jointly, as `root @ normals`.
+        The rows at which the process is drawn jointly, as `root @ normals`.
     """
 
     draws: Integers
@@ -76,16 +76,16 @@ class _Batch:
     normals: Floats
 
 
-class Remainder:
-    """The product of what some processes' weights leave out, times a carrier.
+class ProcessConditional:
+    """Some processes given their weights, less what the basis holds, times the term's other parts.
 
     Parameters
     ----------
     rows : (n,)
         The rows beyond every one of the processes' regions.
-    root : (carrier's size, p)
+    root : (multiplier's size, p)
     variances : (S, p)
-        The prior variance of the carrier's coordinates in each draw.
+        The prior variance of the multiplier's coordinates in each draw.
     corrlen : (S,), optional
     weights : (S, size), optional
         The weights of a lone process with a learned length scale. Its mean beyond the region
@@ -97,25 +97,30 @@ class Remainder:
         table: Table,
         rows: Booleans,
         processes: tuple[Eigenbasis, ...],
-        carrier: Basis,
+        multiplier: Basis,
         root: Floats,
         variances: Floats,
         corrlen: Floats | None,
         weights: Floats | None,
         rng: np.random.Generator,
     ) -> None:
-        self._table, self._processes, self._carrier, self._root = table, processes, carrier, root
+        self._table, self._processes, self._multiplier, self._root = (
+            table,
+            processes,
+            multiplier,
+            root,
+        )
         self._weights, self._seed = weights, int(rng.integers(2**63))
         self._spread = np.sqrt(variances.mean(axis=0))
         self._amplitude = np.sqrt(variances.sum(axis=1) / (variances.sum(axis=1).mean() or 1))
 
-        # Rows share a key where they are the same point with the same carrier.
+        # Rows share a key where they are the same point with the same multiplier.
         beyond = np.flatnonzero(rows)
         probe = np.cos(np.arange(root.shape[1]))
         places = []
         for block in slices(len(beyond), 8_192):
-            points, carried = self._locate(beyond[block])
-            places.append(np.column_stack([*points, carried @ probe, carried.any(axis=1)]))
+            points, multiplied = self._locate(beyond[block])
+            places.append(np.column_stack([*points, multiplied @ probe, multiplied.any(axis=1)]))
         place = np.vstack(places)
         beyond, place = beyond[place[:, -1] > 0], place[place[:, -1] > 0]
         _, first, keys = np.unique(place, axis=0, return_index=True, return_inverse=True)
@@ -127,27 +132,29 @@ class Remainder:
         steps = np.zeros(len(variances))
         if corrlen is not None and weights is not None:
             steps = np.round(np.log(corrlen / corrlen[0]) / _CORRLEN_STEP)
-        self._batches = []
+        self._by_scale = []
         for step in np.unique(steps) if len(first) else ():
             draws = np.flatnonzero(steps == step)
             scale = None if corrlen is None or weights is None else float(corrlen[draws].mean())
-            self._batches.append(self._batch(draws, scale, beyond[first], rng))
+            self._by_scale.append(self._condition(draws, scale, beyond[first], rng))
 
     def draws(self, rows: Integers) -> Floats:
         place = self._locate(rows)
         count = len(self._amplitude)
         result, spare = np.empty((len(rows), count)), np.empty((len(rows), count))
-        for batch in self._batches:
-            sites = self._sites(batch.given, *place)
-            anchors = self._sites(batch.given, *self._locate(batch.anchors))
-            shared = solve_triangular(batch.root, anchors.covariance(sites), lower=True)
+        for conditioned in self._by_scale:
+            sites = self._sites(conditioned.given, *place)
+            anchors = self._sites(conditioned.given, *self._locate(conditioned.anchors))
+            shared = solve_triangular(conditioned.root, anchors.covariance(sites), lower=True)
             left = sites.variance() - np.sum(shared**2, axis=0)
             left[left < 100 * _NEGLIGIBLE * sites.variance(prior=True)] = 0
-            spare[:, batch.draws] = np.sqrt(left)[:, None]
-            result[:, batch.draws] = shared.T @ batch.normals * self._amplitude[batch.draws]
+            spare[:, conditioned.draws] = np.sqrt(left)[:, None]
+            result[:, conditioned.draws] = (
+                shared.T @ conditioned.normals * self._amplitude[conditioned.draws]
+            )
             if self._weights is not None:
-                result[:, batch.draws] += (
-                    self._shift(batch, sites, place[1]) @ self._weights[batch.draws].T
+                result[:, conditioned.draws] += (
+                    self._shift(conditioned, sites, place[1]) @ self._weights[conditioned.draws].T
                 )
         for i in np.flatnonzero(spare.any(axis=1)):
             noise = keyed_normals(self._seed, self._keys[rows[i]], (count,))
@@ -158,29 +165,29 @@ class Remainder:
         total = np.zeros(len(rows))
         if self._weights is not None:
             place = self._locate(rows)
-            for batch in self._batches:
-                shift = self._shift(batch, self._sites(batch.given, *place), place[1])
-                total += shift @ self._weights[batch.draws].sum(axis=0)
+            for conditioned in self._by_scale:
+                shift = self._shift(conditioned, self._sites(conditioned.given, *place), place[1])
+                total += shift @ self._weights[conditioned.draws].sum(axis=0)
         return total / len(self._amplitude)
 
     def variance(self, rows: Integers) -> Floats:
         place, total = self._locate(rows), np.zeros(len(rows))
-        for batch in self._batches:
-            squares = np.sum(self._amplitude[batch.draws] ** 2)
-            total += squares * self._sites(batch.given, *place).variance()
+        for conditioned in self._by_scale:
+            squares = np.sum(self._amplitude[conditioned.draws] ** 2)
+            total += squares * self._sites(conditioned.given, *place).variance()
         return total / len(self._amplitude)
 
     def _locate(self, rows: Integers) -> tuple[list[Floats], Floats]:
-        """The rows' points for each process, and their (n, p) carrier, faded in."""
+        """The rows' points for each process, and their (n, p) multiplier, faded in."""
         table = self._table.take(rows)
         points = [process.locate(table) for process in self._processes]
-        carried = self._carrier.rows(table).matrix() @ self._root
+        multiplied = self._multiplier.rows(table).matrix() @ self._root
         for process, at in zip(self._processes, points, strict=True):
-            carried *= process.beyond(at)[:, None]
-        return points, carried
+            multiplied *= process.beyond(at)[:, None]
+        return points, multiplied
 
     def _sites(
-        self, given: list[tuple[Kernel, Floats, Floats]], points: list[Floats], carried: Floats
+        self, given: list[tuple[Kernel, Floats, Floats]], points: list[Floats], multiplied: Floats
     ) -> _Sites:
         explained = [
             kernel(at, process.nodes) @ whitened
@@ -188,17 +195,19 @@ class Remainder:
                 self._processes, points, given, strict=True
             )
         ]
-        return _Sites([kernel for kernel, *_ in given], points, explained, carried * self._spread)
+        return _Sites(
+            [kernel for kernel, *_ in given], points, explained, multiplied * self._spread
+        )
 
-    def _shift(self, batch: _Batch, sites: _Sites, carried: Floats) -> Floats:
-        """What the mean at the batch's length scale adds to the basis' rows."""
-        process, whitener = self._processes[0], batch.given[0][2]
+    def _shift(self, conditioned: _Conditioned, sites: _Sites, multiplied: Floats) -> Floats:
+        """What the mean at the draws' length scale adds to the basis' rows."""
+        process, whitener = self._processes[0], conditioned.given[0][2]
         held = process.kernel(sites.points[0], process.nodes) @ process.outer
-        return carried * (sites.explained[0] @ whitener - held)
+        return multiplied * (sites.explained[0] @ whitener - held)
 
-    def _batch(
+    def _condition(
         self, draws: Integers, corrlen: float | None, candidates: Integers, rng: np.random.Generator
-    ) -> _Batch:
+    ) -> _Conditioned:
         given = [process.given_weights(corrlen) for process in self._processes]
         sites = self._sites(given, *self._locate(candidates))
         scale = np.sqrt(sites.variance(prior=True))
@@ -208,4 +217,4 @@ class Remainder:
         chosen = order[: rank * (np.diag(correlation).max() > _NEGLIGIBLE)] - 1
         root = scale[chosen, None] * np.tril(root[: len(chosen), : len(chosen)])
         normals = rng.standard_normal((len(chosen), len(draws)))
-        return _Batch(draws, given, candidates[chosen], root, normals)
+        return _Conditioned(draws, given, candidates[chosen], root, normals)

@@ -1,8 +1,8 @@
 """What a term's coefficients leave out at new rows: new groups, and processes beyond their grids.
 
 Either is a function that the basis lacks, whose weights have the same prior as those it has. In a
-product it is multiplied by the other factors, its *carrier*. A grown spline beyond its data adds
-the errors of its trend.
+product it is multiplied by the other parts, which together are its `multiplier`. A grown spline
+beyond its data adds the errors of its trend.
 """
 
 import hashlib
@@ -19,7 +19,7 @@ from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.bases.basis import Basis, column
 from gampymc.bases.composite import Product, Stack, leaves
 from gampymc.bases.eigenbasis import Eigenbasis
-from gampymc.bases.gp_conditional import Remainder, keyed_normals
+from gampymc.bases.gp_conditional import ProcessConditional, keyed_normals
 from gampymc.bases.levels import Levels, LevelsWithin
 from gampymc.bases.plain import Constant
 from gampymc.bases.shrinkage import Shrinkage
@@ -29,7 +29,7 @@ from gampymc.data.table import Table
 
 
 @dataclass(frozen=True)
-class Draws:
+class TermDraws:
     """S posterior draws of one term.
 
     Attributes
@@ -45,7 +45,7 @@ class Draws:
 
 
 class _Part(Protocol):
-    """One independent share of the novelty. Its methods take positions of rows that it touches."""
+    """One independent share of it. Its methods take positions of rows that it touches."""
 
     @property
     def rows(self) -> Booleans: ...
@@ -58,7 +58,7 @@ class _Part(Protocol):
 
 
 @dataclass(frozen=True)
-class Novelty:
+class OutOfSample:
     """What to add to a term's draws. However the table is cut, its blocks share the same draws.
 
     Attributes
@@ -101,21 +101,21 @@ class _NewGroups:
     ----------
     groups : (n,)
         Each row's level.
-    root : (carrier's size, p)
+    root : (multiplier's size, p)
     spread : (S, p)
         The prior sd of each of one level's coordinates.
     """
 
     table: Table
     groups: pd.Categorical
-    carrier: Basis
+    multiplier: Basis
     root: Floats
     spread: Floats
     seed: int
     rows: Booleans
 
     def _loadings(self, rows: Integers) -> Floats:
-        return self.carrier.rows(self.table.take(rows)).matrix() @ self.root
+        return self.multiplier.rows(self.table.take(rows)).matrix() @ self.root
 
     def draws(self, rows: Integers) -> Floats:
         loadings, codes = self._loadings(rows), self.groups.codes[rows]
@@ -133,10 +133,10 @@ class _NewGroups:
         return self._loadings(rows) ** 2 @ np.mean(self.spread**2, axis=0)
 
 
-def novelty(
-    basis: Basis, prior: Shrinkage, table: Table, draws: Draws, rng: np.random.Generator
-) -> Novelty | None:
-    """The novelty of a term at the table's rows, or None if no row has any."""
+def out_of_sample(
+    basis: Basis, prior: Shrinkage, table: Table, draws: TermDraws, rng: np.random.Generator
+) -> OutOfSample | None:
+    """What the coefficients leave out at the table's rows, or None if that is nothing."""
     beyond = {id(leaf): rows for leaf in leaves(basis) if (rows := _beyond(leaf, table)).any()}
     if not beyond:
         return None
@@ -149,14 +149,16 @@ def novelty(
         if not lacking:
             continue
         rows = reduce(np.logical_and, (beyond[id(leaf)] for leaf in lacking))
-        carrier = Product((Constant(), *factors))
+        multiplier = Product((Constant(), *factors))
         root, coordinates = _block(prior, index)
         penalties = prior.penalties[:, coordinates]
         precision = prior.fixed[coordinates] + draws.sd**-2.0 @ penalties
         variances = np.divide(1, precision, np.zeros_like(precision), where=precision > 0)
         if isinstance(lacking[0], Levels):
             groups, seed = table.factor(lacking[0].input), int(rng.integers(2**63))
-            parts.append(_NewGroups(table, groups, carrier, root, np.sqrt(variances), seed, rows))
+            parts.append(
+                _NewGroups(table, groups, multiplier, root, np.sqrt(variances), seed, rows)
+            )
             continue
         # Coordinates that share their sds make one process, with one amplitude in each draw.
         processes = cast(tuple[Eigenbasis, ...], lacking)
@@ -167,10 +169,10 @@ def novelty(
             if processes[0].learned:  # Its root is the identity, and its weights are consecutive.
                 last = coordinates[own][0]
                 weights = draws.coefficients[:, last + 1 - processes[0].size : last + 1]
-            shared = table, rows, processes, carrier, root[:, own], variances[:, own]
-            parts.append(Remainder(*shared, draws.corrlen, weights, rng))
+            shared = table, rows, processes, multiplier, root[:, own], variances[:, own]
+            parts.append(ProcessConditional(*shared, draws.corrlen, weights, rng))
     touched = reduce(np.logical_or, (part.rows for part in parts))
-    return Novelty(touched, len(draws.coefficients), tuple(parts)) if touched.any() else None
+    return OutOfSample(touched, len(draws.coefficients), tuple(parts)) if touched.any() else None
 
 
 def last_coordinates(basis: Basis, prior: Shrinkage, process: Eigenbasis) -> Integers:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from gampymc.arrays import Floats, Integers
-from gampymc.bases.eigenbasis import Eigenbasis, Mixture, Region, leading, weight_root
+from gampymc.bases.eigenbasis import Eigenbasis, KernelSum, Region, leading, weight_root
 from gampymc.bases.kernels import Stationary
 from gampymc.bases.shrinkage import Correlation
 from gampymc.bases.spline import Spline
@@ -73,7 +73,7 @@ def covering(
     rungs = 1 + learned * min(
         3, max(1, math.ceil(math.log(distances.max() / kernel.corrlen, _RUNG)))
     )
-    mixture = Mixture(
+    mixture = KernelSum(
         tuple(
             replace(kernel, corrlen=kernel.corrlen * _RUNG**rung, variance=_RUNG**rung)
             for rung in range(rungs)
@@ -88,7 +88,7 @@ def covering(
 
     dimensions = nodes.shape[1]
     edge = step * (count / len(variances)) ** (1 / dimensions)
-    interpolant: Spline | Mixture
+    interpolant: Spline | KernelSum
     if dimensions > 1:
         interpolant, values = mixture, vectors * scale / variances
         region = Region(nodes, np.full(count, 0.501 * step * np.sqrt(dimensions)), edge)

@@ -1,7 +1,7 @@
 """Training data: the inputs, the response and the weights, on the rows that have all three."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from gampymc.arrays import Floats, Integers
 from gampymc.data.column import Column, Level, read_column
 from gampymc.data.expression import ArrayMapper, x
-from gampymc.data.parts import Whole
+from gampymc.data.parts import InMemory
 from gampymc.data.source import Source, open_source
 from gampymc.data.spelling import check_levels, spelled, tidy
 from gampymc.data.table import Table
@@ -33,7 +33,7 @@ class Outcome:
 
 
 @dataclass(frozen=True, eq=False)
-class Observations(Whole):
+class Observations(InMemory):
     """The rows that a model is fitted to.
 
     Attributes
@@ -80,18 +80,19 @@ def observe(
     `y` and `weights` are column names, or values matched to the rows by position. Given with an
     `outcome`, `y` stands for the first column that it reads.
     """
-    screened = Screened.read(open_source(data), inputs, outcome, y, weights)
-    return screened.checked(len(screened.table))
+    return Screened.read(open_source(data), inputs, outcome, y, weights).checked()
 
 
 @dataclass(frozen=True, eq=False)
 class Screened:
-    """The complete rows that weigh something, out of `n_given`: all the data's, or a part's.
+    """The `n_rows` complete rows that weigh something, out of `n_given`, or a sample of them.
 
     Attributes
     ----------
     tables
         The columns of the inputs, those of the outcome, and that of the weights if there is one.
+    lots : (n,), optional
+        A random number for each row, of which a sample keeps the lowest.
     """
 
     tables: Sequence[Table]
@@ -99,6 +100,8 @@ class Screened:
     dropped: dict[str, int]
     n_dropped: int
     n_given: int
+    n_rows: int
+    lots: Floats = field(default_factory=lambda: np.empty(0))
 
     @property
     def table(self) -> Table:
@@ -143,17 +146,16 @@ class Screened:
                     dropped[name] = count
                     complete &= ~missing
         kept = [part.keep(complete).copy() for part in tables]
-        return cls(
-            kept, outcome, dropped, int(np.count_nonzero(counted)) - len(kept[0]), len(table)
-        )
+        n_rows = len(kept[0])
+        return cls(kept, outcome, dropped, int(counted.sum()) - n_rows, len(table), n_rows)
 
-    def checked(self, n_rows: int) -> Observations:
-        """The observations, after the checks that need every level of all `n_rows` at once."""
+    def checked(self) -> Observations:
+        """The observations, after the checks that need every level at once."""
         (table, left, weighing), outcome = self.tables, self.outcome
         columns = table.columns | left.columns | weighing.columns
         dropped = {name: self.dropped[name] for name in columns if name in self.dropped}
         counts = ", ".join(f"{count} in {name!r}" for name, count in dropped.items())
-        if not n_rows:
+        if not self.n_rows:
             reason = f"Values are missing: {counts}." if dropped else "Every weight is zero."
             raise GAMError(
                 f"No rows are left to fit. {reason}" if self.n_given else "The data have no rows."

@@ -1,8 +1,8 @@
-"""Training data in a Dask DataFrame: a first pass that takes a census, and then any other."""
+"""Training data in a Dask DataFrame: a first pass that counts and samples, and then any other."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import batched
 from typing import Any
@@ -13,16 +13,16 @@ import pandas as pd
 from gampymc.arrays import Floats
 from gampymc.data.expression import ArrayMapper, x
 from gampymc.data.observations import Observations, Outcome, Screened
-from gampymc.data.parts import Merge, Partitioned
-from gampymc.data.representative_rows import Inputs, joined, witnesses
+from gampymc.data.parts import Merge, Partitioned, append
+from gampymc.data.representative_rows import Inputs, joined, representative_rows
 from gampymc.data.source import Source
 from gampymc.errors import GAMError
 from gampymc.parallel import one_core
 
 SAMPLE_ROWS = 10_000
-"""How many rows are kept at random, beside the witnesses, for plots and typical values."""
+"""How many rows are kept at random, beside the representative ones, for plots."""
 
-MOST_WITNESSES = 500_000
+MOST_REPRESENTATIVES = 500_000
 
 _FAN_IN = 8
 
@@ -35,7 +35,7 @@ def observe_partitions(
     y: Any,
     weights: Any,
 ) -> Partitioned[Observations]:
-    """`observe` for a Dask DataFrame. `groups` and `factors` are as for `witnesses`."""
+    """`observe` for a Dask DataFrame. See `representative_rows` for `groups` and `factors`."""
     for name, given in (("y", y), ("weights", weights)):
         if not isinstance(given, str | None):
             raise GAMError(
@@ -61,68 +61,58 @@ def observe_partitions(
         .simplify()
         .to_delayed(optimize_graph=False)
     )
-    census = _pass(
-        partitions,
-        lambda partition, number: _Census.of(read(partition), number).thinned(groups, factors),
-        lambda first, second: first.then(second).thinned(groups, factors),
-    )
-    sample = census.kept.checked(census.n_rows)
+
+    def sampled(partition: pd.DataFrame, number: int) -> Screened:
+        rows = read(partition)
+        lots = np.random.default_rng(number).random(rows.n_rows)
+        return _thinned(replace(rows, lots=lots), groups, factors)
+
+    kept = _pass(partitions, sampled, lambda a, b: _thinned(_joined(a, b), groups, factors))
+    sample = kept.checked()
     levels = getattr(sample.response, "categories", None)
 
     def run(function: Callable[[Observations], Any], merge: Merge[Any]) -> Any:
         def visit(partition: pd.DataFrame, _: int) -> Any:
             screened = read(partition)
-            return function(screened.observations(levels)) if len(screened.table) else None
+            return function(screened.observations(levels)) if screened.n_rows else None
 
         return _pass(partitions, visit, merge)
 
-    return Partitioned(sample, census.n_rows, run)
+    return Partitioned(sample, kept.n_rows, run)
 
 
-@dataclass(frozen=True, eq=False)
-class _Census:
-    """Some of the `n_rows` complete rows of consecutive partitions, each with a random `draw`."""
+def _joined(a: Screened, b: Screened) -> Screened:
+    """The rows of some partitions, then those of the next."""
+    shifted = [replace(table, rows=table.rows + a.n_given) for table in b.tables]
+    tables = a.tables if a.n_rows else shifted
+    if a.n_rows and b.n_rows:
+        tables = list(map(joined, a.tables, shifted))
+    dropped = dict(Counter(a.dropped) + Counter(b.dropped))
+    counts = a.n_dropped + b.n_dropped, a.n_given + b.n_given, a.n_rows + b.n_rows
+    return Screened(tables, a.outcome, dropped, *counts, append(a.lots, b.lots))
 
-    kept: Screened
-    draw: Floats
-    n_rows: int
 
-    @classmethod
-    def of(cls, rows: Screened, seed: int) -> "_Census":
-        return cls(rows, np.random.default_rng(seed).random(len(rows.table)), len(rows.table))
-
-    def then(self, later: "_Census") -> "_Census":
-        a, b = self.kept, later.kept
-        shifted = [replace(table, rows=table.rows + a.n_given) for table in b.tables]
-        tables = shifted if not self.n_rows else a.tables
-        if self.n_rows and later.n_rows:
-            tables = list(map(joined, a.tables, shifted))
-        dropped = dict(Counter(a.dropped) + Counter(b.dropped))
-        kept = Screened(
-            tables, a.outcome, dropped, a.n_dropped + b.n_dropped, a.n_given + b.n_given
+def _thinned(
+    rows: Screened, groups: Sequence[Inputs], factors: Collection[ArrayMapper]
+) -> Screened:
+    """Only the representative rows, and those with the lowest lots."""
+    if len(rows.lots) <= SAMPLE_ROWS:
+        return rows
+    (table, left, weighing), outcome = rows.tables, rows.outcome
+    sides = [(each,) for each in outcome.inputs]
+    found = [
+        np.argpartition(rows.lots, SAMPLE_ROWS)[:SAMPLE_ROWS],
+        *representative_rows(table, groups, factors),
+        *representative_rows(left, sides, () if outcome.event is None else [outcome.value]),
+        *representative_rows(weighing, [(x,)] if weighing.columns else [], ()),
+    ]
+    kept = np.unique(np.concatenate(found))
+    if len(kept) > MOST_REPRESENTATIVES:
+        raise GAMError(
+            f"The factors have too many levels for a Dask DataFrame: showing each takes over "
+            f"{MOST_REPRESENTATIVES:,} rows. Merge levels, or leave out a column of identifiers."
         )
-        return _Census(kept, np.concatenate([self.draw, later.draw]), self.n_rows + later.n_rows)
-
-    def thinned(self, groups: Sequence[Inputs], factors: Collection[ArrayMapper]) -> "_Census":
-        """Only the witnesses, and the rows with the lowest draws."""
-        if len(self.draw) <= SAMPLE_ROWS:
-            return self
-        (table, left, weighing), outcome = self.kept.tables, self.kept.outcome
-        sides = [(each,) for each in outcome.inputs]
-        found = [
-            np.argpartition(self.draw, SAMPLE_ROWS)[:SAMPLE_ROWS],
-            *witnesses(table, groups, factors),
-            *witnesses(left, sides, () if outcome.event is None else [outcome.value]),
-            *witnesses(weighing, [(x,)] if weighing.columns else [], ()),
-        ]
-        rows = np.unique(np.concatenate(found))
-        if len(rows) > MOST_WITNESSES:
-            raise GAMError(
-                f"The factors have too many levels for a Dask DataFrame: showing each takes over "
-                f"{MOST_WITNESSES:,} rows. Merge levels, or leave out a column of identifiers."
-            )
-        kept = replace(self.kept, tables=[each.take(rows) for each in self.kept.tables])
-        return _Census(kept, self.draw[rows], self.n_rows)
+    return replace(rows, tables=[each.take(kept) for each in rows.tables], lots=rows.lots[kept])
 
 
 def _pass(partitions: list[Any], visit: Callable[[Any, int], Any], merge: Merge[Any]) -> Any:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,37 +28,15 @@ def append(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
     return np.concatenate([first, second])
 
 
-class Parts[T](Protocol):
-    """Rows held in one or more values of the type T, none of them empty."""
-
-    @property
-    def sample(self) -> T:
-        """Rows at hand, which hold every level and both ends of every input, level by level."""
-
-    @property
-    def n_rows(self) -> int: ...
-
-    def fold[R](self, function: Callable[[T], R], merge: Merge[R] = add) -> R:
-        """`function` of each part, merged in order. Neither may change its arguments."""
-
-    def map(self, function: Callable[[T], Any]) -> Parts[Any]:
-        """The same rows in another form, which must be a `Whole`."""
-
-    def each[I, R](self, job: Callable[[Parts[T], I], R], items: Sequence[I]) -> Iterable[R]:
-        """`job` of these rows and each item, with the jobs' folds sharing their passes.
-
-        A job may be started several times, so it must always do the same, and nothing else.
-        """
-
-
-class Whole:
-    """Rows in memory, which are their own only part, and their own sample."""
+class InMemory:
+    """Rows in memory, which are their own only part. `Partitioned` has the same methods."""
 
     def __len__(self) -> int:
         raise NotImplementedError
 
     @property
     def sample(self) -> Self:
+        """Rows at hand, which hold every level and both ends of every input, level by level."""
         return self
 
     @property
@@ -66,25 +44,34 @@ class Whole:
         return len(self)
 
     def fold[R](self, function: Callable[[Self], R], merge: Merge[R] = add) -> R:
+        """`function` of each part, merged in order. Neither may change its arguments."""
         return function(self)
 
     def map(self, function: Callable[[Self], Any]) -> Parts[Any]:
+        """The same rows in another form, which must be `InMemory` too."""
         return function(self)
 
     def each[I, R](self, job: Callable[[Any, I], R], items: Sequence[I]) -> Iterable[R]:
+        """`job` of these rows and each item, with the jobs' folds sharing their passes.
+
+        A job may be started several times, so it must always do the same, and nothing else.
+        """
         return (job(self, item) for item in items)
 
 
-type Run = Callable[[Callable[[Any], Any], Merge[Any]], Any]
+type Parts[T: InMemory] = T | Partitioned[T]
+"""Rows held in one or more values of the type T, none of them empty."""
+
+type Pass = Callable[[Callable[[Any], Any], Merge[Any]], Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Partitioned[T]:
+class Partitioned[T: InMemory]:
     """Rows that are elsewhere. `run` makes one pass over them."""
 
     sample: T
     n_rows: int
-    run: Run
+    run: Pass
 
     def fold[R](self, function: Callable[[T], R], merge: Merge[R] = add) -> R:
         return self.run(function, merge)
@@ -96,7 +83,7 @@ class Partitioned[T]:
         return Partitioned(function(self.sample), self.n_rows, run)
 
     def each[I, R](self, job: Callable[[Parts[T], I], R], items: Sequence[I]) -> list[R]:
-        """Run each job up to its first unanswered fold, answer them all at once, and repeat."""
+        """Pass each job up to its first unanswered fold, answer them all at once, and repeat."""
         answers: list[list[Any]] = [[] for _ in items]
         results: dict[int, R] = {}
         while True:
@@ -126,7 +113,7 @@ class _Unanswered(Exception):
     """Stops a job at a fold that needs a new pass. It holds the function and the merge."""
 
 
-def _replay(answers: list[Any]) -> Run:
+def _replay(answers: list[Any]) -> Pass:
     known = answers[::-1]
 
     def run(function: Callable[[Any], Any], merge: Merge[Any]) -> Any:

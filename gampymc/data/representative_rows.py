@@ -1,6 +1,6 @@
 """The few rows that show what all the rows hold: every level, and both ends of every input.
 
-The witnesses of two tables' witnesses are those of both tables, so they can be found by a fold.
+Those of two tables together are among those of each, so they can be found by a fold.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -16,12 +16,12 @@ from gampymc.data.table import Table
 from gampymc.errors import GAMError
 
 FEW_INTEGERS = 10
-"""Up to this many distinct integers in an input all have a witness, as does one more."""
+"""Up to this many distinct integers in an input are all represented, as is one more."""
 
 type Inputs = tuple[ArrayMapper, ...]
 
 
-def witnesses(
+def representative_rows(
     table: Table, groups: Iterable[Inputs], factors: Collection[ArrayMapper]
 ) -> Iterator[Integers]:
     """Positions of rows, with repeats.

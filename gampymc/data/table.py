@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.data.column import Column, check_zones, cross, read_column
 from gampymc.data.expression import ArrayMapper, x
-from gampymc.data.parts import Whole
+from gampymc.data.parts import InMemory
 from gampymc.data.source import Source, open_source
 from gampymc.data.spelling import tidy
 from gampymc.data.text import not_numbers, refuse_disguised
@@ -23,7 +23,7 @@ type Kind = Literal["number", "integer", "boolean", "date", "factor"]
 
 
 @dataclass(frozen=True, eq=False)
-class Table(Whole):
+class Table(InMemory):
     """Complete, finite rows of the columns that a model uses.
 
     Attributes
@@ -159,27 +159,10 @@ class Table(Whole):
         columns = {name: column.to_pandas() for name, column in self.columns.items()}
         return pd.DataFrame(columns, pd.RangeIndex(len(self)))
 
-    def grid(self, values: Mapping[str, Any]) -> Table:
-        """A table like this one with the given columns, and every other at a typical value.
-
-        Parameters
-        ----------
-        values
-            Columns of one length, or scalars, under the names that `sources` gives. Dates may be
-            given as days. A column left out is held at its median, or its most frequent level.
-        """
-        given = Table.read(values) if values else Table({}, np.arange(1), ())
-        for name in given.columns.keys() - self.columns.keys():
-            raise unknown("column", name, self.columns)
-        columns = {}
-        for name, column in self.columns.items():
-            new = given.columns.get(name)
-            if new is None:
-                new = column.take(np.full(len(given), _typical_row(column)))
-            elif new.kind == "number" and not column.is_factor:
-                new = replace(new, kind=column.kind, zone=column.zone)
-            columns[name] = new
-        return replace(self, columns=columns, rows=given.rows)
+    def typical(self) -> Table:
+        """One row, with each column at its median or its most frequent level."""
+        columns = {name: c.take(np.array([_typical_row(c)])) for name, c in self.columns.items()}
+        return replace(self, columns=columns, rows=np.arange(1))
 
     def _pick(self, mapper: ArrayMapper) -> str | tuple[str, ...] | None:
         """The column or columns that `mapper` is, or None if it computes something."""

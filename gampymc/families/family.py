@@ -11,11 +11,12 @@ import pandas as pd
 
 from gampymc.arrays import Floats, Integers
 from gampymc.data.parts import Parts
+from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
 from gampymc.families.jet import Jet
 from gampymc.families.links import LINKS, Link
 from gampymc.families.response import REAL, Origin, Response, Support
-from gampymc.families.start import Responses, Scatter, survey, weighted_offsets
+from gampymc.families.start import Batch, Scatter, survey, weighted_offsets
 from gampymc.priors import DefaultPrior
 
 type Guesses = dict[str, tuple[float, DefaultPrior]]
@@ -194,16 +195,17 @@ class Family:
 
     def start(self, response: Response, offset: Floats | None = None) -> Start:
         """Starting values and default priors, which follow the response's location and scale."""
-        return self.start_from(Responses(response, 0.0 if offset is None else offset))
+        table, offsets = Table({}, np.arange(len(response)), ()), 0.0 if offset is None else offset
+        return self.start_from(Batch(table, response, {"mu": offsets}))
 
-    def start_from(self, rows: Parts[Responses]) -> Start:
+    def start_from(self, rows: Parts[Batch]) -> Start:
         """`start`, for rows in parts. A `guess` or `floor` of your own sees only their sample."""
         link, (mass, average, ends) = self.link, survey(rows)
         average = self._safe_mean(rows, mass, average)
         shifted = bool(ends.any())
         location = self._locate(rows, average, ends) if shifted else link.apply(average)
 
-        def means(part: Responses) -> tuple[Response, Floats]:
+        def means(part: Batch) -> tuple[Response, Floats]:
             mean = link.inverse(location + part.offset) if shifted else np.full(len(part), average)
             return part.response, mean
 
@@ -222,7 +224,7 @@ class Family:
             floor,
         )
 
-    def _safe_mean(self, rows: Parts[Responses], mass: float, mean: float) -> float:
+    def _safe_mean(self, rows: Parts[Batch], mass: float, mean: float) -> float:
         """The weighted mean, moved by half an observation if it lies on the support's edge."""
         half = 0.5 / (mass + 1)
         if mean <= self.support.lower:
@@ -233,7 +235,7 @@ class Family:
             return rows.fold(lambda part: Scatter.of(part.response, 0.0)).spread
         return mean
 
-    def _locate(self, rows: Parts[Responses], average: float, ends: Floats) -> float:
+    def _locate(self, rows: Parts[Batch], average: float, ends: Floats) -> float:
         """The constant that fits the `average`, beside offsets that run between `ends`."""
         link = self.link
         # Under a link that can leave the support, one of the other two keeps every row inside.

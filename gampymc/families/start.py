@@ -8,21 +8,28 @@ from dataclasses import dataclass
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.data.parts import MOST_GATHERED, Parts, Whole, append
+from gampymc.data.parts import MOST_GATHERED, InMemory, Parts, append
+from gampymc.data.table import Table
 from gampymc.families.response import Response
 
 _OFFSET_BINS = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class Responses(Whole):
-    """A response, with the offset of its mean: (n,), or a plain 0."""
+class Batch(InMemory):
+    """Some training rows, with their checked response and each predictor's offset: (n,), or 0."""
 
+    table: Table
     response: Response
-    offset: Floats | float
+    offsets: dict[str, Floats | float]
 
     def __len__(self) -> int:
-        return len(self.response)
+        return len(self.table)
+
+    @property
+    def offset(self) -> Floats | float:
+        """That of the mean."""
+        return self.offsets["mu"]
 
 
 @dataclass(frozen=True)
@@ -79,10 +86,10 @@ class Scatter:
         return float(np.sqrt(self.averages[0]))
 
 
-def survey(rows: Parts[Responses]) -> tuple[float, float, Floats]:
+def survey(rows: Parts[Batch]) -> tuple[float, float, Floats]:
     """The sum of the weights, the weighted mean of y, and the least and greatest offset."""
 
-    def sums(part: Responses) -> tuple[Floats, Floats]:
+    def sums(part: Batch) -> tuple[Floats, Floats]:
         weights, offset = part.response.weights, part.offset
         ends = np.array([-np.min(offset), np.max(offset)])
         return np.array([weights.sum(), (weights * part.response.y).sum()]), ends
@@ -91,14 +98,14 @@ def survey(rows: Parts[Responses]) -> tuple[float, float, Floats]:
     return float(mass), float(total / mass), ends * [-1, 1]
 
 
-def weighted_offsets(rows: Parts[Responses], ends: Floats) -> tuple[Floats, Floats]:
+def weighted_offsets(rows: Parts[Batch], ends: Floats) -> tuple[Floats, Floats]:
     """The offsets and their weights. Too many are replaced by their ends, and the means of bins."""
     if rows.n_rows <= MOST_GATHERED:
         both = rows.fold(lambda part: np.column_stack([part.offset, part.response.weights]), append)
         return both[:, 0], both[:, 1]
     low, width = ends[0], ends[1] - ends[0] or 1.0
 
-    def sums(part: Responses) -> tuple[Floats, ...]:
+    def sums(part: Batch) -> tuple[Floats, ...]:
         shares, weights = (part.offset - low) / width, part.response.weights
         bins = np.rint(shares * _OFFSET_BINS).astype(np.intp)
         return tuple(np.bincount(bins, w, _OFFSET_BINS + 1) for w in (weights, weights * shares))

@@ -61,16 +61,16 @@ class AlgebraTerm:
         return bool(open_sizes(self.basis, self.prior))
 
     def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
-        basis, belief = self.basis, self.prior
+        basis, asked = self.basis, self.prior
         if isinstance(size, tuple):
-            basis, belief = truncated(basis, belief, iter(size))
-        prior = belief.shrinkage(basis, rows)
-        if priors.is_rough(prior).any() and not isinstance(belief, priors.Rough):
+            basis, asked = truncated(basis, asked, iter(size))
+        prior = asked.shrinkage(basis, rows)
+        if priors.is_rough(prior).any() and not isinstance(asked, priors.Rough):
             prior = rescaled(prior, moments(basis, rows)[1], priors.is_rough(prior))
         shaped = [leaf for leaf in leaves(basis) if not isinstance(leaf, Columns)]
         by = self.inputs if any(leaf.inputs for leaf in shaped) else ()
         centre, covariates = np.zeros(basis.size), describe(basis, rows.sample, by)
-        size = open_sizes(basis, belief) or None
+        size = open_sizes(basis, asked) or None
         return Term(str(self.label), "algebra", basis, prior, centre, covariates, self.sd, size)
 
     def enlarged(self, term: Term) -> Size:
@@ -158,7 +158,7 @@ class Formula:
                     term,
                     text=f"{term.text} * {shown}",
                     basis=Product((term.basis, Columns(by))),
-                    prior=priors.Multiplied(term.prior),
+                    prior=priors.Multiplied((term.prior,)),
                 )
                 for term in self.terms
             ]
@@ -210,19 +210,19 @@ def Kron(a: Formula, b: Formula, *more: Formula, name: str | None = None) -> For
     text = f"Kron({', '.join(term.text for term in terms)})"
     if math.prod(term.basis.size for term in terms) > _LARGEST_FIRST_PRODUCT:
         for i, term in enumerate(terms):
-            basis, belief = truncated(term.basis, term.prior, repeat(None), _LEAST_ENERGY)
-            terms[i] = replace(term, basis=basis, prior=belief)
+            basis, asked = truncated(term.basis, term.prior, repeat(None), _LEAST_ENERGY)
+            terms[i] = replace(term, basis=basis, prior=asked)
     check_size(name or text, math.prod(t.basis.size for t in terms), "Use coarser grids.")
     bases: list[Basis] = []
-    beliefs: list[AlgebraPrior] = []
+    margins: list[AlgebraPrior] = []
     for term in terms:
         if isinstance(term.prior, priors.Crossed) and isinstance(term.basis, Product):
             bases += term.basis.parts
-            beliefs += term.prior.parts
+            margins += term.prior.parts
         else:
             bases.append(term.basis)
-            beliefs.append(term.prior)
-    product, prior = Product(tuple(bases)), priors.Crossed(tuple(beliefs))
+            margins.append(term.prior)
+    product, prior = Product(tuple(bases)), priors.Crossed(tuple(margins))
     return Formula([AlgebraTerm(name, text, product, prior, _shared_sd(terms))])
 
 

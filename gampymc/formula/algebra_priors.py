@@ -1,5 +1,6 @@
-"""The priors of the algebra: a tree that mirrors a term's basis, and lowers to a `Shrinkage`."""
+"""The priors of the algebra: a tree that mirrors a term's basis, and becomes its `Shrinkage`."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -24,21 +25,33 @@ type Seen = Parts[Table] | None  # The training rows, once there are any.
 type Gaussian = tuple[Floats, Floats]  # The mean and the precision matrix.
 
 
+class AlgebraPrior(ABC):
+    """The prior on the coefficients of a basis, before any rows are seen."""
+
+    @abstractmethod
+    def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
+        """The prior as a term holds it."""
+
+    def shown(self, basis: Basis) -> Gaussian:
+        """The prior as `Formula.prior` gives it, with every learned sd at one."""
+        prior = self.shrinkage(basis, None)
+        inverse = np.linalg.inv(penalties.root_of(prior))
+        precision = prior.fixed + prior.penalties.sum(axis=0) + VAGUE * prior.free
+        return prior.mean, (inverse.T * precision) @ inverse
+
+
 @dataclass(frozen=True)
-class Unstated:
+class Unstated(AlgebraPrior):
     """The default, which follows the data's scale. `constant` is as in `Shrinkage`."""
 
     constant: Floats | None = None
-
-    def shown(self, basis: Basis) -> Gaussian:
-        return np.zeros(basis.size), VAGUE * np.eye(basis.size)
 
     def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
         return penalties.unpenalised(basis.size, self.constant)
 
 
 @dataclass(frozen=True)
-class Stated:
+class Stated(AlgebraPrior):
     """A Gaussian prior, taken literally."""
 
     mean: Floats
@@ -86,22 +99,16 @@ class Stated:
 
 
 @dataclass(frozen=True)
-class Amplitude:
+class Amplitude(AlgebraPrior):
     """Independent weights with one learned sd."""
-
-    def shown(self, basis: Basis) -> Gaussian:
-        return np.zeros(basis.size), np.eye(basis.size)
 
     def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
         return penalties.exchangeable(basis.size)
 
 
 @dataclass(frozen=True)
-class Rough:
+class Rough(AlgebraPrior):
     """A spline's roughness penalty. Until there are data, its grid stands in for them."""
-
-    def shown(self, basis: Basis) -> Gaussian:
-        return _at_unit_sd(self.shrinkage(basis, None))
 
     def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
         spline = cast(Spline, basis)
@@ -115,34 +122,44 @@ class Rough:
 
 
 @dataclass(frozen=True)
-class Multiplied:
+class Composite(AlgebraPrior):
+    """One prior for each of the first parts of a `Product` or a `Stack`."""
+
+    parts: tuple[AlgebraPrior, ...]
+
+    def pairs(self, basis: Basis) -> list[tuple[Basis, AlgebraPrior]]:
+        return list(zip(cast(Product | Stack, basis).parts, self.parts, strict=False))
+
+    def shown(self, basis: Basis) -> Gaussian:
+        return side_by_side([prior.shown(part) for part, prior in self.pairs(basis)])
+
+    def each_shrinkage(self, basis: Basis, rows: Seen) -> list[Shrinkage]:
+        pairs = self.pairs(basis)
+        if rows is None:
+            return [prior.shrinkage(part, None) for part, prior in pairs]
+        return list(rows.each(lambda own, pair: pair[1].shrinkage(pair[0], own), pairs))
+
+
+class Multiplied(Composite):
     """The prior of a basis that has since been multiplied by an input."""
 
-    part: "AlgebraPrior"
-
-    def shown(self, basis: Basis) -> Gaussian:
-        return self.part.shown(cast(Product, basis).parts[0])
+    @property
+    def part(self) -> AlgebraPrior:
+        return self.parts[0]
 
     def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
-        return replace(self.part.shrinkage(cast(Product, basis).parts[0], rows), constant=None)
+        return replace(self.each_shrinkage(basis, rows)[0], constant=None)
 
 
-@dataclass(frozen=True)
-class Joined:
+class Joined(Composite):
     """Independent priors for the parts of a `Stack`."""
 
-    parts: tuple["AlgebraPrior", ...]
-
-    def shown(self, basis: Basis) -> Gaussian:
-        return side_by_side([prior.shown(part) for prior, part in _pairs(self, basis)])
-
     def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
-        parts = _shrinkages(self, basis, rows)
+        parts = self.each_shrinkage(basis, rows)
         return penalties.joined(parts, [str(i) for i in range(len(parts))])
 
 
-@dataclass(frozen=True)
-class Crossed:
+class Crossed(Composite):
     """The prior of a `Product`.
 
     Precisions multiply, and one sd is learned if any factor's is. With a penalised spline among
@@ -150,18 +167,15 @@ class Crossed:
     stated prior counts as if its functions had an rms of one, so that its units do not matter.
     """
 
-    parts: tuple["AlgebraPrior", ...]
-
     def shown(self, basis: Basis) -> Gaussian:
-        prior = self.shrinkage(basis, None)
-        if is_rough(prior).any():
-            return _at_unit_sd(prior)
-        means, precisions = zip(*(p.shown(part) for p, part in _pairs(self, basis)), strict=True)
+        if is_rough(self.shrinkage(basis, None)).any():
+            return AlgebraPrior.shown(self, basis)
+        means, precisions = zip(*(p.shown(part) for part, p in self.pairs(basis)), strict=True)
         return kron(means), kron(precisions)
 
     def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
         bases = cast(Product, basis).parts
-        factors = _shrinkages(self, basis, rows)
+        factors = self.each_shrinkage(basis, rows)
         precisions = [_precision(f, part, rows) for f, part in zip(factors, bases, strict=True)]
         if any(is_rough(factor).any() for factor in factors):
             margins = [
@@ -190,9 +204,6 @@ class Crossed:
         return replace(prior, penalties=(precision * learned)[None], names=("",), reach=reach)
 
 
-type AlgebraPrior = Unstated | Stated | Amplitude | Rough | Multiplied | Joined | Crossed
-
-
 def is_rough(prior: Shrinkage) -> Booleans:
     """Which of the penalties are a spline's."""
     return prior.reach == penalties.ROUGHNESS_REACH
@@ -202,23 +213,6 @@ def side_by_side(parts: list[Gaussian]) -> Gaussian:
     """The joint distribution of independent Gaussians."""
     means, precisions = zip(*parts, strict=True)
     return np.concatenate(means), block_diag(*precisions)
-
-
-def _pairs(prior: Joined | Crossed, basis: Basis) -> list[tuple[AlgebraPrior, Basis]]:
-    return list(zip(prior.parts, cast(Product | Stack, basis).parts, strict=True))
-
-
-def _shrinkages(prior: Joined | Crossed, basis: Basis, rows: Seen) -> list[Shrinkage]:
-    pairs = _pairs(prior, basis)
-    if rows is None:
-        return [belief.shrinkage(part, None) for belief, part in pairs]
-    return list(rows.each(lambda own, pair: pair[0].shrinkage(pair[1], own), pairs))
-
-
-def _at_unit_sd(prior: Shrinkage) -> Gaussian:
-    inverse = np.linalg.inv(penalties.root_of(prior))
-    precision = prior.fixed + prior.penalties.sum(axis=0) + VAGUE * prior.free
-    return prior.mean, (inverse.T * precision) @ inverse
 
 
 def _precision(prior: Shrinkage, basis: Basis, rows: Seen) -> Floats:

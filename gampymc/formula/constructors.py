@@ -111,15 +111,15 @@ def one_term(
     sd: StatedPrior | None = None,
 ) -> Formula:
     """A formula of one basis, after any mean functions."""
-    belief = default if prior is None else Stated.read(text, prior, basis.size)
+    chosen = default if prior is None else Stated.read(text, prior, basis.size)
     if mu_basis:
         means = functions_of(f"The mu_basis of {text}", mu_basis)
         owner = f"the mu_basis of {text}"
         first = Unstated() if mu_hyper is None else Stated.read(owner, mu_hyper, means.size)
-        basis, belief = Stack((means, basis)), Joined((first, belief))
+        basis, chosen = Stack((means, basis)), Joined((first, chosen))
     elif mu_hyper is not None:
         raise GAMError(f"{text} has mu_hyper but no mu_basis. Give both, or neither.")
-    return Formula([AlgebraTerm(name, text, basis, belief, sd)])
+    return Formula([AlgebraTerm(name, text, basis, chosen, sd)])
 
 
 def call_text(constructor: str, grid: Floats, **arguments: Any) -> str:

@@ -18,7 +18,7 @@ MAX_ORDER = 6
 _MAX_PRODUCTS = 20_000  # Before duplicates are removed.
 _MAX_MARGINS = 8 * MAX_TERMS  # An interaction of n factors spans 2ⁿ of them.
 
-type Product = tuple[int, ...]
+type Atoms = tuple[int, ...]
 
 
 def atoms(side: Side) -> list[ast.expr]:
@@ -64,7 +64,7 @@ def atoms(side: Side) -> list[ast.expr]:
     return found
 
 
-def expand(side: Side, numbers: dict[ast.expr, int]) -> tuple[Product, ...]:
+def expand(side: Side, numbers: dict[ast.expr, int]) -> tuple[Atoms, ...]:
     """The terms as products of numbered atoms, lowest order first. The intercept is ``()``."""
     skeleton = side.skeleton({node: f"v{number}" for node, number in numbers.items()})
     try:
@@ -85,7 +85,7 @@ def expand(side: Side, numbers: dict[ast.expr, int]) -> tuple[Product, ...]:
 
 @lru_cache(maxsize=64)
 def full_rank(
-    products: tuple[Product, ...], factors: frozenset[int]
+    products: tuple[Atoms, ...], factors: frozenset[int]
 ) -> tuple[tuple[dict[int, bool], ...], ...]:
     """Code distinct products so that no column repeats what earlier ones span.
 
@@ -101,7 +101,7 @@ def full_rank(
             f"The interactions of factors span more than {_MAX_MARGINS:,} margins, which is the "
             "limit. Leave out those of high order, or write them as re(a:b)."
         )
-    stand_in = pd.DataFrame(
+    example = pd.DataFrame(
         {
             f"v{atom}": pd.Categorical(["a", "b"]) if atom in factors else [0.0, 1.0]
             for product in products
@@ -110,7 +110,7 @@ def full_rank(
     )
     terms = [":".join(f"v{atom}" for atom in product) or "1" for product in products]
     matrix = formulaic.Formula(terms, _ordering="none").get_model_matrix(
-        stand_in, context={}, output="numpy"
+        example, context={}, output="numpy"
     )
     return tuple(
         tuple(

@@ -14,7 +14,7 @@ from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
-from gampymc.formula.parametric import Factor, Parametric, Unsized, require_nonzero
+from gampymc.formula.parametric import CodedInput, Parametric, Unsized, require_nonzero
 from gampymc.formula.term import Size, Term, describe
 
 
@@ -32,7 +32,7 @@ class RandomEffect(Unsized):
 
     group: ArrayMapper
     slope: ArrayMapper | None = None
-    factors: tuple[Factor, ...] = ()
+    factors: tuple[CodedInput, ...] = ()
     by: ArrayMapper | None = None
 
     @property

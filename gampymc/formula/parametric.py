@@ -18,7 +18,7 @@ from gampymc.formula.term import Size, Term, describe
 
 
 @dataclass(frozen=True)
-class Factor:
+class CodedInput:
     """One input of a parametric term: a number, all its levels, or all but the first."""
 
     input: ArrayMapper
@@ -52,7 +52,7 @@ class Unsized:
 class Parametric(Unsized):
     """The unpenalised product of some factors. With none it is the intercept."""
 
-    factors: tuple[Factor, ...] = ()
+    factors: tuple[CodedInput, ...] = ()
 
     @property
     def inputs(self) -> tuple[ArrayMapper, ...]:

@@ -8,7 +8,7 @@ from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
 from gampymc.formula.expansion import full_rank
 from gampymc.formula.groups import CorrelatedEffects, RandomEffect
-from gampymc.formula.parametric import Factor, Parametric
+from gampymc.formula.parametric import CodedInput, Parametric
 from gampymc.formula.term import TermSpec
 from gampymc.formula.variables import Variable
 from gampymc.formula.varying import By, FactorSmooth
@@ -110,7 +110,9 @@ def parametric(interactions: Sequence[Interaction], table: Table) -> list[Parame
         for block in blocks:
             used = {atom: variable for atom, variable in product.items() if atom in block}
             coded = tuple(
-                Factor(v.input, "contrast" if block[a] else "full" if a in factors else "numeric")
+                CodedInput(
+                    v.input, "contrast" if block[a] else "full" if a in factors else "numeric"
+                )
                 for a, v in used.items()
             )
             terms.append(Parametric(":".join(v.label for v in used.values()) or "Intercept", coded))

@@ -18,7 +18,7 @@ from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
 from gampymc.formula import options
-from gampymc.formula.smooths import Shape, Smoother, varying_points
+from gampymc.formula.smooths import PlacedBasis, Smoother, varying_points
 from gampymc.formula.term import Size
 
 LARGEST_PROCESS = 400
@@ -26,7 +26,7 @@ LARGEST_LEARNED = 240
 """The most functions in a basis, with the length scale given and with it learned."""
 
 
-class _Recipe(NamedTuple):
+class _KernelRule(NamedTuple):
     profile: str
     shape: float
     density: float  # The functions needed for each length scale along an input.
@@ -34,12 +34,12 @@ class _Recipe(NamedTuple):
 
 
 KERNELS = {
-    "expsquared": _Recipe("expsquared", 1.0, 1.7, 36),
-    "periodic": _Recipe("expsquared", 1.0, 1.7, 25),
-    "rationalquadratic": _Recipe("rationalquadratic", 1.0, 3.0, 48),
-    "ou": _Recipe("matern", 0.5, 12.0, 80),
-    "matern32": _Recipe("matern", 1.5, 7.0, 64),
-    "matern52": _Recipe("matern", 2.5, 4.0, 48),
+    "expsquared": _KernelRule("expsquared", 1.0, 1.7, 36),
+    "periodic": _KernelRule("expsquared", 1.0, 1.7, 25),
+    "rationalquadratic": _KernelRule("rationalquadratic", 1.0, 3.0, 48),
+    "ou": _KernelRule("matern", 0.5, 12.0, 80),
+    "matern32": _KernelRule("matern", 1.5, 7.0, 64),
+    "matern52": _KernelRule("matern", 2.5, 4.0, 48),
 }
 _SURFACE_SIZE = 100
 _BOUNDARY = 4  # The functions that an input's two ends take up.
@@ -82,14 +82,14 @@ class GaussianProcess(Smoother):
             "Leave out energy so that the basis sizes itself."
         )
 
-    def shape(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> Shape:
+    def place(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> PlacedBasis:
         at = varying_points(self.label, rows, self.inputs).points
-        recipe, dimensions = KERNELS[self.kernel], len(self.inputs)
+        rule, dimensions = KERNELS[self.kernel], len(self.inputs)
         radius = (self.period or 0) / (2 * np.pi)
         # In several dimensions the same accuracy is out of reach for the rough kernels.
-        density = recipe.density if dimensions == 1 else min(recipe.density, 4) * 0.8
+        density = rule.density if dimensions == 1 else min(rule.density, 4) * 0.8
 
-        def place(count: int) -> tuple[Floats, float, float]:
+        def nodes_for(count: int) -> tuple[Floats, float, float]:
             """The nodes for `count` functions, their step, and the length that they cover."""
             if self.period:
                 step = self.period / (NODES_PER_FUNCTION * count)
@@ -99,31 +99,33 @@ class GaussianProcess(Smoother):
             return nodes, step, step * len(nodes) ** (1 / dimensions)
 
         most = self.largest(copies)
-        count = cast(int, size) or min(most, recipe.size if dimensions == 1 else _SURFACE_SIZE)
-        nodes, step, length = place(count)
+        count = cast(int, size) or min(most, rule.size if dimensions == 1 else _SURFACE_SIZE)
+        nodes, step, length = nodes_for(count)
         if self.corrlen and size is None:
             needed = min(most, (density * length / self.corrlen + _BOUNDARY) ** dimensions)
             if needed > count:
                 count = math.ceil(needed)
-                nodes, step, length = place(count)
+                nodes, step, length = nodes_for(count)
 
         learned = self.corrlen is None
         across = max(count ** (1 / dimensions) - _BOUNDARY / dimensions, 1)
         corrlen = self.corrlen or density * length / across
-        kernel = Stationary(recipe.profile, corrlen, 1.0, recipe.shape, self.period, radius)
+        kernel = Stationary(rule.profile, corrlen, 1.0, rule.shape, self.period, radius)
         energy = self.energy or (ENERGY if size is None or learned else 1.0)
         kept = count if self.automatic else most
         basis = covering(self.inputs, kernel, nodes, step, energy, kept, learned)
         prior = exchangeable(basis.size)
         if learned:
             prior = replace(prior, correlation=tabulate(basis, kernel, length / 4))
-        return Shape(basis, count, prior)
+        return PlacedBasis(basis, count, prior)
 
     def sums(self, basis: Basis, table: Table, by: ArrayMapper | None = None) -> tuple[Sums, ...]:
         return super().sums(basis, table) if by is None else ()
 
-    def prior(self, shape: Shape, sums: tuple[Sums, ...], multiplied: bool = False) -> Shrinkage:
-        return cast(Shrinkage, shape.prior)
+    def prior(
+        self, placed: PlacedBasis, sums: tuple[Sums, ...], multiplied: bool = False
+    ) -> Shrinkage:
+        return cast(Shrinkage, placed.prior)
 
     def centre(self, sums: tuple[Sums, ...]) -> Floats:
         return sums[0].means

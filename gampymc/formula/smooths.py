@@ -40,7 +40,7 @@ LARGEST_SURFACE = 600
 
 
 @dataclass(frozen=True)
-class Shape:
+class PlacedBasis:
     """A basis fitted to the training rows, before any prior.
 
     Attributes
@@ -72,7 +72,7 @@ class Smoother(ABC):
     def automatic(self) -> bool: ...
 
     @abstractmethod
-    def shape(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> Shape:
+    def place(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> PlacedBasis:
         """Place the basis, leaving room within the size limit for `copies` of it."""
 
     @abstractmethod
@@ -92,21 +92,23 @@ class Smoother(ABC):
         """What `prior` and `centre` need to know of some rows."""
         return (Sums.of(basis, table, by),)
 
-    def prior(self, shape: Shape, sums: tuple[Sums, ...], multiplied: bool = False) -> Shrinkage:
+    def prior(
+        self, placed: PlacedBasis, sums: tuple[Sums, ...], multiplied: bool = False
+    ) -> Shrinkage:
         """The prior, centred over the rows of `sums` unless the function is `multiplied`."""
-        prior = roughness(*cast(Spline | ThinPlate, shape.basis).penalty_root(), sums[0].gram)
+        prior = roughness(*cast(Spline | ThinPlate, placed.basis).penalty_root(), sums[0].gram)
         return prior if multiplied else centred(without_constant(prior), sums[0].means)
 
     def centre(self, sums: tuple[Sums, ...]) -> Floats:
         return np.zeros(len(sums[0].first))
 
     def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
-        shape = self.shape(rows, size)
-        basis = shape.basis
+        placed = self.place(rows, size)
+        basis = placed.basis
         sums = rows.fold(lambda table: self.sums(basis, table))
-        prior, covariates = self.prior(shape, sums), describe(basis, rows.sample)
+        prior, covariates = self.prior(placed, sums), describe(basis, rows.sample)
         return Term(
-            self.label, "smooth", basis, prior, self.centre(sums), covariates, size=shape.size
+            self.label, "smooth", basis, prior, self.centre(sums), covariates, size=placed.size
         )
 
     def too_small(self, size: Size) -> str:
@@ -156,7 +158,7 @@ class Smooth(Smoother):
             return len(self.knots or ()) or 1
         return min(self.k, len(distinct_values(column(table, self.input), self.period)))
 
-    def shape(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> Shape:
+    def place(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> PlacedBasis:
         distinct = distinct_of(rows, self.input, self.period)
         require_variation(self.label, self.input, distinct[[0, -1]])
         if self.knots is None:
@@ -170,7 +172,7 @@ class Smooth(Smoother):
         else:
             ends = min(distinct[0], self.knots[0]), max(distinct[-1], self.knots[-1])
             spline = Spline.clamped(self.input, distinct_values(np.array([*self.knots, *ends])))
-        return Shape(spline, spline.size)
+        return PlacedBasis(spline, spline.size)
 
     def enlarged(self, size: Size, growth: Floats, rows: Parts[Table], copies: int = 1) -> int:
         distinct = len(distinct_of(rows, self.input, self.period))
@@ -197,7 +199,7 @@ class Surface(Smoother):
     def fewest(self, table: Table) -> int:
         return min(self.k, len(np.unique(points(table, self.inputs), axis=0))) if self.k else 1
 
-    def shape(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> Shape:
+    def place(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> PlacedBasis:
         cloud = varying_points(self.label, rows, self.inputs)
         dimensions = len(self.inputs)
         default = min(SURFACE_SIZE * max(1, dimensions - 1), MOST_COEFFICIENTS // copies)
@@ -208,7 +210,7 @@ class Surface(Smoother):
                 f"The inputs of {self.label} lie on a line or plane, so they span no surface. "
                 "Leave out one that the others determine."
             )
-        return Shape(ThinPlate.through(self.inputs, knots), len(knots))
+        return PlacedBasis(ThinPlate.through(self.inputs, knots), len(knots))
 
     def enlarged(self, size: Size, growth: Floats, rows: Parts[Table], copies: int = 1) -> int:
         wanted = math.ceil(cast(int, size) * growth.max() ** len(growth))
@@ -249,22 +251,24 @@ class Tensor(Smoother):
     def fewest(self, table: Table) -> int:
         return math.prod(max(m.fewest(table) - self.interaction_only, 1) for m in self.margins)
 
-    def shape(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> Shape:
+    def place(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> PlacedBasis:
         count = len(self.inputs)
         room = int((MOST_COEFFICIENTS / copies) ** (1 / count))
         sizes = cast(tuple, size) or (max(3, min(MARGIN_SIZES.get(count, 3), room)),) * count
         margins = self.margins
-        parts = list(rows.each(lambda own, i: margins[i].shape(own, sizes[i]).basis, range(count)))
+        parts = list(rows.each(lambda own, i: margins[i].place(own, sizes[i]).basis, range(count)))
         basis = Product(tuple(parts))
         check_size(self.label, basis.size, "Lower k, or use fewer margins.")
-        return Shape(basis, tuple(part.size for part in parts))
+        return PlacedBasis(basis, tuple(part.size for part in parts))
 
     def sums(self, basis: Basis, table: Table, by: ArrayMapper | None = None) -> tuple[Sums, ...]:
         margins = (Sums.of(each, table) for each in cast(Product, basis).parts)
         return Sums.of(basis, table, by), *margins
 
-    def prior(self, shape: Shape, sums: tuple[Sums, ...], multiplied: bool = False) -> Shrinkage:
-        splines = cast(tuple[Spline, ...], cast(Product, shape.basis).parts)
+    def prior(
+        self, placed: PlacedBasis, sums: tuple[Sums, ...], multiplied: bool = False
+    ) -> Shrinkage:
+        splines = cast(tuple[Spline, ...], cast(Product, placed.basis).parts)
         whole, *own = sums
         margins = [roughness(*a.penalty_root(), b.gram) for a, b in zip(splines, own, strict=True)]
         if self.interaction_only:

@@ -9,7 +9,7 @@ from gampymc.arrays import Floats
 from gampymc.bases.basis import Basis
 from gampymc.bases.composite import leaves
 from gampymc.bases.levels import Levels
-from gampymc.bases.out_of_sample import Draws, Novelty, novelty
+from gampymc.bases.out_of_sample import OutOfSample, TermDraws, out_of_sample
 from gampymc.bases.plain import Columns
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.data.expression import ArrayMapper
@@ -82,12 +82,14 @@ class Term:
     def inputs(self) -> tuple[ArrayMapper, ...]:
         return self.basis.inputs
 
-    def novelty(self, table: Table, draws: Draws, rng: np.random.Generator) -> Novelty | None:
+    def out_of_sample(
+        self, table: Table, draws: TermDraws, rng: np.random.Generator
+    ) -> OutOfSample | None:
         """What the coefficients leave out at new rows, or None if they leave out nothing.
 
         That is the effect of a group not seen before, and a Gaussian process beyond its grid.
         """
-        return novelty(self.basis, self.shrinkage, table, draws, rng)
+        return out_of_sample(self.basis, self.shrinkage, table, draws, rng)
 
 
 class TermSpec(Protocol):

@@ -5,20 +5,19 @@ One is open if no energy was stated, and the prior is the same for each of its w
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
 from gampymc.bases.basis import Basis
 from gampymc.bases.composite import Product, Stack, leaves, with_leaves
 from gampymc.bases.eigenbasis import Eigenbasis, on_grid
-from gampymc.formula.algebra_priors import AlgebraPrior, Crossed, Joined, Multiplied, Stated
+from gampymc.formula.algebra_priors import AlgebraPrior, Composite, Stated
 
 
 def open_sizes(basis: Basis, prior: AlgebraPrior) -> tuple[int, ...]:
     """The number of functions in each process whose truncation is open, in order."""
-    if isinstance(prior, Multiplied | Joined | Crossed):
-        return sum((open_sizes(*pair) for pair in _parts(basis, prior)), ())
+    if isinstance(prior, Composite):
+        return sum((open_sizes(*pair) for pair in prior.pairs(basis)), ())
     if isinstance(prior, Stated) and not _exchangeable(prior):
         return ()
     return tuple(
@@ -32,14 +31,10 @@ def truncated(
     """The basis and prior, with each open process cut at the next of `sizes`, or at `energy`."""
     if not open_sizes(basis, prior):
         return basis, prior
-    if isinstance(prior, Multiplied):
-        product = cast(Product, basis)
-        part, belief = truncated(product.parts[0], prior.part, sizes, energy)
-        return Product((part, *product.parts[1:])), Multiplied(belief)
-    if isinstance(prior, Joined | Crossed):
-        pairs = [truncated(*pair, sizes, energy) for pair in _parts(basis, prior)]
-        parts, beliefs = zip(*pairs, strict=True)
-        return replace(cast(Stack, basis), parts=parts), replace(prior, parts=beliefs)
+    if isinstance(prior, Composite) and isinstance(basis, Product | Stack):
+        cut = [truncated(*pair, sizes, energy) for pair in prior.pairs(basis)]
+        parts, priors = zip(*cut, strict=True)
+        return replace(basis, parts=parts + basis.parts[len(cut) :]), replace(prior, parts=priors)
     basis = with_leaves(basis, lambda leaf: _cut(leaf, sizes, energy))
     if isinstance(prior, Stated):
         prior = Stated(np.zeros(basis.size), prior.precision[0, 0] * np.eye(basis.size))
@@ -51,13 +46,6 @@ def _cut(leaf: Basis, sizes: Iterator[int | None], energy: float) -> Basis:
         return leaf
     cut = on_grid(leaf.inputs[0], leaf.kernel, leaf.nodes[:, 0], energy, next(sizes))
     return replace(cut, automatic=True)
-
-
-def _parts(
-    basis: Basis, prior: Multiplied | Joined | Crossed
-) -> Iterator[tuple[Basis, AlgebraPrior]]:
-    beliefs = (prior.part,) if isinstance(prior, Multiplied) else prior.parts
-    return zip(cast(Product | Stack, basis).parts, beliefs, strict=False)
 
 
 def _exchangeable(prior: Stated) -> bool:

@@ -21,7 +21,7 @@ from gampymc.data.parts import Parts, add
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula.parametric import require_nonzero
-from gampymc.formula.smooths import Shape, Smooth, Smoother
+from gampymc.formula.smooths import PlacedBasis, Smooth, Smoother
 from gampymc.formula.term import Size, Term, describe
 
 GROUP_CURVE_SIZE = 10
@@ -55,29 +55,29 @@ class By:
         smoother = replace(self.term, label=self.label)
         if self.factor:
             levels = Levels.of(table, self.by, "full")
-            shape = smoother.shape(rows, size, levels.size)
-            basis = Product((levels, shape.basis))
+            placed = smoother.place(rows, size, levels.size)
+            basis = Product((levels, placed.basis))
             check_size(self.label, basis.size, "Lower k, or merge levels.")
-            prior, centre = self._by_level(shape, levels, rows)
+            prior, centre = self._by_level(placed, levels, rows)
         else:
             require_nonzero(self.label, table, self.by)
-            shape = smoother.shape(rows, size)
-            basis = Product((Columns(self.by), shape.basis))
-            sums = rows.fold(lambda part: smoother.sums(shape.basis, part, self.by))
-            prior = replace(smoother.prior(shape, sums, multiplied=True), constant=None)
+            placed = smoother.place(rows, size)
+            basis = Product((Columns(self.by), placed.basis))
+            sums = rows.fold(lambda part: smoother.sums(placed.basis, part, self.by))
+            prior = replace(smoother.prior(placed, sums, multiplied=True), constant=None)
             centre = np.zeros(basis.size)
         covariates = describe(basis, table, by=(self.by,))
-        return Term(self.label, "smooth", basis, prior, centre, covariates, size=shape.size)
+        return Term(self.label, "smooth", basis, prior, centre, covariates, size=placed.size)
 
     def _by_level(
-        self, shape: Shape, levels: Levels, rows: Parts[Table]
+        self, placed: PlacedBasis, levels: Levels, rows: Parts[Table]
     ) -> tuple[Shrinkage, Floats]:
         """The prior and the centre, each level's over its own rows.
 
         A level with a constant input, or no more rows than inputs, has no spread of its own to
         scale a spline's prior by, and takes that of all the rows.
         """
-        term, basis = self.term, shape.basis
+        term, basis = self.term, placed.basis
 
         def apart(table: Table) -> Iterator[Table]:
             codes = levels.codes(table)
@@ -88,7 +88,7 @@ class By:
 
         inputs = (points(own, term.inputs) for own in apart(rows.sample))
         varies = np.array([np.ptp(at, axis=0) > ROUNDING * abs(at[0]) for at in inputs])
-        if shape.prior is None and not varies.any():
+        if placed.prior is None and not varies.any():
             raise GAMError(
                 f"{self.label} has no curve to fit: within each level of {self.by}, its input "
                 "takes one value. Leave out by=."
@@ -96,11 +96,11 @@ class By:
         parts, centres, each = [], [], rows.fold(by_level)
         whole, *margins = reduce(add, each)
         for sums, varying in zip(each, varies, strict=True):
-            if shape.prior is not None or (varying.all() and sums[0].count > len(varying)):
-                prior = term.prior(shape, sums)
+            if placed.prior is not None or (varying.all() and sums[0].count > len(varying)):
+                prior = term.prior(placed, sums)
             else:
                 centred = replace(whole, first=sums[0].means * whole.count)
-                prior = term.prior(shape, (centred, *margins))
+                prior = term.prior(placed, (centred, *margins))
                 prior = prior if varying.any() else _unseen(prior)
             parts.append(replace(prior, reach=prior.reach * np.sqrt(sums[0].count / rows.n_rows)))
             centres.append(term.centre(sums))
@@ -147,7 +147,7 @@ class FactorSmooth:
         table = rows.sample
         levels = Levels.of(table, self.group, "random")
         default = max(3, min(GROUP_CURVE_SIZE, MOST_COEFFICIENTS // levels.size))
-        spline = cast(Spline, self.term.shape(rows, size or default).basis)
+        spline = cast(Spline, self.term.place(rows, size or default).basis)
         basis = Product((levels, spline))
         check_size(self.label, basis.size, "Lower k, or use re(g) + re(g, x) for many groups.")
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gampymc.arrays import Floats
+from gampymc.families.start import Batch
 from gampymc.laplace.sizing import SizeTest
 from gampymc.laplace.solution import Solution
 from gampymc.latent.likelihood import RowLikelihood
-from gampymc.latent.problem import Batch
 from gampymc.linalg import Arrow
 from gampymc.linalg.design import Block
 

@@ -15,8 +15,8 @@ from gampymc.arrays import Floats
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
+from gampymc.families.start import Batch
 from gampymc.formula.term import Term
-from gampymc.latent.problem import Batch
 from gampymc.parallel import slices, thread_map
 
 _FAINT, _ALIASED = 1e-6, 1e-15  # eigenvalues of the columns' correlation matrix

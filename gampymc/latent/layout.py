@@ -8,10 +8,11 @@ import numpy as np
 
 from gampymc.bases.rows import Rows
 from gampymc.errors import GAMError
+from gampymc.families.start import Batch
 from gampymc.formula.term import Term
 from gampymc.latent.defaults import scale
 from gampymc.latent.g_prior import Linear, Normal, columns
-from gampymc.latent.problem import Batch, Problem, Stated
+from gampymc.latent.problem import Problem, Stated
 from gampymc.latent.structure import Part
 from gampymc.latent.user_priors import as_normal
 from gampymc.linalg.design import Block, Design

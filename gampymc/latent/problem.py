@@ -8,26 +8,14 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.data.observations import Observations
-from gampymc.data.parts import Parts, Whole
+from gampymc.data.parts import InMemory, Parts
 from gampymc.data.table import Table
 from gampymc.families import Family, Response, Start
-from gampymc.families.start import Responses
+from gampymc.families.start import Batch
 from gampymc.formula.specification import Specification
 from gampymc.priors import StatedPrior
 
 type Stated = dict[str, StatedPrior | Floats]
-
-
-@dataclass(frozen=True, eq=False)
-class Batch(Whole):
-    """Some training rows, with their checked response and each predictor's offset: (n,), or 0."""
-
-    table: Table
-    response: Response
-    offsets: dict[str, Floats | float]
-
-    def __len__(self) -> int:
-        return len(self.table)
 
 
 @dataclass(frozen=True)
@@ -79,7 +67,7 @@ class Problem:
             if isinstance(rows, Batch):
                 offset = rows.offsets["mu"]
                 return family.start(rows.response, None if isinstance(offset, float) else offset)
-            return family.start_from(rows.map(lambda b: Responses(b.response, b.offsets["mu"])))
+            return family.start_from(rows)
 
         def totals(part: Batch) -> tuple[float, ...]:
             return part.response.weights.sum(), *map(np.sum, part.offsets.values())
@@ -102,7 +90,7 @@ class Problem:
 
     @property
     def in_memory(self) -> bool:
-        return isinstance(self.rows, Whole)
+        return isinstance(self.rows, InMemory)
 
     @property
     def algebraic(self) -> bool:

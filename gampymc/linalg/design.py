@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.data.parts import Parts, add
+from gampymc.data.parts import InMemory, Parts, add
 from gampymc.families import Response
 from gampymc.linalg import Arrow, block_diagonal
 from gampymc.linalg.matrices import Matrix
@@ -35,7 +35,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Design[T]:
+class Design[T: InMemory]:
     """X = B · blockdiag(*roots, I), where the columns of B are sparse and X's are the engine's.
 
     Sums run over B, block by block, and only their totals are transformed.

@@ -9,10 +9,10 @@ import pandas as pd
 
 from gampymc.data.parts import Parts
 from gampymc.errors import warn
+from gampymc.families.start import Batch
 from gampymc.formula.term import Term
 from gampymc.inference.certificate import DEFAULT_SEED, K_HAT_LIMIT
 from gampymc.laplace.sizing import SizeTest, at_limit
-from gampymc.latent.problem import Batch
 from gampymc.latent.structure import Structure
 from gampymc.results.advice import advice, noise_processes, stated_terms
 from gampymc.results.dependence import lag_table, orders

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gampymc.arrays import Floats, Integers
-from gampymc.bases.out_of_sample import Draws
+from gampymc.bases.out_of_sample import TermDraws
 from gampymc.bases.rows import Rows
 from gampymc.jit import jit
 from gampymc.latent.structure import Structure
@@ -153,12 +153,12 @@ class Ensemble:
         own[tail] = 1 / self.exact.tail
         return Covariance(self._lift(self.exact.root), 1.0, own, head)
 
-    def of_term(self, label: str) -> Draws:
+    def of_term(self, label: str) -> TermDraws:
         name = self.structure.names[label]
         sd = self.values.get(f"{name}_sd", np.empty((self.count, 0)))
         length = self.values.get(f"{name}_corrlen")
         coefficients = self.coefficients[:, self.structure.spans[label]]
-        return Draws(coefficients, sd, None if length is None else length[:, 0])
+        return TermDraws(coefficients, sd, None if length is None else length[:, 0])
 
     def _lift(self, changes: Floats) -> Floats:
         """The changes (P, m) in the coefficients that these (size, m) in u make."""

@@ -90,7 +90,7 @@ def prediction_grid(
     frame = grid.to_frame()
     for values in reversed(given):
         frame = values.merge(frame, how="cross")
-    for name, typical in training.grid({}).to_frame().items():
+    for name, typical in training.typical().to_frame().items():
         if name not in frame:
             frame[name] = typical[0]
     return frame[list(dict.fromkeys([*names, *at, *frame]))]

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from gampymc.arrays import Booleans, Floats, Integers
-from gampymc.bases.out_of_sample import Novelty
+from gampymc.bases.out_of_sample import OutOfSample
 from gampymc.bases.rows import Rows
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
@@ -50,12 +50,12 @@ class LinearPredictor:
         return len(self.table) // len(self.stencil)
 
     @once
-    def novelties(self) -> dict[str, Novelty]:
+    def out_of_sample(self) -> dict[str, OutOfSample]:
         order, found = list(self.ensemble.structure.spans), {}
         for term in self.terms:
             rng = np.random.default_rng([self.seed, order.index(term.label)])
-            if novelty := term.novelty(self.table, self.ensemble.of_term(term.label), rng):
-                found[term.label] = novelty
+            if extra := term.out_of_sample(self.table, self.ensemble.of_term(term.label), rng):
+                found[term.label] = extra
         return found
 
     def blocks(self, most: int = 8192) -> list[slice]:
@@ -144,19 +144,19 @@ class PredictorBlock:
     @cached_property
     def mean(self) -> Floats:
         mean = self._times(self.predictor.ensemble.mean)
-        for novelty in self.predictor.novelties.values():
-            mean += self.predictor.combine(novelty.mean(self._table_rows(0, len(self))))
+        for extra in self.predictor.out_of_sample.values():
+            mean += self.predictor.combine(extra.mean(self._table_rows(0, len(self))))
         return mean
 
     @cached_property
     def variance(self) -> Floats:
         predictor, variance = self.predictor, self._known_variance.copy()
         if len(predictor.stencil) == 1 and all(
-            predictor.ensemble.of_term(label).corrlen is None for label in predictor.novelties
+            predictor.ensemble.of_term(label).corrlen is None for label in predictor.out_of_sample
         ):
             # Then what is new is independent of the coefficients, and has a closed form.
             return sum(
-                (each.variance(self.span) for each in predictor.novelties.values()), variance
+                (each.variance(self.span) for each in predictor.out_of_sample.values()), variance
             )
         for rows in windows(self._novel):
             variance[rows] = self.draws(rows).var(axis=1)
@@ -172,8 +172,8 @@ class PredictorBlock:
             draws = self.rows.value[rows] @ deviations[self.shared]
         draws += self._average[rows, None]
         if self._novel[rows].any():
-            for novelty in self.predictor.novelties.values():
-                new = novelty.draws(self._table_rows(rows[0], rows[-1] + 1))
+            for extra in self.predictor.out_of_sample.values():
+                new = extra.draws(self._table_rows(rows[0], rows[-1] + 1))
                 draws += self.predictor.combine(new)[rows - rows[0]]
         return draws
 
@@ -221,8 +221,8 @@ class PredictorBlock:
     @cached_property
     def _novel(self) -> Booleans:
         novel = np.zeros(len(self), bool)
-        for novelty in self.predictor.novelties.values():
-            touched = novelty.rows[self._table_rows(0, len(self))]
+        for extra in self.predictor.out_of_sample.values():
+            touched = extra.rows[self._table_rows(0, len(self))]
             novel |= touched.reshape(len(self), len(self.predictor.stencil)).any(axis=1)
         return novel
 

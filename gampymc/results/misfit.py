@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gampymc.data.expression import ArrayMapper
-from gampymc.latent.problem import Batch
+from gampymc.families.start import Batch
 from gampymc.results import dependence, distribution
 from gampymc.results.dependence import Series
 from gampymc.results.distribution import Result

@@ -9,8 +9,8 @@ from scipy import special
 
 from gampymc.arrays import Booleans, Floats
 from gampymc.families import Jet, Response
+from gampymc.families.start import Batch
 from gampymc.inference.certificate import DEFAULT_SEED
-from gampymc.latent.problem import Batch
 from gampymc.results.ensemble import Ensemble
 from gampymc.results.fitted import Fitted
 from gampymc.results.linear_predictor import LinearPredictor

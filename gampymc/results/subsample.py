@@ -12,7 +12,7 @@ from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import Parts
 from gampymc.data.representative_rows import joined
 from gampymc.data.table import Table
-from gampymc.latent.problem import Batch
+from gampymc.families.start import Batch
 from gampymc.parallel import slices
 
 MOST_ROWS = 10_000

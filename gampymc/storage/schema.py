@@ -133,7 +133,7 @@ TYPES: dict[str, Stored] = {
     "basis.named_stack": stored(composite.NamedStack, "parts names"),
     "region": stored(eigenbasis.Region, "centres radii edge"),
     "kernel.stationary": stored(kernels.Stationary, "profile corrlen variance shape period radius"),
-    "kernel.mixture": stored(eigenbasis.Mixture, "kernels"),
+    "kernel.mixture": stored(eigenbasis.KernelSum, "kernels"),
     "kernel.user": stored(kernels.UserKernel, "function options"),
     # A formula of the algebra
     "algebra.formula": stored(Formula, "terms"),
@@ -142,7 +142,9 @@ TYPES: dict[str, Stored] = {
     "algebra.stated": stored(algebra_priors.Stated, "mean precision"),
     "algebra.amplitude": stored(algebra_priors.Amplitude, ""),
     "algebra.rough": stored(algebra_priors.Rough, ""),
-    "algebra.multiplied": stored(algebra_priors.Multiplied, "part"),
+    "algebra.multiplied": stored(
+        algebra_priors.Multiplied, "part", lambda part: algebra_priors.Multiplied((part,))
+    ),
     "algebra.joined": stored(algebra_priors.Joined, "parts"),
     "algebra.crossed": stored(algebra_priors.Crossed, "parts"),
     # The rows

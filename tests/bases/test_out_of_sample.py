@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gampymc.bases.out_of_sample import Draws
+from gampymc.bases.out_of_sample import TermDraws
 from gampymc.data.expression import x
 from gampymc.data.table import Table
 from gampymc.formula.algebra import Kron
@@ -28,11 +28,11 @@ def prior_draws(term, sd, rng):
     u = rng.normal(size=(S, len(prior.fixed))) / np.sqrt(
         prior.fixed + np.power(sd, -2.0) @ prior.penalties
     )
-    return Draws(u if prior.root is None else u @ prior.root.T, np.tile(sd, (S, 1)))
+    return TermDraws(u if prior.root is None else u @ prior.root.T, np.tile(sd, (S, 1)))
 
 
 def paths(term, table, draws, rng):
-    extra = term.novelty(table, draws, rng)
+    extra = term.out_of_sample(table, draws, rng)
     return term.basis.rows(table).dense() @ draws.coefficients.T + extra.draws(EVERY), extra
 
 
@@ -50,8 +50,8 @@ def assert_covariance(samples, expected):
 )
 def test_training_rows_have_none(spec):
     term = spec.build(TRAIN)
-    draws = Draws(np.zeros((2, term.basis.size)), np.ones((2, 1)))
-    assert term.novelty(TRAIN, draws, np.random.default_rng(0)) is None
+    draws = TermDraws(np.zeros((2, term.basis.size)), np.ones((2, 1)))
+    assert term.out_of_sample(TRAIN, draws, np.random.default_rng(0)) is None
 
 
 def test_a_new_group_has_one_effect_in_every_block():
@@ -68,9 +68,9 @@ def test_a_new_group_has_one_effect_in_every_block():
 @pytest.mark.parametrize(("alone", "among"), [(["z"], ["m", "a", "z"]), ([7], [0.5, 2.0, 7.0])])
 def test_a_new_groups_draws_do_not_depend_on_the_other_rows(alone, among):
     term = RandomEffect("re", x["g"]).build(Table.read({"g": [among[1], 2 * among[1]]}))
-    draws = Draws(np.zeros((5, 2)), np.ones((5, 1)))
+    draws = TermDraws(np.zeros((5, 2)), np.ones((5, 1)))
     one, several = (
-        term.novelty(Table.read({"g": levels}), draws, np.random.default_rng(0)).draws(EVERY)
+        term.out_of_sample(Table.read({"g": levels}), draws, np.random.default_rng(0)).draws(EVERY)
         for levels in (alone, among)
     )
     np.testing.assert_array_equal(one[0], several[2])
@@ -107,7 +107,9 @@ def test_prior_paths_continue_as_the_exact_process(spec):
 def test_many_distant_points_keep_their_prior_width():
     rng = np.random.default_rng(0)
     term = GaussianProcess("gp", (x["t"],), corrlen=0.2).build(TRAIN)
-    extra = term.novelty(Table.read({"t": np.arange(5.0, 900)}), prior_draws(term, [2.0], rng), rng)
+    extra = term.out_of_sample(
+        Table.read({"t": np.arange(5.0, 900)}), prior_draws(term, [2.0], rng), rng
+    )
     assert_covariance(extra.draws(slice(100, 110)), 4 * np.eye(10))
 
 
@@ -122,7 +124,7 @@ def test_a_learned_length_scale_sets_the_mean_beyond_the_data():
     root = np.linalg.cholesky(covariance + 1e-10 * np.eye(process.size))
     sd = np.array([1.0, 2, 3])
     weights = (rng.normal(size=(S, 3, process.size)) @ root.T * sd[:, None]).reshape(S, -1)
-    draws = Draws(weights, np.tile(sd, (S, 1)), np.full(S, 0.6))
+    draws = TermDraws(weights, np.tile(sd, (S, 1)), np.full(S, 0.6))
     at, level = np.tile([0.2, 1, 1.01, 1.1, 1.5, 2, 20], 2), np.repeat([0, 2], 7)
     samples, extra = paths(
         term, Table.read({"t": at, "g": np.array(list("abc"))[level]}), draws, rng

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from gampymc.data.expression import ArrayMapper, x
 from gampymc.data.source import open_source
@@ -186,18 +186,7 @@ def test_refusals(data, message):
         Table.read(data)
 
 
-def test_a_grid_holds_other_columns_at_typical_values():
-    table = Table.read(
-        {"a": [1, 50, 2], "g": ["u", "v", "v"], "day": pd.date_range("2020", None, 3)}
-    )
-    grid = table.grid({"day": [0, 1.5]})
-    assert grid.kind(x["day"]) == "date"
-    assert_array_equal(grid.numbers(A), [2, 2])
-    assert list(grid.factor(x["g"])) == ["v", "v"]
-    assert grid.to_dict()["day"][1] == np.datetime64("1970-01-02T12")
-
-
-def test_a_grid_over_a_column_of_an_array():
-    table, mapper = Table.read(np.ones((3, 2))), np.log(x[:, 1])
-    (name,) = table.sources(mapper)
-    assert_allclose(table.grid({name: np.exp([1, 2])}).numbers(mapper), [1, 2])
+def test_the_typical_row_has_the_median_and_the_most_frequent_level():
+    days = pd.date_range("2020", None, 3)
+    typical = Table.read({"a": [1, 50, 2], "g": ["u", "v", "v"], "day": days}).typical()
+    assert typical.to_frame().to_dict("list") == {"a": [2], "g": ["v"], "day": [days[1]]}

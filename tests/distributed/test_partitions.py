@@ -337,7 +337,7 @@ def test_no_rows_mixed_kinds_and_endless_levels_are_refused(monkeypatch):
     mixed = cut(DATA, 0.5, each=lambda p: p.astype({"site": "category"}) if 0 in p.index else p)
     with pytest.raises(gm.GAMError, match="one type"):
         model.laplace(mixed)
-    monkeypatch.setattr(partitions, "MOST_WITNESSES", 50)
+    monkeypatch.setattr(partitions, "MOST_REPRESENTATIVES", 50)
     with pytest.raises(gm.GAMError, match="too many levels"):
         model.laplace(cut(DATA, 0.5))
 

@@ -14,7 +14,7 @@ from gampymc.data.expression import x
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula.groups import RandomEffect
-from gampymc.formula.parametric import Factor, Parametric
+from gampymc.formula.parametric import CodedInput, Parametric
 from gampymc.formula.processes import GaussianProcess
 from gampymc.formula.smooths import Smooth, Surface, Tensor
 from gampymc.formula.varying import By, FactorSmooth
@@ -168,7 +168,7 @@ def test_a_tensor_penalises_each_margin_alone():
 
 
 def test_parametric_columns_and_names():
-    term = Parametric("a:g", (Factor(A, "numeric"), Factor(G, "contrast"))).build(TABLE)
+    term = Parametric("a:g", (CodedInput(A, "numeric"), CodedInput(G, "contrast"))).build(TABLE)
     expected = DATA["a"][:, None] * (DATA["g"][:, None] == ["v", "w"])
     np.testing.assert_array_equal(columns(term, TABLE), expected)
     np.testing.assert_array_equal(columns(term, Table.read({"a": [2.0], "g": ["w"]})), [[0, 2]])
