@@ -25,10 +25,15 @@ PRIORS = {"Intercept": pm.Normal.dist(0, 3)} | dict.fromkeys(
 MODEL = gm.GAM("y ~ re(a) + re(b)", priors=PRIORS)
 
 
+def claim_work(monkeypatch, work):
+    fixed = property(lambda self: work, lambda self, value: None)
+    monkeypatch.setattr(Marginal, "work", fixed, raising=False)
+
+
 @pytest.fixture(autouse=True)
 def dear(monkeypatch):
     """Small models stand for large ones, by claiming the work of a large factorisation."""
-    monkeypatch.setattr(Marginal, "work", 5e8)
+    claim_work(monkeypatch, 5e8)
 
 
 def crossed(second_sd):
@@ -164,7 +169,7 @@ def test_counts_pass_their_joint_check_on_shared_factors(monkeypatch, caplog):
     model = gm.GAM("y ~ re(a) + re(b)", "poisson")
     with caplog.at_level(logging.INFO, "gampymc"), pytest.warns(gm.GAMWarning, match="overdisp"):
         cheap = model.fit(data).predict_interval(data)
-        monkeypatch.setattr(Marginal, "work", 1e4)
+        claim_work(monkeypatch, 1e4)
         exact = model.fit(data).predict_interval(data)
     first, second = caplog.messages
     assert "approximate" in first and "passed" in first and "approximate" not in second
