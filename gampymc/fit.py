@@ -24,7 +24,6 @@ from gampymc.results.grid import prediction_grid
 from gampymc.results.idata import SAMPLE, inference_data
 from gampymc.results.lazy import lazy_prediction
 from gampymc.results.loo import loo
-from gampymc.results.predictive import mean_of
 from gampymc.results.request import Labels, at_data, beside, level, tails
 from gampymc.results.summary import Summary, summarise
 from gampymc.storage import netcdf
@@ -104,7 +103,7 @@ class Fit(Fitted):
         if is_dask(data):
             return lazy_prediction(self, Fit.predict, data, weights, random_seed, exclude=exclude)
         model, rows = at_data(self, data, "mean", exclude, weights, random_seed)
-        return rows.spread(mean_of(model.mu, model.family.link))
+        return rows.spread(model.mean())
 
     def predict_variance(
         self,

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import betaln, gammaln
@@ -32,31 +32,73 @@ def _half_t(value: Floats, nu: float, sigma: float) -> Floats:
     return constant - (nu + 1) / 2 * np.log1p((value / sigma) ** 2 / nu)
 
 
-def _log_normal(value: Floats, mu: float, sigma: float) -> Floats:
-    return -0.5 * ((np.log(value) - mu) / sigma) ** 2 - np.log(value * sigma * np.sqrt(2 * np.pi))
+def _normal(value: Floats, mu: float, sigma: float) -> Floats:
+    return -0.5 * ((value - mu) / sigma) ** 2 - np.log(sigma * np.sqrt(2 * np.pi))
 
 
 def _gamma(value: Floats, alpha: float, beta: float) -> Floats:
     return alpha * np.log(beta) - gammaln(alpha) + (alpha - 1) * np.log(value) - beta * value
 
 
-def _inverse_gamma(value: Floats, alpha: float, beta: float) -> Floats:
-    return _gamma(1 / value, alpha, beta) - 2 * np.log(value)
+class _Distribution(NamedTuple):
+    """Functions of PyMC's arguments. `unscaled` are those that give a positive one a scale of 1."""
+
+    log_density: Callable[..., Floats]
+    draw: Callable[..., Floats]
+    typical: Callable[..., float]
+    unscaled: dict[str, float] | None = None
+    support: Callable[..., tuple[float, float]] = lambda **_: (0.0, np.inf)
 
 
-# For each default: its log density, a value in the bulk of its mass, and its scale when that is 1.
-_DEFAULTS: dict[str, tuple[Callable[..., Floats], Callable[..., float], dict[str, float]]] = {
-    "HalfCauchy": (lambda value, beta: _half_t(value, 1, beta), lambda beta: beta, {"beta": 1}),
-    "HalfStudentT": (_half_t, lambda nu, sigma: sigma, {"sigma": 1}),
-    "LogNormal": (_log_normal, lambda mu, sigma: np.exp(mu), {"mu": 0}),
-    "Gamma": (_gamma, lambda alpha, beta: alpha / beta, {"beta": 1}),
-    "InverseGamma": (_inverse_gamma, lambda alpha, beta: beta / alpha, {"beta": 1}),
+_DEFAULTS = {
+    "HalfCauchy": _Distribution(
+        lambda value, beta: _half_t(value, 1, beta),
+        lambda rng, size, beta: beta * np.abs(rng.standard_cauchy(size)),
+        lambda beta: beta,
+        {"beta": 1},
+    ),
+    "HalfStudentT": _Distribution(
+        _half_t,
+        lambda rng, size, nu, sigma: sigma * np.abs(rng.standard_t(nu, size)),
+        lambda nu, sigma: sigma,
+        {"sigma": 1},
+    ),
+    "LogNormal": _Distribution(
+        lambda value, mu, sigma: _normal(np.log(value), mu, sigma) - np.log(value),
+        lambda rng, size, mu, sigma: rng.lognormal(mu, sigma, size),
+        lambda mu, sigma: np.exp(mu),
+        {"mu": 0},
+    ),
+    "Gamma": _Distribution(
+        _gamma,
+        lambda rng, size, alpha, beta: rng.gamma(alpha, 1 / beta, size),
+        lambda alpha, beta: alpha / beta,
+        {"beta": 1},
+    ),
+    "InverseGamma": _Distribution(
+        lambda value, alpha, beta: _gamma(1 / value, alpha, beta) - 2 * np.log(value),
+        lambda rng, size, alpha, beta: 1 / rng.gamma(alpha, 1 / beta, size),
+        lambda alpha, beta: beta / alpha,
+        {"beta": 1},
+    ),
+    "Normal": _Distribution(
+        _normal,
+        lambda rng, size, mu, sigma: rng.normal(mu, sigma, size),
+        lambda mu, sigma: mu,
+        support=lambda **_: (-np.inf, np.inf),
+    ),
+    "Uniform": _Distribution(
+        lambda value, lower, upper: np.full_like(value, -np.log(upper - lower)),
+        lambda rng, size, lower, upper: rng.uniform(lower, upper, size),
+        lambda lower, upper: (lower + upper) / 2,
+        support=lambda lower, upper: (lower, upper),
+    ),
 }
 
 
 @dataclass(frozen=True)
 class DefaultPrior:
-    """A prior on a positive number, by its PyMC name and arguments. It works without PyMC."""
+    """A prior on one number, by its PyMC name and arguments. It works without PyMC."""
 
     name: str
     arguments: dict[str, Any]
@@ -67,19 +109,24 @@ class DefaultPrior:
 
     @property
     def support(self) -> tuple[float, float]:
-        return 0.0, np.inf
+        return _DEFAULTS[self.name].support(**self.arguments)
 
     @property
     def typical(self) -> float:
-        return _DEFAULTS[self.name][1](**self.arguments)
+        """A value in the bulk of the mass."""
+        return _DEFAULTS[self.name].typical(**self.arguments)
 
     @property
-    def unscaled(self) -> dict[str, float]:
-        """The arguments that give the same shape at a scale of 1."""
-        return self.arguments | _DEFAULTS[self.name][2]
+    def unscaled(self) -> dict[str, float] | None:
+        """For a prior on (0, ∞), the arguments that give the same shape at a scale of 1."""
+        unscaled = _DEFAULTS[self.name].unscaled
+        return unscaled and self.arguments | unscaled
 
     def log_density(self, value: Floats) -> Floats:
-        return _DEFAULTS[self.name][0](value, **self.arguments)
+        return _DEFAULTS[self.name].log_density(value, **self.arguments)
+
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+        return _DEFAULTS[self.name].draw(rng, shape, **self.arguments)
 
     def distribution(self) -> Any:
         """The unnamed PyMC distribution."""
@@ -144,6 +191,18 @@ class StatedPrior:
         from pymc.distributions.shape_utils import change_dist_size
 
         return change_dist_size(self.variable, self.shape)
+
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+        import pymc as pm
+        from pymc.distributions.shape_utils import change_dist_size
+
+        variable = change_dist_size(self.distribution(), shape)
+        try:
+            return np.asarray(pm.draw(variable, random_seed=rng, mode="FAST_COMPILE"), dtype=float)
+        except NotImplementedError:
+            raise GAMError(
+                f"PyMC cannot draw from the prior {self}. Give its CustomDist a dist= or a random=."
+            ) from None
 
     def __str__(self) -> str:
         from pymc.printing import str_for_dist

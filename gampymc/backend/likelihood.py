@@ -67,7 +67,7 @@ def _model(solution: Solution) -> pm.Model:
         inputs = pm.Flat("inputs", shape=ends[-1], dtype="float64")
         pieces = (inputs[start:stop] for start, stop in pairwise(ends))
         predictors = {key: next(pieces) for key in structure.terms}
-        values = {hyper.name: pt.exp(next(pieces)) for hyper in structure.hypers}
+        values = {hyper.name: hyper.link.inverse(next(pieces)) for hyper in structure.hypers}
         for label, prior in structure.non_normal.items():
             pm.Potential(structure.names[label], pm.logp(prior.distribution(), next(pieces)).sum())
         likelihood(structure, problem.response, predictors, values, structure.floor)

@@ -186,8 +186,8 @@ def _predictors(frame: Frame) -> density.Predictors:
 def _sharpness(frame: Frame) -> density.Sharpness:
     solution, structure = frame.solution, frame.solution.structure
     by_predictor, by_log = np.zeros(len(structure.terms)), np.zeros(len(frame.logs))
-    if structure.family.parameters and not structure.family.discrete:
-        dispersion = structure.family.parameters[0]
+    dispersion = next((p for p in structure.family.parameters if p.link.name == "log"), None)
+    if dispersion and not structure.family.discrete:
         if dispersion.name in structure.terms:
             by_predictor[list(structure.terms).index(dispersion.name)] = 1 / dispersion.power
         else:

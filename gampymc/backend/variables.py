@@ -70,7 +70,7 @@ def record_rho(structure: Structure, values: Mapping[str, Tensor]) -> Tensor | N
 
 
 def _rho(hyper: Hyper, value: Tensor) -> Tensor:
-    lower, width = hyper.bounds
+    (lower, width), value = hyper.bounds, hyper.positive(value)
     if lower.any() or np.isfinite(width).any():
         return -pt.log(1 / (value - lower) - 1 / width) / hyper.power
     return pt.log(value) / hyper.power
@@ -162,7 +162,7 @@ def likelihood(
 ) -> None:
     """`observe`, given the linear predictors themselves."""
     parameters = {
-        p.name: pt.exp(predictors[p.name]) if p.name in predictors else values[p.name][0]
+        p.name: p.link.inverse(predictors[p.name]) if p.name in predictors else values[p.name][0]
         for p in structure.family.parameters
     }
     structure.family.observe(structure.response, predictors["mu"], parameters, response, ROW)

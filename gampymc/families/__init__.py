@@ -1,10 +1,12 @@
 """Distributions of the response: each likelihood, its derivatives and its PyMC distribution."""
 
-from gampymc.families.family import Family, Parameter, Start
+from gampymc.families.family import Family, Start
 from gampymc.families.jet import Jet
 from gampymc.families.links import Link
+from gampymc.families.parameter import Parameter
 from gampymc.families.registry import FAMILIES, get_family
 from gampymc.families.response import BINARY, COUNTS, POSITIVE, PROPORTIONS, REAL, Response, Support
+from gampymc.priors import DefaultPrior
 
 __all__ = [
     "BINARY",
@@ -13,6 +15,7 @@ __all__ = [
     "POSITIVE",
     "PROPORTIONS",
     "REAL",
+    "DefaultPrior",
     "Family",
     "Jet",
     "Link",

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import special
 
 from gampymc.arrays import Floats
-from gampymc.families.family import Family, Guesses, Parameter, log_normal
+from gampymc.families.family import Family, Guesses
 from gampymc.families.jet import softplus, stirling
+from gampymc.families.parameter import Parameter, log_normal
 from gampymc.families.response import COUNTS, Response
 from gampymc.families.start import Scatter
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -15,6 +15,7 @@ from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
 from gampymc.families.jet import Jet
 from gampymc.families.links import LINKS, Link
+from gampymc.families.parameter import Parameter
 from gampymc.families.response import REAL, Origin, Response, Support
 from gampymc.families.start import Batch, Scatter, survey, weighted_offsets
 from gampymc.priors import DefaultPrior
@@ -24,12 +25,8 @@ type Guesses = dict[str, tuple[float, DefaultPrior]]
 NOISE_FLOOR = 1e-7  # noise below this share of the response's scale is rounding
 
 
-@dataclass(frozen=True)
-class Parameter:
-    """A positive parameter of a family. Its value is exp(power · ρ)."""
-
-    name: str
-    power: float = 1.0
+class MissingMethodError(GAMError, NotImplementedError):
+    """A user's family lacks a method that a call needs."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,8 @@ class Family:
     """A distribution for the response, with a link for its mean.
 
     A subclass sets the class attributes, and writes `log_likelihood`, `log_constant`,
-    `distribution`, `variance`, `random` and `cdf`. Arrays broadcast, with rows on the last axis.
+    `distribution`, `variance`, `cdf`, and `random` or `quantile`. If the link gives some other
+    location than the mean, it also writes `mean`. Arrays broadcast, with rows on the last axis.
 
     Attributes
     ----------
@@ -102,13 +100,32 @@ class Family:
         """Whether the coefficients are exactly Gaussian, given the hyperparameters."""
         return False
 
-    def log_likelihood(self, response: Response, eta: Any, *logs: Any, **_: Any) -> Any:
+    @property
+    def link_gives_mean(self) -> bool:
+        """Whether the inverse link of η is the mean, so that no other parameter bears on that."""
+        return not self.states("mean")
+
+    @property
+    def location_bounds(self) -> tuple[float, float]:
+        """The range in which the inverse link of η is possible."""
+        support = self.support
+        return (support.lower, support.upper) if self.link_gives_mean else self.link.bounds
+
+    def states(self, method: str) -> bool:
+        """Whether the family's class has its own version of an optional method."""
+        return getattr(type(self), method) is not getattr(Family, method)
+
+    def parameter_values(self, linked: Iterable[Any]) -> list[Any]:
+        """The parameters, from their values on the scales of their links."""
+        return [p.link.inverse(each) for p, each in zip(self.parameters, linked, strict=True)]
+
+    def log_likelihood(self, response: Response, eta: Any, *linked: Any, **_: Any) -> Any:
         """Each row's weighted log-likelihood, less `log_constant`, in NumPy and SciPy ufuncs.
 
-        `logs` are the logs of the parameters. Any argument may be a `Jet`. Where the link gives
-        an impossible mean, the result is NaN or −inf.
+        `linked` are the parameters on the scales of their links: a positive one's log, say. Any
+        argument may be a `Jet`. Where the arguments are impossible, the result is NaN or −inf.
         """
-        raise NotImplementedError
+        raise self._lacks("log_likelihood", "fitting")
 
     def log_constant(self, response: Response) -> Floats:
         """The terms of each row's log-likelihood that are free of η and the parameters, (n,)."""
@@ -116,26 +133,46 @@ class Family:
 
     def distribution(self, eta: Any, *values: Any, **sizes: Any) -> tuple[Any, dict[str, Any]]:
         """The PyMC distribution's class and its arguments, from tensors; see `variance`."""
-        raise NotImplementedError
+        raise self._lacks("distribution", "a PyMC model")
 
-    def variance(self, mean: Any, *values: Any, **sizes: Any) -> Floats:
+    def mean(self, location: Any, *values: Any) -> Any:
+        """The expected response, where `location`, the inverse link of η, may be a `Jet`."""
+        return location
+
+    def variance(self, location: Any, /, *values: Any, **sizes: Any) -> Floats:
         """The variance of an observation.
 
         `values` are the parameters themselves, in order or by name. `sizes` are `weights` and
         `trials`: both are optional, and a family ignores those that do not shape an observation.
         """
-        raise NotImplementedError
+        raise self._lacks("variance", "residual tests and intervals for observations")
 
-    def random(self, rng: np.random.Generator, mean: Any, *values: Any, **sizes: Any) -> Any:
+    def random(self, rng: np.random.Generator, location: Any, /, *values: Any, **sizes: Any) -> Any:
         """One observation for each element of the broadcast arguments; see `variance`."""
-        raise NotImplementedError
+        if not self.states("quantile"):
+            raise self._lacks("random", "drawing observations")
+        shape = np.broadcast_shapes(*map(np.shape, (location, *values, *sizes.values())))
+        return self.quantile(rng.random(shape), location, *values, **sizes)
 
-    def cdf(self, y: Any, mean: Any, *values: Any, **sizes: Any) -> Floats:
+    def cdf(self, y: Any, location: Any, /, *values: Any, **sizes: Any) -> Floats:
         """The probability of an observation of at most `y`, for any real `y`; see `variance`."""
-        raise NotImplementedError
+        raise self._lacks("cdf", "residuals and intervals for observations")
+
+    def quantile(self, probability: Any, location: Any, /, *values: Any, **sizes: Any) -> Floats:
+        """The least y whose `cdf` reaches `probability`; see `variance`."""
+        raise self._lacks("quantile", "this call")
+
+    def _lacks(self, method: str, purpose: str) -> MissingMethodError:
+        return MissingMethodError(
+            f"The {self.name} family has no {method}(), which is needed for {purpose}. Add that "
+            f"method to {type(self).__name__}."
+        )
 
     def guess(self, response: Response, mean: Floats) -> Guesses:
-        """A rough value and the default prior for each parameter, given rough means (n,)."""
+        """A rough value and the default prior for some parameters, given rough means (n,).
+
+        One that is left out has its `Parameter.default`.
+        """
         return self._guess(self._scatter(response, mean))
 
     def floor(self, response: Response, mean: Floats) -> float:
@@ -150,7 +187,7 @@ class Family:
         return Scatter.of(response, mean)
 
     def _guess(self, scatter: Scatter) -> Guesses:
-        return {parameter.name: (1.0, log_normal(1.0, 3.0)) for parameter in self.parameters}
+        return {parameter.name: parameter.default() for parameter in self.parameters}
 
     def _floor(self, scatter: Scatter) -> float:
         return 0.0
@@ -160,7 +197,7 @@ class Family:
         return np.exp(log * (1 / self.parameters[0].power))
 
     def expand(self, response: Response, arguments: Sequence[Floats | float], order: int) -> Jet:
-        """The log-likelihood with its derivatives up to `order`, in η and then the `logs`."""
+        """The log-likelihood with its derivatives up to `order`, in η and then the parameters."""
         seeds = (Jet.variable(value, index, order) for index, value in enumerate(arguments))
         return self.log_likelihood(response, *seeds)
 
@@ -209,13 +246,11 @@ class Family:
             mean = link.inverse(location + part.offset) if shifted else np.full(len(part), average)
             return part.response, mean
 
-        scatter, own = rows.fold(lambda part: self._scatter(*means(part))), type(self)
-        guesses = (
-            self._guess(scatter) if own.guess is Family.guess else self.guess(*means(rows.sample))
-        )
-        floor = (
-            self._floor(scatter) if own.floor is Family.floor else self.floor(*means(rows.sample))
-        )
+        scatter = rows.fold(lambda part: self._scatter(*means(part)))
+        guesses = self._guess(scatter)
+        if self.states("guess"):
+            guesses |= self.guess(*means(rows.sample))
+        floor = self.floor(*means(rows.sample)) if self.states("floor") else self._floor(scatter)
         return Start(
             float(location),
             float(link.unit(average, scatter.spread)),
@@ -257,7 +292,7 @@ class Family:
         response: Response,
         dims: str | Sequence[str] | None = None,
     ) -> Any:
-        """Add the observed variable to the current PyMC model. `parameters` are not logs."""
+        """Add the observed variable to the current PyMC model. `parameters` are values."""
         import pymc as pm
         import pytensor.tensor as pt
 
@@ -281,8 +316,3 @@ class Family:
         return pm.CustomDist(
             name, *inputs, dist=draw, logp=logp, class_name=f"Weighted{kind.__name__}", **data
         )
-
-
-def log_normal(median: float, sigma: float) -> DefaultPrior:
-    """The default for a dispersion: it spans many decades, and has Gaussian tails in ρ."""
-    return DefaultPrior("LogNormal", {"mu": float(np.log(median)), "sigma": sigma})

@@ -123,9 +123,14 @@ def _product(left: Partials, right: Partials, order: int) -> Partials:
     return result
 
 
+def _number(constant: Any) -> Any:
+    """A mask as zeros and ones, since NumPy's sum of two masks is their union."""
+    return constant * 1.0 if getattr(constant, "dtype", None) == np.bool_ else constant
+
+
 def _operands(a: Any, b: Any) -> tuple[Partials, Partials, int]:
-    left: Partials = a.partials if isinstance(a, Jet) else {(): a}
-    right: Partials = b.partials if isinstance(b, Jet) else {(): b}
+    left: Partials = a.partials if isinstance(a, Jet) else {(): _number(a)}
+    right: Partials = b.partials if isinstance(b, Jet) else {(): _number(b)}
     return left, right, a.order if isinstance(a, Jet) else b.order
 
 

@@ -21,6 +21,12 @@ class Link:
 
     name: ClassVar[str]
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The range of μ."""
+        ends = self.inverse(np.array([-np.inf, np.inf]))
+        return (float(ends[0]), float(ends[1])) if ends[0] < ends[1] else (-np.inf, np.inf)
+
     def apply(self, mean: Any) -> Any:
         raise NotImplementedError
 
@@ -207,6 +213,29 @@ class Cloglog(Link):
         return 0.7  # Near μ = ½, this moves μ as far as one logit does.
 
 
+@dataclass(frozen=True)
+class Interval(Link):
+    """The logit of the position between two bounds."""
+
+    name = "logit"
+
+    lower: float
+    upper: float
+
+    def apply(self, mean: Any) -> Any:
+        return np.log(mean - self.lower) - np.log(self.upper - mean)
+
+    def inverse(self, eta: Any) -> Any:
+        return self.lower + (self.upper - self.lower) * LINKS["logit"].inverse(eta)
+
+
 LINKS: dict[str, Link] = {
     link.name: link for link in (Identity(), Log(), Inverse(), Logit(), Probit(), Cloglog())
 }
+
+
+def link_for(lower: float, upper: float) -> Link:
+    """The link of a parameter that is positive, real, or between two finite bounds."""
+    if upper < np.inf:
+        return Interval(lower, upper)
+    return LINKS["log" if lower == 0 else "identity"]

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import special
 
 from gampymc.arrays import Floats
-from gampymc.families.family import NOISE_FLOOR, Family, Guesses, Parameter
+from gampymc.families.family import NOISE_FLOOR, Family, Guesses
 from gampymc.families.jet import stirling
+from gampymc.families.parameter import Parameter
 from gampymc.families.response import Response
 from gampymc.families.series import LOG_ROOT_TWO_PI
 from gampymc.families.start import Scatter

@@ -14,7 +14,8 @@ from numpy.polynomial.hermite_e import hermegauss
 from scipy.interpolate import CubicSpline
 from scipy.special import logsumexp
 
-from gampymc.arrays import Floats
+from gampymc.arrays import Floats, Integers
+from gampymc.cubature import sparse_product
 from gampymc.laplace.criterion import Criterion, Point
 from gampymc.laplace.modes import Mode, shares
 from gampymc.laplace.search import family_mask
@@ -129,11 +130,12 @@ def _average(
             mean, root = _spread(rows, block, point)
             phi = exact.phi(point.rho)
             slope, bend = np.zeros_like(gradient), np.zeros_like(curvature)
-            for chosen in map(list, product(range(len(nodes)), repeat=d)):
+            for pick, weight in sparse_product([weights] * d).items():
+                chosen = list(pick)
                 eta = mean + np.einsum("nab,b->an", root, nodes[chosen])
                 _, first, second = rows.tensors(block.response, eta, phi, 2)
-                slope += weights[chosen].prod() * first[:d]
-                bend += weights[chosen].prod() * second[:d, :d]
+                slope += weight * first[:d]
+                bend += weight * second[:d, :d]
                 if not nodes[chosen].any():
                     plain = first[:d], second[:d, :d]
             trust = _trust(root, slope - plain[0], bend - plain[1]) if walls else 1
@@ -163,16 +165,32 @@ def _trust(root: Floats, slope: Floats, bend: Floats) -> Floats:
     return np.where(far, 1 / np.maximum(size, 1), 1)
 
 
+def _plane(mode: Mode, own: Integers, pair: list[int], sds: Floats) -> Floats:
+    """ρ on a grid of a `pair` of the `own` elements, with the rest at their conditional means."""
+    covariance = mode.scale[own] @ mode.scale[own[pair]].T
+    steps = np.array(list(product(_OFFSETS, repeat=len(pair)))) * sds[pair]
+    rho = np.tile(mode.rho, (len(steps), 1))
+    rho[:, own] += steps @ np.linalg.solve(covariance[pair], covariance.T)
+    return rho
+
+
 def _family_marginals(exact: Criterion, mode: Mode, point: Point) -> Hyperprior:
-    """The prior on ρ, with the family's parameters' tables replaced by their posteriors'."""
+    """The prior on ρ, with the family's parameters' tables replaced by their posteriors'.
+
+    Each is summed over the one other parameter with which it is most correlated. The rest follow
+    those two linearly, so the cost grows only as the number of parameters does.
+    """
     rows, prior, own = exact.likelihood, exact.hyperprior, np.flatnonzero(family_mask(exact))
     assert isinstance(rows, RowLikelihood)
     if not len(own):
         return prior
     sds = np.minimum(np.linalg.norm(mode.scale[own], axis=1), 1.0)
     axes = mode.rho[own, None] + sds[:, None] * _OFFSETS
-    rho = np.tile(mode.rho, (len(_OFFSETS) ** len(own), 1))
-    rho[:, own] = list(product(*axes))
+    directions = mode.scale[own] / np.linalg.norm(mode.scale[own], axis=1, keepdims=True)
+    partners = (np.abs(directions @ directions.T) - 2 * np.eye(len(own))).argmax(axis=1)
+    pairs = [tuple(sorted({*pair})) for pair in enumerate(partners.tolist())]
+    planes = {pair: _plane(mode, own, list(pair), sds) for pair in pairs}
+    rho = np.vstack(list(planes.values()))
     grid = exact.phi(rho)
 
     def sums(block: Block) -> tuple[Floats]:
@@ -186,15 +204,15 @@ def _family_marginals(exact: Criterion, mode: Mode, point: Point) -> Hyperprior:
 
     cost = rows.design.sum(sums)[0] + prior.tables(rho)[:, own].sum(axis=1)
     cost = np.nan_to_num(cost - np.nanmin(cost), nan=1e6, posinf=1e6)
-    cost = cost.reshape((len(_OFFSETS),) * len(own))
+    cost = cost.reshape(len(planes), *[len(_OFFSETS)] * len(pairs[0]))
     # The coefficients' posterior was held fixed, which makes these marginals a little narrow.
     cost /= 1 + min(0.3, 3 * point.edf().sum() / rows.design.n_rows)
     # They are drawn independently, so each must also span the long axis of their correlation.
-    directions = mode.scale[own] / np.linalg.norm(mode.scale[own], axis=1, keepdims=True)
     cost /= np.linalg.norm(directions, 2) ** 2
     for axis, k in enumerate(own.tolist()):
-        marginal = np.moveaxis(cost, axis, 0)
-        while marginal.ndim > 1:
+        pair = pairs[axis]
+        marginal = np.moveaxis(cost[list(planes).index(pair)], pair.index(axis), 0)
+        if marginal.ndim > 1:
             marginal = -logsumexp(-marginal, b=np.gradient(_OFFSETS), axis=-1)
         # A steep wall on one side would make a spline through the raw values ring.
         heights = np.arcsinh((marginal - marginal.min()) / 30)

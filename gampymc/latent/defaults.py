@@ -6,6 +6,7 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.bases.penalties import ROUGHNESS_SPREAD
+from gampymc.families import Parameter
 from gampymc.latent.hypers import SD_POWER, Hyper
 from gampymc.latent.problem import Problem, Stated
 from gampymc.latent.structure import Part
@@ -19,12 +20,21 @@ def scale(problem: Problem, predictor: str) -> tuple[float, float, float]:
     """A predictor's location and unit, and the width of its default priors in that unit."""
     start, family = problem.start, problem.family
     if predictor != "mu":
-        shift = problem.shifts[predictor]
-        return float(np.log(start.values[predictor])) - shift, 1.0, _WIDTH_LINK
+        [parameter] = (each for each in family.parameters if each.name == predictor)
+        location = float(parameter.link.apply(start.values[predictor])) - problem.shifts[predictor]
+        return location, _real_unit(problem, parameter) or 1.0, _WIDTH_LINK
     width = _WIDTH_IDENTITY if family.link.name == "identity" else _WIDTH_LINK
     if family.exact and problem.algebraic:
         width = _WIDTH_ALGEBRA
     return start.location, start.unit, width
+
+
+def _real_unit(problem: Problem, parameter: Parameter) -> float:
+    """The scale of a real parameter, which is that of its default prior; 0 for any other."""
+    if parameter.link.name != "identity":
+        return 0.0
+    prior = problem.start.priors[parameter.name]
+    return float(prior.arguments["sigma"] if prior.name == "Normal" else abs(prior.typical) or 1)
 
 
 def with_defaults(problem: Problem, part: Part, squares: Floats) -> Part:
@@ -65,7 +75,13 @@ def choose_hypers(
     start = problem.start
     own = [
         Hyper.choose(
-            p.name, p.power, start.priors[p.name], stated.get(p.name), (), start.values[p.name]
+            p.name,
+            p.power,
+            start.priors[p.name],
+            stated.get(p.name),
+            start=start.values[p.name],
+            limits=(float(p.bounds[0]), float(p.bounds[1])),
+            unit=_real_unit(problem, p),
         )
         for p in problem.family.parameters
         if p.name not in problem.specification.predictors

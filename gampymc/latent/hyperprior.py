@@ -1,11 +1,13 @@
 """The prior on ρ, and the map from ρ to the hyperparameters, as arrays for compiled code.
 
-Every hyperparameter is positive, and the engine works with its log. A free one, with a prior
-on (lower, lower + width), is
+The engine works with each hyperparameter on the scale of its link. Most are positive, so these
+numbers are called the logs. Each has a positive form t, and a free one, whose prior holds t to
+(lower, lower + width), has
 
-    value = lower + 1 / (exp(−s) + 1 / width),    s = power · ρ,
+    t = lower + 1 / (exp(−s) + 1 / width),    s = power · ρ,
 
-which is exp(power · ρ) for the usual prior on (0, ∞).
+which is exp(power · ρ) for the usual prior on (0, ∞). Under a log or logit link the log is log t. A
+real parameter is unit · sinh(log t), so that its table also spans many decades.
 """
 
 from collections.abc import Callable
@@ -39,6 +41,8 @@ class Hyperprior(NamedTuple):
     table : (K, nodes)
         Uniform cubic B-spline coefficients of −log π(ρ_k) over s, Jacobian included. One table
         serves any distribution that a user may state, to about 1e-9.
+    unit : (K,)
+        The scale of a real parameter, and 0 for any other.
     """
 
     logs: Floats
@@ -49,16 +53,22 @@ class Hyperprior(NamedTuple):
     low: Floats
     step: Floats
     table: Floats
+    unit: Floats
 
     def to_logs(self, rho: Floats) -> Floats:
         """The logs of all hyperparameters, from ρ along the last axis."""
         logs = np.tile(self.logs, (*rho.shape[:-1], 1))
-        logs[..., self.free] = np.log(bounded(self.power * rho, self.lower, self.width))
+        log_t = np.log(bounded(self.power * rho, self.lower, self.width))
+        real = self.unit > 0
+        log_t[..., real] = self.unit[real] * np.sinh(log_t[..., real])
+        logs[..., self.free] = log_t
         return logs
 
     def to_rho(self, logs: Floats) -> Floats:
         """The inverse of `to_logs`. A value beyond its bounds is taken to be just inside."""
-        return unbounded(np.exp(logs[..., self.free]), self.lower, self.width) / self.power
+        log_t, real = logs[..., self.free], self.unit > 0
+        log_t[..., real] = np.arcsinh(log_t[..., real] / self.unit[real])
+        return unbounded(np.exp(log_t), self.lower, self.width) / self.power
 
     def tables(self, rho: Floats) -> Floats:
         """−log π(ρ_k) for each k, from ρ of shape (m, K)."""
@@ -80,7 +90,7 @@ class Hyperprior(NamedTuple):
 
 
 def bounded(s: Floats, lower: Floats, width: Floats) -> Floats:
-    """The value at s; see the module's description. Tensors work too."""
+    """t at s; see the module's description. Tensors work too."""
     return lower + 1 / (np.exp(-s) + 1 / width)
 
 
@@ -151,6 +161,11 @@ def unpack(prior: Hyperprior, rho: Floats) -> tuple[Floats, Floats, Floats]:
         slope = above * room / value
         logs[prior.free[k]] = np.log(value)
         chain[0, k], chain[1, k] = power * slope, power**2 * slope * (2 * room - 1 - slope)
+        if prior.unit[k]:
+            sinh, cosh = np.sinh(np.log(value)), np.cosh(np.log(value))
+            logs[prior.free[k]] = prior.unit[k] * sinh
+            chain[1, k] = prior.unit[k] * (cosh * chain[1, k] + sinh * chain[0, k] ** 2)
+            chain[0, k] *= prior.unit[k] * cosh
 
         position = (s - prior.low[k]) / prior.step[k]
         first, weights = spline_weights(position, intervals)

@@ -1,6 +1,6 @@
 """The negative log-likelihood f(u, φ), with the derivatives that the criterion needs.
 
-u holds the engine's coordinates, and φ the logs of the family's F parameters.
+u holds the engine's coordinates, and φ the family's F parameters on the scales of their links.
 """
 
 from dataclasses import dataclass

@@ -177,8 +177,8 @@ class Structure:
 
     def values(self, rho: Floats) -> dict[str, Floats]:
         """Every hyperparameter (..., elements), pinned ones included, from ρ (..., K)."""
-        values = np.exp(self.hyperprior.to_logs(rho))
-        return {name: values[..., span] for name, span in self.hyper_spans.items()}
+        logs = self.hyperprior.to_logs(rho)
+        return {h.name: h.link.inverse(logs[..., self.hyper_spans[h.name]]) for h in self.hypers}
 
     def felt(self, rho: Floats) -> float:
         """The `floor`, or zero if it is only rounding beside a constant noise at this ρ."""

@@ -13,13 +13,12 @@ from gampymc.bases.eigenbasis import Eigenbasis
 from gampymc.data.spelling import tidy
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
-from gampymc.families import Link
 from gampymc.formula.term import Covariate, Term
 from gampymc.parallel import slices, thread_map
 from gampymc.results.fitted import Fitted
 from gampymc.results.grid import interleave, numeric_axes, term_grid, with_values
 from gampymc.results.linear_predictor import WINDOW, LinearPredictor, PredictorBlock
-from gampymc.results.predictive import IDENTITY, band_of, bounded
+from gampymc.results.predictive import IDENTITY, Predictive, band_of, bounded
 from gampymc.results.request import Labels, NewRows, at_data, seed_of, tails
 from gampymc.results.robust import plain_band, robust_band
 
@@ -79,15 +78,17 @@ def contrast(
     """See `Fit.contrast`."""
     if kind not in (kinds := ("difference", "ratio", "link")):
         raise unknown("kind", kind, kinds)
-    (model, a), (_, b) = (at_data(fit, each, "link", exclude, None, random_seed) for each in data)
+    needs = "link" if kind == "link" else "mean"
+    (model, a), (_, b) = (at_data(fit, each, needs, exclude, None, random_seed) for each in data)
     a, b = _paired(a, b)
-    pairs = replace(model.mu, table=interleave([a.table, b.table]))
-    link, probabilities = fit.structure.family.link, tails(ci_prob)
-    if (kind, link.name) in (("link", link.name), ("difference", "identity"), ("ratio", "log")):
-        outer = link if kind == "ratio" else IDENTITY
-        band = band_of(replace(pairs, stencil=(1.0, -1.0)), outer, probabilities)
+    table, family = interleave([a.table, b.table]), model.family
+    pairs = Predictive({k: replace(each, table=table) for k, each in model.predictors.items()}, {})
+    linear = (kind, family.link.name) in (("difference", "identity"), ("ratio", "log"))
+    if kind == "link" or (linear and family.link_gives_mean):
+        outer = family.link if kind == "ratio" else IDENTITY
+        band = band_of(replace(pairs.mu, stencil=(1.0, -1.0)), outer, tails(ci_prob))
     else:
-        band = _compare_draws(pairs, link, kind, probabilities)
+        band = _compare_draws(pairs, kind, tails(ci_prob))
     return a.band(band, ci_prob)
 
 
@@ -195,15 +196,15 @@ def _paired(a: NewRows, b: NewRows) -> tuple[NewRows, NewRows]:
     return a.only(b.complete), b.only(a.complete)
 
 
-def _compare_draws(pairs: LinearPredictor, link: Link, kind: str, probabilities: Floats) -> Floats:
+def _compare_draws(pairs: Predictive, kind: str, probabilities: Floats) -> Floats:
     """The band of the "ratio" or the "difference" of the means at rows 2i and 2i + 1."""
 
     @np.errstate(all="ignore")
     def band(span: slice) -> Floats:
-        means = link.inverse(pairs.block(slice(2 * span.start, 2 * span.stop)).draws())
+        means = pairs.block(slice(2 * span.start, 2 * span.stop)).means()
         draws = (np.divide if kind == "ratio" else np.subtract)(means[::2], means[1::2])
-        if kind == "difference" and bounded(link):
+        if kind == "difference" and bounded(pairs.family.link):
             return plain_band(draws, probabilities)
         return robust_band(draws, probabilities, signed=True)
 
-    return np.concatenate(list(thread_map(band, slices(len(pairs) // 2, WINDOW // 2))))
+    return np.concatenate(list(thread_map(band, slices(len(pairs.mu) // 2, WINDOW // 2))))

@@ -92,7 +92,7 @@ class Laplace:
             raise needs_rows("A prediction without data")
         training, terms = (
             problem.observations.table,
-            kept_terms(self.solution.structure, exclude, every=False),
+            kept_terms(self.solution.structure, exclude, "mean"),
         )
         if not is_dask(data):
             return _predict(self._ensemble, terms, training, data)
@@ -120,5 +120,5 @@ def _predict(
 ) -> Floats:
     structure = ensemble.structure
     rows = NewRows.read(structure, training, data, inputs_of(structure, terms))
-    eta = Predictive.at(ensemble, rows.table, terms).mu.mean()
-    return rows.spread(structure.family.link.inverse(eta))
+    model = Predictive.at(ensemble, rows.table, terms)
+    return rows.spread(model.mean_at(model.mu.mean()))

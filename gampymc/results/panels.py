@@ -23,7 +23,7 @@ from gampymc.results.plot_grids import (
     read_limits,
     surface_grids,
 )
-from gampymc.results.predictive import IDENTITY, Predictive, band_of, mean_of
+from gampymc.results.predictive import IDENTITY, Predictive, band_of
 from gampymc.results.request import NewRows, inputs_of, per_row, tails
 from gampymc.results.residuals import on_link_scale
 
@@ -147,7 +147,7 @@ def validation(
     for term, grid in zip(terms, grids, strict=True):
         panel = _panel(fit, term, grid, seen, ci_prob, observed)
         panels.append(replace(panel, title=grid.title(term.label, term.inputs)))
-    return observed, mean_of(Predictive.at(fit.ensemble, seen).mu, structure.family.link), panels
+    return observed, Predictive.at(fit.ensemble, seen).mean(), panels
 
 
 def check_panel_count(count: int) -> None:

@@ -22,9 +22,9 @@ from gampymc.results.linear_predictor import WINDOW, LinearPredictor, PredictorB
 from gampymc.results.quadrature_rule import (
     LARGEST,
     QuadratureRule,
+    location_at,
     nearly_linear,
     observation_quantiles,
-    valid_mean,
 )
 from gampymc.results.robust import TRIM, plain_band, robust_band
 
@@ -103,7 +103,7 @@ class Predictive:
     Attributes
     ----------
     predictors : by distribution parameter
-        Only "mu" is needed for the link and the mean.
+        Only "mu" is needed for the link, and for a mean that the link gives.
     sizes : (n,) arrays
         An observation's "weights" and "trials", where it has them.
     """
@@ -142,13 +142,29 @@ class Predictive:
         return ["mu", *(parameter.name for parameter in self.family.parameters)]
 
     def mean_arguments(self) -> list[Any]:
-        """The posterior means of η and of the logs of the family's parameters: (n,), or numbers."""
-        found: dict[str, Any] = {name: logs.mean() for name, logs in self.shared_logs.items()}
+        """The posterior means of η and of the linked parameters: (n,), or numbers."""
+        found: dict[str, Any] = {name: each.mean() for name, each in self.shared_linked.items()}
         found |= {name: linear.mean() for name, linear in self.predictors.items()}
         return [found[name] for name in self.names]
 
+    def mean_at(self, eta: Any) -> Any:
+        """The expected response at η, which may be a `Jet`, and the other `mean_arguments`."""
+        family, location = self.family, self.family.link.inverse(eta)
+        if family.link_gives_mean:
+            return location
+        return family.mean(location, *family.parameter_values(self.mean_arguments()[1:]))
+
+    def mean(self) -> Floats:
+        """The (n,) posterior mean of the expected response."""
+        if self.family.link_gives_mean:
+            return mean_of(self.mu, self.family.link)
+        return self.band("mean", NO_QUANTILES)[:, 0]
+
     def band(self, kind: str, probabilities: Floats) -> Floats:
         """The mean, sd and quantiles (n, 2 + q) of one of `KINDS`."""
+        if kind == "mean" and not self.family.link_gives_mean:
+            bands = self.map(lambda at: robust_band(at.means(), probabilities, True), WINDOW)
+            return np.concatenate(list(bands))
         if kind != "observation":
             return band_of(self.mu, IDENTITY if kind == "link" else self.family.link, probabilities)
         most = 2048 if len(probabilities) else 8192
@@ -183,6 +199,9 @@ class Predictive:
         runs = [spans[each] for each in slices(len(spans), len(spans) // count)]
         return chain.from_iterable(thread_map(visit, runs))
 
+    def block(self, span: slice) -> "PredictiveBlock":
+        return self._place(span, {k: linear.block(span) for k, linear in self.predictors.items()})
+
     def _place(self, span: slice, built: dict[str, PredictorBlock]) -> "PredictiveBlock":
         blocks = {name: block.part(span) for name, block in built.items()}
         return PredictiveBlock(
@@ -190,18 +209,20 @@ class Predictive:
         )
 
     @cached_property
-    def shared_logs(self) -> dict[str, Floats]:
-        """The (1, S) logs of the family's parameters that have no predictor."""
+    def shared_linked(self) -> dict[str, Floats]:
+        """The family's parameters that have no predictor, (1, S), on the scales of their links."""
         values = self.mu.ensemble.values
         return {
-            p.name: np.log(values[p.name]).T for p in self.family.parameters if p.name in values
+            p.name: p.link.apply(values[p.name]).T
+            for p in self.family.parameters
+            if p.name in values
         }
 
     @cached_property
     def shared_rule(self) -> QuadratureRule:
-        """A few points that stand for `shared_logs`."""
-        logs = np.vstack([np.empty((0, self.mu.ensemble.count)), *self.shared_logs.values()])
-        return QuadratureRule.of_shared(logs)
+        """A few points that stand for `shared_linked`."""
+        linked = np.vstack([np.empty((0, self.mu.ensemble.count)), *self.shared_linked.values()])
+        return QuadratureRule.of_shared(linked)
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,34 +235,58 @@ class PredictiveBlock:
     sizes: dict[str, Floats]
 
     def arguments(self, rows: Integers | None = None) -> list[Floats]:
-        """The draws (m, S) or (1, S) of η and the parameters' logs, at one of `windows`."""
-        found = self.whole.shared_logs | {k: block.draws(rows) for k, block in self.blocks.items()}
+        """The draws (m, S) or (1, S) of η and the linked parameters, at one of `windows`."""
+        found = self.whole.shared_linked | {
+            k: block.draws(rows) for k, block in self.blocks.items()
+        }
         return [found[name] for name in self.whole.names]
+
+    def means(self, rows: Integers | None = None) -> Floats:
+        """The draws (m, S) of the expected response, at one of `windows`."""
+        family = self.whole.family
+        if family.link_gives_mean:
+            return family.link.inverse(self.blocks["mu"].draws(rows))
+        return np.ascontiguousarray(family.mean(*self._values(rows)).T)
+
+    def _values(self, rows: Integers | None = None) -> list[Floats]:
+        """The draws (S, m) or (S, 1) of the location and of the parameters' values."""
+        family, (eta, *linked) = self.whole.family, (each.T for each in self.arguments(rows))
+        held = [  # A draw from a heavy-tailed prior can overflow.
+            each if parameter.link is IDENTITY else np.clip(each, -300, 300)
+            for parameter, each in zip(family.parameters, linked, strict=True)
+        ]
+        return [location_at(family, eta), *family.parameter_values(held)]
 
     def draws(self, kind: str) -> Floats:
         """(S, n)."""
-        family = self.whole.family
         if kind != "observation":
-            eta = self.blocks["mu"].draws().T
-            return eta if kind == "link" else family.link.inverse(eta)
-        eta, *logs = (each.T for each in self.arguments())
+            return (self.blocks["mu"].draws() if kind == "link" else self.means()).T
         rng = np.random.default_rng([self.whole.mu.seed, self.span.start, self.span.stop])
-        values = (np.exp(np.clip(log, -300, 300)) for log in logs)
-        draws = family.random(rng, valid_mean(family, eta), *values, **self.sizes)
+        draws = self.whole.family.random(rng, *self._values(), **self.sizes)
         return np.clip(draws, -LARGEST, LARGEST)  # a draw from a heavy-tailed prior can overflow
 
     def band(self, probabilities: Floats) -> Floats:
         """The mean, sd and quantiles (n, 2 + q) of a new observation."""
         family, mu = self.whole.family, self.blocks["mu"]
-        mean, sd = _band(mu, family.link, NO_QUANTILES).T
         trials = self.sizes.get("trials", 1.0)
-        noise = self._noise(np.clip(mean, family.support.lower, family.support.upper), sd)
+        if family.link_gives_mean:
+            mean, sd = _band(mu, family.link, NO_QUANTILES).T
+            noise = self._noise(np.clip(mean, *family.location_bounds), sd)
+        else:
+            mean, sd, noise = np.vstack(list(map(self._moments, windows(np.ones(len(mu), bool))))).T
         total = np.hypot(sd * trials, np.sqrt(noise))
         if not len(probabilities) or (mu.predictor.ensemble.exact is not None and family.exact):
             quantiles = mean[:, None] + total[:, None] * ndtri(probabilities)
         else:
             quantiles = self._quantiles(probabilities, _NOISE_RATIO * (sd * trials) ** 2 < noise)
         return np.column_stack([mean * trials, total, quantiles])
+
+    def _moments(self, rows: Integers) -> Floats:
+        """The mean and sd of the expected response, and the expected variance about it, (m, 3)."""
+        variances = self.whole.family.variance(*self._values(rows), **self._sizes(rows))
+        variances = np.broadcast_to(variances, (len(variances), len(rows))).T.copy()
+        noise = robust_band(variances, NO_QUANTILES)[:, 0]
+        return np.column_stack([robust_band(self.means(rows), NO_QUANTILES, True), noise])
 
     @cached_property
     def _rules(self) -> dict[str, QuadratureRule]:
@@ -258,9 +303,10 @@ class PredictiveBlock:
         return uncertain
 
     def _with_parameters(self, first: QuadratureRule) -> QuadratureRule:
-        """`first`, then the logs of the family's parameters in order, taken as independent."""
-        joint = QuadratureRule.independent([first, self.whole.shared_rule, *self._rules.values()])
-        nodes = dict(zip(["mu", *self.whole.shared_logs, *self._rules], joint.nodes, strict=True))
+        """`first`, then the linked parameters in order, taken as independent."""
+        modelled = QuadratureRule.sparse(list(self._rules.values()))
+        joint = QuadratureRule.independent([first, self.whole.shared_rule, modelled])
+        nodes = dict(zip(["mu", *self.whole.shared_linked, *self._rules], joint.nodes, strict=True))
         return QuadratureRule(joint.weights, tuple(nodes[name] for name in self.whole.names))
 
     def _noise(self, mean: Floats, sd: Floats) -> Floats:
@@ -268,10 +314,10 @@ class PredictiveBlock:
         family = self.whole.family
         pair = QuadratureRule(np.full((2, 1), 0.5), (np.stack([mean - sd, mean + sd]),))
         joint = self._with_parameters(pair)
-        means, *logs = joint.nodes
-        noise = joint.expect(family.variance(means, *map(np.exp, logs), **self.sizes))
+        means, *linked = joint.nodes
+        noise = joint.expect(family.variance(means, *family.parameter_values(linked), **self.sizes))
         for rows in windows(self._uncertain & np.isfinite(noise)):
-            values = [np.exp(log.T) for log in self.arguments(rows)[1:]]
+            values = family.parameter_values(each.T for each in self.arguments(rows)[1:])
             both = family.variance(pair.nodes[0][:, None, rows], *values, **self._sizes(rows))
             noise[rows] = robust_band(np.ascontiguousarray(both.mean(axis=0).T), NO_QUANTILES)[:, 0]
         return np.maximum(noise, 0.0)

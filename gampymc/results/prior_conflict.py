@@ -170,8 +170,13 @@ class _Hyperparameter:
         return True
 
     def relaxed(self, stated: Solution) -> Structure:
-        centre = np.log(self.estimate(stated))
-        vague = DefaultPrior("LogNormal", {"mu": centre, "sigma": _VAGUE_LOG_SD})
+        hyper, (lower, upper) = self.hyper, self.hyper.limits
+        centre = hyper.link.apply(self.estimate(stated))
+        vague = {
+            "log": DefaultPrior("LogNormal", {"mu": centre, "sigma": _VAGUE_LOG_SD}),
+            "identity": DefaultPrior("Normal", {"mu": centre, "sigma": _VAGUE_LOG_SD * hyper.unit}),
+            "logit": DefaultPrior("Uniform", {"lower": lower, "upper": upper}),
+        }[hyper.link.name]
         hypers = stated.structure.hypers
         hypers = tuple(replace(h, prior=vague) if h is self.hyper else h for h in hypers)
         return replace(stated.structure, hypers=hypers)

@@ -11,6 +11,7 @@ from numpy.polynomial.polynomial import polyvander
 from scipy.special import ndtri
 
 from gampymc.arrays import Booleans, Floats, Integers
+from gampymc.cubature import sparse_product
 from gampymc.families import Family, Link
 from gampymc.results.draw_summaries import DEGREE, NO_QUANTILES, DrawSummary
 
@@ -65,7 +66,7 @@ class QuadratureRule:
             cls.matching(DrawSummary.of_draws(along[None], NO_QUANTILES))
             for along in axes.T @ centred
         ]
-        joint = cls.independent(rules)
+        joint = cls.sparse(rules)
         points = centre + axes @ np.reshape(joint.nodes, (len(draws), len(joint.weights)))
         return cls(joint.weights, tuple(points[:, :, None]))
 
@@ -78,6 +79,14 @@ class QuadratureRule:
             weights = weights * part.weights[pick]
             nodes += [each[pick] for each in part.nodes]
         return cls(weights, tuple(nodes))
+
+    @classmethod
+    def sparse(cls, parts: Sequence["QuadratureRule"]) -> Self:
+        """`independent` for `matching` rules, with at most two off their centres at once."""
+        found = sparse_product([part.weights for part in parts])
+        weights = np.reshape(np.broadcast_arrays(*found.values()), (len(found), -1))
+        picks = zip(parts, zip(*found, strict=True), strict=True)
+        return cls(weights, tuple(part.nodes[0][list(pick)] for part, pick in picks))
 
     @classmethod
     def stratified(cls, draws: Sequence[Floats]) -> Self:
@@ -128,20 +137,22 @@ def nearly_linear(rule: QuadratureRule, link: Link) -> Booleans:
     return (link.name == "identity") | (~bent & (np.abs(eta - eta[1]).max(axis=0) < 0.8))
 
 
-def valid_mean(family: Family, eta: Floats) -> Floats:
-    """The mean at η, held to the values that the family can take."""
-    lower, upper = np.clip([family.support.lower, family.support.upper], -LARGEST, LARGEST)
+def location_at(family: Family, eta: Floats) -> Floats:
+    """The inverse link of η, held to the values that the family can take."""
+    lower, upper = np.clip(family.location_bounds, -LARGEST, LARGEST)
     return np.clip(family.link.inverse(eta), lower or 1 / LARGEST, upper)
 
 
 def observation_quantiles(
     family: Family, rule: QuadratureRule, sizes: dict[str, Floats], probabilities: Floats
 ) -> Floats:
-    """The (n, q) quantiles of an observation, under a rule for η and the parameters' logs."""
+    """The (n, q) quantiles of an observation, under a rule for η and the linked parameters."""
     from scipy.optimize.elementwise import bracket_root, find_root
 
-    eta, *logs = rule.nodes
-    given = QuadratureRule(rule.weights, (valid_mean(family, eta), *map(np.exp, logs)))
+    eta, *linked = rule.nodes
+    given = QuadratureRule(
+        rule.weights, (location_at(family, eta), *family.parameter_values(linked))
+    )
 
     def cdf(y: Floats, rows: Integers) -> Floats:
         some, own = given.take(rows), {name: size[rows] for name, size in sizes.items()}
@@ -156,9 +167,10 @@ def observation_quantiles(
 
     # On the normal scale, and in units of a rough spread, the equation is close to a line.
     middle, variance = rule.moments(eta)
-    typical, trials = valid_mean(family, middle), sizes.get("trials", 1.0)
-    noise = family.variance(typical, *(np.exp(rule.expect(log)) for log in logs), **sizes)
-    reach = (valid_mean(family, middle + np.sqrt(variance)) - typical) * trials
+    typical, trials = location_at(family, middle), sizes.get("trials", 1.0)
+    values = family.parameter_values(map(rule.expect, linked))
+    noise = family.variance(typical, *values, **sizes)
+    reach = (location_at(family, middle + np.sqrt(variance)) - typical) * trials
     centre = typical * trials - family.discrete / 2
     unit = np.sqrt(np.nan_to_num(noise, posinf=1.0) + reach**2) + family.discrete / 2
     unit = np.maximum(unit, 1e-12 * np.abs(centre))
@@ -169,7 +181,12 @@ def observation_quantiles(
         return ndtri(found).reshape(t.shape) - score
 
     arguments = np.broadcast_arrays(np.arange(len(centre))[:, None], ndtri(probabilities))
-    ends = bracket_root(excess, arguments[1] - 0.4, arguments[1] + 0.4, args=arguments).bracket
+    guess = arguments[1]
+    if family.states("quantile"):
+        guess = (
+            (family.quantile(probabilities[:, None], typical, *values, **sizes) - centre) / unit
+        ).T
+    ends = bracket_root(excess, guess - 0.4, guess + 0.4, args=arguments).bracket
     tolerances = {"fatol": 1e-6}
     roots = find_root(excess, ends, args=arguments, tolerances=tolerances).x
     y = centre[:, None] + unit[:, None] * roots

@@ -103,8 +103,9 @@ def seed_of(random_seed: Any) -> int:
     return int(generator(random_seed).integers(2**63))
 
 
-def kept_terms(structure: Structure, exclude: Labels, every: bool) -> dict[str, tuple[Term, ...]]:
-    """The terms not in `exclude`, by predictor: of the mean alone, or of `every` one."""
+def kept_terms(structure: Structure, exclude: Labels, kind: str) -> dict[str, tuple[Term, ...]]:
+    """The terms not in `exclude`, for each predictor that this kind of prediction needs."""
+    every = kind == "observation" or (kind == "mean" and not structure.family.link_gives_mean)
     labels = () if exclude is None else exclude if pd.api.types.is_list_like(exclude) else [exclude]
     dropped = {structure.term(str(label)).label for label in labels}
     return {
@@ -138,7 +139,7 @@ def at_data(
     if data is None:
         fit.require_rows("A prediction without data")
     structure, observed = fit.structure, kind == "observation"
-    terms = kept_terms(structure, exclude, every=observed)
+    terms = kept_terms(structure, exclude, kind)
     trials = structure.specification.trials if observed and data is not None else None
     inputs = inputs_of(structure, terms) + ([] if trials is None else [trials])
     rows = NewRows.read(structure, fit.observations.table, data, inputs)

@@ -14,7 +14,7 @@ from gampymc.laplace.working import working_values
 from gampymc.results.fitted import Fitted
 from gampymc.results.linear_predictor import LinearPredictor
 from gampymc.results.predictive import Predictive
-from gampymc.results.quadrature_rule import valid_mean
+from gampymc.results.quadrature_rule import location_at
 from gampymc.results.request import NewRows, at_data, per_row
 
 
@@ -22,12 +22,13 @@ def residual_table(fit: Fitted, random_seed: Any) -> pd.DataFrame:
     """See `Fit.residuals`."""
     fit.require_rows("Each row's residual")
     family, response = fit.structure.family, fit.response
-    eta, *logs = Predictive.at(fit.ensemble, fit.observations.table).mean_arguments()
-    mean, values = valid_mean(family, eta), [np.exp(log) for log in logs]
+    eta, *linked = Predictive.at(fit.ensemble, fit.observations.table).mean_arguments()
+    values = [location_at(family, eta), *family.parameter_values(linked)]
+    mean = family.mean(*values)
     sizes: dict[str, Any] = {"weights": response.weights, "trials": response.trials}
-    below = family.cdf(response.observed, mean, *values, **sizes)
+    below = family.cdf(response.observed, *values, **sizes)
     if family.discrete:
-        before = family.cdf(response.observed - 1, mean, *values, **sizes)
+        before = family.cdf(response.observed - 1, *values, **sizes)
         below = before + generator(random_seed).random(len(eta)) * (below - before)
     columns = {
         "observed": response.y,
@@ -56,7 +57,7 @@ def partial_residuals(fit: Fitted, label: str) -> pd.DataFrame:
 
 def marginal_residuals(fit: Fitted, data: Any, y: Any) -> list[Floats]:
     """See `Fit.marginal_residuals`."""
-    model, rows = at_data(fit, data, "link")
+    model, rows = at_data(fit, data, "mean")
     observed = per_row("y", y, data, len(rows.complete))[rows.complete]
     residuals = on_link_scale(fit, rows.table, observed)
     parts = (LinearPredictor(fit.ensemble, (term,), rows.table).mean() for term in model.mu.terms)
@@ -66,8 +67,8 @@ def marginal_residuals(fit: Fitted, data: Any, y: Any) -> list[Floats]:
 @np.errstate(all="ignore")
 def on_link_scale(fit: Fitted, table: Table, y: Floats) -> Floats:
     """The working residuals of the mean at some rows: (y − μ) dη/dμ."""
-    link, eta = fit.structure.family.link, Predictive.at(fit.ensemble, table).mu.mean()
-    mean = link.inverse(Jet.variable(eta, 0, 1))
+    model = Predictive.at(fit.ensemble, table)
+    mean = model.mean_at(Jet.variable(model.mu.mean(), 0, 1))
     residual = y - mean.derivative()
     return np.where(residual == 0, 0.0, residual / mean.derivative(0))  # the slope can underflow
 

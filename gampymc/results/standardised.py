@@ -8,14 +8,14 @@ import numpy as np
 from scipy import special
 
 from gampymc.arrays import Booleans, Floats
-from gampymc.families import Jet, Response
+from gampymc.families import Family, Jet, Response
 from gampymc.families.start import Batch
 from gampymc.inference.certificate import DEFAULT_SEED
 from gampymc.results.ensemble import Ensemble
 from gampymc.results.fitted import Fitted
 from gampymc.results.linear_predictor import LinearPredictor
 from gampymc.results.predictive import Predictive
-from gampymc.results.quadrature_rule import valid_mean
+from gampymc.results.quadrature_rule import location_at
 
 LEVEL = 0.002
 """The chance that one kind of test fails on a right model, at most."""
@@ -56,19 +56,19 @@ class Residuals:
     @cached_property
     def counts(self) -> Floats:
         """How many times the likelihood counts each row."""
-        precision = self.fit.structure.family.precision_weights
+        precision = self._family.precision_weights
         return np.ones(len(self)) if precision else self.response.repeats
 
-    def cdf(self, y: Any, mean: Floats | None = None) -> Floats:
+    def cdf(self, y: Any, location: Floats | None = None) -> Floats:
         """The model's chance that each row's observation is at most `y`."""
-        return self._call(self.fit.structure.family.cdf, y, self._mean if mean is None else mean)
+        return self._call(self._family.cdf, y, self._location if location is None else location)
 
     def chance_of_zero(self) -> Floats:
         """Averaged over the uncertainty in the mean, to which the fit has lost some zeros."""
-        support, mean = self.fit.structure.family.support, self._mean
-        room = 0.99 * np.minimum(mean - support.lower, support.upper - mean)
-        step = np.minimum(np.abs(self._slope) * np.sqrt(self._variance), room)
-        return (self.cdf(0 * mean, mean - step) + self.cdf(0 * mean, mean + step)) / 2
+        (lower, upper), at = self._family.location_bounds, self._location
+        room = 0.99 * np.minimum(at - lower, upper - at)
+        step = np.minimum(np.abs(self._location_jet.derivative(0)) * np.sqrt(self._variance), room)
+        return (self.cdf(0 * at, at - step) + self.cdf(0 * at, at + step)) / 2
 
     @cached_property
     def interval(self) -> tuple[Floats, Floats]:
@@ -95,7 +95,7 @@ class Residuals:
     @cached_property
     def raw(self) -> Floats:
         """The response less its fitted mean."""
-        return self.response.y - self._mean
+        return self.response.y - self._family.mean(self._location, *self._values)
 
     @cached_property
     def leverage(self) -> Floats:
@@ -119,7 +119,7 @@ class Residuals:
         bulk = self.deleted < _FARTHEST * max(1.0, np.median(self.deleted))
         squares = bulk * self.quantile**2 * self.counts / self.counts.mean()
         scale = np.sqrt((squares.sum() - squares) / self.spare)
-        return self.deleted / np.maximum(scale, 1e-9 if self.fit.structure.family.parameters else 1)
+        return self.deleted / np.maximum(scale, 1e-9 if self._family.parameters else 1)
 
     @cached_property
     def spare(self) -> float:
@@ -177,38 +177,50 @@ class Residuals:
 
     @cached_property
     def _arguments(self) -> list[Any]:
-        """η, and the logs of the family's parameters."""
+        """η, and the family's parameters on the scales of their links."""
         linears, values = self._linears, self.fit.ensemble.values
-        names = [parameter.name for parameter in self.fit.structure.family.parameters]
-        logs = [linears[n].mean() if n in linears else np.log(values[n]).mean() for n in names]
-        return [self._moments[0], *logs]
+        linked = [
+            linears[p.name].mean() if p.name in linears else p.link.apply(values[p.name]).mean()
+            for p in self._family.parameters
+        ]
+        return [self._moments[0], *linked]
+
+    @property
+    def _family(self) -> Family:
+        return self.fit.structure.family
+
+    @cached_property
+    def _values(self) -> list[Any]:
+        return self._family.parameter_values(self._arguments[1:])
 
     @cached_property
     def _jet(self) -> Jet:
         """The log-likelihood, with two derivatives in η."""
-        eta, *logs = self._arguments
-        family = self.fit.structure.family
-        return family.log_likelihood(self.response, Jet.variable(eta, 0, 2), *logs)
+        eta, *linked = self._arguments
+        return self._family.log_likelihood(self.response, Jet.variable(eta, 0, 2), *linked)
 
     @cached_property
-    def _mean(self) -> Floats:
-        return valid_mean(self.fit.structure.family, self._arguments[0])
+    def _location(self) -> Floats:
+        return location_at(self._family, self._arguments[0])
+
+    @cached_property
+    def _location_jet(self) -> Jet:
+        return self._family.link.inverse(Jet.variable(self._arguments[0], 0, 1))
 
     @cached_property
     def _sd(self) -> Floats:
         """Of the response, on the scale of its mean."""
-        variance = self._call(self.fit.structure.family.variance, self._mean)
+        variance = self._call(self._family.variance, self._location)
         trials = self.response.trials
         return np.sqrt(np.maximum(variance, 1e-300)) / (1 if trials is None else trials)
 
     @cached_property
     def _slope(self) -> Floats:
         """dμ/dη."""
-        link = self.fit.structure.family.link
-        return link.inverse(Jet.variable(self._arguments[0], 0, 1)).derivative(0)
+        return self._family.mean(self._location_jet, *self._values).derivative(0)
 
     def _call(self, method: Any, *first: Any) -> Floats:
-        values, response = map(np.exp, self._arguments[1:]), self.response
+        values, response = self._values, self.response
         return method(*first, *values, weights=response.weights, trials=response.trials)
 
     def _normal(self, chances: Floats) -> Floats:

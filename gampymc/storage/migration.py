@@ -45,6 +45,8 @@ _RENAMED: dict[str, dict[str, str | None]] = {
 
 # By tag: the fields that came later, with the value that every older fit had.
 _ADDED: dict[str, dict[str, Any]] = {
+    "family": {"settings": Record("map", {})},
+    "hyper": {"limits": (0.0, math.inf), "unit": 0.0},
     "column": {"zone": None},
     "basis.spline": {"trend": None},
     "basis.eigen": {"automatic": False},

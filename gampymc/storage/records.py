@@ -1,5 +1,6 @@
 """Objects as the records of `schema`, and back again. An object that is shared stays shared."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -55,8 +56,14 @@ class Writer:
         if isinstance(value, dict) and all(isinstance(key, str) for key in value):
             return "map", value
         if isinstance(value, Family):
-            built_in = FAMILIES.get(value.name) is type(value)
-            return "family", {"name": value.name, "link": value.link_name, "own": not built_in}
+            own = FAMILIES.get(value.name) is not type(value)
+            settings = {f.name: getattr(value, f.name) for f in dataclasses.fields(value)[1:]}
+            return "family", {
+                "name": value.name,
+                "link": value.link_name,
+                "own": own,
+                "settings": _plain(settings),
+            }
         self.functions.append(value)
         return "function", {"position": len(self.functions) - 1}
 
@@ -89,10 +96,22 @@ class Reader:
                 return self._named_family(**fields)
         return TYPES[kind].join(fields)
 
-    def _named_family(self, name: str, link: str, own: bool) -> Family:
+    def _named_family(self, name: str, link: str, own: bool, settings: dict[str, Any]) -> Family:
         if own and getattr(self._family, "name", None) != name:
             raise GAMError(
                 f"The saved model has your own family, {name!r}, and a file holds no code. Pass "
                 "its class, as in gm.load(path, family=MyFamily)."
             )
-        return get_family(self._family if own else name, link)
+        return dataclasses.replace(get_family(self._family if own else name, link), **settings)
+
+
+def _plain(settings: dict[str, Any]) -> dict[str, Any]:
+    """A family's settings that are plain data. Any others come with the family at loading."""
+    return {name: value for name, value in settings.items() if not functions_of(value)}
+
+
+def functions_of(value: Any) -> list[Any]:
+    """What the records of `value` leave out, in the order in which they refer to it."""
+    writer = Writer()
+    writer.write(value)
+    return writer.functions

@@ -104,7 +104,7 @@ TYPES: dict[str, Stored] = {
     "covariate": stored(Covariate, "input role levels low high period date"),
     "expression": stored(ArrayMapper, "op args"),
     "part": stored(Part, "name predictor labels prior=shrinkage linear"),
-    "hyperparameter": stored(Hyper, "name coordinates power prior value"),
+    "hyperparameter": stored(Hyper, "name coordinates power prior value limits unit"),
     # Priors on coefficients
     "prior.diagonal": stored(
         Shrinkage, "mean root fixed penalties names reach correlation constant rough"

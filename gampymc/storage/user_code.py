@@ -17,18 +17,11 @@ from gampymc.errors import GAMError
 from gampymc.families import FAMILIES, Response
 from gampymc.formula.algebra import Formula
 from gampymc.results.fitted import Fitted
-from gampymc.storage.records import Writer
+from gampymc.storage.records import functions_of
 
 _PROBES = 16
 
 type Fingerprints = dict[str, Floats]
-
-
-def functions_of(value: Any) -> list[Any]:
-    """What the records of `value` leave out, in the order in which they refer to it."""
-    writer = Writer()
-    writer.write(value)
-    return writer.functions
 
 
 def require(count: int, formula: Any) -> list[Any]:
@@ -52,9 +45,9 @@ def fingerprints(fit: Fitted) -> Fingerprints:
     if FAMILIES.get(family.name) is not type(family):
         response = fit.response.take(rows) if fit.has_data else _made_up(fit.response)
         eta = np.full(len(response), 0.4)
-        logs = np.full((len(family.parameters), len(response)), 0.3)
+        linked = np.full((len(family.parameters), len(response)), 0.3)
         with np.errstate(all="ignore"):
-            found["The family"] = family.log_likelihood(response, eta, *logs)
+            found["The family"] = family.log_likelihood(response, eta, *linked)
     for label, term in structure.by_label.items():
         if not functions_of(term.basis):
             continue
