@@ -17,7 +17,7 @@ _DEAR = 3e6  # the work of one value, times the number of hyperparameters
 _CHECKS = (32, 32, 64, 128, 256)  # exact values, in each round
 _MOST_INTERPOLATED = 10  # hyperparameters, beyond which so few values teach nothing
 _LEAST_ESS = 0.8  # of exact weights, as a share of the draws
-_CORRECTABLE = 1.0  # an error, beyond which weights cannot have that ESS
+_CORRECTABLE = 0.7  # an sd of the errors, beyond which weights cannot have that ESS
 
 
 def is_dear(target: Target) -> bool:
@@ -72,7 +72,7 @@ class Approximation:
         )
         if self.spread < NEGLIGIBLE:
             return draws, f"{verdict}, which is negligible"
-        if self.spread < np.inf and np.abs(self.errors - self.errors.mean()).max() < _CORRECTABLE:
+        if self.spread < _CORRECTABLE and np.ptp(self.errors[: len(self.target.modes)]) < 1:
             rho = draws.rho.reshape(-1, self.target.dimension)
             lp = -self.target.marginal.values(rho)
             check = psis(lp + self.profiles.values(rho))

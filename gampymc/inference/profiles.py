@@ -1,10 +1,11 @@
 """A cheap approximation of the criterion, for models in which one exact value is dear.
 
-With δ = ρ − ρ̂, it is
+With ρ = ρ̂ + Bδ, it is
 
     Σ_k V_k(δ_k) + ½ s'Cs + Σ_i w_i exp(−½ |x − x_i|²).
 
-V_k is the criterion's profile along axis k, a spline through exact values. C is the Hessian off its
+B is the identity, but for axes that follow a ridge, as of a process's sd and its length scale. V_k
+is the criterion's profile along axis k, a spline through exact values. C is the Hessian off its
 diagonal, and s is δ levelled off, as a term's effect on the others is once it has vanished. The
 last sum interpolates what the first two miss at other exact values, in x = asinh(δ / length).
 """
@@ -25,6 +26,7 @@ _DEPTH = 10.0  # a profile ends where the criterion has risen by this much
 _REACH = 3.0  # and no nearer than this many posterior sds
 _STEP = 4.6  # in sds, so that one step a side serves where the data determine ρ_k well
 _BEND = 2.0  # the distance in ρ over which the criterion changes its shape
+_RIDGE = 0.5  # the partial correlation from which one element of ρ follows another
 _MOST_NODES = 12  # on each side of a profile
 _NUGGET = 1e-5
 
@@ -37,8 +39,9 @@ class Profiles(NamedTuple):
     Attributes
     ----------
     curves : Hyperprior
-        The prior on ρ, with the profiles in place of its tables.
-    coupling : (K, K)
+        The prior on ρ, with the profiles over δ in place of its tables.
+    shear, coupling : (K, K)
+        B⁻¹ and C.
     length : (K,)
         Where s levels off, and the scale of x.
     nodes, weights : (m, K) and (m,)
@@ -47,6 +50,7 @@ class Profiles(NamedTuple):
 
     curves: Hyperprior
     centre: Floats
+    shear: Floats
     coupling: Floats
     length: Floats
     nodes: Floats
@@ -58,7 +62,7 @@ class Profiles(NamedTuple):
     def interpolating(self, rho: Floats, exact: Floats) -> "Profiles":
         """With the last sum fitted to these exact values, as a Gaussian process's mean is."""
         plain = self._replace(nodes=self.nodes[:0], weights=self.weights[:0])
-        nodes = np.arcsinh((rho - self.centre) / self.length)
+        nodes = np.arcsinh((rho - self.centre) @ self.shear.T / self.length)
         kernel = np.exp(-cdist(nodes, nodes, "sqeuclidean") / 2) + _NUGGET * np.eye(len(rho))
         weights = np.linalg.solve(kernel, exact - plain.values(rho))
         return self._replace(nodes=nodes, weights=weights)
@@ -66,61 +70,69 @@ class Profiles(NamedTuple):
 
 def profile(criterion: Values, prior: Hyperprior, modes: Sequence[Mode]) -> Profiles:
     """Profile the exact `criterion` through the first mode, as far as the others and beyond."""
-    mode, curves = modes[0], prior
-    sds = np.linalg.norm(mode.scale, axis=1)
-    for k, (offsets, values) in enumerate(_walk(criterion, modes, sds)):
-        ends = np.array([min(offsets), max(offsets)]) + np.array([-1, 1]) * min(3 * sds[k], 0.3)
-        curves = curves.replacing(k, _curve(prior, mode, k, offsets, values), mode.rho[k] + ends)
-    coupling = np.ascontiguousarray(mode.hessian - np.diag(mode.hessian.diagonal()))
-    length, nodes = np.minimum(5 * sds, _BEND), np.empty((0, len(sds)))
-    return Profiles(curves, mode.rho.copy(), coupling, length, nodes, np.empty(0))
+    mode, curves, axes = modes[0], prior, _axes(modes[0])
+    shear, hessian = np.linalg.inv(axes), axes.T @ mode.hessian @ axes
+    sds = np.linalg.norm(shear @ mode.scale, axis=1)
+    others = np.array([each.rho - mode.rho for each in modes]) @ shear.T
+
+    def rise(delta: Floats) -> Floats:
+        return criterion(mode.rho + delta @ axes.T) - mode.point.value
+
+    for k, (offsets, rises) in enumerate(_walk(rise, others, sds)):
+        near = np.array([-0.02, 0, 0.02]) / np.sqrt(1 + abs(hessian[k, k]))
+        offsets, rises = np.append(near, offsets), np.append(hessian[k, k] * near**2 / 2, rises)
+        heights = rises + mode.point.value / len(sds)
+        ends = np.array([offsets.min(), offsets.max()]) + np.array([-1, 1]) * min(3 * sds[k], 0.3)
+        curves = curves.replacing(k, _curve(prior, mode.rho, axes[:, k], offsets, heights), ends)
+    coupling, length = hessian - np.diag(hessian.diagonal()), np.minimum(5 * sds, _BEND)
+    arrays = mode.rho, shear, coupling, length, np.empty((0, len(sds))), np.empty(0)
+    return Profiles(curves, *map(np.ascontiguousarray, arrays))
 
 
-def _walk(
-    criterion: Values, modes: Sequence[Mode], sds: Floats
-) -> list[tuple[list[float], list[float]]]:
-    """The offsets and values along each axis. All the axes step outwards together, both ways."""
-    centre, least = modes[0].rho, modes[0].point.value
+def _axes(mode: Mode) -> Floats:
+    """B. Along each axis, the earlier elements that are tied to it stay at their best."""
+    precision = np.linalg.inv(mode.scale @ mode.scale.T)
+    tied = np.abs(precision) > _RIDGE * np.sqrt(np.outer(*[precision.diagonal()] * 2))
+    axes = np.eye(len(precision))
+    for k in range(len(axes)):
+        some = np.flatnonzero(tied[k, :k])
+        axes[some, k] = -np.linalg.solve(precision[np.ix_(some, some)], precision[some, k])
+    return axes
+
+
+def _walk(rise: Values, others: Floats, sds: Floats) -> list[tuple[Floats, Floats]]:
+    """The offsets and rises along each axis, past the `others`. All step outwards together."""
     axis, sign = np.repeat(np.arange(len(sds)), 2), np.tile([-1, 1], len(sds))
-    reach = np.max([sign * (mode.rho - centre)[axis] for mode in modes], axis=0)
-    reach, distance = reach + _REACH * np.minimum(sds, 1)[axis], np.zeros(len(axis))
-    found: list[tuple[list[float], list[float]]] = [([], []) for _ in sds]
-    going = np.arange(len(axis))
-    for _ in range(_MOST_NODES):
+    reach = (sign * others[:, axis]).max(axis=0) + _REACH * np.minimum(sds, 1)[axis]
+    offsets, rises = np.zeros((2, len(axis), _MOST_NODES)) + np.nan
+    distance, going = np.zeros(len(axis)), np.ones(len(axis), bool)
+    for i in range(_MOST_NODES):
         distance += np.maximum(np.minimum(_STEP * sds, _BEND / 2)[axis], distance / 3)
-        offsets = (sign * distance)[going]
-        values = criterion(centre + offsets[:, None] * np.eye(len(sds))[axis[going]])
-        feasible = np.isfinite(values)
-        for i in np.flatnonzero(feasible):
-            found[axis[going[i]]][0].append(offsets[i])
-            found[axis[going[i]]][1].append(values[i])
-        going = going[feasible & ((values < least + _DEPTH) | (distance < reach)[going])]
-        if not len(going):
+        offsets[:, i] = sign * distance
+        rises[going, i] = rise(offsets[going, i, None] * np.eye(len(sds))[axis[going]])
+        going &= np.isfinite(rises[:, i]) & ((rises[:, i] < _DEPTH) | (distance < reach))
+        if not going.any():
             break
-    return found
+    known = [np.isfinite(rises) & (axis == k)[:, None] for k in range(len(sds))]
+    return [(offsets[each], rises[each]) for each in known]
 
 
-def _curve(
-    prior: Hyperprior, mode: Mode, k: int, offsets: list[float], values: list[float]
-) -> Values:
-    """V_k as a function of ρ_k. The prior's part is exact, and the likelihood's is a spline."""
+def _curve(prior: Hyperprior, centre: Floats, axis: Floats, at: Floats, heights: Floats) -> Values:
+    """A profile through these points. The prior's part is exact, and the likelihood's a spline."""
+    moving = prior.holding(axis == 0, centre)
 
-    def cost(at: Floats) -> Floats:
-        return prior.tables(np.outer(at, np.ones(len(mode.rho))))[:, k]
+    def cost(offsets: Floats) -> Floats:
+        return moving.tables((centre + np.outer(offsets, axis))[:, axis != 0]).sum(axis=1)
 
-    near = np.array([-0.02, 0, 0.02]) / np.sqrt(1 + abs(mode.hessian[k, k]))
-    rises = np.append(mode.hessian[k, k] * near**2 / 2, np.subtract(values, mode.point.value))
-    at = mode.rho[k] + np.append(near, offsets)
-    order = np.argsort(at)
-    spline = CubicSpline(at[order], (rises - cost(at))[order])
-    return lambda rho: spline(rho) + cost(rho) + mode.point.value / len(mode.rho)
+    spline = CubicSpline(np.sort(at), (heights - cost(at))[np.argsort(at)])
+    return lambda offsets: spline(offsets) + cost(offsets)
 
 
 @jit(error_model="numpy")
 def differentiate(profiles: Profiles, rho: Floats) -> tuple[float, Floats]:
     """The value and the gradient at one ρ."""
-    cost = unpack(profiles.curves, rho)[2]
-    scaled = (rho - profiles.centre) / profiles.length
+    delta = profiles.shear @ (rho - profiles.centre)
+    cost, scaled = unpack(profiles.curves, delta)[2], delta / profiles.length
     damping = (1 + scaled**4) ** -0.25
     levelled = profiles.length * scaled * damping
     pull = profiles.coupling @ levelled
@@ -134,7 +146,7 @@ def differentiate(profiles: Profiles, rho: Floats) -> tuple[float, Floats]:
         value += bump
         for k in range(len(x)):
             by_x[k] += bump * (node[k] - x[k])
-    return value, gradient + by_x / (profiles.length * np.sqrt(1 + scaled**2))
+    return value, (gradient + by_x / (profiles.length * np.sqrt(1 + scaled**2))) @ profiles.shear
 
 
 @jit()
