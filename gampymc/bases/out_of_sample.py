@@ -45,7 +45,7 @@ class TermDraws:
 
 
 class _Part(Protocol):
-    """One independent share of it. Its methods take positions of rows that it touches."""
+    """One independent source of error. Its methods take positions of rows that it touches."""
 
     @property
     def rows(self) -> Booleans: ...

@@ -1,11 +1,9 @@
 """B-splines on any knots: their rows, and the prior that penalises their curvature."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.interpolate import BSpline
 from scipy.linalg import hilbert, null_space
 
 from gampymc.arrays import Floats, Integers
@@ -165,16 +163,23 @@ def _running_sum(steps: Floats) -> Floats:
     return total
 
 
+@jit()
 def _polynomials(knots: Floats, degree: int) -> Floats:
-    """The inner `Spline.pieces`: each function's Taylor coefficients at its interval's start."""
-    order, breaks = degree + 1, knots[degree : len(knots) - degree]
-    # Functions `order` apart never overlap, so one column can hold them all.
-    columns = np.arange(len(knots) - order) % order
-    splines = BSpline.construct_fast(knots, np.eye(order)[columns], degree)
-    widths = np.diff(breaks)[:, None]
-    taylor = [splines(breaks[:-1], nu=p) * widths**p / math.factorial(p) for p in range(order)]
-    own = sliding_window_view(columns, order)[:, :, None]
-    return np.take_along_axis(np.stack(taylor, axis=-1), own, axis=1)
+    """The Cox-de Boor recursion, carried out on each interval's polynomials."""
+    pieces = np.zeros((len(knots) - 2 * degree - 1, degree + 1, degree + 1))
+    for i in range(len(pieces)):
+        at, piece = i + degree, pieces[i]
+        piece[0, 0] = 1.0
+        for d in range(1, degree + 1):
+            for j in range(d - 1, -1, -1):
+                low, high = knots[at - d + 1 + j], knots[at + 1 + j]
+                slope = (knots[at + 1] - knots[at]) / (high - low)
+                for power in range(d, -1, -1):
+                    raised = slope * piece[j, power - 1] if power else 0.0
+                    share = piece[j, power] / (high - low)
+                    piece[j + 1, power] += share * (knots[at] - low) + raised
+                    piece[j, power] = share * (high - knots[at]) - raised
+    return pieces
 
 
 def _mass(pieces: Floats, widths: Floats, size: int) -> Floats:

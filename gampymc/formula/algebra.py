@@ -10,7 +10,7 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.bases.basis import Basis, check_size, moments
-from gampymc.bases.composite import Product, Stack, distinct, leaves, with_leaves
+from gampymc.bases.composite import Product, Stack, leaves, with_leaves
 from gampymc.bases.eigenbasis import Eigenbasis
 from gampymc.bases.penalties import rescaled
 from gampymc.bases.plain import Columns, Functions, OneInput
@@ -22,7 +22,6 @@ from gampymc.formula import algebra_priors as priors
 from gampymc.formula.algebra_priors import AlgebraPrior, Gaussian
 from gampymc.formula.term import Size, Term, describe
 from gampymc.formula.truncation import open_sizes, truncated
-from gampymc.parallel import slices, thread_map
 from gampymc.priors import StatedPrior
 
 # In a larger product, open truncations start at this energy, and the fit adds what it needs.
@@ -132,16 +131,9 @@ class Formula:
 
     def design_matrix(self, inputs: Any, i: int | None = None) -> Floats:
         """The (n, size) basis functions at the inputs: those of all terms, or of term `i`."""
-        bases = [term.basis for term in (self.terms if i is None else [self.terms[i]])]
-        table = Table.read(inputs, distinct(input for basis in bases for input in basis.inputs))
-        matrix = np.empty((len(table), sum(basis.size for basis in bases)))
-
-        def fill(block: slice) -> None:
-            columns = [basis.rows(table.take(block)).dense() for basis in bases]
-            np.concatenate(columns, axis=1, out=matrix[block])
-
-        list(thread_map(fill, slices(len(table), 2**19 // matrix.shape[1])))
-        return matrix
+        basis = Stack(tuple(term.basis for term in (self.terms if i is None else [self.terms[i]])))
+        table = Table.read(inputs, basis.inputs)
+        return np.hstack([part.rows(table).dense() for part in basis.parts])
 
     def __len__(self) -> int:
         return len(self.terms)

@@ -21,21 +21,31 @@ def bar(side: Side, node: ast.BoolOp) -> list[Request]:
     if isinstance(node.op, ast.And) or len(node.values) != 2:
         raise GAMError(f"Put logical operations inside I(): I({side.text(node)}).")
     effects, grouping = node.values
+    if node.col_offset == 0 and len(_effects(side, effects)) > 1:
+        raise GAMError(
+            f"In {side.text(node)[:200]}, it is unclear which terms vary by group. Put them in "
+            "brackets with the bar, as in x + (1|g) or x + (x||g)."
+        )
     correlated = "||" not in side.between(effects, grouping)
     return [grouped(side, effects, group, correlated) for group in _nested(side, grouping)]
 
 
 def grouped(side: Side, node: ast.expr, group: Variable, correlated: bool) -> Request:
-    """Effects that vary by `group`. They are a formula of their own, with its own intercept."""
+    """The effects in `node`, for each level of `group`."""
+    effects = _effects(side, node)
+    read = replace(group, role="factor"), *dict.fromkeys(v for each in effects for v in each)
+    return Request(read, partial(_terms, group, effects, correlated))
+
+
+def _effects(side: Side, node: ast.expr) -> list[Interaction]:
+    """What varies by group: a formula of its own, with an intercept unless it says otherwise."""
     own = replace(side, tree=node)
     found = {atom: variable(own, atom) for atom in atoms(own)}
     variables = list(dict.fromkeys(found.values()))
     products = expand(own, {atom: variables.index(each) for atom, each in found.items()})
     if not products:
         raise GAMError(f"{side.text(node)[:200]!r} leaves nothing to vary by group. Write (1|g).")
-    effects = [tuple(variables[i] for i in product) for product in products]
-    read = replace(group, role="factor"), *dict.fromkeys(v for each in effects for v in each)
-    return Request(read, partial(_terms, group, effects, correlated))
+    return [tuple(variables[i] for i in product) for product in products]
 
 
 def _nested(side: Side, node: ast.expr) -> list[Variable]:

@@ -1,6 +1,7 @@
 """The penalised terms of a string formula: s, te, ti, gp, re and fs."""
 
 import ast
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -138,11 +139,24 @@ def _random_effect(call: _Call) -> Request:
         )
     if slope and call.function == "s":
         return Request((group, *slope), partial(_random_pair, group, slope[0]))
-    if by and (by.role == "number" or by.input == group.input):
+    multiplier = call.numeric(*slope)[0] if slope else None
+    effect = RandomEffect(call.label("re"), group.input, multiplier)
+    request = Request.of(effect, group.input)
+    if by is None:
+        return request
+    if by.role == "number" or by.input == group.input:
         raise call.error("by= takes another factor, and gives each of its levels an sd")
-    multiplier, outer = call.numeric(*slope)[0] if slope else None, by and by.input
-    effect = RandomEffect(call.label("re"), group.input, multiplier, by=outer)
-    return Request.of(effect, group.input, outer)
+    variables = *request.variables, replace(by, role="factor")
+    return Request(variables, partial(_sd_by_level, effect, by))
+
+
+def _sd_by_level(effect: RandomEffect, by: Variable, table: Table) -> list[RandomEffect]:
+    if by.role is None and table.kind(by.input) == "number":
+        raise GAMError(
+            f"{effect.label} has one sd for each level of {by.label}, which holds fractions. For a "
+            f"slope, write re({effect.group}, {by.label}). For levels, write by=C({by.label})."
+        )
+    return [replace(effect, by=by.input)]
 
 
 def _random_pair(a: Variable, b: Variable, table: Table) -> list[RandomEffect]:

@@ -42,7 +42,10 @@ class RandomEffect(Unsized):
 
     def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
         table = rows.sample
-        groups = self._groups(table)
+        if self.by is None:
+            groups = Levels.of(table, self.group, "random")
+        else:
+            groups = LevelsWithin.crossing(table, self.group, self.by)
         coded = Parametric(self.label, self.factors).basis(table)
         parts: list[Basis] = [groups, coded] if self.factors else [groups]
         if self.slope is not None:
@@ -66,16 +69,6 @@ class RandomEffect(Unsized):
         )
         covariates = describe(basis, table, by=self.inputs[1:])
         return Term(self.label, "group", basis, prior, np.zeros(basis.size), covariates)
-
-    def _groups(self, table: Table) -> Levels:
-        if self.by is None:
-            return Levels.of(table, self.group, "random")
-        if table.kind(self.by) == "number":
-            raise GAMError(
-                f"{self.label} has one sd for each level of {self.by}, which holds fractions. "
-                f"For a slope, write re({self.group}, {self.by}). For levels, make it categorical."
-            )
-        return LevelsWithin.crossing(table, self.group, self.by)
 
 
 @dataclass(frozen=True)

@@ -31,10 +31,10 @@ class Request:
     resolve: Callable[[Table], Sequence[TermSpec]]
 
     @classmethod
-    def of(cls, spec: TermSpec, *factors: ArrayMapper | None) -> "Request":
-        """A term that is the same for any data. Its inputs are numbers, but for the `factors`."""
+    def of(cls, spec: TermSpec, group: ArrayMapper | None = None) -> "Request":
+        """A term that is the same for any data. Its inputs are numbers, but for any `group`."""
         variables = (
-            Variable(str(input), input, "factor" if input in factors else "number")
+            Variable(str(input), input, "factor" if input == group else "number")
             for input in spec.inputs
         )
         return cls(tuple(variables), partial(_only, spec))

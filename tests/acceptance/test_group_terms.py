@@ -112,3 +112,5 @@ def test_dask_gives_the_fit_in_memory(monkeypatch):
 def test_fractions_are_not_taken_for_levels():
     with pytest.raises(gm.GAMError, match=r"re\(g, z\)"):
         gm.GAM("y ~ re(g, by=z)").laplace(DATA)
+    halves = gm.GAM("y ~ re(g, by=C(z))").laplace(DATA.assign(z=(DATA.h == "q") / 2))
+    assert_allclose(halves.rho_hat, gm.GAM("y ~ re(g, by=h)").laplace(DATA).rho_hat)

@@ -219,6 +219,8 @@ def test_offsets():
         ("s(a, 10)", "10 uses no column"),
         ("s()", "number of variables"),
         ("s(C(a))", "is a factor"),
+        ("a + 1|g", "in brackets"),
+        ("a + 1||g", "in brackets"),
         ("(0|g)", "nothing to vary by group"),
         ("(2*a||g)", "The number 2 is not a term"),
         ("re(g, 1 + a, by=h)", "take no options"),
