@@ -10,13 +10,13 @@ from gampymc.errors import GAMError
 from gampymc.formula.expansion import atoms, expand
 from gampymc.formula.groups import CorrelatedEffects, RandomEffect
 from gampymc.formula.parametric import Parametric
-from gampymc.formula.predictor import Interaction, Request, parametric
+from gampymc.formula.predictor import Interaction, TermRequest, parametric
 from gampymc.formula.syntax import Side
 from gampymc.formula.term import TermSpec
 from gampymc.formula.variables import Variable, combination, variable
 
 
-def bar(side: Side, node: ast.BoolOp) -> list[Request]:
+def bar(side: Side, node: ast.BoolOp) -> list[TermRequest]:
     """The effects on the left of the bar, for each group on its right."""
     if isinstance(node.op, ast.And) or len(node.values) != 2:
         raise GAMError(f"Put logical operations inside I(): I({side.text(node)}).")
@@ -30,11 +30,11 @@ def bar(side: Side, node: ast.BoolOp) -> list[Request]:
     return [grouped(side, effects, group, correlated) for group in _nested(side, grouping)]
 
 
-def grouped(side: Side, node: ast.expr, group: Variable, correlated: bool) -> Request:
+def grouped(side: Side, node: ast.expr, group: Variable, correlated: bool) -> TermRequest:
     """The effects in `node`, for each level of `group`."""
     effects = _effects(side, node)
     read = replace(group, role="factor"), *dict.fromkeys(v for each in effects for v in each)
-    return Request(read, partial(_terms, group, effects, correlated))
+    return TermRequest(read, partial(_terms, group, effects, correlated))
 
 
 def _effects(side: Side, node: ast.expr) -> list[Interaction]:

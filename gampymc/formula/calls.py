@@ -13,7 +13,7 @@ from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
 from gampymc.formula.bars import grouped
 from gampymc.formula.groups import RandomEffect
-from gampymc.formula.predictor import Request
+from gampymc.formula.predictor import TermRequest
 from gampymc.formula.processes import GaussianProcess
 from gampymc.formula.smooths import Smooth, Smoother, Surface, Tensor
 from gampymc.formula.syntax import Side, summands
@@ -85,7 +85,7 @@ class _Call:
         return values
 
 
-def penalised(side: Side, node: ast.Call) -> Request:
+def penalised(side: Side, node: ast.Call) -> TermRequest:
     """What a call of one of the functions in `OPTIONS` asks for."""
     if side.called(node) == "re" and len(node.args) == 2 and _states_intercept(side, node.args[1]):
         if node.keywords:
@@ -102,11 +102,13 @@ def penalised(side: Side, node: ast.Call) -> Request:
         covariate, group = call.count(2, 2, "fs(x, g)")
         (along,) = call.numeric(covariate)
         curves = FactorSmooth(call.label("fs"), along, group.input, *call.get("k", "period"))
-        return Request.of(curves, group.input)
+        return TermRequest.of(curves, group.input)
     make = {"s": _smooth, "gp": _process, "te": _tensor, "ti": _tensor}[function]
     term = make(call, call.label(function))
     return (
-        Request.of(term) if by is None else Request((*call.variables, by), partial(_by, term, by))
+        TermRequest.of(term)
+        if by is None
+        else TermRequest((*call.variables, by), partial(_by, term, by))
     )
 
 
@@ -129,7 +131,7 @@ def _by(term: Smoother, by: Variable, table: Table) -> list[By]:
     return [By(term.label, term, by.input, factor)]
 
 
-def _random_effect(call: _Call) -> Request:
+def _random_effect(call: _Call) -> TermRequest:
     group, *slope = call.count(1, 2, "re(g) for intercepts or re(g, x) for slopes")
     (by,) = call.get("by")
     if by and call.function == "s":
@@ -138,16 +140,16 @@ def _random_effect(call: _Call) -> Request:
             "or re(g, x) for slopes"
         )
     if slope and call.function == "s":
-        return Request((group, *slope), partial(_random_pair, group, slope[0]))
+        return TermRequest((group, *slope), partial(_random_pair, group, slope[0]))
     multiplier = call.numeric(*slope)[0] if slope else None
     effect = RandomEffect(call.label("re"), group.input, multiplier)
-    request = Request.of(effect, group.input)
+    request = TermRequest.of(effect, group.input)
     if by is None:
         return request
     if by.role == "number" or by.input == group.input:
         raise call.error("by= takes another factor, and gives each of its levels an sd")
     variables = *request.variables, replace(by, role="factor")
-    return Request(variables, partial(_sd_by_level, effect, by))
+    return TermRequest(variables, partial(_sd_by_level, effect, by))
 
 
 def _sd_by_level(effect: RandomEffect, by: Variable, table: Table) -> list[RandomEffect]:

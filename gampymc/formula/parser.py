@@ -10,7 +10,7 @@ from gampymc.errors import GAMError
 from gampymc.formula.bars import bar
 from gampymc.formula.calls import OPTIONS, penalised
 from gampymc.formula.expansion import atoms, expand
-from gampymc.formula.predictor import Predictor, Request
+from gampymc.formula.predictor import Predictor, TermRequest
 from gampymc.formula.syntax import Side, split
 from gampymc.formula.variables import Variable, arguments, variable
 
@@ -90,7 +90,7 @@ def _predictor(side: Side) -> Predictor:
         if all(number in variables for number in product)
     ]
     crossed = {number for product in products if len(product) > 1 for number in product}
-    requests: list[Request] = []
+    requests: list[TermRequest] = []
     offsets = []
     for number, node in whole_terms.items():
         if number in crossed or (number,) not in products:

@@ -18,7 +18,7 @@ type Interaction = tuple[Variable, ...]
 
 
 @dataclass(frozen=True)
-class Request:
+class TermRequest:
     """What a string's call or a term of the algebra asks for.
 
     Attributes
@@ -31,7 +31,7 @@ class Request:
     resolve: Callable[[Table], Sequence[TermSpec]]
 
     @classmethod
-    def of(cls, spec: TermSpec, group: ArrayMapper | None = None) -> "Request":
+    def of(cls, spec: TermSpec, group: ArrayMapper | None = None) -> "TermRequest":
         """A term that is the same for any data. Its inputs are numbers, but for any `group`."""
         variables = (
             Variable(str(input), input, "factor" if input == group else "number")
@@ -49,7 +49,7 @@ class Predictor:
     """The terms and the offsets of one distribution parameter."""
 
     interactions: tuple[Interaction, ...]
-    requests: tuple[Request, ...]
+    requests: tuple[TermRequest, ...]
     offsets: tuple[ArrayMapper, ...] = ()
 
     @property

@@ -17,7 +17,7 @@ from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula.algebra import Formula
 from gampymc.formula.parser import parse
-from gampymc.formula.predictor import Predictor, Request
+from gampymc.formula.predictor import Predictor, TermRequest
 from gampymc.formula.term import TermSpec
 
 
@@ -52,7 +52,7 @@ class Specification:
                 f"Formula with at least one term, not {formula!r:.200}."
             )
         requests = tuple(
-            Request.of(replace(term, label=term.label or f"term_{position}"))
+            TermRequest.of(replace(term, label=term.label or f"term_{position}"))
             for position, term in enumerate(formula.terms)
         )
         return cls(formula, {"mu": Predictor((), requests)})

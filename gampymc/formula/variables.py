@@ -1,4 +1,4 @@
-"""Columns, transforms and option values in a formula, lowered through a list of what is allowed."""
+"""Columns, transforms and option values in a formula, read through a list of what is allowed."""
 
 import ast
 import math
@@ -92,7 +92,7 @@ def combination(side: Side, node: ast.expr) -> Variable:
 
 
 def variable(side: Side, node: ast.expr) -> Variable:
-    """Lower ``x``, ``C(g)``, ``log(x)``, ``I(x**2)`` and their like."""
+    """Read ``x``, ``C(g)``, ``log(x)``, ``I(x**2)`` and their like."""
     label = side.text(node)
     if label == "." and side.leaf(node, "name"):
         raise GAMError("'.' for every other column is not supported. List the terms.")
@@ -102,7 +102,7 @@ def variable(side: Side, node: ast.expr) -> Variable:
         fix = " To choose the reference level, put it first in a categorical column."
         (inner,) = arguments(side, node, 1, fix)
         return Variable(label, variable(side, inner).input, "factor")
-    mapper = _lower(side, node)
+    mapper = _expression(side, node)
     if not isinstance(mapper, ArrayMapper) or not mapper.columns:
         raise GAMError(f"{label} uses no column. Put a column name that is a number in backticks.")
     return Variable(label, mapper, "number")
@@ -128,7 +128,7 @@ def constant(side: Side, node: ast.expr) -> Any:
         return tuple(constant(side, item) for item in node.elts)
     if isinstance(node, ast.Call) and side.called(node) in ("c", "list") and not node.keywords:
         return tuple(constant(side, item) for item in node.args)
-    mapper = _lower(side, node)
+    mapper = _expression(side, node)
     if isinstance(mapper, ArrayMapper) and mapper.columns:
         raise GAMError(
             f"An option cannot refer to {mapper.columns[0]!r}, since a formula sees no Python "
@@ -149,9 +149,11 @@ def _fold(node: Any) -> float:
     return float(getattr(np, str(node.op))(*map(_fold, node.args)))
 
 
-def _lower(side: Side, node: ast.expr, depth: int = 0) -> ArrayMapper | float:
+def _expression(side: Side, node: ast.expr, depth: int = 0) -> ArrayMapper | float:
     def apply(name: str, *operands: ast.expr) -> ArrayMapper:
-        return ArrayMapper(name, tuple(_lower(side, operand, depth + 1) for operand in operands))
+        return ArrayMapper(
+            name, tuple(_expression(side, operand, depth + 1) for operand in operands)
+        )
 
     if depth > MAX_DEPTH:
         raise GAMError(
@@ -171,8 +173,8 @@ def _lower(side: Side, node: ast.expr, depth: int = 0) -> ArrayMapper | float:
         case ast.UnaryOp(op, operand):
             return apply(_OPERATORS[type(op)], operand)
         case ast.BoolOp(op, values):
-            lowered = [_lower(side, value, depth + len(values)) for value in values]
-            return reduce(lambda a, b: ArrayMapper(_OPERATORS[type(op)], (a, b)), lowered)
+            operands = [_expression(side, value, depth + len(values)) for value in values]
+            return reduce(lambda a, b: ArrayMapper(_OPERATORS[type(op)], (a, b)), operands)
         case ast.Compare(left, [op], [right]) if type(op) in _OPERATORS:
             column, text = side.leaf(left, "name", "quoted"), side.leaf(right, "string")
             if column is not None and text is not None:
@@ -180,7 +182,7 @@ def _lower(side: Side, node: ast.expr, depth: int = 0) -> ArrayMapper | float:
             return apply(_OPERATORS[type(op)], left, right)
         case ast.Call() if (function := side.called(node)) is not None:
             if function == "I":
-                return _lower(side, arguments(side, node, 1)[0], depth + 1)
+                return _expression(side, arguments(side, node, 1)[0], depth + 1)
             ufunc = _ufunc(function)
             return apply(ufunc, *arguments(side, node, getattr(np, ufunc).nin))
     raise GAMError(

@@ -43,7 +43,7 @@ def test_goes_on_along_its_tangent():
 
 
 @pytest.mark.parametrize("degree", [2, 3, 4])
-def test_flexure_inverts_the_integrated_curvature(degree):
+def test_the_penalty_root_inverts_the_integrated_curvature(degree):
     spline = Spline.clamped(x, BREAKS, degree)
     penalty = curvature(BSpline(spline.knots, np.eye(spline.size), degree), BREAKS)
     lines, root = spline.penalty_root()

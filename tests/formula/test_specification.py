@@ -12,7 +12,7 @@ from gampymc.data.expression import x
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula.parser import parse
-from gampymc.formula.predictor import Request
+from gampymc.formula.predictor import TermRequest
 from gampymc.formula.specification import Specification
 
 RNG = np.random.default_rng(0)
@@ -139,7 +139,7 @@ def test_unnamed_terms_are_numbered_by_position_and_read_arrays():
 def test_a_term_of_the_algebra_can_stand_among_those_of_a_string():
     written, table = parse("y ~ s(a, by=g)")[1], Table.read(FRAME)
     (own,) = gm.Polynomial([2, 3], name="own")(x["b"]).terms
-    mixed = replace(written, requests=(*written.requests, Request.of(own)))
+    mixed = replace(written, requests=(*written.requests, TermRequest.of(own)))
     terms = [spec.build(table) for spec in mixed.resolve(table)]
     assert [term.label for term in terms] == ["Intercept", "g", "s(a, by=g)", "own"]
     assert_allclose(design(terms[-1:], table), FRAME[["b"]].to_numpy() ** [2, 3])
