@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gampymc.arrays import Floats
+from gampymc.checks.check import Check, check
 from gampymc.console import printable
 from gampymc.data.source import is_dask
 from gampymc.errors import GAMError
@@ -17,7 +18,6 @@ from gampymc.inference.certificate import DEFAULT_SEED, Certificate
 from gampymc.latent.structure import ROW
 from gampymc.plot import term_plot
 from gampymc.results import effects, residuals
-from gampymc.results.check import Check, check
 from gampymc.results.draw_summaries import NO_QUANTILES
 from gampymc.results.fitted import Fitted
 from gampymc.results.grid import prediction_grid

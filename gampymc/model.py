@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from gampymc.checks.check import warn_of_misfit
+from gampymc.checks.misfit import misfit_rows
+from gampymc.checks.subsample import Subsample
 from gampymc.data.source import is_dask
 from gampymc.errors import GAMError, positive_count, unknown
 from gampymc.families import Family, get_family
@@ -20,10 +23,8 @@ from gampymc.latent.problem import Problem, Stated
 from gampymc.parallel import one_blas_thread
 from gampymc.priors import read_prior
 from gampymc.progress import bar, showing_progress
-from gampymc.results.check import misfit_rows, warn_of_misfit
 from gampymc.results.idata import prior_predictive
 from gampymc.results.laplace import Laplace
-from gampymc.results.subsample import Subsample
 from gampymc.results.summary import effect_rms
 
 if TYPE_CHECKING:

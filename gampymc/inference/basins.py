@@ -51,6 +51,7 @@ def joined(targets: Sequence[Target], runs: Sequence[Draws]) -> tuple[Draws, Flo
         name: pick([run.stats.get(name, np.zeros_like(values)) for run in runs])
         for name, values in runs[0].stats.items()
     }
+    stats["mode"] = source.reshape(runs[0].rho.shape[:2])
     latent = pick([run.latent for run in runs if run.latent is not None])
     return Draws(pick([run.rho for run in runs]), stats, flaw, latent), shares
 

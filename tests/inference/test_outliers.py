@@ -1,5 +1,7 @@
 """Student-t outliers at high leverage: the heaviest mode is found, and modes are weighed."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -89,7 +91,11 @@ def test_two_modes_are_weighed_as_by_quadrature(inference):
     grids = np.geomspace(0.02, 1.2, 24), np.geomspace(0.25, 150, 20)
     cdf = slope_cdf(frame, np.arange(-0.35, 1.7, 0.025), slopes, *grids)
     assert 0.15 < cdf[np.searchsorted(slopes, 1)] < 0.85
-    assert_follows(gm.GAM("y ~ x0", "t").fit(frame, inference=inference), slopes, cdf)
+    with warnings.catch_warnings(action="error", category=gm.GAMWarning):
+        fit = gm.GAM("y ~ x0", "t").fit(frame, inference=inference)
+    assert_follows(fit, slopes, cdf)
+    # The residuals from a line between the two modes would look overdispersed.
+    assert (fit.check().residuals["test"] == "passed").all()
 
 
 @pytest.mark.parametrize("on_dask", [False, True])

@@ -16,12 +16,12 @@ from scipy import sparse, special
 from scipy.ndimage import minimum_filter1d
 
 from gampymc.arrays import Booleans, Floats, Integers
+from gampymc.checks.distribution import ResidualTest, skewed_tail, upper_tail
+from gampymc.checks.standardised import LEVEL, Residuals
+from gampymc.checks.subsample import hashes
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
 from gampymc.latent.structure import Structure
-from gampymc.results.distribution import Result, skewed_tail, upper_tail
-from gampymc.results.standardised import LEVEL, Residuals
-from gampymc.results.subsample import hashes
 
 LAGS = 5
 LEAST_CORRELATION = 0.1
@@ -32,7 +32,7 @@ _TIE_ODDS = 10  # Clusters and coarse rounding may multiply the odds of a tie by
 _NEARBY = 21  # distinct values, whose smallest gap is taken for the response's rounding
 
 
-def repeats(residuals: Residuals) -> Result | None:
+def repeats(residuals: Residuals) -> ResidualTest | None:
     """The share of the rows that copy an earlier one in every column that the model reads.
 
     Given the earlier rows with its covariates, a row ties with one of them by a known chance.
@@ -57,15 +57,15 @@ def repeats(residuals: Residuals) -> Result | None:
     p = upper_tail(copied.sum() - chances.sum() - 0.5, 1.0, chances)
     share = later.mean() * max(copied.sum() - chances.sum(), 0) / max(np.sum(1 - chances), 1)
     large = share > 0.05 and copied.sum() > generous.sum()
-    return Result(copied.mean(), chances.sum() / len(cells), p, large, (1 - share) ** -0.5)
+    return ResidualTest(copied.mean(), chances.sum() / len(cells), p, large, (1 - share) ** -0.5)
 
 
-def clusters(subsets: Iterable[Residuals]) -> Result | None:
+def clusters(subsets: Iterable[Residuals]) -> ResidualTest | None:
     """The correlation among rows that share the value of one column, or of all: the clearest."""
     return clearest([result for residuals in subsets for result in _clusters(residuals)])
 
 
-def _clusters(residuals: Residuals) -> Iterator[Result]:
+def _clusters(residuals: Residuals) -> Iterator[ResidualTest]:
     table = residuals.rows.table
     keys: dict[tuple[str, ...], np.ndarray] = {(k,): c.values for k, c in table.columns.items()}
     if len(keys) > 1:
@@ -77,7 +77,7 @@ def _clusters(residuals: Residuals) -> Iterator[Result]:
         yield replace(_intraclass(residuals, cells), columns=names)
 
 
-def _intraclass(residuals: Residuals, cells: Integers) -> Result:
+def _intraclass(residuals: Residuals, cells: Integers) -> ResidualTest:
     """The sum of products within cells is a quadratic form, with known moments."""
     scores, trace = residuals.scores, residuals.leverage.sum()
     sizes, squares = np.bincount(cells), np.bincount(cells, scores**2)
@@ -88,10 +88,10 @@ def _intraclass(residuals: Residuals, cells: Integers) -> Result:
     value = min(products / pairs.sum(), 1.0)
     # However weak, a correlation matters in cells that are large enough.
     large = products / len(cells) > 2 * LEAST_CORRELATION
-    return Result(value, 0.0, p, large, np.sqrt(1 + max(value, 0) * max(fitted / trace, 0)))
+    return ResidualTest(value, 0.0, p, large, np.sqrt(1 + max(value, 0) * max(fitted / trace, 0)))
 
 
-def clearest(results: list[Result]) -> Result | None:
+def clearest(results: list[ResidualTest]) -> ResidualTest | None:
     """The most significant of some tests of one kind, with Bonferroni's correction."""
     if not results:
         return None
@@ -140,13 +140,15 @@ class Series:
         """`at_lag` for each of the lags that are tested, (3, LAGS)."""
         return np.array([self.at_lag(lag + 1) for lag in range(LAGS)]).T
 
-    def test(self) -> Result:
+    def test(self) -> ResidualTest:
         correlations, errors, fitted = self.first_lags()
         chances = special.ndtr(-correlations / errors) / _LAG_SHARES
         best = np.lexsort([chances, correlations <= LEAST_CORRELATION])[0]
         value, inflation = correlations[best], correlations @ fitted / self.residuals.leverage.sum()
         factor = np.sqrt(np.fmax(1 + 2 * inflation, 1))
-        result = Result(value, 0.0, min(chances[best], 1.0), value > LEAST_CORRELATION, factor)
+        result = ResidualTest(
+            value, 0.0, min(chances[best], 1.0), value > LEAST_CORRELATION, factor
+        )
         if not result.failed:
             return result
         lags = np.unique(np.geomspace(best + 1, len(self.groups), 60).astype(int)).tolist()

@@ -27,7 +27,7 @@ _TRUSTED = 0.85  # of a leverage, which the hyperparameters' uncertainty inflate
 _FARTHEST = 8.0  # the normal quantile beyond which a cdf is rounded to 1
 
 
-def thinned(fit: Fitted) -> Ensemble:
+def few_draws(fit: Fitted) -> Ensemble:
     """A few of the draws, which are enough for leverages."""
     whole = fit.ensemble
     step = slice(None, None, 1 + whole.count // _DRAWS)

@@ -4,15 +4,16 @@ import re
 
 import numpy as np
 
+from gampymc.checks.basis_size import basis_sizes, noise_processes, stated_terms
+from gampymc.checks.dependence import FADED
+from gampymc.checks.distribution import ResidualTest
+from gampymc.checks.misfit import TOO_NARROW, Misfit
+from gampymc.checks.subsample import hashes
 from gampymc.data.table import Table
 from gampymc.formula.processes import LARGEST_LEARNED
-from gampymc.formula.term import Term, TermSpec
+from gampymc.formula.term import Term
 from gampymc.priors import DefaultPrior
-from gampymc.results.dependence import FADED
-from gampymc.results.distribution import Result
 from gampymc.results.fitted import Fitted
-from gampymc.results.misfit import TOO_NARROW, Misfit
-from gampymc.results.subsample import hashes
 
 _ROW = "row_number"
 _NAMED_ROWS = 10
@@ -21,33 +22,22 @@ _MOST_TIMES = 2 * LARGEST_LEARNED  # A process needs a function for every other 
 _MOST_CURVES = 100  # fs costs the cube of its groups
 
 
-def advice(misfit: Misfit, cause: str) -> str:
-    """The message for one of the failed tests."""
+def advice(misfit: Misfit) -> list[str]:
+    """The message for the likeliest cause, unless a stated basis is too small and has its own."""
+    fit, cause = misfit.runs.fit, misfit.cause
+    if cause is None:
+        return []
+    stated = [] if cause == "repeats" else [term.label for term in stated_terms(fit)]
+    if stated and (basis_sizes(fit)[0]["basis"].reindex(stated) == "too small").any():
+        return []
     result = misfit.results[cause]
-    found, remedy = _MESSAGES[cause](misfit, misfit.runs.fit, result)
+    found, remedy = _MESSAGES[cause](misfit, fit, result)
     if result.factor >= TOO_NARROW and cause != "outliers":
         found += f", so the bands are too narrow, by a factor of {result.factor:.1f} or so"
-    return f"{found}. {remedy}"
+    return [f"{found}. {remedy}"]
 
 
-def noise_processes(fit: Fitted) -> list[str]:
-    """The labels of the Ornstein-Uhlenbeck terms, which stand for autocorrelated noise."""
-    specs = {label: getattr(spec, "term", spec) for label, spec in _specs(fit).items()}
-    return [label for label, spec in specs.items() if getattr(spec, "kernel", None) == "ou"]
-
-
-def stated_terms(fit: Fitted) -> list[Term]:
-    """The terms whose size the user chose."""
-    terms = [fit.structure.by_label[k] for k, spec in _specs(fit).items() if not spec.automatic]
-    return [term for term in terms if term.size is not None or term.kind == "algebra"]
-
-
-def _specs(fit: Fitted) -> dict[str, TermSpec]:
-    groups = fit.structure.specification.resolve(fit.observations.table).values()
-    return {str(spec.label): spec for group in groups for spec in group}
-
-
-def _repeats(_: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
+def _repeats(_: Misfit, fit: Fitted, result: ResidualTest) -> tuple[str, str]:
     return (
         f"Rows are repeated: {result.value:.0%} are exact copies of an earlier row in the model's "
         f"columns, where chance gives {result.expected:.0%}",
@@ -55,7 +45,7 @@ def _repeats(_: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
     )
 
 
-def _outliers(misfit: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
+def _outliers(misfit: Misfit, fit: Fitted, result: ResidualTest) -> tuple[str, str]:
     worst, *others = result.rows
     found = (
         f"The response in row {worst} is an outlier, {result.value:.1f} sds from the others' fit"
@@ -71,7 +61,7 @@ def _outliers(misfit: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
     return found, "Correct any mistake, or leave such rows out."
 
 
-def _dispersion(misfit: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
+def _dispersion(misfit: Misfit, fit: Fitted, result: ResidualTest) -> tuple[str, str]:
     family, over = fit.structure.family, result.value > 1
     found = (
         f"The response is {'over' if over else 'under'}dispersed: its variance is "
@@ -90,7 +80,7 @@ def _dispersion(misfit: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
     return found, safe
 
 
-def _clusters(_: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
+def _clusters(_: Misfit, fit: Fitted, result: ResidualTest) -> tuple[str, str]:
     found = (
         f"Rows are clustered: those that share a value of {' and '.join(result.columns)} have "
         f"residuals that correlate by {result.value:.2f}"
@@ -100,7 +90,7 @@ def _clusters(_: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
     )
 
 
-def _autocorrelation(_: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
+def _autocorrelation(_: Misfit, fit: Fitted, result: ResidualTest) -> tuple[str, str]:
     axis, group = _spelled(result.columns), _spelled(result.within)
     order = f"along {axis}" if axis else "in the order of the rows"
     found = f"The residuals are autocorrelated, by {result.value:.2f} {order}"
@@ -137,7 +127,7 @@ def _axes(table: Table, term: Term) -> tuple[str, ...]:
     return table.sources(*(each.input for each in term.covariates if each.role == "axis"))
 
 
-def _stiff_term(fit: Fitted, result: Result, places: int) -> str | None:
+def _stiff_term(fit: Fitted, result: ResidualTest, places: int) -> str | None:
     """A term whose stated size is just too coarse for a pattern far smoother than AR(1) noise."""
     if result.within or result.value ** (result.span / 3) > FADED:
         return None
@@ -148,7 +138,7 @@ def _stiff_term(fit: Fitted, result: Result, places: int) -> str | None:
     return None
 
 
-def _zeros(_: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
+def _zeros(_: Misfit, fit: Fitted, result: ResidualTest) -> tuple[str, str]:
     found = (
         f"There are too many zeros: {result.value:.0%} of the rows, where the "
         f"{fit.structure.family.name} model gives {result.expected:.0%}"
@@ -162,7 +152,7 @@ def _zeros(_: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
     )
 
 
-def _tails(_: Misfit, fit: Fitted, result: Result) -> tuple[str, str]:
+def _tails(_: Misfit, fit: Fitted, result: ResidualTest) -> tuple[str, str]:
     found = (
         f"The residuals have heavier tails than the {fit.structure.family.name} model gives: "
         f"their kurtosis is {result.value:.1f}, for 3"

@@ -6,14 +6,16 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from gampymc.checks import dependence, distribution
+from gampymc.checks.dependence import Series
+from gampymc.checks.distribution import ResidualTest
+from gampymc.checks.standardised import Residuals, few_draws
+from gampymc.checks.subsample import Subsample, subsample
 from gampymc.data.expression import ArrayMapper
+from gampymc.data.parts import Parts
 from gampymc.families.start import Batch
-from gampymc.results import dependence, distribution
-from gampymc.results.dependence import Series
-from gampymc.results.distribution import Result
+from gampymc.latent.structure import Structure
 from gampymc.results.fitted import Fitted
-from gampymc.results.standardised import Residuals, thinned
-from gampymc.results.subsample import Subsample
 
 TOO_NARROW = 1.3
 """Bands that should be this many times wider get a warning. At 95% they cover 87%."""
@@ -25,13 +27,14 @@ _EXACT = 1e-3  # Residuals below this share of the response's sd are not noise.
 class Misfit:
     """The results of the tests that apply, by name, with causes before their symptoms."""
 
-    results: dict[str, Result]
+    results: dict[str, ResidualTest]
     runs: Residuals
 
     @classmethod
     @np.errstate(all="ignore")
     def of(cls, fit: Fitted, rows: Subsample) -> "Misfit":
-        ensemble = thinned(fit)
+        fit = _within_one_mode(fit)
+        ensemble = few_draws(fit)
 
         @cache
         def at(batch: Batch) -> Residuals:
@@ -57,7 +60,7 @@ class Misfit:
             ("tails", distribution.tails(runs)),
             ("dispersion", scatter),
         ]
-        return cls({name: each for name, each in ranked if isinstance(each, Result)}, runs)
+        return cls({name: each for name, each in ranked if isinstance(each, ResidualTest)}, runs)
 
     @property
     def cause(self) -> str | None:
@@ -74,7 +77,23 @@ class Misfit:
         return pd.DataFrame(rows, list(self.results), columns).sort_index()
 
 
-def _autocorrelation(runs: Residuals, windows: dict[ArrayMapper, Residuals]) -> Result | None:
+def misfit_rows(structure: Structure, rows: Parts[Batch]) -> Subsample:
+    """The rows whose residuals are tested, from at most one pass."""
+    first, axes = rows.sample.table.take(slice(1)), dict(dependence.orders(structure))
+    return subsample(rows, [axis for axis in axes if first.numbers(axis).ndim == 1])
+
+
+def _within_one_mode(fit: Fitted) -> Fitted:
+    """The fit with only the draws of its heaviest mode. A mean between two modes fits neither."""
+    drawn = fit.posterior
+    if (modes := drawn.stats.get("mode")) is None:
+        return fit
+    own = modes == np.bincount(modes.ravel()).argmax()
+    rho, latent = drawn.rho[own][None], drawn.latent[own][None]
+    return replace(fit, posterior=replace(drawn, rho=rho, latent=latent, mean=latent[0].mean(0)))
+
+
+def _autocorrelation(runs: Residuals, windows: dict[ArrayMapper, Residuals]) -> ResidualTest | None:
     """Along a covariate if it shows there, since that says more than the order of the rows."""
     table, found = runs.rows.table, []
     for axis, by in dict.fromkeys(dependence.orders(runs.fit.structure)):
@@ -89,7 +108,7 @@ def _autocorrelation(runs: Residuals, windows: dict[ArrayMapper, Residuals]) -> 
     return min(both, key=lambda each: 0 if each.failed else each.p, default=None)
 
 
-def _where(result: Result) -> str:
+def _where(result: ResidualTest) -> str:
     if result.rows:
         return f"row {result.rows[0]}"
     return " within ".join(":".join(names) for names in (result.columns, result.within) if names)

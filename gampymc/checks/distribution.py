@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from gampymc.arrays import Floats
-from gampymc.results.standardised import LEVEL, Residuals
+from gampymc.checks.standardised import LEVEL, Residuals
 
 _LEAST_RATIO = 1.2  # A variance or a count this near to the model's is of no consequence.
 _LEAST_KURTOSIS = 4.0  # that of Student's t with 10 degrees of freedom
@@ -14,7 +14,7 @@ _FEWEST_FOR_TAILS = 20
 
 
 @dataclass(frozen=True)
-class Result:
+class ResidualTest:
     """What one test found.
 
     Attributes
@@ -50,7 +50,7 @@ class Result:
         return bool(self.large and self.p < LEVEL)
 
 
-def dispersion(residuals: Residuals) -> Result | None:
+def dispersion(residuals: Residuals) -> ResidualTest | None:
     """The scatter over the model's, without outliers. A single trial has no dispersion.
 
     The size is Pearson's. The test is on quantile residuals, which are chi-square even for sparse
@@ -63,13 +63,13 @@ def dispersion(residuals: Residuals) -> Result | None:
     ratio, spare = np.average(squares, weights=counts), np.average(left, weights=counts)
     if ratio < spare:
         p = special.chdtr(size * spare, size * ratio)
-        return Result(ratio / spare, 1.0, p, ratio / spare < 1 / _LEAST_RATIO)
+        return ResidualTest(ratio / spare, 1.0, p, ratio / spare < 1 / _LEAST_RATIO)
     value = max(ratio, np.average(residuals.pearson**2, weights=counts)) / spare
     p = special.chdtrc(size, size * ratio)
-    return Result(value, 1.0, p, value > _LEAST_RATIO, np.sqrt(value))
+    return ResidualTest(value, 1.0, p, value > _LEAST_RATIO, np.sqrt(value))
 
 
-def zeros(residuals: Residuals) -> Result | None:
+def zeros(residuals: Residuals) -> ResidualTest | None:
     """The share of the counts that are 0."""
     if not residuals.response.discrete or not (counts := _ordinary(residuals)).any():
         return None
@@ -77,10 +77,10 @@ def zeros(residuals: Residuals) -> Result | None:
     seen, expected = float(counts @ (residuals.response.observed == 0)), float(counts @ chances)
     p = upper_tail(seen - expected - 0.5 * counts.max(), counts, chances)
     total = counts.sum()
-    return Result(seen / total, expected / total, p, seen - expected > 0.02 * total)
+    return ResidualTest(seen / total, expected / total, p, seen - expected > 0.02 * total)
 
 
-def tails(residuals: Residuals) -> Result | None:
+def tails(residuals: Residuals) -> ResidualTest | None:
     """The quantile residuals' kurtosis, less an outlier, by Anscombe and Glynn's test (1983)."""
     counts = _ordinary(residuals) if residuals.response.discrete else residuals.counts.copy()
     counts[residuals.deleted.argmax()] *= ~residuals.outlying.any()
@@ -98,10 +98,10 @@ def tails(residuals: Residuals) -> Result | None:
     df = 6 + 8 / skew * (2 / skew + np.sqrt(1 + 4 / skew**2))
     excess = (kurtosis - 3 * (n - 1) / (n + 1)) * np.sqrt(2 / (df - 4) / variance)
     p = special.chdtr(df, (df - 2) / np.maximum(1 + excess, 1e-9))
-    return Result(kurtosis, 3.0, p, kurtosis > _LEAST_KURTOSIS)
+    return ResidualTest(kurtosis, 3.0, p, kurtosis > _LEAST_KURTOSIS)
 
 
-def outliers(residuals: Residuals) -> Result:
+def outliers(residuals: Residuals) -> ResidualTest:
     """The largest leave-one-out residual, and the rows that chance cannot explain, worst first.
 
     Rows that the family discounts, as t does, have no leverage, and are no fault. Nor are those
@@ -113,7 +113,7 @@ def outliers(residuals: Residuals) -> Result:
     pull = np.max(residuals.pull[far] * (1 - limit / sizes[far]), initial=0)  # beyond chance
     own = sizes[far] - pull * np.sqrt(residuals.leverage[far]) > limit
     named = [*far[:1], *far[1:][own[1:]]]
-    return Result(
+    return ResidualTest(
         sizes.max(),
         residuals.farthest(0.5),
         min(residuals.tails * special.stdtr(residuals.spare, -sizes.max()), 1.0),

@@ -8,8 +8,8 @@ from scipy import stats
 from scipy.special import expit
 
 import gampymc as gm
-from gampymc.results import prior_conflict as module
-from gampymc.results.prior_conflict import prior_conflict
+from gampymc.checks import prior_conflict as module
+from gampymc.checks.prior_conflict import prior_conflict
 from tests.distributed.frames import cut
 
 pytestmark = pytest.mark.filterwarnings("ignore::gampymc.GAMWarning")
