@@ -272,12 +272,12 @@ class Family:
 
     def _locate(self, rows: Parts[Batch], average: float, ends: Floats) -> float:
         """The constant that fits the `average`, beside offsets that run between `ends`."""
-        link = self.link
+        link, (lower, upper) = self.link, self.location_bounds
         # Under a link that can leave the support, one of the other two keeps every row inside.
         located = link.locate(average, *weighted_offsets(rows, ends))
         for candidate in (located, *(link.apply(average) - ends)):
             mean = link.inverse(candidate + ends)
-            if self.support.lower <= mean.min() and mean.max() <= self.support.upper:
+            if lower <= mean.min() and mean.max() <= upper:
                 return candidate
         raise GAMError(
             f"The offset runs from {ends[0]:g} to {ends[1]:g}, which takes the mean out of its "

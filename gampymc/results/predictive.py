@@ -273,7 +273,9 @@ class PredictiveBlock:
             mean, sd = _band(mu, family.link, NO_QUANTILES).T
             noise = self._noise(np.clip(mean, *family.location_bounds), sd)
         else:
-            mean, sd, noise = np.vstack(list(map(self._moments, windows(np.ones(len(mu), bool))))).T
+            mean, sd, noise = moments = np.empty((3, len(mu)))
+            for rows in windows(np.ones(len(mu), bool)):
+                moments[:, rows] = self._moments(rows).T
         total = np.hypot(sd * trials, np.sqrt(noise))
         if not len(probabilities) or (mu.predictor.ensemble.exact is not None and family.exact):
             quantiles = mean[:, None] + total[:, None] * ndtri(probabilities)

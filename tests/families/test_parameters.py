@@ -192,6 +192,7 @@ def test_predictions_are_those_of_quadrature(name):
     assert_allclose(difference, mean[0] - mean[1], atol=0.15 * sd.sum())
 
     new = fit.predict_interval(NEW, "observation", 0.9)
+    assert fit.predict_interval(NEW[:0], "observation").empty
     total = np.sqrt(observation.var() @ weights + sd**2)
     assert_allclose(new.sd, total, 0.02)
     drawn = fit.predict_draws(NEW, "observation")

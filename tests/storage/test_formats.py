@@ -20,7 +20,7 @@ def archive(version):
     return zipfile.ZipFile(fixtures.SAVED / f"format_{version}.zip")
 
 
-@pytest.mark.parametrize("version", range(1, schema.VERSION + 1))
+@pytest.mark.parametrize("version", [*range(1, schema.VERSION + 1), "2_further"])
 def test_saved_fits_still_predict_what_they_did(version, tmp_path):
     with archive(version) as saved:
         assert_as_expected(saved, tmp_path)
@@ -41,15 +41,14 @@ def assert_as_expected(saved, folder):
     paths = sorted(folder.glob("*.nc"))
     assert paths
     for path in paths:
-        fit = gm.load(path, fixtures.algebra() if path.stem == "algebra" else None)
+        fit = fixtures.load(path)
         found = fixtures.expectations(fit)
         for name, expected in json.loads(path.with_suffix(".json").read_text()).items():
             np.testing.assert_allclose(found[name], expected, 1e-6, 1e-9, err_msg=path.stem)
         assert all(label in str(fit.summary()) for label in fit.labels)
         assert np.isfinite(fit.predict_interval(fixtures.new_rows()).to_numpy()).all()
-        fit.save(folder / "again")
-        again = gm.load(folder / "again", fixtures.algebra() if path.stem == "algebra" else None)
-        assert fixtures.expectations(again) == found
+        fit.save(path)
+        assert fixtures.expectations(fixtures.load(path)) == found
 
 
 @pytest.mark.parametrize("version", [1, 2])

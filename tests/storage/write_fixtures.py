@@ -13,15 +13,18 @@ import warnings
 import zipfile
 from pathlib import Path
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pymc as pm
 
 import gampymc as gm
 from gampymc import x
+from gampymc.families import POSITIVE, Family
 from gampymc.storage import schema
 
 SAVED = Path(__file__).parents[1] / "data" / "saved"
+FEW = {"inference": "plugin", "draws": 4, "chains": 2}
 
 
 def stored_fields():
@@ -72,6 +75,45 @@ def algebra():
     )
 
 
+class Exponential(Family):
+    name = "exponential"
+    links = ("log",)
+    support = POSITIVE
+
+    def log_likelihood(self, response, eta):
+        return response.weigh(-eta - response.y * np.exp(-eta))
+
+
+def load(path):
+    """One of the saved fits, with the code that its name calls for."""
+    own = {"algebra": {"formula": algebra()}, "own_family": {"family": Exponential}}
+    return gm.load(path, **own.get(Path(path).stem, {}))
+
+
+def further_fits():
+    """The kinds of fit in `format_2_further.zip`, which release 0.1.0 wrote."""
+    frame, grid = training(), np.linspace(0, 1, 4)
+    grouped = frame.assign(site=np.arange(len(frame)) % 40 + 1)
+    mixed = pm.Mixture.dist([0.5, 0.5], [pm.Normal.dist(0.0, 0.5), pm.Laplace.dist(0.0, 2.0)])
+    pinned = {"s(a)": 1, "re(site)": 0.5, "sigma": 0.3, "b": 0.5}
+    periodic = gm.ExpSineSquared1d(grid, 1, 1, 2)(x["a"]) + gm.WhiteNoise1d(grid, 1)(x["b"])
+    processes = (
+        "y ~ gp(a, b, corrlen=2, energy=0.9) + gp(c, period=2, energy=0.3) + te(a, c, k=3)"
+        " + s(b, k=4, by=c)"
+    )
+    weighted = gm.GAM("y ~ s(a, k=4) + b", "t", priors={"b": mixed})
+    return {
+        "exact_groups": gm.GAM("y ~ s(a, k=4) + b + re(site)", priors=pinned).fit(grouped, **FEW),
+        "groups": gm.GAM("count ~ a + re(site) + re(g, b)", "poisson").fit(grouped, **FEW),
+        "processes": gm.GAM(processes).fit(frame, **FEW),
+        "periodic": gm.GAM(gm.Scalar() + periodic).fit(frame, "y", **FEW),
+        "weighted": weighted.fit(frame, weights=1 + frame.c, **FEW | {"inference": "importance"}),
+        "trials": gm.GAM("p(count, I(count + 3)) ~ a * g", "binomial").fit(frame, **FEW),
+        "own_family": gm.GAM("I(count + 1) ~ a", Exponential).fit(frame, **FEW),
+        "dask": gm.GAM("y ~ s(a, k=4) + g").fit(dd.from_pandas(frame, 2), **FEW),
+    }
+
+
 def fits():
     truncated = pm.Truncated.dist(pm.StudentT.dist(3.0, mu=0.0, sigma=1.0), lower=0)
     splines = "y ~ s(a, k=4, by=g) + ti(a, b, k=3) + s(day, k=4, period=7) + re(site) + I(c**2)"
@@ -86,11 +128,10 @@ def fits():
         "grown": (gm.GAM("y ~ s(a)"), None),
         "no_rows": (gm.GAM("y ~ s(a, k=4) + g + re(site)"), None),
     }
-    options = {"inference": "plugin", "draws": 4, "chains": 2}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", gm.GAMWarning)  # The bases are small, and the draws few.
-        return {
-            name: model.fit(fine_wave() if name == "grown" else training(), y, **options)
+        return further_fits() | {
+            name: model.fit(fine_wave() if name == "grown" else training(), y, **FEW)
             for name, (model, y) in models.items()
         }
 
@@ -100,6 +141,7 @@ def expectations(fit):
     return {
         "mean": fit.predict(new_rows()[:2]).tolist(),
         "link": fit.predict_draws(new_rows()[:2], "link").to_numpy().tolist(),
+        "sd": fit.predict_interval(new_rows()[:2], "link")["sd"].tolist(),
         "beyond": np.array(fit.predict_marginals(new_rows()[2:])).tolist(),
         "edf": list(fit.edf.values()),
     }
