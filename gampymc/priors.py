@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from inspect import signature
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,6 +107,9 @@ class DefaultPrior:
     def __post_init__(self) -> None:
         if self.name not in _DEFAULTS:
             raise unknown("default prior", self.name, _DEFAULTS)
+        keywords = list(signature(_DEFAULTS[self.name].typical).parameters)
+        if set(self.arguments) != set(keywords):
+            raise GAMError(f"A default {self.name} prior takes {keywords}, not {self.arguments}.")
 
     @property
     def support(self) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from gampymc.arrays import Floats
 from gampymc.errors import GAMError
 from gampymc.families.family import Family
 from gampymc.families.jet import softplus
-from gampymc.families.response import BINARY, Origin, Response, is_count
+from gampymc.families.response import BINARY, Response, ResponseSource, is_count
 
 
 class _Events(Family):
@@ -33,10 +33,10 @@ class Bernoulli(_Events):
     name = "bernoulli"
 
     def _read(
-        self, values: Any, trials: Floats | None, weights: Floats, origin: Origin
+        self, values: Any, trials: Floats | None, weights: Floats, source: ResponseSource
     ) -> Response:
-        y, event = origin.events(values)
-        return replace(super()._read(y, trials, weights, origin), event=event)
+        y, event = source.events(values)
+        return replace(super()._read(y, trials, weights, source), event=event)
 
     def distribution(self, eta: Any, **_: Any) -> Any:
         import pymc as pm
@@ -63,25 +63,25 @@ class Binomial(_Events):
     name = "binomial"
 
     def _read(
-        self, values: Any, trials: Floats | None, weights: Floats, origin: Origin
+        self, values: Any, trials: Floats | None, weights: Floats, source: ResponseSource
     ) -> Response:
         if trials is not None:
-            successes = origin.numbers(values)
-            origin.require(
+            successes = source.numbers(values)
+            source.require(
                 is_count(successes) & is_count(trials) & (successes <= trials),
                 "whole numbers, with successes from 0 up to the trials: p(successes, trials).",
                 ("is", successes),
                 ("out of", trials),
             )
-            origin.require(trials.any(keepdims=True), "some trials.", ("is out of", trials))
+            source.require(trials.any(keepdims=True), "some trials.", ("is out of", trials))
             return Response(successes / np.maximum(trials, 1), weights * trials, trials, None, True)
-        y, event = origin.events(values)
+        y, event = source.events(values)
         if BINARY.contains(y).all():
             trials = weights if is_count(weights).all() else np.ones(len(y))
             return Response(y, weights, trials, event, True)
         successes = np.rint(y * weights)
         whole = np.abs(y * weights - successes) <= 2e-3 + 1e-7 * weights  # y may have been rounded
-        origin.require(
+        source.require(
             (y >= 0) & (y <= 1) & is_count(weights) & whole,
             "0 or 1, or a proportion of whole successes with the trials as weights=. For counts, "
             "write p(successes, trials) ~. For a proportion without trials, use family='beta'.",

@@ -11,7 +11,7 @@ from gampymc.families.jet import stirling
 from gampymc.families.parameter import Parameter, log_normal
 from gampymc.families.response import POSITIVE, PROPORTIONS, Response
 from gampymc.families.series import LOG_ROOT_TWO_PI
-from gampymc.families.start import Scatter
+from gampymc.families.start import ResidualSums
 
 
 class Gamma(Family):
@@ -32,15 +32,15 @@ class Gamma(Family):
     def log_constant(self, response: Response) -> Floats:
         return -np.log(response.y) - LOG_ROOT_TWO_PI
 
-    def _scatter(self, response: Response, mean: Floats) -> Scatter:
-        return Scatter.of(response, mean, [(response.y / mean - 1) ** 2])
+    def _residual_sums(self, response: Response, mean: Floats) -> ResidualSums:
+        return ResidualSums.of(response, mean, [(response.y / mean - 1) ** 2])
 
-    def _guess(self, scatter: Scatter) -> Guesses:
-        weight, variation = scatter.weight, scatter.averages[1]
+    def _guess(self, residuals: ResidualSums) -> Guesses:
+        weight, variation = residuals.weight, residuals.averages[1]
         return {"alpha": (1 / np.clip(variation, 1e-12, 20) / weight, log_normal(5 / weight, 4.0))}
 
-    def _floor(self, scatter: Scatter) -> float:
-        return NOISE_FLOOR**2 * scatter.weight
+    def _floor(self, residuals: ResidualSums) -> float:
+        return NOISE_FLOOR**2 * residuals.weight
 
     def distribution(self, eta: Any, alpha: Any, *, weights: Any = 1.0, **_: Any) -> Any:
         import pymc as pm
@@ -80,17 +80,17 @@ class Beta(Family):
     def log_constant(self, response: Response) -> Floats:
         return response.weigh(-np.log(response.y) - np.log1p(-response.y) - LOG_ROOT_TWO_PI)
 
-    def _scatter(self, response: Response, mean: Floats) -> Scatter:
-        return Scatter.of(response, mean, [mean * (1 - mean)])
+    def _residual_sums(self, response: Response, mean: Floats) -> ResidualSums:
+        return ResidualSums.of(response, mean, [mean * (1 - mean)])
 
-    def _guess(self, scatter: Scatter) -> Guesses:
-        variance, most = scatter.averages
+    def _guess(self, residuals: ResidualSums) -> Guesses:
+        variance, most = residuals.averages
         share = variance / most
         return {"kappa": (1 / np.clip(share, 1e-12 * most, 0.9) - 1, log_normal(5 / most, 4.0))}
 
-    def _floor(self, scatter: Scatter) -> float:
+    def _floor(self, residuals: ResidualSums) -> float:
         """Higher than the others': two terms cancel, and kappa scales the error."""
-        return (10 * NOISE_FLOOR) ** 2 * 4 * float(scatter.sums[1]) / scatter.n_rows
+        return (10 * NOISE_FLOOR) ** 2 * 4 * float(residuals.sums[1]) / residuals.n_rows
 
     def distribution(self, eta: Any, kappa: Any, **_: Any) -> Any:
         import pymc as pm

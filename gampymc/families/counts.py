@@ -10,7 +10,7 @@ from gampymc.families.family import Family, Guesses
 from gampymc.families.jet import softplus, stirling
 from gampymc.families.parameter import Parameter, log_normal
 from gampymc.families.response import COUNTS, Response
-from gampymc.families.start import Scatter
+from gampymc.families.start import ResidualSums
 
 
 class _Counts(Family):
@@ -58,11 +58,11 @@ class NegativeBinomial(_Counts):
         gammas = (total - 0.5) * step - y + stirling(log_alpha + step) - stirling(log_alpha)
         return response.weigh(y * log_mean - total * softplus(log_mean - log_alpha) + gammas)
 
-    def _scatter(self, response: Response, mean: Floats) -> Scatter:
-        return Scatter.of(response, mean, [mean, mean**2])
+    def _residual_sums(self, response: Response, mean: Floats) -> ResidualSums:
+        return ResidualSums.of(response, mean, [mean, mean**2])
 
-    def _guess(self, scatter: Scatter) -> Guesses:
-        variance, mean, square = scatter.averages
+    def _guess(self, residuals: ResidualSums) -> Guesses:
+        variance, mean, square = residuals.averages
         excess = (variance - mean) / square
         return {"alpha": (1 / float(np.clip(excess, 0.02, 20)), log_normal(5.0, 3.0))}
 

@@ -16,8 +16,8 @@ from gampymc.errors import GAMError, unknown
 from gampymc.families.jet import Jet
 from gampymc.families.links import LINKS, Link
 from gampymc.families.parameter import Parameter
-from gampymc.families.response import REAL, Origin, Response, Support
-from gampymc.families.start import Batch, Scatter, survey, weighted_offsets
+from gampymc.families.response import REAL, Response, ResponseSource, Support
+from gampymc.families.start import Batch, ResidualSums, totals_of, weighted_offsets
 from gampymc.priors import DefaultPrior
 
 type Guesses = dict[str, tuple[float, DefaultPrior]]
@@ -103,7 +103,7 @@ class Family:
     @property
     def link_gives_mean(self) -> bool:
         """Whether the inverse link of η is the mean, so that no other parameter bears on that."""
-        return not self.states("mean")
+        return not self.overrides("mean")
 
     @property
     def location_bounds(self) -> tuple[float, float]:
@@ -111,7 +111,7 @@ class Family:
         support = self.support
         return (support.lower, support.upper) if self.link_gives_mean else self.link.bounds
 
-    def states(self, method: str) -> bool:
+    def overrides(self, method: str) -> bool:
         """Whether the family's class has its own version of an optional method."""
         return getattr(type(self), method) is not getattr(Family, method)
 
@@ -149,7 +149,7 @@ class Family:
 
     def random(self, rng: np.random.Generator, location: Any, /, *values: Any, **sizes: Any) -> Any:
         """One observation for each element of the broadcast arguments; see `variance`."""
-        if not self.states("quantile"):
+        if not self.overrides("quantile"):
             raise self._lacks("random", "drawing observations")
         shape = np.broadcast_shapes(*map(np.shape, (location, *values, *sizes.values())))
         return self.quantile(rng.random(shape), location, *values, **sizes)
@@ -173,23 +173,23 @@ class Family:
 
         One that is left out has its `Parameter.default`.
         """
-        return self._guess(self._scatter(response, mean))
+        return self._guess(self._residual_sums(response, mean))
 
     def floor(self, response: Response, mean: Floats) -> float:
         """The squared error that rounding alone gives a row, on the scale of 1 / `precision`.
 
         Each row is taken to have that much more, so that an exact fit has a proper posterior.
         """
-        return self._floor(self._scatter(response, mean))
+        return self._floor(self._residual_sums(response, mean))
 
-    def _scatter(self, response: Response, mean: Floats) -> Scatter:
+    def _residual_sums(self, response: Response, mean: Floats) -> ResidualSums:
         """All that `_guess` and `_floor` need to know of some rows."""
-        return Scatter.of(response, mean)
+        return ResidualSums.of(response, mean)
 
-    def _guess(self, scatter: Scatter) -> Guesses:
+    def _guess(self, residuals: ResidualSums) -> Guesses:
         return {parameter.name: parameter.default() for parameter in self.parameters}
 
-    def _floor(self, scatter: Scatter) -> float:
+    def _floor(self, residuals: ResidualSums) -> float:
         return 0.0
 
     def precision(self, log: Any) -> Any:
@@ -214,20 +214,20 @@ class Family:
         A categorical must have the levels that the user declared, since their order names the
         event. Plain text is refused when the data are read.
         """
-        origin = Origin(name, rows, self.name)
-        origin.require(weights >= 0, "weights of 0 or more.", ("has the weight", weights))
-        return self._read(values, trials, weights, origin)
+        source = ResponseSource(name, rows, self.name)
+        source.require(weights >= 0, "weights of 0 or more.", ("has the weight", weights))
+        return self._read(values, trials, weights, source)
 
     def _read(
-        self, values: Any, trials: Floats | None, weights: Floats, origin: Origin
+        self, values: Any, trials: Floats | None, weights: Floats, source: ResponseSource
     ) -> Response:
         if trials is not None:
             raise GAMError(
-                f"The response {origin.name!r} has trials, which the {self.name} family does not "
+                f"The response {source.name!r} has trials, which the {self.name} family does not "
                 "take. Use family='binomial'."
             )
-        y = origin.numbers(values)
-        origin.require(self.support.contains(y), self.support.rule, ("is", y))
+        y = source.numbers(values)
+        source.require(self.support.contains(y), self.support.rule, ("is", y))
         return Response(y, weights, discrete=self.discrete)
 
     def start(self, response: Response, offset: Floats | None = None) -> Start:
@@ -237,8 +237,8 @@ class Family:
 
     def start_from(self, rows: Parts[Batch]) -> Start:
         """`start`, for rows in parts. A `guess` or `floor` of your own sees only their sample."""
-        link, (mass, average, ends) = self.link, survey(rows)
-        average = self._safe_mean(rows, mass, average)
+        link, (mass, average, ends) = self.link, totals_of(rows)
+        average = self._inner_mean(rows, mass, average)
         shifted = bool(ends.any())
         location = self._locate(rows, average, ends) if shifted else link.apply(average)
 
@@ -246,20 +246,36 @@ class Family:
             mean = link.inverse(location + part.offset) if shifted else np.full(len(part), average)
             return part.response, mean
 
-        scatter = rows.fold(lambda part: self._scatter(*means(part)))
-        guesses = self._guess(scatter)
-        if self.states("guess"):
-            guesses |= self.guess(*means(rows.sample))
-        floor = self.floor(*means(rows.sample)) if self.states("floor") else self._floor(scatter)
+        residuals = rows.fold(lambda part: self._residual_sums(*means(part)))
+        guesses = self._guess(residuals)
+        if self.overrides("guess"):
+            guesses |= self._checked(self.guess(*means(rows.sample)))
+        floor = (
+            self.floor(*means(rows.sample)) if self.overrides("floor") else self._floor(residuals)
+        )
         return Start(
             float(location),
-            float(link.unit(average, scatter.spread)),
+            float(link.unit(average, residuals.spread)),
             {name: float(value) for name, (value, _) in guesses.items()},
             {name: prior for name, (_, prior) in guesses.items()},
             floor,
         )
 
-    def _safe_mean(self, rows: Parts[Batch], mass: float, mean: float) -> float:
+    def _checked(self, guesses: Guesses) -> Guesses:
+        names = [parameter.name for parameter in self.parameters]
+        for name, guess in guesses.items():
+            if name not in names:
+                raise unknown(f"parameter in the {self.name} family's guess()", name, names)
+            match guess:
+                case (_, DefaultPrior()):
+                    continue
+            raise GAMError(
+                f"The {self.name} family's guess() gives {guess!r:.200} for {name!r}. Give a "
+                "value and a prior, such as (1.0, DefaultPrior('HalfCauchy', {'beta': 1}))."
+            )
+        return guesses
+
+    def _inner_mean(self, rows: Parts[Batch], mass: float, mean: float) -> float:
         """The weighted mean, moved by half an observation if it lies on the support's edge."""
         half = 0.5 / (mass + 1)
         if mean <= self.support.lower:
@@ -267,7 +283,7 @@ class Family:
         if mean >= self.support.upper:
             return self.support.upper - half
         if self.link.name == "log" and mean <= 0:
-            return rows.fold(lambda part: Scatter.of(part.response, 0.0)).spread
+            return rows.fold(lambda part: ResidualSums.of(part.response, 0.0)).spread
         return mean
 
     def _locate(self, rows: Parts[Batch], average: float, ends: Floats) -> float:

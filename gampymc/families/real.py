@@ -11,7 +11,7 @@ from gampymc.families.jet import stirling
 from gampymc.families.parameter import Parameter
 from gampymc.families.response import Response
 from gampymc.families.series import LOG_ROOT_TWO_PI
-from gampymc.families.start import Scatter
+from gampymc.families.start import ResidualSums
 from gampymc.priors import DefaultPrior
 
 _SIGMA = Parameter("sigma", power=-0.5)
@@ -24,12 +24,12 @@ class _LocationScale(Family):
     def log_constant(self, response: Response) -> Floats:
         return 0.5 * np.log(response.weights) - LOG_ROOT_TWO_PI
 
-    def _guess(self, scatter: Scatter) -> Guesses:
-        scale = scatter.spread * scatter.weight**0.5
+    def _guess(self, residuals: ResidualSums) -> Guesses:
+        scale = residuals.spread * residuals.weight**0.5
         return {"sigma": (scale, DefaultPrior("HalfStudentT", {"nu": 3.0, "sigma": scale}))}
 
-    def _floor(self, scatter: Scatter) -> float:
-        return (NOISE_FLOOR * self._guess(scatter)["sigma"][0]) ** 2
+    def _floor(self, residuals: ResidualSums) -> float:
+        return (NOISE_FLOOR * self._guess(residuals)["sigma"][0]) ** 2
 
     def _squares(self, response: Response, eta: Any) -> Any:
         return response.weigh((response.y - self.link.inverse(eta)) ** 2)
@@ -78,9 +78,9 @@ class StudentT(_LocationScale):
         tails = np.log1p(self._squares(response, eta) * np.exp(-2 * log_sigma - log_nu))
         return tails * (-0.5 * (nu + 1)) + (gammas - log_sigma)
 
-    def _guess(self, scatter: Scatter) -> Guesses:
+    def _guess(self, residuals: ResidualSums) -> Guesses:
         nu = 10.0, DefaultPrior("Gamma", {"alpha": 2.0, "beta": 0.1})
-        return super()._guess(scatter) | {"nu": nu}
+        return super()._guess(residuals) | {"nu": nu}
 
     def distribution(self, eta: Any, sigma: Any, nu: Any, *, weights: Any = 1.0, **_: Any) -> Any:
         import pymc as pm

@@ -85,7 +85,7 @@ class Support:
     rule
         The end of a sentence that starts "The family needs", and what to do otherwise.
     lower
-        The lower bound of the mean.
+        The lower bound of the response.
     upper
         Its upper bound.
     """
@@ -129,7 +129,7 @@ BINARY = Support(
 
 
 @dataclass(frozen=True, eq=False)
-class Origin:
+class ResponseSource:
     """Where a response came from, so that errors can point at the user's own data."""
 
     name: str

@@ -33,14 +33,14 @@ class Batch(InMemory):
 
 
 @dataclass(frozen=True)
-class Scatter:
-    """How a response lies about some rough means.
+class ResidualSums:
+    """Sums over the residuals of a response from some rough means.
 
     Attributes
     ----------
     mass : float
         The sum of the weights.
-    size, widest : float
+    size, largest : float
         The largest |y|, and the largest |y − mean|.
     sums : (1 + k,)
         The weighted sums of (y − mean)², and of the k values that the family asks for.
@@ -49,23 +49,25 @@ class Scatter:
     n_rows: int
     mass: float
     size: float
-    widest: float
+    largest: float
     sums: Floats
 
     @classmethod
-    def of(cls, response: Response, mean: Floats | float, asked: Sequence[Floats] = ()) -> Scatter:
+    def of(
+        cls, response: Response, mean: Floats | float, asked: Sequence[Floats] = ()
+    ) -> ResidualSums:
         y, weights = response.y, response.weights
         residual = y - mean
-        size, widest = (float(max(each.max(), -each.min())) for each in (y, residual))
+        size, largest = (float(max(each.max(), -each.min())) for each in (y, residual))
         sums = np.array([weights @ values for values in (residual**2, *asked)])
-        return cls(len(y), float(weights.sum()), size, widest, sums)
+        return cls(len(y), float(weights.sum()), size, largest, sums)
 
-    def __add__(self, other: Scatter) -> Scatter:
-        return Scatter(
+    def __add__(self, other: ResidualSums) -> ResidualSums:
+        return ResidualSums(
             self.n_rows + other.n_rows,
             self.mass + other.mass,
             max(self.size, other.size),
-            max(self.widest, other.widest),
+            max(self.largest, other.largest),
             self.sums + other.sums,
         )
 
@@ -81,12 +83,12 @@ class Scatter:
     @property
     def spread(self) -> float:
         """The weighted rms of y − mean. If that is only rounding: the size of y, or else 1."""
-        if self.widest <= 4 * np.spacing(self.size):
+        if self.largest <= 4 * np.spacing(self.size):
             return self.size or 1.0
         return float(np.sqrt(self.averages[0]))
 
 
-def survey(rows: Parts[Batch]) -> tuple[float, float, Floats]:
+def totals_of(rows: Parts[Batch]) -> tuple[float, float, Floats]:
     """The sum of the weights, the weighted mean of y, and the least and greatest offset."""
 
     def sums(part: Batch) -> tuple[Floats, Floats]:

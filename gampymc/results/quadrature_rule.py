@@ -182,7 +182,7 @@ def observation_quantiles(
 
     arguments = np.broadcast_arrays(np.arange(len(centre))[:, None], ndtri(probabilities))
     guess = arguments[1]
-    if family.states("quantile"):
+    if family.overrides("quantile"):
         guess = (
             (family.quantile(probabilities[:, None], typical, *values, **sizes) - centre) / unit
         ).T

@@ -353,3 +353,19 @@ def test_masks_in_a_log_likelihood_count_as_numbers():
     x, mask = Jet.variable(np.zeros(2), 0, 1), np.array([True, False])
     assert_allclose((mask * x + mask * x).derivative(0), [2, 0])
     assert_allclose((1 - mask * x).derivative(0), [-1, 0])
+
+
+@pytest.mark.parametrize(
+    ("guess", "message"),
+    [
+        (lambda: {"powr": (1.5, DefaultPrior("Uniform", {"lower": 1, "upper": 2}))}, "'power'"),
+        (lambda: {"power": 1.5}, "value and a prior"),
+        (lambda: {"power": (1.5, pm.Uniform.dist(1, 2))}, "value and a prior"),
+        (lambda: {"power": (1.5, DefaultPrior("Uniform", {"low": 1}))}, "takes"),
+        (lambda: {"power": (3.0, DefaultPrior("Uniform", {"lower": 1, "upper": 2}))}, "starts"),
+    ],
+)
+def test_a_wrong_guess_is_refused(guess, message):
+    family = type("Mine", (PowerGamma,), {"guess": lambda *_: guess()})
+    with pytest.raises(gm.GAMError, match=message):
+        gm.GAM("y ~ x", family).laplace(fitted("bounded")[1])
