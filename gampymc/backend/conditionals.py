@@ -14,13 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.laplace.kernel import kernel
-from gampymc.latent.hyperprior import spline_weights
+from gampymc.latent.blocks import kernel
 from gampymc.linalg.lapack import cholesky, invert_lower
 
 
 class Point(NamedTuple):
-    """Vectors with one element a coordinate. Only a correlated run has a standard normal `z`."""
+    """Vectors with one element a coordinate. Only a prior block has a standard normal `z`."""
 
     centre: Floats
     w: Floats
@@ -58,56 +57,42 @@ def single_back(at: Point, by: Slopes, j: int, normal: bool) -> None:
 
 
 @kernel
-def _blend(weights: Floats, nodes: Floats, i: int, j: int) -> float:
-    """One element of L, or of its derivative. The matrix itself is never formed."""
-    low = weights[0] * nodes[0, i, j] + weights[1] * nodes[1, i, j]
-    return low + weights[2] * nodes[2, i, j] + weights[3] * nodes[3, i, j]
-
-
-@kernel
-def correlated(at: Point, start: int, table: Floats, position: float) -> float:
-    """A run v = L z / √P, where each z is conditioned on those before it.
-
-    L is read from a `Correlation`'s table, at a `position` that counts its intervals.
-    """
-    first, weights = spline_weights(position, len(table) - 3)
-    nodes, value = table[first : first + 4], weights[0] / np.sqrt(at.precision[start])
-    z, density = at.z[start:], 0.0
-    for i in range(table.shape[1]):
-        k, own, earlier = start + i, _blend(value, nodes, i, i), 0.0
-        for j in range(i):
-            earlier += _blend(value, nodes, i, j) * z[j]
-        total = 1 + at.gain[k] * own**2
-        z[i] = at.gain[k] * own * (at.centre[k] - earlier) / total + at.w[k] / np.sqrt(total)
-        at.v[k] = earlier + own * z[i]
-        density -= (z[i] ** 2 + np.log(total)) / 2
+def correlated(at: Point, start: int, copies: int, lower: Floats) -> float:
+    """Copies of a block v = Lz, where each z is conditioned on those before it."""
+    density, size = 0.0, len(lower)
+    for first in range(start, start + copies * size, size):
+        z = at.z[first:]
+        for i in range(size):
+            k, own, earlier = first + i, lower[i, i], 0.0
+            for j in range(i):
+                earlier += lower[i, j] * z[j]
+            total = 1 + at.gain[k] * own**2
+            z[i] = at.gain[k] * own * (at.centre[k] - earlier) / total + at.w[k] / np.sqrt(total)
+            at.v[k] = earlier + own * z[i]
+            density -= (z[i] ** 2 + np.log(total)) / 2
     return density
 
 
 @kernel
-def correlated_back(at: Point, by: Slopes, start: int, table: Floats, position: float) -> float:
-    """Returns the derivative with respect to `position`."""
-    first, weights = spline_weights(position, len(table) - 3)
-    weights /= np.sqrt(at.precision[start])
-    nodes, value, change = table[first : first + 4], weights[0], weights[1]
-    z, later, by_position = at.z[start:], np.zeros(table.shape[1]), 0.0
-    for i in range(table.shape[1] - 1, -1, -1):
-        k, own = start + i, _blend(value, nodes, i, i)
-        gain, earlier = at.gain[k], at.v[k] - own * z[i]
-        total, gap = 1 + gain * own**2, at.centre[k] - earlier
-        by_z = (later[i] - z[i] + own * by.v[k]) / total
-        by_total = by_z * (at.w[k] / np.sqrt(total) / 2 - z[i]) - 0.5 / total
-        by_earlier = by.v[k] - by_z * gain * own
-        by_own = by.v[k] * z[i] + gain * (by_z * gap + 2 * by_total * own)
-        by.w[k] = by_z * np.sqrt(total)
-        by.gain[k] = own * (by_z * gap + by_total * own)
-        by.precision[start] -= (by_earlier * earlier + by_own * own) / (2 * at.precision[start])
-        moved = 0.0
-        for j in range(i):
-            later[j] += by_earlier * _blend(value, nodes, i, j)
-            moved += _blend(change, nodes, i, j) * z[j]
-        by_position += by_earlier * moved + by_own * _blend(change, nodes, i, i)
-    return by_position if 0 <= position <= len(table) - 3 else 0.0
+def correlated_back(at: Point, by: Slopes, start: int, copies: int, lower: Floats) -> Floats:
+    """Returns the derivative with respect to L."""
+    by_lower, size = np.zeros(lower.shape), len(lower)
+    for first in range(start, start + copies * size, size):
+        z, later = at.z[first:], np.zeros(size)
+        for i in range(size - 1, -1, -1):
+            k, own = first + i, lower[i, i]
+            gain, earlier = at.gain[k], at.v[k] - own * z[i]
+            total, gap = 1 + gain * own**2, at.centre[k] - earlier
+            by_z = (later[i] - z[i] + own * by.v[k]) / total
+            by_total = by_z * (at.w[k] / np.sqrt(total) / 2 - z[i]) - 0.5 / total
+            by_earlier = by.v[k] - by_z * gain * own
+            by_lower[i, i] += by.v[k] * z[i] + gain * (by_z * gap + 2 * by_total * own)
+            by.w[k] = by_z * np.sqrt(total)
+            by.gain[k] = own * (by_z * gap + by_total * own)
+            for j in range(i):
+                later[j] += by_earlier * lower[i, j]
+                by_lower[i, j] += by_earlier * z[j]
+    return by_lower
 
 
 @kernel

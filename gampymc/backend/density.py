@@ -12,8 +12,11 @@ from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.backend import conditionals
 from gampymc.backend.conditionals import Point, Slopes
 from gampymc.backend.pointers import call
-from gampymc.laplace.kernel import kernel
+from gampymc.latent import blocks, penalty
+from gampymc.latent.blocks import kernel
 from gampymc.latent.hyperprior import Hyperprior, unpack
+from gampymc.linalg import solver
+from gampymc.linalg.sparse_kernels import Compressed, add_times, add_transpose_times
 
 
 class Whitening(NamedTuple):
@@ -25,42 +28,35 @@ class Whitening(NamedTuple):
 
 
 class Coordinates(NamedTuple):
-    """The coordinates v, p in the head and q in the tail; see `conditionals`.
+    """The coordinates v; see `conditionals`.
 
     Attributes
     ----------
-    root, tail, shift : (p + q, p), (q,) and (p + q,)
-        w is shift + root @ the head's position, and in the tail, plus `tail` times its own.
-    fixed, strengths : (p + q,) and (sds, p + q)
-        As in `Penalty`.
-    information : (p + q,)
+    factor, mix, shift
+        w is shift + mix @ L⁻ᵀ position, where LL' is the posterior precision of u at the mode.
+    penalty, sds
+        The prior precision of v, whose blocks are those of u, in units of these sds.
+    information : (size,)
         The likelihood's precision at the mode.
-    owner : (p + q,)
+    owner : (size,)
         The predictor of each.
-    single, normal : (p + q,)
+    single, normal : (size,)
         Which are conditioned on their own, and which have a Normal prior.
-    runs : (runs, 5)
-        Each one's first coordinate, size, length scale, and first and last place in `tables`.
-    grids : (runs, 2)
-        The `low` and `step` of each one's table.
     bent, bends : (b,) and (b, 5)
         Those with another prior, and of each: the coefficient at v = 0, its change for a unit of v,
         the ends of its support, and the width over which it is bent into them.
     """
 
-    root: Floats
-    tail: Floats
+    factor: solver.Storage
+    mix: Compressed
     shift: Floats
     centre: Floats
-    fixed: Floats
-    strengths: Floats
+    penalty: penalty.PenaltyArrays
+    sds: Floats
     information: Floats
     owner: Integers
     single: Booleans
     normal: Booleans
-    runs: Integers
-    grids: Floats
-    tables: Floats
     bent: Integers
     bends: Floats
 
@@ -71,14 +67,13 @@ class Predictors(NamedTuple):
     Attributes
     ----------
     offsets, columns : (D, n) and (p, n)
-    levels, loads : (n,), or empty with no tail
-        The coordinate of the tail that each row reads, and its factor.
+    grouped : (D · n, size)
+        The columns of the grouped terms, which follow those p.
     """
 
     offsets: Floats
     columns: Floats
-    levels: Integers
-    loads: Floats
+    grouped: Compressed
 
 
 class Sharpness(NamedTuple):
@@ -118,6 +113,7 @@ class Pass(NamedTuple):
     """The way from a position to the likelihood's `inputs`, and what its gradient will need.
 
     `value` is the coefficients' log prior with the Jacobian. `v` is bent, and `at.v` is not.
+    `lowers` holds each prior block's L.
     """
 
     value: float
@@ -126,6 +122,7 @@ class Pass(NamedTuple):
     inputs: Floats
     sharpness: Floats
     inverse: Floats
+    lowers: list[Floats]
 
 
 @kernel
@@ -137,11 +134,13 @@ def partition(walls: Floats, rho: Floats) -> tuple[float, Floats]:
 
 
 @kernel
-def _run(c: Coordinates, r: int, logs: Floats) -> tuple[int, Floats, float]:
-    """Run r's first coordinate, its table, and its position in that."""
-    size, first, last = c.runs[r, 1], c.runs[r, 3], c.runs[r, 4]
-    table = c.tables[first:last].reshape(((last - first) // size**2, size, size))
-    return c.runs[r, 0], table, (logs[c.runs[r, 2]] - c.grids[r, 0]) / c.grids[r, 1]
+def _in_units(c: Coordinates, start: int, lower: Floats) -> Floats:
+    """Divide the rows of a block's matrix by the units of v, in place."""
+    for i in range(len(lower)):
+        scale = 1 / c.sds[start + i]
+        for j in range(i + 1):
+            lower[i, j] *= scale
+    return lower
 
 
 @kernel
@@ -152,7 +151,13 @@ def _bend(c: Coordinates, at: Point, b: int) -> tuple[float, float, float]:
 
 @kernel
 def _condition(
-    c: Coordinates, d: int, sharpness: float, logs: Floats, at: Point, v: Floats, stated: Floats
+    c: Coordinates,
+    d: int,
+    sharpness: float,
+    lowers: list[Floats],
+    at: Point,
+    v: Floats,
+    stated: Floats,
 ) -> float:
     """Fill in predictor d's part of `at`, of v, and of the coefficients with `stated` priors."""
     value = 0.0
@@ -161,10 +166,9 @@ def _condition(
             at.gain[j] = sharpness * c.information[j]
             if c.single[j]:
                 value += conditionals.single(at, j, c.normal[j])
-    for r in range(len(c.runs)):
-        start, table, position = _run(c, r, logs)
-        if c.owner[start] == d:
-            value += conditionals.correlated(at, start, table, position)
+    for b, own in enumerate(c.penalty.blocks.records):
+        if c.owner[own.start] == d:
+            value += conditionals.correlated(at, own.start, own.copies, lowers[b])
     for j in range(len(v)):
         if c.owner[j] == d:
             v[j] = at.v[j]
@@ -178,17 +182,18 @@ def _condition(
 
 @kernel
 def _condition_back(
-    c: Coordinates, d: int, logs: Floats, at: Point, by: Slopes, by_logs: Floats, by_stated: Floats
+    c: Coordinates, d: int, logs: Floats, out: Pass, by: Slopes, by_logs: Floats, by_stated: Floats
 ) -> None:
+    at = out.at
     for b, j in enumerate(c.bent):
         if c.owner[j] == d:
             _, slope, curve = _bend(c, at, b)
             by.v[j] = by.v[j] * slope + c.bends[b, 1] * (by_stated[b] * slope + curve)
-    for r in range(len(c.runs)):
-        start, table, position = _run(c, r, logs)
-        if c.owner[start] == d:
-            by_position = conditionals.correlated_back(at, by, start, table, position)
-            by_logs[c.runs[r, 2]] += by_position / c.grids[r, 1]
+    for b, own in enumerate(c.penalty.blocks.records):
+        if c.owner[own.start] == d:
+            by_lower = conditionals.correlated_back(at, by, own.start, own.copies, out.lowers[b])
+            by_lower = _in_units(c, own.start, by_lower)
+            blocks.add_gradient(c.penalty.blocks, b, logs, by_lower, by_logs)
     for j in range(len(at.v)):
         if c.owner[j] == d and c.single[j]:
             conditionals.single_back(at, by, j, c.normal[j])
@@ -201,8 +206,7 @@ def _predict(x: Predictors, owner: Integers, d: int, v: Floats, eta: Floats) -> 
         if owner[j] == d:
             for i in range(len(eta)):
                 eta[i] += v[j] * x.columns[j, i]
-    for i in range(len(x.levels) if owner[-1] == d else 0):
-        eta[i] += v[x.levels[i]] * x.loads[i]
+    add_times(x.grouped, d * len(eta), v, eta)
 
 
 @kernel
@@ -210,8 +214,7 @@ def _predict_back(x: Predictors, owner: Integers, d: int, by_v: Floats, by_eta: 
     for j in range(len(x.columns)):
         if owner[j] == d:
             by_v[j] = x.columns[j] @ by_eta
-    for i in range(len(x.levels) if owner[-1] == d else 0):
-        by_v[x.levels[i]] += by_eta[i] * x.loads[i]
+    add_transpose_times(x.grouped, d * len(by_eta), by_eta, by_v)
 
 
 @kernel
@@ -225,11 +228,16 @@ def _split(x: Predictors, logs: int, inputs: Floats) -> tuple[Floats, Floats, Fl
 def forward(joint: Joint, logs: Floats, position: Floats) -> Pass:
     """From the logs of the hyperparameters, and the coefficients' part of a position."""
     c, x, s = joint.coordinates, joint.predictors, joint.sharpness
-    p, size = len(x.columns), len(position)
-    w = c.shift + c.root @ position[:p]
-    for j in range(p, size):
-        w[j] += c.tail[j - p] * position[j]
-    precision = c.fixed + np.exp(-2 * logs[: len(c.strengths)]) @ c.strengths
+    size, move, w = len(position), position.copy(), c.shift.copy()
+    solver.backward(c.factor, move.reshape((size, 1)))
+    add_times(c.mix, 0, move, w)
+    for j in range(s.together):
+        w[j] = position[j]
+    precision, still = penalty.diagonal_at(c.penalty, logs), np.zeros(len(logs), np.int64)
+    lowers = [
+        _in_units(c, own.start, blocks.factor(c.penalty.blocks, b, logs, still))
+        for b, own in enumerate(c.penalty.blocks.records)
+    ]
     at = Point(c.centre, w, precision, np.zeros(size), np.zeros(size), np.zeros(size))
     inputs = np.concatenate((x.offsets.ravel(), logs, np.zeros(len(c.bent))))
     eta, _, stated = _split(x, len(logs), inputs)
@@ -237,7 +245,7 @@ def forward(joint: Joint, logs: Floats, position: Floats) -> Pass:
     # The mean comes last, since the dispersion decides how sharply the data see it.
     value, v, inverse = 0.0, np.zeros(size), np.zeros((0, 0))
     for d in range(1, len(eta)):
-        value += _condition(c, d, 1.0, logs, at, v, stated)
+        value += _condition(c, d, 1.0, lowers, at, v, stated)
         _predict(x, c.owner, d, v, eta[d])
     log_sharpness = s.by_predictor @ eta + (s.by_log @ logs - s.baseline)
     typical, sharpness = np.exp(log_sharpness.mean()), np.exp(log_sharpness[: len(s.weights)])
@@ -247,22 +255,22 @@ def forward(joint: Joint, logs: Floats, position: Floats) -> Pass:
         )
         value += own
     mean = np.int64(0)  # not a literal, for which Numba would compile these two again
-    value += _condition(c, mean, typical, logs, at, v, stated)
+    value += _condition(c, mean, typical, lowers, at, v, stated)
     _predict(x, c.owner, mean, v, eta[0])
-    return Pass(value, at, v, inputs, sharpness, inverse)
+    return Pass(value, at, v, inputs, sharpness, inverse, lowers)
 
 
 @kernel
 def _backward(joint: Joint, logs: Floats, out: Pass, by_inputs: Floats) -> tuple[Floats, Floats]:
     """The gradients in the logs and in the coefficients' position, given the likelihood's."""
     c, x, s, at = joint.coordinates, joint.predictors, joint.sharpness, out.at
-    p, size = len(x.columns), len(at.v)
+    size = len(at.v)
     by = Slopes(np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size))
     by_eta, by_logs, by_stated = _split(x, len(logs), by_inputs)
     by_sharpness = np.zeros(len(s.baseline))  # in its log
     for d in range(len(by_eta)):
         _predict_back(x, c.owner, d, by.v, by_eta[d] + s.by_predictor[d] * by_sharpness)
-        _condition_back(c, d, logs, at, by, by_logs, by_stated)
+        _condition_back(c, d, logs, out, by, by_logs, by_stated)
         if d == 0 and s.together:
             by_weights, by_pull = conditionals.together_back(
                 at, by, x.columns[: s.together], s.pull * out.sharpness, out.inverse
@@ -271,9 +279,13 @@ def _backward(joint: Joint, logs: Floats, out: Pass, by_inputs: Floats) -> tuple
         elif d == 0:
             by_sharpness[:] = by.gain @ at.gain / len(by_sharpness)
     by_logs = by_logs + s.by_log * by_sharpness.sum()
-    for k in range(len(c.strengths)):
-        by_logs[k] -= 2 * np.exp(-2 * logs[k]) * (c.strengths[k] @ by.precision)
-    return by_logs, np.concatenate((by.w @ c.root, c.tail * by.w[p:]))
+    penalty.add_diagonal_gradient(c.penalty, logs, by.precision, by_logs)
+    by_position = np.zeros(size)
+    add_transpose_times(c.mix, s.together, by.w[s.together :], by_position)
+    solver.forward(c.factor, by_position.reshape((size, 1)))
+    for j in range(s.together):
+        by_position[j] += by.w[j]
+    return by_logs, by_position
 
 
 @kernel

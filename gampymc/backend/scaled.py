@@ -10,25 +10,27 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy import sparse
 
 from gampymc.arrays import Floats, Integers
 from gampymc.backend import density
 from gampymc.backend.likelihood import Likelihood
 from gampymc.laplace.modes import Mode
 from gampymc.laplace.solution import Solution
+from gampymc.latent.blocks import ProcessBlock
 from gampymc.latent.likelihood import RowLikelihood
+from gampymc.linalg.sparse_kernels import Compressed
 
 _JOINT_WORK = 3e6  # rows × coefficients²
 
-# A run cannot be rotated, so its coordinates share what the data say, and may outnumber the rows.
+# A process cannot be rotated, so its coordinates share what the data say, and may outnumber rows.
 # Crediting each with all of that would centre too many of them, and make a funnel at large sds.
 _OWN_SHARE = 0.2
 
 
 @dataclass(frozen=True)
 class Frame:
-    """Coordinates v with u = axes @ v in the head, whose prior sds are all 1 at the mode."""
+    """Coordinates v with u = axes @ v, whose prior sds are all 1 at the mode."""
 
     solution: Solution
     mode: Mode
@@ -42,38 +44,45 @@ class Frame:
         return self.solution.structure.penalty.diagonal(self.logs) ** -0.5
 
     @cached_property
-    def axes(self) -> Floats:
-        """Coordinates under one penalty are rotated until the data see them one by one."""
-        penalty, curvature = self.solution.structure.penalty, self.mode.point.expansion.curvature
-        sds, turn = self.sds[: penalty.head], np.eye(penalty.head)
-        for block in map(penalty.exclusive, range(len(penalty.strengths))):
-            square = np.ix_(block, block)
-            turn[square] = np.linalg.eigh(
-                curvature.head[square] * np.outer(sds[block], sds[block])
-            )[1]
-        return sds[:, None] * turn
+    def rotations(self) -> list[tuple[Integers, Floats, Floats]]:
+        """Coordinates (m, r) under one penalty, rotated until the data see them one by one.
 
-    def inward(self, u: Floats) -> Floats:
-        """v from u, along the first axis."""
-        p = len(self.axes)
-        turn, scaled = self.axes / self.sds[:p, None], (u.T / self.sds).T
-        return np.concatenate([turn.T @ scaled[:p], scaled[p:]])
+        With them come the likelihood's precisions (m, r), and the rotations (m, r, r).
+        """
+        penalty, curvature = self.solution.structure.penalty, self.mode.point.expansion.curvature
+        found = []
+        for k in range(len(penalty.strengths)):
+            for index in penalty.by_level(penalty.exclusive(k)):
+                sds = self.sds[index]
+                information = curvature.block(index) * sds[:, None] * sds[:, :, None]
+                found.append((index, *np.linalg.eigh(information)))
+        return found
+
+    @cached_property
+    def axes(self) -> sparse.csr_array:
+        turn = _with_blocks(np.ones(len(self.sds)), [(i, turn) for i, _, turn in self.rotations])
+        return sparse.csr_array(turn * self.sds[:, None])
+
+    @cached_property
+    def inward(self) -> sparse.csr_array:
+        """The inverse of `axes`."""
+        return sparse.csr_array(self.axes.T / self.sds**2)
 
     @cached_property
     def information(self) -> Floats:
         """The likelihood's precision on each coordinate. It shapes the sampler, not the model."""
-        curvature, p = self.mode.point.expansion.curvature, len(self.axes)
-        head = (self.axes * (curvature.head @ self.axes)).sum(axis=0)
-        information = np.abs(np.concatenate([head, curvature.tail * self.sds[p:] ** 2]))
-        for run in self.solution.structure.penalty.runs:
-            information[run.span] *= _OWN_SHARE
-        return information
+        information = self.mode.point.expansion.curvature.diagonal() * self.sds**2
+        for index, values, _ in self.rotations:
+            information[index] = values
+        for block in self.solution.structure.penalty.blocks:
+            information[block.span] *= _OWN_SHARE if isinstance(block, ProcessBlock) else 1
+        return np.abs(information)
 
     @cached_property
     def columns(self) -> tuple[Floats, Floats]:
-        """The offsets (D, n), and the head's columns (D, p, n) in v."""
+        """The offsets (D, n), and the columns (D, p, n) in v of the terms that are not grouped."""
         design = self.solution.design
-        lifted = design.lift(np.pad(self.axes.T, ((0, 0), (0, design.tail))))
+        lifted = design.lift(self.axes.T[: design.size - design.grouped].toarray())
         blocks = design.map(lambda block: (block.offset, block.matrix.times(lifted)))
         offsets, columns = (np.concatenate(each, axis=-1) for each in zip(*blocks, strict=True))
         return offsets, columns
@@ -87,7 +96,7 @@ class Frame:
 
     @cached_property
     def owner(self) -> Integers:
-        """The place of each coordinate's predictor. In the head, the mean's come first."""
+        """The place of each coordinate's predictor. The mean's dense coordinates come first."""
         structure = self.solution.structure
         places = [list(structure.terms).index(part.predictor) for part in structure.parts]
         return np.repeat(places, [part.size for part in structure.parts])
@@ -107,51 +116,53 @@ class Frame:
 
     def outward(self, joint: density.Joint, positions: Floats) -> tuple[Floats, Floats]:
         """ρ and u, from positions along the last axis."""
-        count, p = len(self.mode.rho), len(self.axes)
+        count = len(self.mode.rho)
         rho = self.mode.rho + positions[..., :count] @ self.mode.scale.T
         logs, v = joint.prior.to_logs(rho), positions[..., count:].copy()
         for draw in np.ndindex(v.shape[:-1]):
             v[draw] = density.forward(joint, logs[draw], v[draw]).v
-        return rho, np.concatenate([v[..., :p] @ self.axes.T, v[..., p:] * self.sds[p:]], axis=-1)
+        return rho, (v.reshape(-1, v.shape[-1]) @ self.axes.T).reshape(v.shape)
+
+
+def _with_blocks(diagonal: Floats, blocks: list[tuple[Integers, Floats]]) -> sparse.csr_array:
+    """A diagonal matrix, but for blocks (m, r, r) at some coordinates (m, r)."""
+    rest = np.delete(np.arange(len(diagonal)), [i for index, _ in blocks for i in index.flat])
+    pieces = [(diagonal[rest], rest, rest)]
+    pieces += [np.broadcast_arrays(own, at[:, :, None], at[:, None]) for at, own in blocks]
+    values, *places = (np.concatenate(each, axis=None) for each in zip(*pieces, strict=True))
+    used = values != 0
+    entries = values[used], tuple(each[used] for each in places)
+    return sparse.csr_array(entries, (len(diagonal),) * 2)
 
 
 def _coordinates(frame: Frame, together: int) -> density.Coordinates:
     penalty, point = frame.solution.structure.penalty, frame.mode.point
-    p, centre, information = penalty.head, frame.inward(point.latent), frame.information
-    near, spread = frame.inward(point.factor.root), np.sqrt(1 + information)
-    root, shift, single = spread[:, None] * near, np.zeros(len(centre)), np.ones(len(centre), bool)
-    root[:together], single[:together] = np.eye(together, p), False
-    for run in penalty.runs:  # At ρ̂, v is then the mode plus `near` @ position, as it is elsewhere.
-        span, lower = run.span, run.factor(frame.logs)
-        weight = information[span] * lower.diagonal()
+    centre, information = frame.inward @ point.latent, frame.information
+    shift, single, blocks = np.zeros(len(centre)), penalty.independent.copy(), []
+    single[:together] = False
+    for b, block in enumerate(penalty.blocks):  # At ρ̂, u is then its mode plus L⁻ᵀ position.
+        index = np.r_[block.span].reshape(block.copies, block.size)
+        lower = penalty.factor(b, frame.logs) / frame.sds[index[0], None]
+        weight, whitener = information[index] * lower.diagonal(), np.tril(np.linalg.inv(lower))
         scale = np.sqrt(1 + weight * lower.diagonal())
-        root[span] = solve_triangular(lower, near[span], lower=True) + weight[:, None] * near[span]
-        root[span] /= scale[:, None]
-        shift[span], single[span] = solve_triangular(lower, centre[span], lower=True) / scale, False
+        own = whitener + weight[:, None] * np.eye(block.size)
+        blocks.append((index, own / scale[:, :, None]))
+        shift[index] = centre[index] @ whitener.T / scale
 
-    tables = {run.length: run.correlation.table for run in penalty.runs}
-    ends = dict(zip(tables, np.cumsum([table.size for table in tables.values()]), strict=True))
-    runs = [
-        (run.start, table.shape[1], run.length, end - table.size, end)
-        for run in penalty.runs
-        for table, end in [(tables[run.length], ends[run.length])]
-    ]
-    grids = [(run.correlation.low, run.correlation.step) for run in penalty.runs]
-    bent, bends = _bends(frame)
+    (bent, bends), prior = _bends(frame), penalty.arrays
     return density.Coordinates(
-        root=np.ascontiguousarray(root),
-        tail=(spread / frame.sds)[p:] / np.sqrt(point.factor.tail),
+        factor=point.factor.storage,
+        mix=Compressed.of(_with_blocks(np.sqrt(1 + information), blocks) @ frame.inward),
         shift=shift,
         centre=centre,
-        fixed=penalty.fixed * frame.sds**2,
-        strengths=np.ascontiguousarray(penalty.strengths * frame.sds**2),
+        penalty=prior._replace(
+            fixed=prior.fixed * frame.sds**2, strengths=prior.strengths * frame.sds**2
+        ),
+        sds=frame.sds,
         information=information,
         owner=frame.owner,
         single=single,
         normal=~np.isin(np.arange(len(centre)), bent),
-        runs=np.array(runs, dtype=np.int64).reshape(-1, 5),
-        grids=np.array(grids, dtype=float).reshape(-1, 2),
-        tables=np.concatenate([np.empty(0), *(table.ravel() for table in tables.values())]),
         bent=bent,
         bends=bends,
     )
@@ -172,15 +183,17 @@ def _bends(frame: Frame) -> tuple[Integers, Floats]:
 
 
 def _predictors(frame: Frame) -> density.Predictors:
-    structure, p, (offsets, columns) = frame.solution.structure, len(frame.axes), frame.columns
-    levels, loads = np.empty(0, np.int64), np.empty(0)
-    if structure.tail:
-        group = structure.by_label[structure.parts[-1].labels[0]]
-        rows = group.basis.rows(frame.solution.problem.observations.table)
-        levels = p + rows.columns[:, 0].astype(np.int64)
-        loads = rows.value[:, 0] * frame.sds[levels]
+    structure, (offsets, columns) = frame.solution.structure, frame.columns
+    table, p = frame.solution.problem.observations.table, columns.shape[1]
+    grouped = [sparse.csr_array((len(table), len(frame.sds))) for _ in offsets]
+    for part, span in zip(structure.parts, structure.latent_spans.values(), strict=True):
+        if span.stop > p:
+            root, axes = part.shrinkage.root, frame.axes[span]
+            rows = structure.by_label[part.labels[0]].basis.rows(table).matrix()
+            grouped[frame.owner[span.start]] += rows @ (axes if root is None else root @ axes)
     own = np.ascontiguousarray(columns[frame.owner[:p], np.arange(p)])
-    return density.Predictors(np.ascontiguousarray(offsets), own, levels, loads)
+    stacked = Compressed.of(sparse.vstack(grouped, format="csr"))
+    return density.Predictors(np.ascontiguousarray(offsets), own, stacked)
 
 
 def _sharpness(frame: Frame) -> density.Sharpness:
@@ -206,7 +219,7 @@ def _sharpness(frame: Frame) -> density.Sharpness:
 def _affordable(frame: Frame) -> bool:
     """Whether the mean's coordinates can be conditioned jointly, at each step of the sampler."""
     structure = frame.solution.structure
-    special = [run.start for run in structure.penalty.runs]
+    special = [block.start for block in structure.penalty.blocks]
     special += [structure.stated_spans[label].start for label in structure.non_normal]
-    plain = not structure.tail and all(frame.owner[special])
+    plain = not structure.grouped and all(frame.owner[special])
     return plain and frame.solution.design.n_rows * int(np.sum(frame.owner == 0)) ** 2 < _JOINT_WORK

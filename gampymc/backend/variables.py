@@ -116,7 +116,14 @@ def latent_from_z(part: Part, z: Tensor, values: Mapping[str, Tensor]) -> Tensor
 
 def part_coefficients(part: Part, latent: Tensor) -> Tensor:
     prior = part.shrinkage
-    coefficients = latent if prior.root is None else pt.dot(prior.root, latent)
+    if prior.root is None:
+        coefficients = latent
+    elif isinstance(prior.root, np.ndarray):
+        coefficients = pt.dot(prior.root, latent)
+    else:
+        entries = prior.root.tocoo()
+        products = entries.data * latent[entries.col]
+        coefficients = pt.zeros(len(prior.mean))[entries.row].inc(products)
     return coefficients + prior.mean if prior.mean.any() else coefficients
 
 

@@ -14,6 +14,7 @@ from typing import Protocol, cast
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.bases.basis import Basis, column
@@ -232,5 +233,6 @@ def _block(prior: Shrinkage, index: Integers) -> tuple[Floats, Integers]:
     """The root of some coefficients, and the coordinates that its columns belong to."""
     if prior.root is None:
         return np.eye(len(index)), index
-    coordinates = np.flatnonzero(prior.root[index].any(axis=0))
-    return prior.root[np.ix_(index, coordinates)], coordinates
+    root = csr_array(prior.root[index])
+    coordinates = np.unique(root.nonzero()[1])
+    return root[:, coordinates].toarray(), coordinates

@@ -6,6 +6,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import block_diag
 
 from gampymc.arrays import Booleans, Floats
@@ -91,8 +92,9 @@ def roughness(lines: Floats, bends: Floats, gram: Floats) -> Shrinkage:
 
 
 def root_of(prior: Shrinkage) -> Floats:
-    """The root as an array, also where it is the identity."""
-    return np.eye(len(prior.mean)) if prior.root is None else prior.root
+    """The root as an array, also where it is the identity or sparse."""
+    root = np.eye(len(prior.mean)) if prior.root is None else prior.root
+    return root if isinstance(root, np.ndarray) else root.toarray()
 
 
 def without_constant(prior: Shrinkage) -> Shrinkage:
@@ -162,13 +164,14 @@ def kronecker_sum(margins: Sequence[Shrinkage], names: Sequence[str]) -> Shrinka
 def joined(parts: Sequence[Shrinkage], names: Sequence[str]) -> Shrinkage:
     """Independent priors on consecutive runs of coefficients, each with its own sds."""
     plain = all(part.root is None for part in parts)
+    roots = [sparse.coo_array(root_of(part)) for part in parts]
     ones = next((i for i, part in enumerate(parts) if part.constant is not None), None)
     runs: list[Any] = [
         part.constant if i == ones else np.zeros(len(part.mean)) for i, part in enumerate(parts)
     ]
     return Shrinkage(
         mean=np.concatenate([part.mean for part in parts]),
-        root=None if plain else block_diag(*map(root_of, parts)),
+        root=None if plain else sparse.block_diag(roots, format="csr"),
         fixed=np.concatenate([part.fixed for part in parts]),
         penalties=block_diag(*[part.penalties for part in parts]),
         names=_names(parts, names),

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from scipy.sparse import csr_array
+
 from gampymc.arrays import Booleans, Floats
 
 
@@ -40,6 +42,7 @@ class Shrinkage:
     ----------
     mean : (size,)
     root : (size, p), or None for the identity
+        It is sparse where it is block diagonal, as with one block for each level.
     fixed : (p,)
         Precisions that the user stated, taken literally.
     penalties : (K, p)
@@ -59,7 +62,7 @@ class Shrinkage:
     """
 
     mean: Floats
-    root: Floats | None
+    root: Floats | csr_array | None
     fixed: Floats
     penalties: Floats
     names: tuple[str, ...]

@@ -136,7 +136,7 @@ class _Coefficients:
         By Bayes' rule, it is the evidence times their posterior density over their prior's.
         """
         point, fixed = solution.mode.point, solution.structure.penalty.fixed[self.places]
-        root = np.sqrt(fixed)[:, None] * point.factor.root[self.places]
+        root = np.sqrt(fixed)[:, None] * point.factor.root_at(self.places)
         volume = np.log(np.linalg.svdvals(root)).sum()
         return float(point.value + volume - fixed @ point.latent[self.places] ** 2 / 2)
 

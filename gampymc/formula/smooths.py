@@ -86,7 +86,7 @@ class Smoother(ABC):
     def largest(self, copies: int) -> int:
         """The most functions that each of `copies` may grow to."""
         most = LARGEST_CURVE if isinstance(self, Smooth) else LARGEST_SURFACE
-        return min(most, MOST_COEFFICIENTS // copies)
+        return min(most, max(CURVE_SIZE, MOST_COEFFICIENTS // copies))
 
     def sums(self, basis: Basis, table: Table, by: ArrayMapper | None = None) -> tuple[Sums, ...]:
         """What `prior` and `centre` need to know of some rows."""

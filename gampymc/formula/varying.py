@@ -6,13 +6,14 @@ from functools import reduce
 from typing import cast
 
 import numpy as np
+from scipy import sparse
 
 from gampymc.arrays import Floats
-from gampymc.bases.basis import MOST_COEFFICIENTS, Sums, check_size, moments, points
+from gampymc.bases.basis import Sums, check_size, moments, points
 from gampymc.bases.composite import Product, distinct
 from gampymc.bases.knots import ROUNDING
 from gampymc.bases.levels import Levels
-from gampymc.bases.penalties import AMPLITUDE_REACH, joined, kron, root_of, roughness, unpenalised
+from gampymc.bases.penalties import AMPLITUDE_REACH, joined, root_of, roughness, unpenalised
 from gampymc.bases.plain import Columns
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spline import Spline
@@ -57,7 +58,10 @@ class By:
             levels = Levels.of(table, self.by, "full")
             placed = smoother.place(rows, size, levels.size)
             basis = Product((levels, placed.basis))
-            check_size(self.label, basis.size, "Lower k, or merge levels.")
+            dense = placed.prior is not None and placed.prior.correlation is not None
+            check_size(
+                self.label, basis.size if dense else levels.size, "Lower k, or merge levels."
+            )
             prior, centre = self._by_level(placed, levels, rows)
         else:
             require_nonzero(self.label, table, self.by)
@@ -81,7 +85,8 @@ class By:
 
         def apart(table: Table) -> Iterator[Table]:
             codes = levels.codes(table)
-            return (table.take(np.flatnonzero(codes == code)) for code in range(levels.size))
+            ends = np.cumsum(np.bincount(codes, minlength=levels.size))
+            return map(table.take, np.split(np.argsort(codes, stable=True), ends[:-1]))
 
         def by_level(table: Table) -> tuple[tuple[Sums, ...], ...]:
             return tuple(term.sums(basis, own) for own in apart(table))
@@ -146,10 +151,8 @@ class FactorSmooth:
     def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
         table = rows.sample
         levels = Levels.of(table, self.group, "random")
-        default = max(3, min(GROUP_CURVE_SIZE, MOST_COEFFICIENTS // levels.size))
-        spline = cast(Spline, self.term.place(rows, size or default).basis)
+        spline = cast(Spline, self.term.place(rows, size or GROUP_CURVE_SIZE).basis)
         basis = Product((levels, spline))
-        check_size(self.label, basis.size, "Lower k, or use re(g) + re(g, x) for many groups.")
 
         curve = roughness(*spline.penalty_root(), moments(spline, rows)[1])
         unit = np.eye(len(curve.fixed))
@@ -162,7 +165,7 @@ class FactorSmooth:
         penalties, reach = zip(*parts.values(), strict=True)
         prior = Shrinkage(
             mean=np.zeros(basis.size),
-            root=kron([np.eye(levels.size), root_of(curve)]),
+            root=sparse.kron(sparse.eye_array(levels.size), root_of(curve), format="csr"),
             fixed=np.tile(curve.fixed, levels.size),
             penalties=np.tile(penalties, levels.size),
             names=tuple(parts),

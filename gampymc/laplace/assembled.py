@@ -10,9 +10,9 @@ from gampymc.laplace.criterion import Criterion
 from gampymc.laplace.pooled import Pooled
 from gampymc.latent.defaults import choose_hypers, with_defaults
 from gampymc.latent.g_prior import Normal
-from gampymc.latent.layout import design_of, parts_of, tail_last
+from gampymc.latent.layout import design_of, grouped_last, parts_of
 from gampymc.latent.likelihood import Likelihood, Quadratic, RowLikelihood
-from gampymc.latent.limits import build_within_limits, check_size, tail_term
+from gampymc.latent.limits import build_within_limits, check_size
 from gampymc.latent.problem import Problem
 from gampymc.latent.structure import Part, Structure, variable_names
 from gampymc.latent.user_priors import by_variable
@@ -44,7 +44,7 @@ def assemble(
     terms = {
         key: terms[key] for key in ["mu", *(p.name for p in family.parameters)] if key in terms
     }
-    check_size(terms)
+    check_size(terms, problem.by_rows)
     by_label = {term.label: term for group in terms.values() for term in group}
     response, names = variable_names(problem.specification.response_name, by_label, family)
     stated = by_variable(problem, by_label, names)
@@ -54,10 +54,10 @@ def assemble(
     for predictor, group in terms.items():
         found, unresolved = parts_of(problem, predictor, group, names, coefficients, stand_ins)
         parts, aliased = parts + found, aliased + unresolved
-    parts, tail = tail_last(parts, tail_term(terms))
-    design = design_of(problem, parts, by_label, tail)
+    parts = grouped_last(parts, by_label)
+    design = design_of(problem, parts, by_label)
 
-    known = pooled.select(parts, by_label, tail) if pooled else None
+    known = pooled.select(parts, by_label) if pooled else None
     likelihood = known or _likelihood(problem, design, terms)
     if isinstance(likelihood, Quadratic):
         gram = likelihood.gram
@@ -70,7 +70,7 @@ def assemble(
     parts = [with_defaults(problem, *pair) for pair in zip(parts, squares, strict=True)]
     hypers = choose_hypers(problem, parts, squares, stated)
     structure = Structure(
-        problem.specification, family, terms, tuple(parts), tail, hypers, coefficients, names,
+        problem.specification, family, terms, tuple(parts), hypers, coefficients, names,
         response, design.n_rows * problem.start.floor,
     )  # fmt: skip
     criterion = Criterion(likelihood, structure.penalty, structure.hyperprior)
@@ -79,7 +79,7 @@ def assemble(
 
 def reassemble(problem: Problem, structure: Structure, aliased: list[str]) -> Assembled:
     """The design and the criterion of a finished structure, whose priors stay as they are."""
-    design = design_of(problem, list(structure.parts), structure.by_label, structure.tail)
+    design = design_of(problem, list(structure.parts), structure.by_label)
     likelihood = _likelihood(problem, design, structure.terms)
     criterion = Criterion(likelihood, structure.penalty, structure.hyperprior)
     return Assembled(structure, design, criterion, aliased)
@@ -87,7 +87,7 @@ def reassemble(problem: Problem, structure: Structure, aliased: list[str]) -> As
 
 def _likelihood(problem: Problem, design: Design, predictors: Collection[str]) -> Likelihood:
     family = problem.family
-    if family.exact and len(predictors) == 1:
+    if not problem.by_rows:
         return Quadratic.from_gaussian(design, np.zeros(design.size))
     modelled = tuple(parameter.name in predictors for parameter in family.parameters)
     return RowLikelihood(design, family, modelled, problem.start.floor)

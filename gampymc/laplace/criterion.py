@@ -17,7 +17,7 @@ from gampymc.arrays import Floats
 from gampymc.latent.hyperprior import Hyperprior, unpack
 from gampymc.latent.likelihood import Expansion, Likelihood, Quadratic
 from gampymc.latent.penalty import Penalty
-from gampymc.linalg import Arrow, Factor
+from gampymc.linalg import Cholesky, Entries, Symmetric
 
 _MAX_HALVINGS = 40
 
@@ -29,8 +29,8 @@ class Point:
     rho: Floats
     value: float
     latent: Floats
-    factor: Factor
-    precision: Arrow
+    factor: Cholesky
+    precision: Symmetric
     expansion: Expansion
 
     def sparse_hessian(self) -> csr_array:
@@ -39,8 +39,7 @@ class Point:
 
     def edf(self) -> Floats:
         """Each coordinate's effective degrees of freedom: the diagonal of I − (G + P)⁻¹P."""
-        v, p = self.factor.inverse, self.precision
-        return 1 - np.concatenate([(v.head * p.head).sum(axis=1), v.tail * p.tail])
+        return 1 - self.factor.inverse.product_diagonal(self.precision)
 
 
 class Derivatives(NamedTuple):
@@ -60,8 +59,8 @@ class Criterion:
     @cached_property
     def family(self) -> slice:
         """Where φ lies among the logs of the hyperparameters."""
-        lengths = {run.length for run in self.penalty.runs}
-        return slice(len(self.penalty.strengths), len(self.hyperprior.logs) - len(lengths))
+        shapes = {index for block in self.penalty.blocks for index in block.shapes}
+        return slice(len(self.penalty.strengths), len(self.hyperprior.logs) - len(shapes))
 
     def phi(self, rho: Floats) -> Floats:
         """The logs of the family's parameters, from ρ along the last axis."""
@@ -76,10 +75,11 @@ class Criterion:
         """
         logs, _, cost = unpack(self.hyperprior, rho)
         with np.errstate(all="ignore"):
-            precision, log_determinant = self.penalty.precision(logs)
+            expansion = self.likelihood.expand(start, logs[self.family])
+            precision, log_determinant = self.penalty.precision(logs, expansion.curvature)
             try:
                 u, expansion, factor = self._inner_mode(
-                    start, logs[self.family], precision, tolerance, steps
+                    start, expansion, logs[self.family], precision, tolerance, steps
                 )
             except np.linalg.LinAlgError:
                 return None
@@ -88,9 +88,14 @@ class Criterion:
         return Point(rho, value, u, factor, precision, expansion) if np.isfinite(value) else None
 
     def _inner_mode(
-        self, u: Floats, phi: Floats, precision: Arrow, tolerance: float, steps: int
-    ) -> tuple[Floats, Expansion, Factor]:
-        expansion = self.likelihood.expand(u, phi)
+        self,
+        u: Floats,
+        expansion: Expansion,
+        phi: Floats,
+        precision: Symmetric,
+        tolerance: float,
+        steps: int,
+    ) -> tuple[Floats, Expansion, Cholesky]:
         if isinstance(self.likelihood, Quadratic):
             factor = (expansion.curvature + precision).factor()
             u = u - factor.solve(expansion.gradient + precision @ u)
@@ -126,13 +131,11 @@ class Criterion:
         u, factor, f, free = point.latent, point.factor, point.expansion, self.hyperprior.free
         place = {int(index): k for k, index in enumerate(free)}
         prior = self.penalty.derivatives(logs)
-        slopes = {place[i]: change for i, change in prior.first.items() if i in place}
+        slopes = [prior.first.get(i, []) for i in place]
         dphi = np.eye(len(logs))[free, self.family]
 
         # û moves so that the gradient in u stays zero.
-        pushes = np.zeros((len(free), len(u)))
-        for k, change in slopes.items():
-            pushes[k] = change @ u
+        pushes = _products(slopes, u)
         gradient = dphi @ f.phi_gradient + (pushes @ u - prior.gradient[free]) / 2
         pushes += dphi @ f.mixed
         du = -factor.solve(pushes.T).T
@@ -143,30 +146,34 @@ class Criterion:
         bend = self.likelihood.hessian_derivatives(u, logs[self.family], factor.inverse, du, dphi)
         adjoint = factor.solve(bend.gradient)
         twice = bend.hessian - (bend.mixed @ adjoint) @ dphi.T
-        whitened = np.zeros((len(free), len(flat := factor.inverse.flat())))
-        for k, curvature in enumerate(bend.changes):
-            parts = [part for part in (curvature, slopes.get(k)) if part is not None]
-            if parts:
-                change = sum(parts[1:], parts[0])
-                white = factor.whiten(change)
-                whitened[k] = white.flat()
-                gradient[k] += white.diagonal().sum() / 2
-                twice[k] -= du @ (change @ adjoint)
-            if k in slopes:
-                twice[:, k] -= du @ (slopes[k] @ adjoint)
-        for (i, j), change in prior.second.items():
-            if i in place and j in place:
-                term = flat @ change.flat() + (u - adjoint) @ (change @ u)
+        traces, pairs = factor.traces(list(zip(bend.changes, slopes, strict=True)))
+        gradient += traces / 2
+        pulls = 2 * _products(slopes, adjoint)
+        for k, change in enumerate(bend.changes):
+            pulls[k] += 0 if change is None else change @ adjoint
+        twice -= pulls @ du.T
+        for (i, j), pieces in prior.second.items():
+            for piece in pieces if i in place and j in place else ():
+                term = factor.inverse.trace(piece) + (u - adjoint)[piece.span] @ piece.times(u)
                 twice[place[i], place[j]] += term if i == j else 2 * term
-        hessian += (twice - whitened @ whitened.T) / 2
+        hessian += (twice - pairs) / 2
         return Derivatives(gradient, (hessian + hessian.T) / 2, du)
+
+
+def _products(matrices: list[list[Entries]], vector: Floats) -> Floats:
+    """Each matrix, a sum of entries, times the vector."""
+    out = np.zeros((len(matrices), len(vector)))
+    for row, pieces in zip(out, matrices, strict=True):
+        for piece in pieces:
+            row[piece.span] += piece.times(vector)
+    return out
 
 
 @np.errstate(all="ignore")  # a trial step may overflow, and is then rejected
 def descend(
     likelihood: Likelihood,
     phi: Floats,
-    precision: Arrow,
+    precision: Symmetric,
     u: Floats,
     expansion: Expansion,
     step: Floats,

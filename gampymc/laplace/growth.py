@@ -41,7 +41,7 @@ def solve(problem: Problem) -> Solution:
         built = [_following_trend(term, first) for term in built]
         pooled = Pooled.of(problem, solution.structure, built)
         for larger in built:
-            if not has_room(solution.structure.terms, larger):
+            if not has_room(solution.structure.terms, larger, problem.by_rows):
                 no_room.add(larger.label)
                 continue
             try:

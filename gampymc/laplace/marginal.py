@@ -1,7 +1,7 @@
 """A quadratic criterion at many values of ρ, on all cores."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from gampymc.laplace import descent, kernel
 from gampymc.laplace.criterion import Criterion
 from gampymc.latent.hyperprior import Hyperprior, unpack
 from gampymc.latent.likelihood import Quadratic
-from gampymc.linalg import Arrow
+from gampymc.latent.penalty import Penalty
 from gampymc.parallel import slices, thread_map
 from gampymc.progress import track
 
@@ -22,21 +22,24 @@ _WORK_PER_TASK = 4e7  # floating-point operations: a few milliseconds
 class Marginal:
     """π(ρ | y) and π(u | ρ, y) under a `Quadratic` likelihood.
 
-    The kernel eliminates a diagonal block first. Where the model has none, the largest block
-    with a single penalty is rotated until it is one, so that a lone smooth costs O(p) a value.
+    In a dense model, the largest block with a single penalty is rotated until it is diagonal, so
+    that a lone smooth costs O(p) a value.
 
     Attributes
     ----------
     order : (size,)
         The coordinate of u at each place of the kernel's.
     rotation : (q, q), or None
-        Takes the kernel's tail to those coordinates.
+        Takes the kernel's last q coordinates to those of u.
+    work : float
+        About how many floating-point operations a value takes.
     """
 
     arrays: kernel.Arrays
     hyperprior: Hyperprior
     order: Integers
     rotation: Floats | None
+    work: float
 
     @classmethod
     def from_criterion(cls, criterion: Criterion, rotate: bool = True) -> Self:
@@ -44,50 +47,19 @@ class Marginal:
         f, penalty = criterion.likelihood, criterion.penalty
         assert isinstance(f, Quadratic)
         order, rotation, gram = np.arange(len(f.centre)), None, f.gram
-        blocks = [penalty.exclusive(k) for k in range(len(penalty.strengths)) if rotate]
-        block = max(blocks, key=len, default=order[:0])
-        rotate = len(block) > 0 and len(gram.tail) == 0
-        if rotate:
-            order = np.concatenate([np.delete(order, block), block])
-        centre, score, strengths = f.centre[order], f.score[order], penalty.strengths[:, order]
-        if rotate:
-            p = len(order) - len(block)
-            scale = np.sqrt(strengths[:, p:].sum(axis=0))
-            gram, turn = _diagonalise(gram.head, order[:p], block, scale)
-            rotation = turn.T / scale[:, None]
+        centre, score, sds = f.centre, f.score, len(penalty.strengths) * (rotate and gram.is_dense)
+        if len(block := max(map(penalty.exclusive, range(sds)), key=len, default=order[:0])):
+            order, p = np.concatenate([np.delete(order, block), block]), len(order) - len(block)
+            scale = np.sqrt(penalty.strengths[:, block].sum(axis=0))
+            gram, turn = gram.diagonalised(block, scale)
+            rotation, centre, score = turn.T / scale[:, None], centre[order], score[order]
             centre[p:], score[p:] = turn @ (scale * centre[p:]), score[p:] @ rotation
-            strengths[:, p:] = strengths[:, p:] > 0
-
-        tables = {run.length: run.correlation.table for run in penalty.runs}
-        sizes = [table.size for table in tables.values()]
-        ends, place = dict(zip(tables, np.cumsum(sizes), strict=True)), np.argsort(order)
-        runs = [
-            (place[run.start], table.shape[1], run.sd, run.length, end - table.size, end)
-            for run in penalty.runs
-            for table, end in [(tables[run.length], ends[run.length])]
-        ]
-        grids = [(run.correlation.low, run.correlation.step) for run in penalty.runs]
+            penalty = _rotated(penalty, order, p)
         arrays = kernel.Arrays(
-            np.ascontiguousarray(gram.head),
-            np.ascontiguousarray(gram.cross),
-            np.ascontiguousarray(gram.tail),
-            centre,
-            score,
-            float(f.squares),
-            float(f.count),
-            penalty.fixed[order],
-            np.ascontiguousarray(strengths),
-            np.array(runs, dtype=np.int64).reshape(-1, 6),
-            np.array(grids, dtype=float).reshape(-1, 2),
-            np.concatenate([np.empty(0), *(table.ravel() for table in tables.values())]),
+            gram.storage, centre, score, float(f.squares), float(f.count), penalty.arrays
         )
-        return cls(arrays, criterion.hyperprior, order, rotation)
-
-    @property
-    def work(self) -> float:
-        """The time of one evaluation, as a number of floating-point operations."""
-        q, p = self.arrays.cross.shape
-        return p**3 / 3 + q * p**2 + 500 * (p + q) + (self.arrays.runs[:, 1] ** 3).sum()
+        work = gram.work + 500 * len(order) + sum(each.size**3 for each in penalty.blocks)
+        return cls(arrays, criterion.hyperprior, order, rotation, work)
 
     def _in_parts[R](self, function: Callable[[slice], R], count: int, task: str) -> list[R]:
         parts = slices(count, int(_WORK_PER_TASK / self.work))
@@ -117,8 +89,13 @@ class Marginal:
         _, chain, cost = unpack(prior, rho)
         edf = np.nan_to_num(kernel.differentiate(a, prior, rho)[2]).clip(0, 1)
         counts = np.full(len(prior.logs), 2.0)
-        counts[: len(a.strengths)] = (a.strengths > 0) @ edf**2
-        counts[len(a.strengths) : len(a.strengths) + (a.count > 0)] = a.count
+        strengths = a.penalty.strengths
+        counts[: len(strengths)] = (strengths > 0) @ edf**2
+        counts[len(strengths) : len(strengths) + (a.count > 0)] = a.count
+        for own in a.penalty.blocks.records:
+            total = (edf[own["start"] :][: own["copies"] * own["size"]] ** 2).sum()
+            counts[own["sd"] :][: own["sds"]] = total / own["sds"]
+            counts[own["shape"] :][: own["shapes"]] *= own["copies"] ** 0.5
         return np.diag(1 / (2 * counts[prior.free] * chain[0] ** 2 + np.maximum(cost[2], 0.03)))
 
     def descend(self, rho: Floats, tolerance: float, spread: Floats | None = None) -> Floats:
@@ -151,20 +128,14 @@ class Marginal:
     def _restore(self, ours: Floats) -> Floats:
         if self.rotation is None:
             return ours
-        p = len(self.arrays.head)
+        p = len(self.order) - len(self.rotation)
         ours[..., p:] = ours[..., p:] @ self.rotation.T
         return np.take(ours, np.argsort(self.order), axis=-1)
 
 
-def _diagonalise(
-    gram: Floats, others: Integers, block: Integers, scale: Floats
-) -> tuple[Arrow, Floats]:
-    """The Gram matrix in coordinates `turn @ (scale * u[block])`, and that orthogonal `turn`.
-
-    It works on a square root, since the block's eigenvalues may span sixteen decades.
-    """
-    q, first = len(block), np.concatenate([block, others])
-    lower = np.linalg.cholesky(gram[np.ix_(first, first)])
-    left, values, turn = np.linalg.svd(lower[:q, :q].T / scale)
-    cross = values[:, None] * (lower[q:, :q] @ left).T
-    return Arrow(gram[np.ix_(others, others)], cross, values**2), turn
+def _rotated(penalty: Penalty, order: Integers, p: int) -> Penalty:
+    """The penalty in this order, with a strength of one on all but the first p coordinates."""
+    strengths, place = penalty.strengths[:, order], np.argsort(order)
+    strengths[:, p:] = strengths[:, p:] > 0
+    blocks = tuple(replace(block, start=place[block.start]) for block in penalty.blocks)
+    return replace(penalty, fixed=penalty.fixed[order], strengths=strengths, blocks=blocks)

@@ -31,12 +31,12 @@ type Guess = tuple[Floats, Floats]  # ρ and u
 
 @dataclass(frozen=True)
 class _Sample:
-    """Some rows, with the coefficients of the tail held where they are.
+    """Some rows, with all but p coordinates held where they are.
 
     Attributes
     ----------
     columns : (D, m, p)
-        Each predictor's columns in the head.
+        Each predictor's columns of those p.
     offset : (D, m)
     y, weights : (m,)
     counts : (m,)
@@ -50,49 +50,52 @@ class _Sample:
     counts: Floats
 
 
-def robust_starts(criterion: Criterion, point: Point, default: Integers) -> Iterator[Guess]:
+def robust_starts(
+    criterion: Criterion, point: Point, free: Integers, default: Integers
+) -> Iterator[Guess]:
     """A start from each robust fit that differs from the mode at `point`, the best first.
 
-    The prior of the `default` coordinates is ignored, since far rows have set its scale.
+    Only the `free` coordinates are fitted. The prior of the `default` ones is ignored, since far
+    rows have set its scale.
     """
     rows, prior = criterion.likelihood, criterion.hyperprior
     assert isinstance(rows, RowLikelihood)
-    sample, p = _sample(rows, point), len(point.precision.head)
+    units = (free[:, None] == np.arange(len(point.latent))).astype(float)
+    sample, whole = _sample(rows, point, units), (point.precision @ units.T)[free]
     own = np.flatnonzero(sample.columns[0].any(axis=0))
     if not len(own):
         return
-    logs, precision = prior.to_logs(point.rho), point.precision.head.copy()
-    precision[default, default] *= 1e-14
+    logs, precision = prior.to_logs(point.rho), whole.copy()
+    vague = np.flatnonzero(np.isin(free, default))
+    precision[vague, vague] *= 1e-14
     pinned = not rows.modelled[0] and criterion.family.start not in prior.free
     regression = _Regression(
         sample,
         sample.columns[0][:, own],
         precision[np.ix_(own, own)],
         rows.family.link,
-        point.edf()[own].clip(0, 1).sum(),
+        point.edf()[free[own]].clip(0, 1).sum(),
         np.exp(logs[criterion.family.start]) if pinned else None,
         np.sqrt(rows.floor),
     )
-    for fit, scale in regression.fits(point.latent[own]):
+    for fit, scale in regression.fits(point.latent[free[own]]):
         wanted = np.log([scale, *[_TAIL] * (len(rows.modelled) - 1)])
         logs[criterion.family] = wanted[np.logical_not(rows.modelled)]
         u = point.latent.copy()
-        u[:p] = 0
-        u[own] = fit
+        u[free] = 0
+        u[free[own]] = fit
         for columns, offset, value in zip(
             sample.columns[1:], sample.offset[1:], wanted[list(rows.modelled)], strict=True
         ):
-            u[:p] += np.linalg.solve(
-                columns.T @ columns + point.precision.head, (value - offset) @ columns
-            )
+            u[free] += np.linalg.solve(columns.T @ columns + whole, (value - offset) @ columns)
         yield prior.to_rho(logs), u
 
 
-def _sample(rows: RowLikelihood, point: Point) -> _Sample:
+def _sample(rows: RowLikelihood, point: Point, units: Floats) -> _Sample:
     """In one pass: the rows of most leverage in each block, and an even spread of the others."""
-    design, p = rows.design, len(point.precision.head)
-    axes = design.lift(np.eye(p, len(point.latent)))
-    held = design.lift(np.concatenate([np.zeros(p), point.latent[p:]]))
+    design, p = rows.design, len(units)
+    axes = design.lift(units)
+    held = design.lift(point.latent * ~units.any(axis=0))
     covariance = design.lift_covariance(point.factor.inverse)
     share = max(_ROWS, 5 * p) / design.n_rows
 

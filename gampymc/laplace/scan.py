@@ -4,15 +4,17 @@ from statistics import median
 
 import numpy as np
 
-from gampymc.arrays import Floats
+from gampymc.arrays import Floats, Integers
 from gampymc.laplace.criterion import Criterion, Point
 from gampymc.laplace.marginal import Marginal
+from gampymc.latent.blocks import ProcessBlock
 from gampymc.latent.hyperprior import unpack
 
 _STEPS = np.linspace(0, 1, 26)
 # Where a term's columns overlap on the data, its last degrees of freedom need a far larger sd
 # than the curvature's diagonal suggests.
 _FURTHER = np.arange(1.5, 10, 1.5)
+_MOST_COUPLED = 200  # coordinates of several levels that are decomposed together
 
 
 def initial_rho(criterion: Criterion, information: Floats) -> Floats:
@@ -24,11 +26,15 @@ def initial_rho(criterion: Criterion, information: Floats) -> Floats:
     return criterion.hyperprior.to_rho(logs)
 
 
+def _processes(criterion: Criterion) -> list[ProcessBlock]:
+    return [block for block in criterion.penalty.blocks if isinstance(block, ProcessBlock)]
+
+
 def _turning_points(criterion: Criterion, information: Floats, k: int) -> Floats:
     """The log sds at which penalty k and the data weigh the same on each of its coordinates."""
     typical, strength = criterion.hyperprior.logs[k], criterion.penalty.strengths[k]
     active = (strength > 0) & (information > 0)
-    if not active.any() or any(run.sd == k for run in criterion.penalty.runs):
+    if not active.any() or any(block.sds[0] == k for block in _processes(criterion)):
         return np.array([typical - 4, typical, typical + 2])
     turning = np.log(strength[active] / information[active]) / 2
     return np.clip(turning, typical - 20, typical + 12)
@@ -71,7 +77,7 @@ def _line(criterion: Criterion, point: Point, logs: Floats, index: int) -> Float
     A penalty goes from no edf to all of it. A length scale crosses its table, with a choice of
     amplitudes at each step.
     """
-    runs, line = [run for run in criterion.penalty.runs if run.length == index], np.empty(0)
+    runs, line = [run for run in _processes(criterion) if index in run.shapes], np.empty(0)
     if runs:
         table = runs[0].correlation
         line = np.linspace(np.log(table.shortest) - 0.5, np.log(table.typical) + 3, 18)
@@ -83,36 +89,46 @@ def _line(criterion: Criterion, point: Point, logs: Floats, index: int) -> Float
     grid = np.full((len(line), 12 if runs else 1, len(logs)), logs)
     grid[..., index] = line[:, None]
     for run in runs:
-        grid[..., run.sd] += 0.7 * np.arange(-5, 7)
+        grid[..., run.sds[0]] += 0.7 * np.arange(-5, 7)
     return grid
 
 
 def _updated(
     criterion: Criterion, point: Point, misfit: Floats, rho: Floats, index: int
 ) -> tuple[Floats, Floats] | None:
-    """`Marginal.evaluate` as one sd moves from `point`, if its penalty is a diagonal D in the head.
+    """`Marginal.evaluate` as one sd moves from `point`, if its penalty is a diagonal D.
 
     With (G + P)⁻¹ = V and D^½ V D^½ = UΛU', adding δD to P adds Σ log(1 + δλ) to log|G + P|, and
     Σ δz² / (1 + δλ) to the misfit, where z = U'D^½û. So one decomposition serves the whole line.
+    Among many levels, V's entries between them are left out; `dips` evaluates each dip exactly.
     """
     penalty, prior = criterion.penalty, criterion.hyperprior
-    if index >= len(penalty.strengths) or any(run.sd == index for run in penalty.runs):
-        return None
-    used = np.flatnonzero(penalty.strengths[index])
-    if not len(used) or used[-1] >= penalty.head:
+    strengths = penalty.arrays.strengths
+    if index >= len(strengths) or not len(used := np.flatnonzero(strengths[index])):
         return None
     rho = np.vstack([point.rho, rho])
     strength = np.exp(-2 * prior.to_logs(rho)[:, index, None])
-    own, ratio = strength[0] * penalty.strengths[index, used], strength[1:] / strength[0]
-    root = np.sqrt(own)
-    block = point.factor.inverse.head[used][:, used]
-    values, vectors = np.linalg.eigh(block * root * root[:, None])
-    values, shares = values.clip(0, 1), np.minimum(own / point.precision.head[used, used], 1)
-    grown = 1 - values + ratio * values
-    added = (ratio - 1) / grown @ (root * point.latent[used] @ vectors) ** 2
-    volume = np.log(grown / (1 - shares + ratio * shares)).sum(axis=1)
+    own, ratio = strength[0] * strengths[index], strength[1:] / strength[0]
+    diagonal, added, volume = point.precision.diagonal(), 0.0, 0.0
+    for group, covariance in _covariances(criterion, point, used):
+        root = np.sqrt(own[group])
+        values, vectors = np.linalg.eigh(covariance * root[:, None] * root[:, :, None])
+        values, shares = values.clip(0, 1).ravel(), np.minimum(own / diagonal, 1)[group.ravel()]
+        grown = 1 - values + ratio * values
+        added += (ratio - 1) / grown @ np.vecmat(root * point.latent[group], vectors).ravel() ** 2
+        volume += np.log(grown / (1 - shares + ratio * shares)).sum(axis=1)
     cost = prior.tables(rho).sum(axis=1)
     return point.value + (added + volume) / 2 + cost[1:] - cost[0], misfit + added
+
+
+def _covariances(
+    criterion: Criterion, point: Point, used: Integers
+) -> list[tuple[Integers, Floats]]:
+    """The coordinates in groups (m, r), with the posterior covariance (m, r, r) of each group."""
+    if len(used) <= _MOST_COUPLED and np.ptp(criterion.penalty.levels[used]):
+        root = point.factor.root_at(used)
+        return [(used[None], (root @ root.T)[None])]
+    return [(each, point.factor.inverse.block(each)) for each in criterion.penalty.by_level(used)]
 
 
 def _minima(values: Floats, steps: int) -> set[int]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logsumexp
 
+from gampymc.arrays import Integers
+from gampymc.bases.basis import MOST_COEFFICIENTS
 from gampymc.errors import GAMError
 from gampymc.formula.term import Term
 from gampymc.laplace.assembled import Assembled, assemble
@@ -101,8 +103,19 @@ def solve_assembled(problem: Problem, built: Assembled) -> Solution:
     starts: list[Guess] = []
     for _ in range(_ROBUST_ROUNDS * problem.family.heavy_tailed):
         best = modes[0]
-        starts = list(robust_starts(criterion, best.point, default_coordinates(built.structure)))
+        starts = list(robust_starts(criterion, best.point, *_refitted(built.structure)))
         modes = further_modes(criterion, modes, starts, design.n_rows)
         if modes[0] is best:
             break
     return Solution(problem, built.structure, design, criterion, modes, built.aliased, starts)
+
+
+def _refitted(structure: Structure) -> tuple[Integers, Integers]:
+    """The coordinates that a robust start fits, and the `default_coordinates`.
+
+    Its algebra is dense, so it holds grouped random effects, and any grouped term beyond the limit.
+    """
+    kinds = [structure.by_label[part.labels[0]].kind for part in structure.parts]
+    random = np.repeat(np.equal(kinds, "group"), [part.size for part in structure.parts])
+    free = (structure.penalty.levels < 0) | (~random & ((~random).sum() <= MOST_COEFFICIENTS))
+    return np.flatnonzero(free), default_coordinates(structure)

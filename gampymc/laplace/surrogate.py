@@ -21,7 +21,7 @@ from gampymc.laplace.modes import Mode, shares
 from gampymc.laplace.search import family_mask
 from gampymc.latent.hyperprior import Hyperprior
 from gampymc.latent.likelihood import Quadratic, RowLikelihood
-from gampymc.linalg import Arrow
+from gampymc.linalg import Symmetric
 from gampymc.linalg.design import Block
 from gampymc.parallel import slices, thread_map
 
@@ -124,7 +124,7 @@ def _average(
     nodes, weights = hermegauss(5 if d == 1 and design.n_rows < 50_000 else 3)
     weights /= weights.sum()
 
-    def sums(block: Block) -> tuple[Floats, Arrow]:
+    def sums(block: Block) -> tuple[Floats, Symmetric]:
         gradient, curvature = np.zeros_like(block.offset), np.zeros((d, *block.offset.shape))
         for point, share in zip(points, mass, strict=True):
             mean, root = _spread(rows, block, point)

@@ -10,11 +10,12 @@ a smooth's penalty holds in place.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
+from scipy import sparse
 
 from gampymc.arrays import Booleans, Floats, Integers
-from gampymc.bases.penalties import root_of
 from gampymc.laplace.assembled import Assembled, reassemble
 from gampymc.laplace.criterion import Criterion, Point
 from gampymc.laplace.robust import Guess
@@ -42,8 +43,9 @@ def widened(
     """
     for defaults, moment in _needs(_Defaults(problem, built), point, starts, again):
         if np.linalg.norm(moment, 2) > 1:
-            # Parts are independent a priori. k blocks cover the whole if each is k times as large.
-            room = _SPARE + sum(len(own) > 0 for own in defaults.places)
+            # Parts and levels are independent a priori.
+            # k blocks cover the whole if each is k times as large.
+            room = _SPARE + sum(map(len, defaults.places))
             return defaults.raised(np.sqrt(room) * moment)[0].built
     return None
 
@@ -133,8 +135,14 @@ class _Defaults:
     built: Assembled
 
     @cached_property
-    def places(self) -> list[Integers]:
-        return [_own(self.built.structure, part) for part in self.built.structure.parts]
+    def places(self) -> list[list[Integers]]:
+        """Each part's default coordinates, from its first: together, or level by level."""
+        structure, places = self.built.structure, []
+        for part, span in zip(structure.parts, structure.latent_spans.values(), strict=True):
+            own = _own(structure, part)
+            cuts = 1 + np.flatnonzero(np.diff(structure.penalty.levels[span][own]))
+            places.append(np.split(own, cuts) if len(own) else [])
+        return places
 
     @cached_property
     def index(self) -> Integers:
@@ -161,9 +169,14 @@ class _Defaults:
         fixed = self.built.structure.penalty.fixed
         return np.abs(expansion.curvature.diagonal()[self.index] / fixed[self.index])
 
+    def _root(self, point: Point) -> Floats:
+        """A square root (len(z), size) of the posterior covariance of z."""
+        fixed = self.built.structure.penalty.fixed[self.index]
+        return np.sqrt(fixed)[:, None] * point.factor.root_at(self.index)
+
     def harmless(self, point: Point) -> bool:
         """Whether the prior plainly neither shifts nor narrows the posterior. It takes no pass."""
-        z, root = self.standardised(point.latent), self.standardised(point.factor.root.T)
+        z, root = self.standardised(point.latent), self._root(point).T
         share = np.linalg.eigvalsh(root.T @ root)[-1]
         return bool(np.linalg.norm(root @ z) < _PULL and share < _SHARE)
 
@@ -202,8 +215,8 @@ class _Defaults:
         """The mode under a prior precision of `flat` on z."""
         if (point := self._criterion(flat, straight).at(rho, start, 3e-4)) is None:
             return None
-        axes, errors, turn = np.linalg.svd(self.standardised(point.factor.root.T).T, False)
-        bending = self.bends[:, None] * point.factor.root @ turn.T
+        axes, errors, turn = np.linalg.svd(self._root(point), False)
+        bending = self.bends[:, None] * point.factor.colour(turn).T
         return _Estimate(
             self,
             point.latent,
@@ -222,16 +235,19 @@ class _Defaults:
         """
         structure = self.built.structure
         parts, moved = [], np.reshape(latents, (-1, self.built.design.size))
-        blocks = np.split(moment, np.cumsum([len(own) for own in self.places])[:-1])
-        for part, own, block in zip(structure.parts, self.places, blocks, strict=True):
+        blocks = iter(np.split(moment, np.cumsum([len(own) for own in chain(*self.places)])))
+        for part, places in zip(structure.parts, self.places, strict=True):
             prior = part.shrinkage
-            if len(own):
-                root, fixed = root_of(prior).copy(), prior.fixed.copy()
-                axes, sds, _ = np.linalg.svd(block, full_matrices=False)
-                common, u = fixed[own].max(), moved[:, structure.latent_spans[part.name]]
-                scale = np.sqrt(common / fixed[own])
-                root[:, own], u[:, own] = root[:, own] * scale @ axes, u[:, own] / scale @ axes
-                fixed[own] = common / np.maximum(sds, 1) ** 2
+            if places:
+                turn, fixed = sparse.eye_array(part.size, format="lil"), prior.fixed.copy()
+                for own in places:
+                    axes, sds, _ = np.linalg.svd(next(blocks), full_matrices=False)
+                    common, u = fixed[own].max(), moved[:, structure.latent_spans[part.name]]
+                    scale = np.sqrt(common / fixed[own])
+                    turn[np.ix_(own, own)] = scale[:, None] * axes
+                    u[:, own] = u[:, own] / scale @ axes
+                    fixed[own] = common / np.maximum(sds, 1) ** 2
+                root = turn.tocsr() if prior.root is None else prior.root @ turn.tocsr()
                 prior = replace(prior, root=root, fixed=fixed)
             parts.append(replace(part, shrinkage=prior))
         structure = replace(structure, parts=tuple(parts))

@@ -11,7 +11,6 @@ from gampymc.families.start import Batch
 from gampymc.laplace.sizing import SizeTest
 from gampymc.laplace.solution import Solution
 from gampymc.latent.likelihood import RowLikelihood
-from gampymc.linalg import Arrow
 from gampymc.linalg.design import Block
 
 
@@ -42,7 +41,7 @@ def tally(solution: Solution, questions: Sequence[Question]) -> tuple[Any, ...]:
     coefficients = design.lift(point.latent)
     phi, inverse = criterion.phi(point.rho), point.factor.inverse
     own = {
-        q.span.start: design.lift_covariance(_within(inverse, q.span)) for q in questions if q.span
+        q.span.start: design.lift_covariance(inverse.within(q.span)) for q in questions if q.span
     }
     whole = design.lift_covariance(inverse) if own else inverse
 
@@ -79,13 +78,6 @@ def tally(solution: Solution, questions: Sequence[Question]) -> tuple[Any, ...]:
     doubts, squares, totals = design.sum_beside(partial(sums, {}))
     flat = {d: squares[d] / design.n_rows for _, d, _, _ in questions if d or doubts}
     return design.sum_beside(partial(sums, flat))[-1] if flat else totals
-
-
-def _within(covariance: Arrow, span: slice) -> Arrow:
-    """The covariance of some dense coordinates, with zeros for all the others."""
-    head = np.zeros_like(covariance.head)
-    head[span, span] = covariance.head[span, span]
-    return Arrow(head, 0 * covariance.cross, 0 * covariance.tail)
 
 
 def _misleading(score: Floats, curvature: Floats) -> int:

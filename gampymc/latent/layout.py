@@ -1,22 +1,24 @@
 """The engine's coordinates: terms grouped into parts, and the design of those parts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gampymc.bases.penalties import root_of
 from gampymc.bases.rows import Rows
 from gampymc.errors import GAMError
 from gampymc.families.start import Batch
 from gampymc.formula.term import Term
 from gampymc.latent.defaults import scale
 from gampymc.latent.g_prior import Linear, Normal, columns
+from gampymc.latent.grouped import Grouped, is_grouped, pattern_of
 from gampymc.latent.problem import Problem, Stated
-from gampymc.latent.structure import Part
+from gampymc.latent.structure import Part, grouped_parts
 from gampymc.latent.user_priors import as_normal
 from gampymc.linalg.design import Block, Design
 from gampymc.linalg.matrices import stack
+from gampymc.linalg.pattern import Pattern
 
 _BLOCK_ROWS = 2**15
 
@@ -62,55 +64,70 @@ def parts_of(
     return [joint, *parts], linear.aliased(normals)
 
 
-def tail_last(parts: list[Part], group: Term | None) -> tuple[list[Part], int]:
-    """Move the part that holds `group` to the end, and give its size."""
-    tail = [part for part in parts if group and part.labels == (group.label,)]
-    head = [part for part in parts if not (tail and part is tail[0])]
+def grouped_last(parts: list[Part], terms: Mapping[str, Term]) -> list[Part]:
+    """Move the grouped terms to the end, the largest first."""
     if not any(part.size for part in parts):
         raise GAMError(
             "Every coefficient is pinned, so there is nothing to fit. Free at least one."
         )
-    return head + tail, sum(part.size for part in tail)
+    last = [part for part in parts if is_grouped(terms[part.labels[0]])]
+    first = [part for part in parts if not is_grouped(terms[part.labels[0]])]
+    return first + sorted(last, key=lambda part: -part.size)
 
 
-def design_of(problem: Problem, parts: list[Part], terms: dict[str, Term], tail: int) -> Design:
+def design_of(problem: Problem, parts: list[Part], terms: dict[str, Term]) -> Design:
     """The parts' columns, to be evaluated a block of rows at a time."""
+    grouped = grouped_parts(parts, terms)
+    key = tuple((each.term.label, each.widths.tobytes()) for each in grouped)
+    if key not in problem.measured:
+        problem.measured[key] = pattern_of(grouped, problem.tables)
     # The linear part is transformed row by row, since its raw columns may be nearly collinear.
     roots = [
-        np.eye(part.size) if part.linear or part.shrinkage.root is None else part.shrinkage.root
-        for part in parts[: len(parts) - bool(tail)]
+        np.eye(part.size) if part.linear else root_of(part.shrinkage)
+        for part in parts[: len(parts) - len(grouped)]
     ]
     firsts = np.cumsum([0, *map(len, roots)]).tolist()
     rows = int(np.clip(2**23 // max(1, firsts[-1]), 4096, _BLOCK_ROWS))
     if 6000 < problem.rows.n_rows <= rows:  # two blocks, for two cores
         rows = problem.rows.n_rows // 2 + 1
-    return Design(problem.rows, partial(_block, parts, terms, firsts, tail), rows, roots, tail)
+    used = {part.predictor for part in parts}
+    predictors = ["mu", *(each.name for each in problem.family.parameters if each.name in used)]
+    columns = _Columns(predictors, parts, terms, firsts, grouped, problem.measured[key])
+    return Design(problem.rows, columns.block, rows, roots, len(columns.pattern.order))
 
 
-def _block(
-    parts: list[Part],
-    terms: dict[str, Term],
-    firsts: list[int],
-    tail: int,
-    batch: Batch,
-    span: slice,
-) -> Block:
-    table = batch.table.take(span)
-    pieces: dict[str, list[tuple[int, Rows]]] = {"mu": []}
-    offsets = {
-        key: np.zeros(len(table)) + (offset[span] if isinstance(offset, np.ndarray) else offset)
-        for key, offset in batch.offsets.items()
-    }
-    for part, first in zip(parts, firsts, strict=False):
-        prior = part.shrinkage
-        if part.linear:
-            x = columns([terms[label] for label in part.labels], table)
-            rows = Rows(np.dot(x, prior.root), None, part.size)  # type: ignore[arg-type]
-            offsets[part.predictor] += np.dot(x, prior.mean)
-        else:
-            rows = terms[part.labels[0]].basis.rows(table)
-            if prior.mean.any():
-                offsets[part.predictor] += rows.matrix() @ prior.mean
-        pieces.setdefault(part.predictor, []).append((first, rows))
-    matrix = stack(list(pieces.values()), firsts[-1] + tail, tail)
-    return Block(matrix, np.stack([offsets[key] for key in pieces]), batch.response.take(span))
+@dataclass(frozen=True)
+class _Columns:
+    """The design's columns: the parts that start at `firsts`, then the `grouped` ones."""
+
+    predictors: list[str]
+    parts: list[Part]
+    terms: dict[str, Term]
+    firsts: list[int]
+    grouped: list[Grouped]
+    pattern: Pattern
+
+    def block(self, batch: Batch, span: slice) -> Block:
+        table, dense = batch.table.take(span), len(self.firsts) - 1
+        pieces: list[list[tuple[int, Rows]]] = [[] for _ in self.predictors]
+        offsets = np.zeros((len(self.predictors), len(table)))
+        for own, key in zip(offsets, self.predictors, strict=True):
+            own += offset[span] if isinstance(offset := batch.offsets[key], np.ndarray) else offset
+        groups, start = [], 0
+        for i, part in enumerate(self.parts):
+            prior, d = part.shrinkage, self.predictors.index(part.predictor)
+            if part.linear:
+                x = columns([self.terms[label] for label in part.labels], table)
+                rows = Rows(np.dot(x, root_of(prior)), None, part.size)
+                offsets[d] += np.dot(x, prior.mean)
+            else:
+                rows = self.terms[part.labels[0]].basis.rows(table)
+                if prior.mean.any():
+                    offsets[d] += rows.matrix() @ prior.mean
+            if i < dense:
+                pieces[d].append((self.firsts[i], rows))
+            else:
+                groups.append((d, self.grouped[i - dense].in_coordinates(rows, start)))
+                start += part.size
+        matrix = stack(pieces, groups, self.firsts[-1], self.pattern)
+        return Block(matrix, offsets, batch.response.take(span))

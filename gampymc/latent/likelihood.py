@@ -13,7 +13,7 @@ import numpy as np
 from gampymc.arrays import Floats
 from gampymc.families import Family, Response
 from gampymc.families.jet import Jet
-from gampymc.linalg import Arrow
+from gampymc.linalg import Symmetric
 from gampymc.linalg.design import Block, Design
 
 
@@ -22,7 +22,7 @@ class Expansion(NamedTuple):
 
     value: float
     gradient: Floats
-    curvature: Arrow
+    curvature: Symmetric
     phi_gradient: Floats
     phi_hessian: Floats
     mixed: Floats
@@ -43,7 +43,7 @@ class HessianDerivatives(NamedTuple):
         Its gradient in φ.
     hessian : (K, K)
         Its second derivatives along the directions.
-    changes : K arrows, or None where one is zero
+    changes : K matrices, or None where one is zero
         The derivative of G along each direction.
     mixed : (K, F, size)
         The derivative of f_φu along each direction.
@@ -52,7 +52,7 @@ class HessianDerivatives(NamedTuple):
     gradient: Floats
     phi_gradient: Floats
     hessian: Floats
-    changes: tuple[Arrow | None, ...]
+    changes: tuple[Symmetric | None, ...]
     mixed: Floats
 
 
@@ -60,7 +60,7 @@ class Likelihood(Protocol):
     def expand(self, u: Floats, phi: Floats) -> Expansion: ...
 
     def hessian_derivatives(
-        self, u: Floats, phi: Floats, v: Arrow, du: Floats, dphi: Floats
+        self, u: Floats, phi: Floats, v: Symmetric, du: Floats, dphi: Floats
     ) -> HessianDerivatives:
         """For directions `du` (K, size) and `dphi` (K, F)."""
 
@@ -76,7 +76,7 @@ class Quadratic:
     centre: Floats
     squares: float
     score: Floats
-    gram: Arrow
+    gram: Symmetric
     count: int
 
     @classmethod
@@ -84,7 +84,7 @@ class Quadratic:
         """One pass over Gaussian data. The sums are most accurate near `centre`."""
         coefficients = design.lift(centre)
 
-        def sums(block: Block) -> tuple[float, Floats, Arrow]:
+        def sums(block: Block) -> tuple[float, Floats, Symmetric]:
             eta = block.predictors(coefficients) if centre.any() else block.offset
             weights, residual = block.response.weights, block.response.y - eta
             weighted = weights * residual
@@ -122,10 +122,10 @@ class Quadratic:
         )
 
     def hessian_derivatives(
-        self, u: Floats, phi: Floats, v: Arrow, du: Floats, dphi: Floats
+        self, u: Floats, phi: Floats, v: Symmetric, du: Floats, dphi: Floats
     ) -> HessianDerivatives:
         tau, which = self._noise(phi)
-        trace, along = tau * float(v.flat() @ self.gram.flat()), dphi @ which
+        trace, along = tau * v.product_diagonal(self.gram).sum(), dphi @ which
         return HessianDerivatives(
             gradient=np.zeros(len(u)),
             phi_gradient=-2 * trace * which,
@@ -198,7 +198,7 @@ class RowLikelihood:
     def expand(self, u: Floats, phi: Floats) -> Expansion:
         design, coefficients, d = self.design, self.design.lift(u), self.predictors
 
-        def sums(block: Block) -> tuple[float, Floats, Arrow, Floats, Floats, Floats]:
+        def sums(block: Block) -> tuple[float, Floats, Symmetric, Floats, Floats, Floats]:
             value, first, second = self.tensors(
                 block.response, block.predictors(coefficients), phi, 2
             )
@@ -224,12 +224,12 @@ class RowLikelihood:
         )
 
     def hessian_derivatives(
-        self, u: Floats, phi: Floats, v: Arrow, du: Floats, dphi: Floats
+        self, u: Floats, phi: Floats, v: Symmetric, du: Floats, dphi: Floats
     ) -> HessianDerivatives:
         design, d = self.design, self.predictors
         coefficients, steps, covariance = design.lift(u), design.lift(du), design.lift_covariance(v)
 
-        def sums(block: Block) -> tuple[Floats, Floats, Floats, tuple[Arrow, ...], Floats]:
+        def sums(block: Block) -> tuple[Floats, Floats, Floats, tuple[Symmetric, ...], Floats]:
             matrix = block.matrix
             *_, third, fourth = self.tensors(block.response, block.predictors(coefficients), phi, 4)
             leverage = matrix.leverage(covariance)

@@ -5,30 +5,20 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gampymc.bases.basis import MOST_COEFFICIENTS
+from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
+from gampymc.formula.parametric import CodedInput, Parametric
 from gampymc.formula.smooths import Smoother
 from gampymc.formula.term import Term, TermSpec
 from gampymc.formula.varying import By, FactorSmooth
+from gampymc.latent.grouped import is_grouped, worth_grouping
 
 MOST_DERIVATIVES = 250_000_000
-"""The most entries in the derivatives of the precision matrix: one such matrix for each sd."""
-
-_SMALLEST_TAIL = 50
+"""The most entries in the derivatives of the precision's dense part: one matrix for each sd."""
 
 type Terms = Mapping[str, Sequence[Term]]
-
-
-def tail_term(terms: Terms) -> Term | None:
-    """The mean's largest grouping factor, if its diagonal block is worth eliminating first."""
-    groups = [
-        term
-        for term in terms["mu"]
-        if term.kind == "group" and term.shrinkage.root is None
-        if term.basis.size >= _SMALLEST_TAIL
-    ]
-    return max(groups, key=lambda term: term.basis.size, default=None)
 
 
 def build_within_limits(
@@ -39,24 +29,28 @@ def build_within_limits(
     asked = [(predictor, spec) for predictor, group in specs.items() for spec in group]
     some = rows.sample.take(slice(3 * MOST_COEFFICIENTS))
     sizes = {str(spec.label): _fewest(spec, some) for _, spec in asked}
-    if max(sizes.values(), default=0) <= MOST_COEFFICIENTS and (fault := _too_many(sizes)):
+    sds = sum(_levels(s.by, some) for _, s in asked if isinstance(s, By) and s.factor)
+    if max(sizes.values(), default=0) <= MOST_COEFFICIENTS and (fault := _too_large(sizes, sds)):
         raise GAMError(fault)  # A term that is too large alone has advice of its own.
     for predictor, term in rows.each(lambda own, pair: (pair[0], pair[1].build(own)), asked):
         terms[predictor] += (term,)
         if term.shrinkage.root is not None:  # the others cost next to nothing
-            check_size(terms)
+            check_size(terms, by_rows=False)
     return terms
 
 
-def check_size(terms: Terms) -> None:
-    """Refuse terms, by predictor, that are too large to fit together."""
-    if fault := _excess(terms):
+def check_size(terms: Terms, by_rows: bool) -> None:
+    """Refuse terms, by predictor, that are too large to fit together.
+
+    `by_rows` says that the likelihood's curvature changes with every sd, as Gaussian sums do not.
+    """
+    if fault := _excess(terms, by_rows):
         raise GAMError(fault)
 
 
-def has_room(terms: Terms, larger: Term) -> bool:
+def has_room(terms: Terms, larger: Term, by_rows: bool) -> bool:
     """Whether the model stays within the limits, with `larger` for the term of its label."""
-    return not _excess(replaced(terms, larger))
+    return not _excess(replaced(terms, larger), by_rows)
 
 
 def replaced(terms: Terms, new: Term) -> dict[str, tuple[Term, ...]]:
@@ -68,42 +62,47 @@ def replaced(terms: Terms, new: Term) -> dict[str, tuple[Term, ...]]:
 
 
 def _fewest(spec: TermSpec, table: Table) -> int:
-    """A lower bound on a smooth's coordinates, which spares building those of a refused model."""
+    """A lower bound on a term's dense coordinates, which spares building a refused model."""
     match spec:
         case By(term=term, by=group, factor=True) | FactorSmooth(term=term, group=group):
-            return _fewest(term, table) * len(np.unique(table.factor(group).codes))
+            levels = _levels(group, table)
+            size = _fewest(term, table) * levels
+            return 0 if worth_grouping(levels, size) else size
         case By():
             return spec.term.fewest(table)
         case Smoother():
             return spec.fewest(table) - 1
+        case Parametric(factors=[CodedInput(input=group, coding="full" | "contrast")]):
+            return _levels(group, table) - 1
     return 0
 
 
-def _too_many(sizes: Mapping[str, int]) -> str | None:
-    if (size := sum(sizes.values())) <= MOST_COEFFICIENTS:
-        return None
-    return (
-        f"The model has {size:,} coefficients or more; the limit is {MOST_COEFFICIENTS:,}, "
-        f"apart from one grouping factor. Most are in {_largest(sizes)}. Use a smaller k, or re() "
-        "for a factor with many levels."
-    )
+def _levels(group: ArrayMapper, table: Table) -> int:
+    return len(np.unique(table.factor(group).codes))
 
 
-def _largest(sizes: Mapping[str, int]) -> str:
-    return ", ".join(sorted(sizes, key=lambda label: -sizes[label])[:3])
-
-
-def _excess(terms: Terms) -> str | None:
-    every, tail = [term for group in terms.values() for term in group], tail_term(terms)
-    dense = {term.label: len(term.shrinkage.fixed) for term in every if term is not tail}
-    size, total = sum(dense.values()), sum(len(term.shrinkage.fixed) for term in every)
-    sds = sum(len(term.shrinkage.penalties) for term in every)
-    if fault := _too_many(dense):
-        return fault
-    if sds * size * total > MOST_DERIVATIVES:
+def _too_large(dense: Mapping[str, int], sds: int, grouped: int = 0) -> str | None:
+    """What is wrong with terms of these `dense` sizes, and derivatives with `grouped` more rows."""
+    if (size := sum(dense.values())) > MOST_COEFFICIENTS:
+        largest = ", ".join(sorted(dense, key=lambda label: -dense[label])[:3])
         return (
-            f"The model has {sds:,} sds for {total:,} coefficients, whose derivatives need "
-            f"{sds * size * total:,} values; the limit is {MOST_DERIVATIVES:,}. Use a smaller k in "
-            f"{_largest(dense)}, or fs() in place of a by= with many levels."
+            f"The model has {size:,} coefficients or more; the limit is {MOST_COEFFICIENTS:,}, "
+            f"apart from grouped terms. Most are in {largest}. Use a smaller k, or re() for a "
+            "factor with many levels."
+        )
+    if (values := sds * size * (size + grouped)) > MOST_DERIVATIVES:
+        return (
+            f"The model has {sds:,} sds, whose derivatives need {values:,} values or more; the "
+            f"limit is {MOST_DERIVATIVES:,}. Use a smaller k, or fs() in place of a by= with many "
+            "levels."
         )
     return None
+
+
+def _excess(terms: Terms, by_rows: bool) -> str | None:
+    every = [term for group in terms.values() for term in group]
+    dense = {term.label: len(term.shrinkage.fixed) for term in every if not is_grouped(term)}
+    grouped = sum(len(term.shrinkage.fixed) for term in every) - sum(dense.values())
+    return _too_large(
+        dense, sum(len(term.shrinkage.penalties) for term in every), by_rows * grouped
+    )

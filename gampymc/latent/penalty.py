@@ -1,159 +1,254 @@
 """The prior precision P of the engine's coordinates u, and its derivatives."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
 
-from gampymc.arrays import Floats
-from gampymc.bases.shrinkage import Correlation
-from gampymc.jit import jit
-from gampymc.latent.hyperprior import spline_weights
-from gampymc.linalg import Arrow
+from gampymc.arrays import Booleans, Floats, Integers
+from gampymc.latent import blocks
+from gampymc.latent.blocks import Block, Blocks, kernel
+from gampymc.linalg import Entries, Symmetric, solver
 from gampymc.linalg.lapack import invert_lower
 
 
-@dataclass(frozen=True)
-class ProcessBlock:
-    """Consecutive coordinates with covariance sd² L(ℓ)L(ℓ)'. `sd` and `length` index the logs."""
+class PenaltyArrays(NamedTuple):
+    """A `Penalty` for compiled code. `fixed` and `strengths` are zero in the blocks."""
 
-    start: int
-    sd: int
-    length: int
-    correlation: Correlation
+    fixed: Floats
+    strengths: Floats
+    blocks: Blocks
 
-    @property
-    def span(self) -> slice:
-        return slice(self.start, self.start + self.correlation.table.shape[1])
 
-    def factor(self, logs: Floats, order: int = 0) -> Floats:
-        """L, or one of its derivatives with respect to log ℓ."""
-        c = self.correlation
-        return correlation_factor(c.table, c.low, c.step, logs[self.length], order)
+class Precision(NamedTuple):
+    """P at some hyperparameters: its diagonal outside the blocks, and each block's L⁻¹."""
+
+    diagonal: Floats
+    whiteners: list[Floats]
+    log_determinant: float
 
 
 class PenaltyDerivatives(NamedTuple):
     """With respect to the logs: those of P that are not zero, and those of log|P|."""
 
-    first: dict[int, Arrow]
-    second: dict[tuple[int, int], Arrow]
+    first: dict[int, list[Entries]]
+    second: dict[tuple[int, int], list[Entries]]
     gradient: Floats
     hessian: Floats
 
 
 @dataclass(frozen=True)
 class Penalty:
-    """P = diag(fixed + Σ_k strengths[k] / sd_k²), but for the dense blocks of `runs`.
+    """P = diag(fixed + Σ_k strengths[k] / sd_k²), but for the dense `blocks`.
 
-    The logs of the hyperparameters come in the order: sds, the family's, length scales.
+    The logs of the hyperparameters come in the order: sds, the family's, the blocks' shapes.
 
     Attributes
     ----------
-    fixed : (p + q,)
-    strengths : (sds, p + q)
-    head : int
-        p, the number of coordinates before the tail.
+    fixed : (size,)
+    strengths : (sds, size)
+    levels : (size,)
+        The coordinates of each level of a grouped term share a number. All others have −1.
     """
 
     fixed: Floats
     strengths: Floats
-    runs: tuple[ProcessBlock, ...]
-    head: int
+    blocks: tuple[Block, ...]
+    levels: Integers
+
+    @cached_property
+    def independent(self) -> Booleans:
+        """Which coordinates are in no block."""
+        mask = np.ones(len(self.fixed), bool)
+        for block in self.blocks:
+            mask[block.span] = False
+        return mask
+
+    @cached_property
+    def arrays(self) -> PenaltyArrays:
+        strengths = np.ascontiguousarray(self.strengths * self.independent)
+        return PenaltyArrays(self.fixed * self.independent, strengths, blocks.compiled(self.blocks))
 
     def diagonal(self, logs: Floats) -> Floats:
-        """The precisions without the runs' correlations, from logs along the last axis."""
+        """The precisions without the blocks' correlations, from logs along the last axis."""
         return self.fixed + np.exp(-2 * logs[..., : len(self.strengths)]) @ self.strengths
 
-    def exclusive(self, k: int) -> np.ndarray:
-        """The coordinates of the head whose precision is a multiple of 1 / sd_k² and no more."""
-        active = self.strengths[:, : self.head] > 0
-        alone = active[k] & (active.sum(axis=0) == 1) & (self.fixed[: self.head] == 0)
-        return np.flatnonzero(alone & all(run.sd != k for run in self.runs))
+    @cached_property
+    def _alone(self) -> Booleans:
+        return ((self.strengths > 0).sum(axis=0) == 1) & (self.fixed == 0) & self.independent
+
+    def exclusive(self, k: int) -> Integers:
+        """The coordinates whose precision is a multiple of 1 / sd_k² and no more."""
+        return np.flatnonzero(self._alone & (self.strengths[k] > 0))
+
+    def by_level(self, index: Integers) -> Iterator[Integers]:
+        """Sorted coordinates of one term, as (levels, r) arrays of the levels that have r."""
+        _, firsts, counts = np.unique(self.levels[index], return_index=True, return_counts=True)
+        for count in np.unique(counts):
+            yield index[firsts[counts == count, None] + np.arange(count)]
+
+    def factor(self, b: int, logs: Floats, *along: int) -> Floats:
+        """Block b's L, or its derivative `along` one or two of the logs."""
+        orders = np.bincount(np.array(along, int), minlength=len(logs))
+        return blocks.factor(self.arrays.blocks, b, np.ascontiguousarray(logs), orders)
 
     def standardise(self, logs: Floats, u: Floats) -> Floats:
         """The z, standard normal a priori, that give draws u (m, size) under logs (m, all)."""
-        z = u * np.sqrt(self.diagonal(logs))
-        for run in self.runs:
-            c = run.correlation
-            _decorrelate(c.table, c.low, c.step, logs[:, run.length], z[:, run.span])
+        z = u * np.where(self.independent, np.sqrt(self.diagonal(logs)), 1)
+        if self.blocks:
+            _transform(self.arrays.blocks, np.ascontiguousarray(logs), z, True)
         return z
 
     def unstandardise(self, logs: Floats, z: Floats) -> Floats:
         """The inverse of `standardise`."""
-        u = z / np.sqrt(self.diagonal(logs))
-        for run in self.runs:
-            for row, own in zip(u, logs, strict=True):
-                row[run.span] = run.factor(own) @ row[run.span]
+        u = z / np.where(self.independent, np.sqrt(self.diagonal(logs)), 1)
+        if self.blocks:
+            _transform(self.arrays.blocks, np.ascontiguousarray(logs), u, False)
         return u
 
-    def precision(self, logs: Floats) -> tuple[Arrow, float]:
-        """P and log|P|."""
-        diagonal = self.diagonal(logs)
-        precision, log_determinant = (
-            Arrow.from_diagonal(diagonal, self.head),
-            np.log(diagonal).sum(),
-        )
-        for run in self.runs:
-            inverse = run.factor(logs)
-            invert_lower(inverse)
-            precision.head[run.span, run.span] = diagonal[run.start] * inverse.T @ inverse
-            log_determinant += np.log(inverse.diagonal() ** 2).sum()
-        return precision, float(log_determinant)
+    def precision(self, logs: Floats, like: Symmetric) -> tuple[Symmetric, float]:
+        """P, on the pattern of another matrix, and log|P|."""
+        matrix = like.zeros()
+        return matrix, _fill(self.arrays, np.ascontiguousarray(logs), matrix.storage)
 
     def derivatives(self, logs: Floats) -> PenaltyDerivatives:
         count = len(self.strengths)
-        parts = np.exp(-2 * logs[:count, None]) * self.strengths
+        parts = np.exp(-2 * logs[:count, None]) * self.arrays.strengths
         shares = parts / self.diagonal(logs)
         gradient, hessian = np.zeros(len(logs)), np.zeros((len(logs), len(logs)))
         gradient[:count] = -2 * shares.sum(axis=1)
         hessian[:count, :count] = 4 * (np.diag(shares.sum(axis=1)) - shares @ shares.T)
-        first = {k: Arrow.from_diagonal(-2 * part, self.head) for k, part in enumerate(parts)}
-        second: dict[tuple[int, int], Arrow] = {}
+        out = PenaltyDerivatives(defaultdict(list), defaultdict(list), gradient, hessian)
+        for k, part in enumerate(parts):
+            if len(used := np.flatnonzero(part)):
+                own = part[used[0] : used[-1] + 1]
+                out.first[k].append(Entries(int(used[0]), -2 * own))
+                out.second[k, k].append(Entries(int(used[0]), 4 * own))
+        for b in range(len(self.blocks)):
+            self._differentiate_block(b, logs, out)
+        return out
 
-        def blank() -> Arrow:
-            return Arrow.from_diagonal(np.zeros(len(self.fixed)), self.head)
+    def _differentiate_block(self, b: int, logs: Floats, out: PenaltyDerivatives) -> None:
+        """With T = L⁻¹ and M = T dL, dT = −MT.
 
-        for run in self.runs:
-            # With T = L⁻¹ and M = T dL, dT = −MT. Products are formed between the two T, where
-            # they are of moderate size however close to singular the correlation is.
-            t = run.factor(logs)
-            invert_lower(t)
-            m = t @ run.factor(logs, 1)
-            change = t @ run.factor(logs, 2) - m @ m
-            both = m + m.T
-            t *= np.exp(-logs[run.sd])
-            slope = -t.T @ both @ t
-            bend = t.T @ (m.T @ both + both @ m - change - change.T) @ t
-            block, length = (run.span, run.span), run.length
-            first[run.sd].head[block] = -2 * t.T @ t
-            first.setdefault(length, blank()).head[block] = slope
-            second.setdefault((run.sd, length), blank()).head[block] = -2 * slope
-            second.setdefault((length, length), blank()).head[block] = bend
-            gradient[length] -= 2 * np.trace(m)
-            hessian[length, length] -= 2 * np.trace(change)
-        second |= {(k, k): -2.0 * first[k] for k in range(count)}
-        return PenaltyDerivatives(first, second, gradient, hessian)
-
-
-@jit(fastmath={"contract"})
-def correlation_factor(table: Floats, low: float, step: float, log: float, order: int) -> Floats:
-    """L(log ℓ) of a `Correlation`, or its first or second derivative."""
-    position, intervals, q = (log - low) / step, len(table) - 3, table.shape[1]
-    first, weights = spline_weights(position, intervals)
-    out = np.zeros((q, q))
-    if order == 0 or 0 <= position <= intervals:
-        for node in range(4):
-            weight = weights[order, node] / step**order
-            for i in range(q):
-                for j in range(i + 1):
-                    out[i, j] += weight * table[first + node, i, j]
-    return out
+        Products are formed between the two T, where they are of moderate size however close to
+        singular the correlation is.
+        """
+        block, t = self.blocks[b], self.factor(b, logs)
+        invert_lower(t)
+        moves = {i: t @ self.factor(b, logs, i) for i in (*block.sds, *block.shapes)}
+        for i, m in moves.items():
+            out.first[i].append(Entries(block.start, -t.T @ (m + m.T) @ t, block.copies))
+            out.gradient[i] -= 2 * block.copies * np.trace(m)
+        for (i, m), (j, n) in combinations_with_replacement(moves.items(), 2):
+            change = t @ self.factor(b, logs, i, j) - n @ m
+            half = (m + m.T) @ n - change
+            out.second[i, j].append(Entries(block.start, t.T @ (half + half.T) @ t, block.copies))
+            out.hessian[i, j] -= 2 * block.copies * np.trace(change)
+            out.hessian[j, i] = out.hessian[i, j]
 
 
-@jit(fastmath={"reassoc", "contract"})
-def _decorrelate(table: Floats, low: float, step: float, logs: Floats, u: Floats) -> None:
-    """Overwrite each row of u with L⁻¹u, at that row's log ℓ."""
-    for row in range(len(u)):
-        lower = correlation_factor(table, low, step, logs[row], 0)
-        for i in range(len(lower)):
-            u[row, i] = (u[row, i] - (lower[i, :i] * u[row, :i]).sum()) / lower[i, i]
+@kernel
+def diagonal_at(a: PenaltyArrays, logs: Floats) -> Floats:
+    diagonal = a.fixed.copy()
+    for k in range(len(a.strengths)):
+        strength = np.exp(-2 * logs[k])
+        for j in range(len(diagonal)):
+            diagonal[j] += strength * a.strengths[k, j]
+    return diagonal
+
+
+@kernel
+def add_diagonal_gradient(a: PenaltyArrays, logs: Floats, by_diagonal: Floats, out: Floats) -> None:
+    """The chain rule through `diagonal_at`."""
+    for k in range(len(a.strengths)):
+        out[k] -= 2 * np.exp(-2 * logs[k]) * (a.strengths[k] @ by_diagonal)
+
+
+@kernel
+def add_precision(a: PenaltyArrays, logs: Floats, matrix: solver.Storage) -> Precision:
+    """Add P to a matrix, and return it."""
+    diagonal, log_determinant, whiteners = diagonal_at(a, logs), 0.0, []
+    solver.add_diagonal(matrix, diagonal)
+    for value in diagonal:
+        log_determinant += np.log(value) if value else 0.0
+    for b, own in enumerate(a.blocks.records):
+        whitener = blocks.factor(a.blocks, b, logs, np.zeros(len(logs), np.int64))
+        invert_lower(whitener)
+        whiteners.append(whitener)
+        solver.add_blocks(matrix, own.start, own.copies, whitener.T @ whitener)
+        for i in range(own.size):
+            log_determinant += own.copies * np.log(whitener[i, i] ** 2)
+    return Precision(diagonal, whiteners, log_determinant)
+
+
+@kernel
+def _fill(a: PenaltyArrays, logs: Floats, matrix: solver.Storage) -> float:
+    return add_precision(a, logs, matrix).log_determinant
+
+
+@kernel
+def copies_of(own: np.record, u: Floats) -> Floats:
+    """A view (copies, size) of one block's part of a vector."""
+    return u[own.start : own.start + own.copies * own.size].reshape((own.copies, own.size))
+
+
+@kernel
+def subtract_product(a: PenaltyArrays, precision: Precision, u: Floats, out: Floats) -> float:
+    """Subtract Pu from `out`, and return u'Pu."""
+    total = 0.0
+    for j in range(len(u)):
+        out[j] -= precision.diagonal[j] * u[j]
+        total += precision.diagonal[j] * u[j] ** 2
+    for b, own in enumerate(a.blocks.records):
+        white = copies_of(own, u) @ precision.whiteners[b].T
+        total += white.ravel() @ white.ravel()
+        for j, value in enumerate((white @ precision.whiteners[b]).ravel()):
+            out[own.start + j] -= value
+    return total
+
+
+@kernel
+def expected_gradient(
+    a: PenaltyArrays, logs: Floats, precision: Precision, mean: Floats, v: solver.Inverse
+) -> tuple[Floats, Floats]:
+    """The gradient of ½ (u'Pu − log|P|) in the logs, averaged over u ~ Normal(mean, V).
+
+    Also gives each coordinate's edf. The copies of a block share theirs equally.
+    """
+    gradient, edf, excess = np.zeros(len(logs)), solver.variances(v), np.zeros(len(mean))
+    for j, value in enumerate(precision.diagonal):
+        excess[j] = (edf[j] + mean[j] ** 2 - 1 / value) / 2 if value else 0.0
+        edf[j] = 1 - edf[j] * value
+    add_diagonal_gradient(a, logs, excess, gradient)
+    for b, own in enumerate(a.blocks.records):
+        whitener = precision.whiteners[b]
+        moment = solver.block_covariance(v, own.start, own.copies, whitener)
+        for copy, i in np.ndindex((own.copies, own.size)):
+            edf[own.start + copy * own.size + i] = 1 - moment[i, i] / own.copies
+        white = copies_of(own, mean) @ whitener.T
+        squares = white.T @ white
+        for i, j in np.ndindex(moment.shape):
+            moment[i, j] = own.copies * (i == j) - moment[i, j] - squares[i, j]
+        blocks.add_gradient(a.blocks, b, logs, whitener.T @ moment, gradient)
+    return gradient, edf
+
+
+@kernel
+def _transform(every: Blocks, logs: Floats, u: Floats, invert: bool) -> None:
+    """Multiply each block of each row of u by its L, or L⁻¹, at that row's logs."""
+    for row, b in np.ndindex((len(u), len(every.records))):
+        own = every.records[b]
+        lower = blocks.factor(every, b, logs[row], np.zeros(logs.shape[1], np.int64))
+        for first in range(own.start, own.start + own.copies * own.size, own.size):
+            for step in range(own.size):
+                i, earlier = step if invert else own.size - 1 - step, 0.0
+                for j in range(i):
+                    earlier += lower[i, j] * u[row, first + j]
+                value = u[row, first + i]
+                value = (value - earlier) / lower[i, i] if invert else earlier + value * lower[i, i]
+                u[row, first + i] = value

@@ -31,7 +31,8 @@ class Problem:
     shifts : by predictor
         The mean offset.
     measured
-        What is known already of sets of unpenalised terms, which stay as other terms grow.
+        What is known already of sets of terms that stay as others grow: the moments of the
+        unpenalised ones, and the pattern of the grouped ones.
     """
 
     specification: Specification
@@ -42,7 +43,7 @@ class Problem:
     start: Start
     mass: float
     shifts: dict[str, float]
-    measured: dict[tuple[int, ...], Any] = field(default_factory=dict, repr=False)
+    measured: dict[tuple[Any, ...], Any] = field(default_factory=dict, repr=False)
 
     @classmethod
     def pose(
@@ -87,6 +88,11 @@ class Problem:
     def tables(self) -> Parts[Table]:
         """The rows, with only the columns that the terms read."""
         return self.rows.map(lambda batch: batch.table)
+
+    @property
+    def by_rows(self) -> bool:
+        """Whether the likelihood needs the rows again and again, as Gaussian sums do not."""
+        return not self.family.exact or len(self.specification.predictors) > 1
 
     @property
     def in_memory(self) -> bool:

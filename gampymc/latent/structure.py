@@ -1,12 +1,14 @@
 """Everything about a model that was fixed when it met its data, and the names of its variables."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from gampymc.arrays import Floats
 from gampymc.bases.shrinkage import Shrinkage
@@ -14,9 +16,11 @@ from gampymc.errors import unknown
 from gampymc.families import Family
 from gampymc.formula.specification import Specification
 from gampymc.formula.term import Term
+from gampymc.latent.blocks import Block, ProcessBlock
+from gampymc.latent.grouped import Grouped, is_grouped, levels_of
 from gampymc.latent.hyperprior import Hyperprior
 from gampymc.latent.hypers import Hyper, hyperprior
-from gampymc.latent.penalty import Penalty, ProcessBlock
+from gampymc.latent.penalty import Penalty
 from gampymc.linalg import block_diagonal
 from gampymc.priors import StatedPrior
 
@@ -43,7 +47,10 @@ class Part:
     def coefficients(self, u: Floats) -> Floats:
         """The terms' coefficients from this part's coordinates, along the last axis."""
         root = self.shrinkage.root
-        return self.shrinkage.mean + (u if root is None else u @ root.T)
+        if root is not None:
+            flat = u.reshape(math.prod(u.shape[:-1]), self.size)
+            u = (flat @ root.T).reshape(*u.shape[:-1], root.shape[0])
+        return self.shrinkage.mean + u
 
 
 class Variable(NamedTuple):
@@ -64,9 +71,7 @@ class Structure:
     Attributes
     ----------
     terms : by predictor, "mu" first
-    parts : in the order of u
-    tail : int
-        How many coordinates at the end of u are one grouping factor's, eliminated first.
+    parts : in the order of u, with the grouped terms last
     hypers : the sds in the order of `parts`, the family's parameters, then the length scales
     stated : by label
         The user's priors, or pinned values, for the coefficients of unpenalised terms.
@@ -82,7 +87,6 @@ class Structure:
     family: Family
     terms: dict[str, tuple[Term, ...]]
     parts: tuple[Part, ...]
-    tail: int
     hypers: tuple[Hyper, ...]
     stated: dict[str, StatedPrior | Floats]
     names: dict[str, str]
@@ -149,17 +153,29 @@ class Structure:
         return hyperprior(self.hypers)
 
     @cached_property
+    def grouped(self) -> list[Grouped]:
+        return grouped_parts(self.parts, self.by_label)
+
+    @cached_property
     def penalty(self) -> Penalty:
         fixed = np.concatenate([part.shrinkage.fixed for part in self.parts])
-        runs = []
-        for part in self.parts:
-            if correlation := part.shrinkage.correlation:
-                sds, length = (self.hyper_spans[f"{part.name}_{s}"] for s in ("sd", "corrlen"))
-                start, size = self.latent_spans[part.name].start, correlation.table.shape[1]
-                for i, sd in enumerate(range(sds.start, sds.stop)):
-                    runs.append(ProcessBlock(start + i * size, sd, length.start, correlation))
         strengths = block_diagonal([part.shrinkage.penalties for part in self.parts])
-        return Penalty(fixed, strengths, tuple(runs), len(fixed) - self.tail)
+        widths = levels_of(self.grouped)[0]
+        levels = np.repeat(np.arange(-1, len(widths)), [len(fixed) - widths.sum(), *widths])
+        blocks = tuple(block for part in self.parts for block in self._blocks(part))
+        return Penalty(fixed, strengths, blocks, levels)
+
+    def _blocks(self, part: Part) -> Iterator[Block]:
+        def places(suffix: str) -> range:
+            span = self.hyper_spans[f"{part.name}_{suffix}"]
+            return range(span.start, span.stop)
+
+        start, prior = self.latent_spans[part.name].start, part.shrinkage
+        if correlation := prior.correlation:
+            size = correlation.table.shape[1]
+            for i, sd in enumerate(places("sd")):
+                own = range(sd, sd + 1)
+                yield ProcessBlock(start + i * size, size, 1, own, places("corrlen"), correlation)
 
     def coefficients(self, latent: Floats) -> Floats:
         """The coefficients from u, along the last axis."""
@@ -170,6 +186,16 @@ class Structure:
             for label, span in self.spans_in(part).items():
                 out[..., self.spans[label]] = values[..., span]
         return out
+
+    @cached_property
+    def root(self) -> sparse.csr_array:
+        """The change (coefficients, size) in the coefficients that a change in u makes."""
+        roots, places = [], []
+        for part in self.parts:
+            own = part.shrinkage.root
+            roots.append(sparse.eye_array(part.size) if own is None else sparse.coo_array(own))
+            places += [np.r_[self.spans[label]] for label in part.labels]
+        return sparse.block_diag(roots, format="csr")[np.argsort(np.concatenate(places))]
 
     def spans_in(self, part: Part) -> dict[str, slice]:
         """Each term's place among its part's coefficients."""
@@ -233,6 +259,12 @@ class Structure:
             sizes = {k: self.by_label[k].basis.size for k in part.labels if k not in self.stated}
             edf |= {label: own * size / sum(sizes.values()) for label, size in sizes.items()}
         return {label: float(edf.get(label, 0)) for label in self.by_label}
+
+
+def grouped_parts(parts: Sequence[Part], terms: Mapping[str, Term]) -> list[Grouped]:
+    """The grouped terms with which the parts end."""
+    last = takewhile(lambda part: is_grouped(terms[part.labels[0]]), reversed(parts))
+    return [Grouped(terms[part.labels[0]], part.shrinkage) for part in last][::-1]
 
 
 def consecutive(sizes: Mapping[str, int], start: int = 0) -> dict[str, slice]:

@@ -1,6 +1,6 @@
-"""Factorisations: arrowhead matrices for NumPy code, and LAPACK for compiled code."""
+"""Sums over rows, and the solver. No other package knows how a matrix is stored."""
 
-from gampymc.linalg.arrow import Arrow, Factor
 from gampymc.linalg.diagonal import block_diagonal
+from gampymc.linalg.symmetric import Cholesky, Entries, Symmetric
 
-__all__ = ["Arrow", "Factor", "block_diagonal"]
+__all__ = ["Cholesky", "Entries", "Symmetric", "block_diagonal"]

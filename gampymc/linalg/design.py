@@ -1,7 +1,7 @@
 """The whole design: blocks of rows, and the map from the engine's coordinates to their columns."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from gampymc.arrays import Floats
 from gampymc.data.parts import InMemory, Parts, add
 from gampymc.families import Response
-from gampymc.linalg import Arrow, block_diagonal
+from gampymc.linalg import Symmetric, block_diagonal
 from gampymc.linalg.matrices import Matrix
 from gampymc.parallel import slices, thread_map
 
@@ -48,21 +48,21 @@ class Design[T: InMemory]:
     block_rows : int
         The most rows in a block.
     roots : arrays
-        For each group of columns of B outside the tail, (its columns, its coordinates).
-    tail : int
-        The number of columns of the grouping factor that is eliminated first.
+        For each group of columns of B before the grouped terms, (its columns, its coordinates).
+    grouped : int
+        The number of columns of the grouped terms, which are the same in B and X.
     """
 
     rows: Parts[T]
     evaluate: Callable[[T, slice], Block]
     block_rows: int
     roots: Sequence[Floats]
-    tail: int
+    grouped: int
     _cache: dict[int, Block] = field(default_factory=dict, repr=False)
 
     @property
     def size(self) -> int:
-        return sum(root.shape[1] for root in self.roots) + self.tail
+        return sum(root.shape[1] for root in self.roots) + self.grouped
 
     @property
     def n_rows(self) -> int:
@@ -115,15 +115,15 @@ class Design[T: InMemory]:
         """Coefficients of B from the engine's, along the last axis."""
         return _times(latent, [root.T for root in self._diagonal])
 
-    def lift_covariance(self, covariance: Arrow) -> Arrow:
+    def lift_covariance(self, covariance: Symmetric) -> Symmetric:
         head = self.lift(self.lift(covariance.head).T)
-        return Arrow(head, self.lift(covariance.cross), covariance.tail)
+        return replace(covariance, head=head, cross=self.lift(covariance.cross))
 
     def lower(self, total: Floats) -> Floats:
         """X'v from B'v, along the last axis."""
         return _times(total, self._diagonal)
 
-    def lower_gram(self, gram: Arrow) -> Arrow:
+    def lower_gram(self, gram: Symmetric) -> Symmetric:
         """X'WX from B'WB, with its rounding error added to the diagonal so that none is negative.
 
         A coordinate that the rows hardly see is a sum of large columns that cancel, so its error
@@ -131,7 +131,7 @@ class Design[T: InMemory]:
         """
         head = self.lower(self.lower(gram.head).T)
         head.flat[:: len(head) + 1] += _times(gram.head.diagonal(), self._rounding)
-        return Arrow(head, self.lower(gram.cross), gram.tail)
+        return replace(gram, head=head, cross=self.lower(gram.cross))
 
 
 def _times(left: Floats, blocks: list[Floats]) -> Floats:

@@ -1,7 +1,7 @@
 """One block of rows of the design, dense or sparse, and the four products that the engine needs.
 
 There are D linear predictors, each with its own columns. Rows are on the last axis of every
-argument. The last `tail` columns belong to the first predictor, and no row has two of them.
+argument. The last columns are those of grouped terms, in which a row has only its level's.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,9 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.bases.rows import Rows
-from gampymc.linalg import Arrow, sparse_kernels
+from gampymc.linalg import Symmetric, sparse_cholesky, sparse_kernels
+from gampymc.linalg.pattern import Pattern
+from gampymc.linalg.sparse_cholesky import LevelRows
 from gampymc.linalg.sparse_kernels import SPARE, Runs
 
 _MANY = 10  # vectors of coefficients, from which a loop across them beats one along each run
@@ -30,16 +32,16 @@ class Matrix(Protocol):
     def transpose_times(self, values: Floats) -> Floats:
         """X'v: (D, n) to (size,)."""
 
-    def gram(self, weights: Floats) -> Arrow:
+    def gram(self, weights: Floats) -> Symmetric:
         """X'WX, for weights of shape (D, D, n)."""
 
-    def leverage(self, covariance: Arrow) -> Floats:
+    def leverage(self, covariance: Symmetric) -> Floats:
         """The covariance of each row's predictors, of shape (D, D, n)."""
 
 
 @dataclass(frozen=True)
 class DenseMatrix:
-    """Each predictor's columns as a plain array, with no tail."""
+    """Each predictor's columns as a plain array."""
 
     parts: tuple[Floats, ...]
 
@@ -59,15 +61,15 @@ class DenseMatrix:
     def transpose_times(self, values: Floats) -> Floats:
         return np.concatenate([v @ part for v, part in zip(values, self.parts, strict=True)])
 
-    def gram(self, weights: Floats) -> Arrow:
+    def gram(self, weights: Floats) -> Symmetric:
         spans, size = self._spans, self._spans[-1].stop
         head = np.empty((size, size))
         for a, b in combinations_with_replacement(range(len(spans)), 2):
             block = (self.parts[a].T * weights[a, b]) @ self.parts[b]
             head[spans[a], spans[b]], head[spans[b], spans[a]] = block, block.T
-        return Arrow(head, np.empty((0, size)), np.empty(0))
+        return Symmetric.from_dense(head)
 
-    def leverage(self, covariance: Arrow) -> Floats:
+    def leverage(self, covariance: Symmetric) -> Floats:
         spans = self._spans
         out = np.empty((len(spans), len(spans), len(self.parts[0])))
         for a, b in combinations_with_replacement(range(len(spans)), 2):
@@ -78,21 +80,34 @@ class DenseMatrix:
 
 @dataclass(frozen=True)
 class SparseMatrix:
-    """Each predictor's runs in the first `head` columns, and the one entry a row in the tail."""
+    """Rows as runs of adjacent columns.
+
+    Attributes
+    ----------
+    parts
+        Each predictor's runs in the first `head` columns.
+    groups
+        Each grouped term in the order of elimination: its predictor, and its rows in two forms.
+    """
 
     parts: tuple[Runs, ...]
-    tail: Runs | None
+    groups: tuple[tuple[int, Runs, LevelRows], ...]
     head: int
-    size: int
+    pattern: Pattern
+
+    @property
+    def size(self) -> int:
+        return self.head + len(self.pattern.order)
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for _, part in self._pieces for array in part)
+        stored = [runs for _, runs in self._pieces] + [rows for _, _, rows in self.groups]
+        return sum(array.nbytes for each in stored for array in each)
 
     @property
     def _pieces(self) -> list[tuple[int, Runs]]:
         """All the runs, each with its predictor."""
-        return [*enumerate(self.parts), *([(0, self.tail)] if self.tail else [])]
+        return [*enumerate(self.parts), *((d, runs) for d, runs, _ in self.groups)]
 
     def times(self, coefficients: Floats) -> Floats:
         padded = np.zeros((len(np.atleast_2d(coefficients)), self.size + SPARE))
@@ -114,41 +129,58 @@ class SparseMatrix:
             sparse_kernels.transpose_times(part, np.ascontiguousarray(values[d]), out)
         return out[: self.size]
 
-    def gram(self, weights: Floats) -> Arrow:
+    def gram(self, weights: Floats) -> Symmetric:
         p, parts, weights = self.head, self.parts, np.ascontiguousarray(weights)
-        out, diagonal = np.zeros((self.size + SPARE, p + SPARE)), np.empty(0)
+        out, tail = np.zeros((self.size + SPARE, p + SPARE)), np.zeros(len(self.pattern.rows))
         for a, b in combinations_with_replacement(range(len(parts)), 2):
             sparse_kernels.add_products(parts[a], parts[b], a == b, weights[a, b], out)
-        if self.tail:
-            for b, part in enumerate(parts):
-                sparse_kernels.add_products(self.tail, part, False, weights[0, b], out)
-            squares = weights[0, 0] * self.tail.value[0, :, 0] ** 2
-            diagonal = np.bincount(self.tail.start[0], squares, self.size)[p:]
-        return Arrow(out[:p, :p] + out[:p, :p].T, out[p : self.size, :p], diagonal)
+        for (a, runs, _), (b, part) in product(self.groups, enumerate(parts)):
+            sparse_kernels.add_products(runs, part, False, weights[a, b], out)
+        for (a, _, left), (b, _, right) in combinations_with_replacement(self.groups, 2):
+            sparse_cholesky.add_rows(self.pattern, tail, left, right, weights[a, b])
+        return Symmetric(out[:p, :p] + out[:p, :p].T, out[p : self.size, :p], tail, self.pattern)
 
-    def leverage(self, covariance: Arrow) -> Floats:
+    def leverage(self, covariance: Symmetric) -> Floats:
         p, parts = self.head, self.parts
         matrix = np.zeros((self.size + SPARE, p + SPARE))
         matrix[:p, :p], matrix[p : self.size, :p] = covariance.head, covariance.cross
         out = np.empty((len(parts), len(parts), parts[0].start.shape[1]))
         for a, b in combinations_with_replacement(range(len(parts)), 2):
             out[a, b] = out[b, a] = sparse_kernels.bilinear(parts[a], parts[b], a == b, matrix)
-        if self.tail:
-            mixed = np.array(
-                [sparse_kernels.bilinear(self.tail, part, False, matrix) for part in parts]
-            )
-            out[0] += mixed
-            out[:, 0] += mixed
-            out[0, 0] += self.tail.value[0, :, 0] ** 2 * covariance.tail[self.tail.start[0] - p]
+        for (a, runs, _), (b, part) in product(self.groups, enumerate(parts)):
+            mixed = sparse_kernels.bilinear(runs, part, False, matrix)
+            out[a, b] += mixed
+            out[b, a] += mixed
+        for (a, _, left), (b, _, right) in combinations_with_replacement(self.groups, 2):
+            mixed = sparse_cholesky.bilinear(self.pattern, covariance.tail, left, right)
+            out[a, b] += mixed
+            if left is not right:
+                out[b, a] += mixed
         return out
 
 
-def stack(predictors: Sequence[Sequence[tuple[int, Rows]]], size: int, tail: int) -> Matrix:
-    """Join each predictor's (first column, rows) pairs, in whichever form has cheaper products."""
+def stack(
+    predictors: Sequence[Sequence[tuple[int, Rows]]],
+    grouped: Sequence[tuple[int, LevelRows]],
+    head: int,
+    pattern: Pattern,
+) -> Matrix:
+    """Join terms side by side, in whichever form has cheaper products.
+
+    Parameters
+    ----------
+    predictors
+        Each predictor's (first column, rows) pairs, in the first `head` columns.
+    grouped
+        The (predictor, rows) of each term on the `pattern`, in the order of elimination.
+    """
     entries = sum(rows.value.shape[1] for pieces in predictors for _, rows in pieces)
-    if not tail and 2 * entries > size:
+    if not grouped and 2 * entries > head:
         return DenseMatrix(tuple(np.hstack([r.dense() for _, r in part]) for part in predictors))
-    n, first = len(predictors[0][0][1].value), list(predictors[0])
-    group = sparse_kernels.pack([first.pop()], n) if tail else None
-    parts = tuple(sparse_kernels.pack(pieces, n) for pieces in [first, *predictors[1:]])
-    return SparseMatrix(parts, group, size - tail, size)
+    n, groups = len((grouped or predictors[0])[0][1].value), []
+    for d, rows in grouped:
+        steps = np.minimum(np.arange(rows.value.shape[1]), rows.width[:, None] - 1)
+        plain = Rows(rows.value, rows.first[:, None] + steps, len(pattern.order))
+        groups.append((d, sparse_kernels.pack([(head, plain)], n), rows))
+    parts = tuple(sparse_kernels.pack(pieces, n) for pieces in predictors)
+    return SparseMatrix(parts, tuple(groups), head, pattern)

@@ -6,9 +6,10 @@ reach three columns past the last, so the arrays that these kernels address are 
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.rows import Rows
@@ -173,3 +174,33 @@ def bilinear(left: Runs, right: Runs, same: bool, matrix: Floats) -> Floats:
                         four = plus(four, scaled(scales[i, lane], load(matrix, at + lane * down)))
                 out[i] += share * dot(four, load(values, 4 * i))
     return out
+
+
+class Compressed(NamedTuple):
+    """The arrays of a `csr_array`, for compiled code."""
+
+    starts: Integers
+    columns: Integers
+    values: Floats
+
+    @classmethod
+    def of(cls, matrix: csr_array) -> Self:
+        return cls(matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data)
+
+
+@kernel
+def add_times(matrix: Compressed, first: int, vector: Floats, out: Floats) -> None:
+    """Add the product of the rows from `first` on to `out`, for as many as it has."""
+    for i in range(len(out) if len(matrix.values) else 0):
+        total = 0.0
+        for e in range(matrix.starts[first + i], matrix.starts[first + i + 1]):
+            total += matrix.values[e] * vector[matrix.columns[e]]
+        out[i] += total
+
+
+@kernel
+def add_transpose_times(matrix: Compressed, first: int, vector: Floats, out: Floats) -> None:
+    """The adjoint of `add_times`."""
+    for i in range(len(vector) if len(matrix.values) else 0):
+        for e in range(matrix.starts[first + i], matrix.starts[first + i + 1]):
+            out[matrix.columns[e]] += matrix.values[e] * vector[i]

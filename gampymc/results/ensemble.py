@@ -1,5 +1,6 @@
 """Draws of a model's parameters, in the forms that sums over rows need."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,14 +8,15 @@ from threading import Lock
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.out_of_sample import TermDraws
 from gampymc.bases.rows import Rows
 from gampymc.jit import jit
 from gampymc.latent.structure import Structure
-from gampymc.linalg import Factor
-from gampymc.parallel import one_blas_thread
+from gampymc.linalg import Cholesky
+from gampymc.parallel import one_blas_thread, slices
 from gampymc.results.draw_summaries import Singles, tiled
 
 
@@ -34,36 +36,36 @@ class once[T](cached_property[T]):
 
 
 @dataclass(frozen=True, eq=False)
-class Covariance:
-    """The coefficients' covariance, scale · root root' + diag(own).
+class Covariance(ABC):
+    """The covariance of P coefficients.
 
     Attributes
     ----------
-    root : (P, r)
-    own : (P,)
-    head : (p,)
-        The coefficients outside the largest grouping factor, whose own block is never formed.
+    dense : (p,)
+        The coefficients outside the grouped terms, whose own block is formed only on request.
     """
 
-    root: Floats
-    scale: float
-    own: Floats
-    head: Integers
+    dense: Integers
 
-    @once
-    def diagonal(self) -> Floats:
-        return self.scale * np.einsum("ij,ij->i", self.root, self.root) + self.own
+    @property
+    @abstractmethod
+    def diagonal(self) -> Floats: ...
+
+    @abstractmethod
+    def columns(self, index: Integers | slice) -> Floats:
+        """Some columns of the (P, P) matrix."""
+
+    @abstractmethod
+    def squares(self, rows: Rows) -> Floats:
+        """Each row's variance as a sum of squares, which is slower but survives cancellation."""
 
     @once
     def _columns(self) -> tuple[Floats, Integers]:
-        """The (P, p) columns of the head, and each coefficient's place among them, or −1."""
-        place = np.full(len(self.root), -1)
-        place[self.head] = np.arange(len(self.head))
-        return self.scale * (self.root @ self.root[self.head].T), place
-
-    def dense(self) -> Floats:
-        """The whole (P, P) matrix."""
-        return self.scale * (self.root @ self.root.T) + np.diag(self.own)
+        """The (P, p) columns of `dense`, and each coefficient's place among them, or −1."""
+        columns = self.columns(self.dense)
+        place = np.full(len(columns), -1)
+        place[self.dense] = np.arange(len(self.dense))
+        return columns, place
 
     def quadratic(self, rows: Rows, shared: Integers | None) -> Floats:
         """Each row's variance from the matrix's entries; NaN where it needs one that is not formed.
@@ -77,11 +79,44 @@ class Covariance:
             "ij,ij->i", rows.value @ columns[np.ix_(shared, place[shared])], rows.value
         )
 
+
+@dataclass(frozen=True, eq=False)
+class _Sampled(Covariance):
+    """That of S draws, from their `deviations` (P, S)."""
+
+    deviations: Floats
+
+    @once
+    def diagonal(self) -> Floats:  # type: ignore[override]
+        return np.vecdot(self.deviations, self.deviations) / self.deviations.shape[1]
+
+    def columns(self, index: Integers | slice) -> Floats:
+        return self.deviations @ self.deviations[index].T / self.deviations.shape[1]
+
     def squares(self, rows: Rows) -> Floats:
-        """Each row's variance as a sum of squares, which is slower but survives cancellation."""
-        matrix = rows.matrix()
-        product = matrix @ self.root
-        return self.scale * np.einsum("ij,ij->i", product, product) + (matrix * matrix) @ self.own
+        product = rows.matrix() @ self.deviations
+        return np.vecdot(product, product) / self.deviations.shape[1]
+
+
+@dataclass(frozen=True, eq=False)
+class _Exact(Covariance):
+    """That of `root @ u`, where u has a factorised `precision`."""
+
+    root: csr_array
+    precision: Cholesky
+
+    @once
+    def diagonal(self) -> Floats:  # type: ignore[override]
+        return self.precision.variances(self.root)
+
+    def columns(self, index: Integers | slice) -> Floats:
+        return self.root @ self.precision.solve(self.root[index].toarray().T)
+
+    def squares(self, rows: Rows) -> Floats:
+        combinations = csr_array(rows.matrix()) @ self.root
+        spans = slices(len(rows.value), 2**22 // self.precision.size)
+        roots = (self.precision.root(combinations[span].toarray()) for span in spans)
+        return np.concatenate([np.vecdot(root, root) for root in roots])
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +128,7 @@ class Ensemble:
     rho : (chains, draws, K)
     latent : (chains, draws, size)
     latent_mean : (size,)
-    exact : Factor, optional
+    exact : Cholesky, optional
         The precision of `latent`, where that is exactly Gaussian.
     """
 
@@ -101,7 +136,7 @@ class Ensemble:
     rho: Floats
     latent: Floats
     latent_mean: Floats
-    exact: Factor | None = None
+    exact: Cholesky | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -146,12 +181,12 @@ class Ensemble:
     @once
     def covariance(self) -> Covariance:
         structure = self.structure
-        tail = structure.spans[structure.parts[-1].labels[0]] if structure.tail else slice(0)
-        own, head = np.zeros(len(self.mean)), np.delete(np.arange(len(self.mean)), tail)
+        dense = np.ones(len(self.mean), bool)
+        for each in structure.grouped:
+            dense[structure.spans[each.term.label]] = False
         if self.exact is None:
-            return Covariance(self.deviations, 1 / self.count, own, head)
-        own[tail] = 1 / self.exact.tail
-        return Covariance(self._lift(self.exact.root), 1.0, own, head)
+            return _Sampled(np.flatnonzero(dense), self.deviations)
+        return _Exact(np.flatnonzero(dense), structure.root, self.exact)
 
     def of_term(self, label: str) -> TermDraws:
         name = self.structure.names[label]

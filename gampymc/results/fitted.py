@@ -8,8 +8,9 @@ from gampymc.errors import GAMError
 from gampymc.families import Response
 from gampymc.formula.term import Term
 from gampymc.inference.posterior import Posterior
+from gampymc.latent.grouped import levels_of
 from gampymc.latent.structure import Structure
-from gampymc.linalg import Arrow
+from gampymc.linalg import Symmetric
 from gampymc.results.ensemble import Ensemble
 
 
@@ -67,8 +68,10 @@ class Fitted:
     @cached_property
     def ensemble(self) -> Ensemble:
         """The draws, in the forms that predictions use."""
-        drawn, head = self.posterior, self.structure.penalty.head
-        exact = None if drawn.exact is None else Arrow.from_sparse(drawn.exact, head).factor()
+        drawn, levels = self.posterior, levels_of(self.structure.grouped)
+        exact = (
+            None if drawn.exact is None else Symmetric.from_sparse(drawn.exact, *levels).factor()
+        )
         return Ensemble(self.structure, drawn.rho, drawn.latent, drawn.mean, exact)
 
     def predictor_of(self, term: Term) -> str:

@@ -59,7 +59,7 @@ class Laplace:
     @cached_property
     def covariance(self) -> Floats:
         """(P, P) the covariance of the coefficients given ρ̂."""
-        return self._ensemble.covariance.dense()
+        return self._ensemble.covariance.columns(slice(None))
 
     @property
     def labels(self) -> list[str]:

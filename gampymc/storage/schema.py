@@ -32,7 +32,6 @@ from gampymc.formula.specification import Specification
 from gampymc.formula.term import Covariate, Term
 from gampymc.inference.certificate import Certificate
 from gampymc.latent.hypers import Hyper
-from gampymc.latent.limits import tail_term
 from gampymc.latent.structure import Part, Structure
 from gampymc.priors import DefaultPrior, StatedPrior
 
@@ -69,12 +68,6 @@ def stored(cls: type, fields: str, build: Callable[..., Any] | None = None) -> S
     return Stored(cls, {pair[0]: pair[-1] for pair in pairs}, build or cls)
 
 
-def _structure(terms: dict[str, tuple[Term, ...]], **fields: Any) -> Structure:
-    """Which term the solver eliminates first is no part of the file."""
-    group = tail_term(terms)
-    return Structure(terms=terms, tail=group.basis.size if group else 0, **fields)
-
-
 def _sparse(data: Any, indices: Any, indptr: Any, shape: tuple[int, int]) -> csr_array:
     matrix = csr_array((data, indices, indptr), shape)
     matrix.check_format()
@@ -97,7 +90,6 @@ TYPES: dict[str, Stored] = {
         Structure,
         "formula=specification family response terms parts hyperparameters=hypers "
         "user_priors=stated variables=names floor",
-        _structure,
     ),
     "formula": stored(Specification, "source=formula", Specification.from_formula),
     "term": stored(Term, "label kind basis prior=shrinkage centre covariates sd size"),

@@ -26,6 +26,7 @@ MODELS = {
     "dispersion": gm.GAM("y ~ s(x, k=6) + gp(z) + re(g)", "t"),
     "together": gm.GAM(["y ~ s(x, k=6) + z", "sigma ~ gp(z)"]),
     "groups and spread": gm.GAM(["y ~ s(x, k=6) + re(g)", "sigma ~ z"]),
+    "two grouped terms": gm.GAM(["y ~ fs(x, g, k=3)", "sigma ~ re(g)"]),
     "stated priors": gm.GAM(["y ~ x + z", "sigma ~ x"], priors=BOUNDED),
 }
 
@@ -52,7 +53,7 @@ def case(request):
     rng, count = np.random.default_rng(1), len(solution.mode.rho)
     joint = frame.joint(likelihood, rng.normal(size=(2, count + 1)))
     assert bool(joint.sharpness.together) == (request.param == "together")
-    assert bool(solution.design.tail) == ("re(g)" in str(MODELS[request.param].formula))
+    assert bool(solution.design.grouped) == ("g)" in str(MODELS[request.param].formula))
     positions = rng.normal(0, 0.7, (3, count + solution.design.size))
     return MODELS[request.param], frame, joint, positions
 

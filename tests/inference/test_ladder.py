@@ -265,7 +265,9 @@ def test_the_plugin_has_the_first_order_covariance():
     mode, h = solution.mode, 1e-4
     at = lambda rho: solution.criterion.at(rho, mode.point.latent).latent  # noqa: E731
     jacobian = np.array([(at(mode.rho + e) - at(mode.rho - e)) / (2 * h) for e in h * np.eye(2)])
-    expected = mode.point.factor.inverse.head + jacobian.T @ np.linalg.solve(mode.hessian, jacobian)
+    expected = mode.point.factor.solve(np.eye(jacobian.shape[1])) + jacobian.T @ np.linalg.solve(
+        mode.hessian, jacobian
+    )
     with warnings.catch_warnings(action="ignore"):
         draws = model.fit(data, inference="plugin", draws=10_000).posterior.latent
     assert_allclose(draws.var(axis=(0, 1)), expected.diagonal(), rtol=4.5 * np.sqrt(2 / 40_000))

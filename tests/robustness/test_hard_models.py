@@ -88,7 +88,7 @@ def test_functions_that_a_level_hardly_sees_leave_the_others_exact(seed):
     columns = block.matrix.times(design.lift(np.eye(design.size)))[0]
     gram = columns * block.response.weights @ columns.T
     seen = np.ix_(*[gram.diagonal() > 1] * 2)
-    assert solution.criterion.likelihood.gram.head[seen] == pytest.approx(
+    assert solution.criterion.likelihood.gram.to_sparse().toarray()[seen] == pytest.approx(
         gram[seen], rel=1e-5, abs=1e-6
     )
     shuffled = case.model.laplace(case.data[::-1], case.y, weights=case.weights)

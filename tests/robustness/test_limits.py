@@ -44,14 +44,12 @@ def refused(action, limit, megabytes=20):
         "s(a, b, k=100000)",
         "s(a, k=2900) + s(b, k=2900)",
         "s(a, b, k=1600) + te(c, d, k=40)",
-        "s(a, k=1500) + fs(b, g140, k=12)",
+        "s(a, k=1500) + gp(b, by=C(g140), k=12)",
         "C(g4000)",
         "C(g2000) + C(g2000):a",
         "C(g2000):C(g140)",
-        "s(a, by=C(g2000))",
+        "s(a, by=C(g4000))",
         "gp(a, by=C(g2000))",
-        "fs(a, g2000)",
-        "re(g4000) + re(g5000)",
     ],
 )
 def test_too_many_coefficients(data, terms):
@@ -68,7 +66,14 @@ def test_terms_are_not_built_once_the_model_is_too_large(data):
 
 
 def test_too_many_sds_for_the_coefficients(data):
-    refused(lambda: gm.GAM("y ~ s(a, by=C(g140), k=12)").fit(data), "250,000,000", 100)
+    refused(lambda: gm.GAM("y ~ s(a, by=C(g2000))").fit(data), "250,000,000")
+
+
+def test_factors_that_cross_too_often():
+    rng = np.random.default_rng(0)
+    data = {"y": rng.normal(size=100_000), "a": rng.integers(5000, size=100_000)}
+    data["b"] = rng.integers(4000, size=100_000)
+    refused(lambda: gm.GAM("y ~ re(a) + re(b)").fit(data), "3,000", megabytes=50)
 
 
 def test_a_basis_with_no_room_to_grow_warns(monkeypatch):

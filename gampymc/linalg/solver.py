@@ -1,0 +1,176 @@
+"""The solver for compiled code: a sparse symmetric matrix with a dense border.
+
+Of p + q coordinates, the first p (the *head*) may meet all the others, as smooths and fixed effects
+do. The last q (the *tail*) are levels of factors, and meet each other only on a `Pattern`. The tail
+is eliminated first, which leaves the head's dense Schur complement. Either part may be empty.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gampymc.arrays import Floats, Integers
+from gampymc.linalg import lapack, sparse_cholesky
+from gampymc.linalg.pattern import Pattern
+from gampymc.linalg.sparse_cholesky import find, kernel
+
+
+class Storage(NamedTuple):
+    """A = [[head, cross'], [cross, tail]], or its factor L = [[head, cross'], [0, tail]].
+
+    The shapes are (p, p), (q, p) and that of `pattern.rows`.
+    """
+
+    head: Floats
+    cross: Floats
+    tail: Floats
+    pattern: Pattern
+
+
+class Inverse(NamedTuple):
+    """A⁻¹ = ZZ' + the inverse of A's tail, with Z = `root` of shape (p + q, p)."""
+
+    root: Floats
+    tail: Floats
+    pattern: Pattern
+
+
+@kernel
+def _scaled(scale: float, values: Floats) -> Floats:
+    out = np.empty(values.shape)
+    source, target = values.ravel(), out.ravel()
+    for i in range(len(source)):
+        target[i] = scale * source[i]
+    return out
+
+
+@kernel
+def scaled(scale: float, a: Storage) -> Storage:
+    head, cross = _scaled(scale, a.head), _scaled(scale, a.cross)
+    return Storage(head, cross, _scaled(scale, a.tail), a.pattern)
+
+
+@kernel
+def add_diagonal(a: Storage, values: Floats) -> None:
+    p = len(a.head)
+    for j in range(p):
+        a.head[j, j] += values[j]
+    for j, at in enumerate(a.pattern.starts):
+        a.tail[at] += values[p + j]
+
+
+@kernel
+def add_blocks(a: Storage, start: int, copies: int, block: Floats) -> None:
+    """Add copies of a symmetric block, of which the lower triangle is read, along the diagonal."""
+    p, size = len(a.head), len(block)
+    for first in range(start, start + copies * size, size):
+        for i in range(size):
+            for j in range(i + 1):
+                if first < p:
+                    total = a.head[first + i, first + j] + block[i, j]
+                    a.head[first + i, first + j] = a.head[first + j, first + i] = total
+                else:
+                    a.tail[a.pattern.starts[first - p + j] + i - j] += block[i, j]
+
+
+@kernel
+def entries(a: Storage, rows: Integers, columns: Integers) -> Floats:
+    """A's entries at these places, which must be on its pattern."""
+    p, out = len(a.head), np.empty(len(rows))
+    for e in range(len(rows)):
+        i, j = max(rows[e], columns[e]), min(rows[e], columns[e])
+        if j >= p:
+            out[e] = a.tail[find(a.pattern, i - p, j - p)]
+        else:
+            out[e] = a.head[i, j] if i < p else a.cross[i - p, j]
+    return out
+
+
+@kernel
+def product(a: Storage, b: Floats) -> Floats:
+    """Ab, for b of shape (p + q, k)."""
+    p, out = len(a.head), np.zeros(b.shape)
+    lapack.add_product(out[:p], 1.0, a.head, False, b[:p])
+    lapack.add_product(out[:p], 1.0, a.cross, True, b[p:])
+    lapack.add_product(out[p:], 1.0, a.cross, False, b[:p])
+    sparse_cholesky.add_product(a.pattern, a.tail, b[p:], out[p:])
+    return out
+
+
+@kernel
+def factorise(a: Storage) -> float:
+    """Overwrite A with L, and return log|A|. That is not finite unless A is positive definite."""
+    if not sparse_cholesky.factorise(a.pattern, a.tail):
+        return np.nan
+    sparse_cholesky.forward(a.pattern, a.tail, a.cross)
+    lapack.add_gram(a.head, -1.0, a.cross)
+    return log_determinant(a) if lapack.cholesky(a.head, False) else np.nan
+
+
+@kernel
+def log_determinant(factor: Storage) -> float:
+    total = 0.0
+    for j in range(len(factor.head)):
+        total += np.log(factor.head[j, j])
+    for at in factor.pattern.starts:
+        total += np.log(factor.tail[at])
+    return 2 * total
+
+
+@kernel
+def forward(factor: Storage, b: Floats) -> None:
+    """Overwrite b (p + q, k) with L⁻¹b."""
+    p = len(factor.head)
+    sparse_cholesky.forward(factor.pattern, factor.tail, b[p:])
+    lapack.add_product(b[:p], -1.0, factor.cross, True, b[p:])
+    lapack.solve_triangular(factor.head, False, False, b[:p])
+
+
+@kernel
+def backward(factor: Storage, b: Floats) -> None:
+    """Overwrite b (p + q, k) with L⁻ᵀb. Standard normal columns become Normal(0, A⁻¹)."""
+    p = len(factor.head)
+    lapack.solve_triangular(factor.head, False, True, b[:p])
+    lapack.add_product(b[p:], -1.0, factor.cross, False, b[:p])
+    sparse_cholesky.backward(factor.pattern, factor.tail, b[p:])
+
+
+@kernel
+def invert(factor: Storage) -> Inverse:
+    (q, p), lower = factor.cross.shape, factor.head.copy()
+    lapack.invert_lower(lower)
+    root = np.zeros((p + q, p))
+    for j in range(p):
+        for i in range(j, p):
+            root[j, i] = lower[i, j]
+    lapack.add_product(root[p:], -1.0, factor.cross, False, root[:p])
+    sparse_cholesky.backward(factor.pattern, factor.tail, root[p:])
+    return Inverse(root, sparse_cholesky.inverse(factor.pattern, factor.tail), factor.pattern)
+
+
+@kernel
+def variances(v: Inverse) -> Floats:
+    """The diagonal of A⁻¹."""
+    size, p = v.root.shape
+    out = np.empty(size)
+    for i in range(size):
+        total = v.tail[v.pattern.starts[i - p]] if i >= p else 0.0
+        for j in range(p):
+            total += v.root[i, j] ** 2
+        out[i] = total
+    return out
+
+
+@kernel
+def block_covariance(v: Inverse, start: int, copies: int, turn: Floats) -> Floats:
+    """Σ turn · V · turn', over the blocks V of A⁻¹ at the places of `add_blocks`."""
+    p, size = v.root.shape[1], len(turn)
+    beside, own = np.empty((size, copies * p)), np.zeros((size, size))
+    for copy, i in np.ndindex((copies, size)):
+        row = start + copy * size + i
+        for j in range(p):
+            beside[i, copy * p + j] = v.root[row, j]
+        for j in range(i, size if row >= p else 0):
+            own[i, j] = own[j, i] = own[i, j] + v.tail[v.pattern.starts[row - p] + j - i]
+    white = turn @ beside
+    return white @ white.T + turn @ own @ turn.T if start >= p else white @ white.T
