@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import betaln, gammaln
 
 from gampymc.arrays import Floats
+from gampymc.bases.partial_correlations import lkj_shapes
 from gampymc.distribution_spec import (
     DistributionSpec,
     components,
@@ -39,6 +40,10 @@ def _normal(value: Floats, mu: float, sigma: float) -> Floats:
 
 def _gamma(value: Floats, alpha: float, beta: float) -> Floats:
     return alpha * np.log(beta) - gammaln(alpha) + (alpha - 1) * np.log(value) - beta * value
+
+
+def _beta(value: Floats, alpha: float, beta: float) -> Floats:
+    return (alpha - 1) * np.log(value) + (beta - 1) * np.log1p(-value) - betaln(alpha, beta)
 
 
 class _Distribution(NamedTuple):
@@ -81,6 +86,12 @@ _DEFAULTS = {
         lambda rng, size, alpha, beta: 1 / rng.gamma(alpha, 1 / beta, size),
         lambda alpha, beta: beta / alpha,
         {"beta": 1},
+    ),
+    "Beta": _Distribution(
+        _beta,
+        lambda rng, size, alpha, beta: rng.beta(alpha, beta, size),
+        lambda alpha, beta: alpha / (alpha + beta),
+        support=lambda **_: (0.0, 1.0),
     ),
     "Normal": _Distribution(
         _normal,
@@ -321,6 +332,10 @@ def _by_component(mixture: Any, values: Any) -> Floats:
     return np.stack(np.broadcast_arrays(*values), axis=-1)
 
 
+class LKJPrior(StatedPrior):
+    """A user's `pm.LKJCorr`, as the Beta priors of `bases.partial_correlations`."""
+
+
 def read_prior(label: str, prior: Any) -> StatedPrior | Floats:
     """Check what the user gave for `label`: a distribution, or numbers that pin the value."""
 
@@ -341,8 +356,15 @@ def read_prior(label: str, prior: Any) -> StatedPrior | Floats:
             raise refusal(f"is {prior!r:.200}")
         return pinned.astype(float)
 
+    import pymc as pm
     from pymc.logprob.utils import ParameterValueError
 
+    if prior.owner and isinstance(prior.owner.op, pm.LKJCorr.rv_type):
+        count, eta = map(evaluate, parameters(prior)[-2:])
+        if eta.ndim or not (eta > 0 and count > 1):
+            raise refusal("has parameters outside their range")
+        shapes = lkj_shapes(int(count), float(eta))
+        return LKJPrior(pm.Beta.dist(shapes, shapes))
     if fault := _fault(prior):
         raise refusal(fault)
     stated = StatedPrior(prior)

@@ -1,5 +1,6 @@
 """The variables and tensors of an `Additive` in one PyMC model."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -78,9 +79,10 @@ class Embedding:
             total += contribution(stem, term.basis.rows(table), coefficients)
             if new and (extra := _OutOfSample(term, table)).any():
                 sd = self.values.get(f"{own}_sd", pt.zeros(0))
-                length = self.values.get(f"{own}_corrlen", pt.zeros(0))
+                suffix = "partial" if term.shrinkage.effects else "corrlen"
+                shapes = self.values.get(f"{own}_{suffix}", pt.zeros(0))
                 seed = pm.Normal(f"{stem}_seed", shape=1)
-                total += extra(coefficients, sd, length, seed)
+                total += extra(coefficients, sd, shapes, seed)
         return pm.Deterministic(name, total, dims=dims)
 
 
@@ -121,8 +123,8 @@ def _partly_centred(
 class _OutOfSample(Op):
     """One draw of what a term's coefficients leave out at a table's rows.
 
-    Its inputs are vectors: the coefficients, the sds, the length scale if there is one, and a
-    random number whose bits seed the draw.
+    Its inputs are vectors: the coefficients, the sds, any length scale or partial correlations,
+    and a random number whose bits seed the draw.
     """
 
     def __init__(self, term: Term, table: Table) -> None:
@@ -131,12 +133,18 @@ class _OutOfSample(Op):
     def any(self) -> bool:
         """Whether anything is left out, which does not depend on the draw."""
         prior = self.term.shrinkage
-        length = [prior.correlation.typical] if prior.correlation else []
-        inputs = np.zeros(self.term.basis.size), np.ones(len(prior.penalties)), np.array(length)
+        shares = [0.5] * math.comb(prior.effects, 2)
+        shapes = [prior.correlation.typical] if prior.correlation else shares
+        inputs = np.zeros(self.term.basis.size), np.ones(len(prior.penalties)), np.array(shapes)
         return bool(self.draw(*inputs, np.zeros(1)).any())
 
-    def draw(self, coefficients: Floats, sd: Floats, length: Floats, seed: Floats) -> Floats:
-        draws = TermDraws(coefficients[None], sd[None], length if len(length) else None)
+    def draw(self, coefficients: Floats, sd: Floats, shapes: Floats, seed: Floats) -> Floats:
+        own = (
+            (None, shapes[None])
+            if self.term.shrinkage.effects
+            else (shapes if len(shapes) else None, None)
+        )
+        draws = TermDraws(coefficients[None], sd[None], *own)
         rng = np.random.default_rng(np.array(seed).view(np.uint64))
         extra = self.term.out_of_sample(self.table, draws, rng)
         return np.zeros(len(self.table)) if extra is None else extra.draws(slice(None)).ravel()
@@ -159,9 +167,9 @@ def _compile(op: _OutOfSample, **_: Any) -> Any:
     draw = op.draw
 
     @numba_njit
-    def call(coefficients: Floats, sd: Floats, length: Floats, seed: Floats) -> Floats:
+    def call(coefficients: Floats, sd: Floats, shapes: Floats, seed: Floats) -> Floats:
         with numba.objmode(values="float64[::1]"):
-            values = draw(coefficients, sd, length, seed)
+            values = draw(coefficients, sd, shapes, seed)
         return values
 
     return call

@@ -127,7 +127,7 @@ class Frame:
 def _with_blocks(diagonal: Floats, blocks: list[tuple[Integers, Floats]]) -> sparse.csr_array:
     """A diagonal matrix, but for blocks (m, r, r) at some coordinates (m, r)."""
     rest = np.delete(np.arange(len(diagonal)), [i for index, _ in blocks for i in index.flat])
-    pieces = [(diagonal[rest], rest, rest)]
+    pieces: list[tuple[np.ndarray, ...]] = [(diagonal[rest], rest, rest)]
     pieces += [np.broadcast_arrays(own, at[:, :, None], at[:, None]) for at, own in blocks]
     values, *places = (np.concatenate(each, axis=None) for each in zip(*pieces, strict=True))
     used = values != 0

@@ -10,6 +10,7 @@ from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import Interval
 from pytensor import shared
 
+from gampymc.bases.partial_correlations import correlation_root
 from gampymc.bases.rows import Rows
 from gampymc.bases.shrinkage import Correlation
 from gampymc.data.observations import Observations
@@ -25,11 +26,11 @@ _B_SPLINES = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1
 
 
 def coordinates(structure: Structure) -> dict[str, Any]:
-    return {vector.dim: vector.coordinates for vector in structure.vectors.values()}
+    return {each.dim: each.coordinates for own in structure.dims.values() for each in own}
 
 
 def dims(structure: Structure, name: str) -> tuple[str, ...]:
-    return (structure.vectors[name].dim,) if name in structure.vectors else ()
+    return tuple(each.dim for each in structure.dims.get(name, ()))
 
 
 def declare(structure: Structure, name: str, prior: Prior) -> Tensor:
@@ -53,12 +54,15 @@ def _onto(prior: Prior, dtype: str) -> Any:
 
 def declare_hypers(structure: Structure) -> dict[str, Tensor]:
     """Each hyperparameter as a vector. The free ones become variables of the current model."""
-    return {
+    values = {
         hyper.name: pt.constant(hyper.value)
         if hyper.prior is None
         else declare(structure, hyper.name, hyper.prior)
         for hyper in structure.hypers
     }
+    for name, matrix in structure.correlations(values, pt).items():
+        pm.Deterministic(name, matrix, dims=dims(structure, name))
+    return values
 
 
 def record_rho(structure: Structure, values: Mapping[str, Tensor]) -> Tensor | None:
@@ -111,6 +115,9 @@ def latent_from_z(part: Part, z: Tensor, values: Mapping[str, Tensor]) -> Tensor
         table = shared(correlation.table, name, shape=correlation.table.shape)
         runs = z.reshape((-1, 1, correlation.table.shape[1]))
         z = pt.add(*(weights[k] * (table[first + k] * runs).sum(-1) for k in range(4))).ravel()
+    if count := part.shrinkage.effects:
+        lower = correlation_root(values[f"{part.name}_partial"], count, pt)
+        z = pt.specify_shape((z.reshape((-1, count)) @ lower.T).ravel(), part.size)
     return z * prior_sds(part, values)[: z.type.shape[0]]
 
 

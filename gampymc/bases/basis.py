@@ -17,7 +17,7 @@ from gampymc.jit import jit
 from gampymc.parallel import slices, thread_map
 
 MOST_COEFFICIENTS = 3_000
-"""The most coefficients in one term. Group effects, whose block is diagonal, are exempt."""
+"""The most coefficients that are dense. Terms that keep their levels apart are exempt."""
 
 _BLOCK = 32_768
 

@@ -22,6 +22,7 @@ from gampymc.bases.composite import Product, Stack, leaves
 from gampymc.bases.eigenbasis import Eigenbasis
 from gampymc.bases.gp_conditional import ProcessConditional, keyed_normals
 from gampymc.bases.levels import Levels, LevelsWithin
+from gampymc.bases.partial_correlations import correlation_root
 from gampymc.bases.plain import Constant
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spline import Spline
@@ -38,11 +39,14 @@ class TermDraws:
     coefficients : (S, size)
     sd : (S, K)
     corrlen : (S,), or None where no length scale is learned
+    shares : (S, pairs), or None where no effects are correlated
+        See `partial_correlations`.
     """
 
     coefficients: Floats
     sd: Floats
     corrlen: Floats | None = None
+    shares: Floats | None = None
 
 
 class _Part(Protocol):
@@ -105,6 +109,8 @@ class _NewGroups:
     root : (multiplier's size, p)
     spread : (S, p)
         The prior sd of each of one level's coordinates.
+    lower : (S, p, p), optional
+        The Cholesky factor of their correlation.
     """
 
     table: Table
@@ -112,6 +118,7 @@ class _NewGroups:
     multiplier: Basis
     root: Floats
     spread: Floats
+    lower: Floats | None
     seed: int
     rows: Booleans
 
@@ -123,7 +130,10 @@ class _NewGroups:
         result = np.empty((len(rows), len(self.spread)))
         for code in np.unique(codes):
             key = _key(self.groups.categories[code])
-            effects = keyed_normals(self.seed, key, self.spread.shape) * self.spread
+            effects = keyed_normals(self.seed, key, self.spread.shape)
+            effects = self.spread * (
+                effects if self.lower is None else np.matvec(self.lower, effects)
+            )
             result[codes == code] = loadings[codes == code] @ effects.T
         return result
 
@@ -131,7 +141,11 @@ class _NewGroups:
         return np.zeros(len(rows))
 
     def variance(self, rows: Integers) -> Floats:
-        return self._loadings(rows) ** 2 @ np.mean(self.spread**2, axis=0)
+        loadings = self._loadings(rows)
+        if self.lower is None:
+            return loadings**2 @ np.mean(self.spread**2, axis=0)
+        root = self.spread[:, :, None] * self.lower
+        return np.vecdot(loadings @ np.mean(root @ root.mT, axis=0), loadings)
 
 
 def out_of_sample(
@@ -157,8 +171,9 @@ def out_of_sample(
         variances = np.divide(1, precision, np.zeros_like(precision), where=precision > 0)
         if isinstance(lacking[0], Levels):
             groups, seed = table.factor(lacking[0].input), int(rng.integers(2**63))
+            lower = correlation_root(draws.shares, prior.effects) if prior.effects else None
             parts.append(
-                _NewGroups(table, groups, multiplier, root, np.sqrt(variances), seed, rows)
+                _NewGroups(table, groups, multiplier, root, np.sqrt(variances), lower, seed, rows)
             )
             continue
         # Coordinates that share their sds make one process, with one amplitude in each draw.
@@ -209,7 +224,7 @@ def _expand(
     functions, and the coefficients whose prior it has. A leaf's last function stands for the rest,
     and a new level within an outer one has the prior of the others there.
     """
-    if isinstance(basis, Stack):
+    if isinstance(basis, Stack) and any(id(leaf) in open_ended for leaf in leaves(basis)):
         start = 0
         for part in basis.parts:
             for lacking, factors, index in _expand(part, open_ended):

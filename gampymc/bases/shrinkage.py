@@ -59,6 +59,9 @@ class Shrinkage:
     rough : bool
         Whether a penalty is on roughness. Such an sd may lie decades from the term's own rms, so
         the default prior is a wide log-normal with its median at `reach`, and not a half-Cauchy.
+    effects : int
+        If not zero, u is that many correlated effects for each level in turn, and `penalties[k]`
+        is 1 on each level's k-th. See `partial_correlations`.
     """
 
     mean: Floats
@@ -70,6 +73,7 @@ class Shrinkage:
     correlation: Correlation | None = None
     constant: Floats | None = None
     rough: bool = False
+    effects: int = 0
 
     @property
     def free(self) -> Booleans:

@@ -72,7 +72,7 @@ def _subjects(fit: Fitted) -> Iterator["_Coefficients | _Hyperparameter"]:
             elif len(own := np.flatnonzero(structure.by_label[label].shrinkage.fixed)):
                 yield _Coefficients(label, structure, part, start + own)  # stated in the algebra
     for hyper in structure.hypers:
-        if isinstance(hyper.prior, StatedPrior):
+        if isinstance(hyper.prior, StatedPrior) and not hyper.name.endswith("_partial"):
             yield _Hyperparameter(hyper, hyper.prior)
 
 

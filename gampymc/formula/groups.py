@@ -13,7 +13,6 @@ from gampymc.bases.shrinkage import Shrinkage
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
-from gampymc.errors import GAMError
 from gampymc.formula.parametric import CodedInput, Parametric, Unsized, require_nonzero
 from gampymc.formula.term import Size, Term, describe
 
@@ -93,9 +92,16 @@ class CorrelatedEffects(Unsized):
         return Product((Levels.of(table, self.group, "random"), NamedStack(bases, tuple(names))))
 
     def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
-        labels = [effect.label for effect in self.effects if effect.factors]
-        effects = " + ".join(labels if len(labels) < len(self.effects) else ["0", *labels])
-        raise GAMError(
-            f"({effects}|{self.group}) is not supported: random intercepts and slopes are never "
-            f"correlated here. Write the uncorrelated form ({effects}||{self.group})."
+        basis = self.basis(rows.sample)
+        levels, columns = basis.parts
+        prior = Shrinkage(
+            mean=np.zeros(basis.size),
+            root=None,
+            fixed=np.zeros(basis.size),
+            penalties=np.tile(np.eye(columns.size), levels.size),
+            names=columns.names if columns.names and columns.size > 1 else ("",),
+            reach=np.full(columns.size, AMPLITUDE_REACH),
+            effects=columns.size if columns.size > 1 else 0,
         )
+        covariates = describe(basis, rows.sample, by=(self.group,))
+        return Term(self.label, "group", basis, prior, np.zeros(basis.size), covariates)

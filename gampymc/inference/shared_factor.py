@@ -34,7 +34,7 @@ def draw_latent(
     criterion: Criterion, marginal: Marginal, rho: Floats, noise: Floats
 ) -> tuple[Floats, Floats]:
     """`Marginal.draw`, with factorisations shared wherever that is less work."""
-    if criterion.penalty.runs:  # a length scale changes the precision by no known ratio
+    if criterion.penalty.blocks:  # a correlation changes the precision by no known ratio
         return marginal.draw(rho, noise)
     sampler = SharedFactors(criterion, marginal, rho)
     cells = sampler.plan(np.arange(len(rho)))[1]

@@ -5,7 +5,7 @@ precision, its derivatives, draws, the samplers) works from `factor` alone.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,11 +61,7 @@ class Block:
 
 @dataclass(frozen=True)
 class EffectsBlock(Block):
-    """Each level's correlated effects, with one sd an effect.
-
-    The shapes are (1 + r) / 2 for the canonical partial correlations r, row by row below the
-    diagonal (Lewandowski, Kurowicka and Joe 2009).
-    """
+    """Each level's correlated effects. The shapes are those of `bases.partial_correlations`."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +97,7 @@ def factor(blocks: Blocks, b: int, logs: Floats, orders: np.ndarray) -> Floats:
 
 
 @kernel
-def _process(own: np.record, table: Floats, logs: Floats, order: int, out: Floats) -> None:
+def _process(own: Any, table: Floats, logs: Floats, order: int, out: Floats) -> None:
     """sd · L(ℓ), as `Correlation` defines it."""
     q = len(out)
     nodes = table.reshape((len(table) // q**2, q, q))
@@ -117,7 +113,7 @@ def _process(own: np.record, table: Floats, logs: Floats, order: int, out: Float
 
 
 @kernel
-def _effects(own: np.record, logs: Floats, orders: np.ndarray, out: Floats) -> None:
+def _effects(own: Any, logs: Floats, orders: np.ndarray, out: Floats) -> None:
     """L_ij = sd_i · r_ij · Π √(1 − r_ik²) over k < j. Each factor has one log of its own."""
     total = orders.sum()
     for i in range(len(out)):

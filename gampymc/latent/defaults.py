@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gampymc.arrays import Floats
+from gampymc.bases.partial_correlations import lkj_shapes
 from gampymc.bases.penalties import ROUGHNESS_SPREAD
 from gampymc.families import Parameter
 from gampymc.latent.hypers import SD_POWER, Hyper
@@ -14,6 +15,7 @@ from gampymc.priors import DefaultPrior
 
 # The sd of a free coordinate's default prior, in units of the predictor.
 _WIDTH_ALGEBRA, _WIDTH_IDENTITY, _WIDTH_LINK = 1000.0, 10.0, 2.5
+_LKJ_SHAPE = 2.0
 
 
 def scale(problem: Problem, predictor: str) -> tuple[float, float, float]:
@@ -49,8 +51,8 @@ def with_defaults(problem: Problem, part: Part, squares: Floats) -> Part:
 def choose_hypers(
     problem: Problem, parts: list[Part], squares: list[Floats], stated: Stated
 ) -> tuple[Hyper, ...]:
-    """The sds, the family's parameters and the length scales, each under its prior."""
-    sds, lengths = [], []
+    """The sds, the family's parameters and the blocks' shapes, each under its prior."""
+    sds, shapes = [], []
     for part, square in zip(parts, squares, strict=True):
         prior, (_, unit, _) = part.shrinkage, scale(problem, part.predictor)
         if not len(prior.penalties):
@@ -59,9 +61,14 @@ def choose_hypers(
         if (correlation := prior.correlation) is not None:
             name = f"{part.name}_corrlen"
             default = DefaultPrior("LogNormal", {"mu": np.log(correlation.typical), "sigma": 1.0})
-            lengths.append(Hyper.choose(name, 1.0, default, stated.get(name)))
+            shapes.append(Hyper.choose(name, 1.0, default, stated.get(name)))
             middle = (np.log(correlation.typical) - correlation.low) / correlation.step
             variance *= np.resize((correlation.table[int(middle) + 1] ** 2).sum(axis=1), part.size)
+        if prior.effects:
+            name, b = f"{part.name}_partial", lkj_shapes(prior.effects, _LKJ_SHAPE)
+            pairs = tuple(f"{a}, {z}" for i, z in enumerate(prior.names) for a in prior.names[:i])
+            default = DefaultPrior("Beta", {"alpha": b, "beta": b})
+            shapes.append(Hyper.choose(name, 1.0, default, stated.get(name), pairs))
         rms = np.sqrt((prior.penalties > 0) @ variance)
         typical = unit * prior.reach / np.where(rms > 1e-90, rms, 1.0)
         name, coordinates = f"{part.name}_sd", prior.names if any(prior.names) else ()
@@ -86,4 +93,4 @@ def choose_hypers(
         for p in problem.family.parameters
         if p.name not in problem.specification.predictors
     ]
-    return (*sds, *own, *lengths)
+    return (*sds, *own, *shapes)

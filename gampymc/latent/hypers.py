@@ -20,7 +20,7 @@ _POSITIVE = (0.0, np.inf)
 
 @dataclass(frozen=True)
 class Hyper:
-    """One hyperparameter, or a term's several sds.
+    """One hyperparameter, or a term's several sds or partial correlations.
 
     Attributes
     ----------

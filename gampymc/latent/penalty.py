@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -192,7 +192,7 @@ def _fill(a: PenaltyArrays, logs: Floats, matrix: solver.Storage) -> float:
 
 
 @kernel
-def copies_of(own: np.record, u: Floats) -> Floats:
+def copies_of(own: Any, u: Floats) -> Floats:
     """A view (copies, size) of one block's part of a vector."""
     return u[own.start : own.start + own.copies * own.size].reshape((own.copies, own.size))
 

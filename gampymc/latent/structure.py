@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise, takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from gampymc.arrays import Floats
+from gampymc.bases.partial_correlations import correlation_matrix
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.errors import unknown
 from gampymc.families import Family
 from gampymc.formula.specification import Specification
 from gampymc.formula.term import Term
-from gampymc.latent.blocks import Block, ProcessBlock
+from gampymc.latent.blocks import Block, EffectsBlock, ProcessBlock
 from gampymc.latent.grouped import Grouped, is_grouped, levels_of
 from gampymc.latent.hyperprior import Hyperprior
 from gampymc.latent.hypers import Hyper, hyperprior
@@ -72,7 +73,7 @@ class Structure:
     ----------
     terms : by predictor, "mu" first
     parts : in the order of u, with the grouped terms last
-    hypers : the sds in the order of `parts`, the family's parameters, then the length scales
+    hypers : the sds in the order of `parts`, the family's parameters, then the blocks' shapes
     stated : by label
         The user's priors, or pinned values, for the coefficients of unpenalised terms.
     names : by label
@@ -171,6 +172,8 @@ class Structure:
             return range(span.start, span.stop)
 
         start, prior = self.latent_spans[part.name].start, part.shrinkage
+        if size := prior.effects:
+            yield EffectsBlock(start, size, part.size // size, places("sd"), places("partial"))
         if correlation := prior.correlation:
             size = correlation.table.shape[1]
             for i, sd in enumerate(places("sd")):
@@ -206,6 +209,22 @@ class Structure:
         logs = self.hyperprior.to_logs(rho)
         return {h.name: h.link.inverse(logs[..., self.hyper_spans[h.name]]) for h in self.hypers}
 
+    def correlations(self, values: Mapping[str, Any], xp: Any = np) -> dict[str, Any]:
+        """Each matrix `<term>_corr`, (..., effects, effects), from `values` or their tensors."""
+        return {
+            f"{part.name}_corr": correlation_matrix(values[f"{part.name}_partial"], count, xp)
+            for part in self.parts
+            if (count := part.shrinkage.effects)
+        }
+
+    def reported(self, values: Mapping[str, Floats]) -> list[Hyper]:
+        """The hyperparameters with these `values`, and correlations in place of partial ones."""
+        found = {hyper.name: replace(hyper, value=values[hyper.name]) for hyper in self.hypers}
+        for name, matrix in self.correlations(values).items():
+            key, below = f"{name.removesuffix('_corr')}_partial", np.tri(matrix.shape[-1], k=-1) > 0
+            found[key] = replace(found[key], name=name, value=matrix[..., below])
+        return list(found.values())
+
     def felt(self, rho: Floats) -> float:
         """The `floor`, or zero if it is only rounding beside a constant noise at this ρ."""
         dispersion = self.values(rho).get(self.family.parameters[0].name) if self.floor else None
@@ -228,11 +247,21 @@ class Structure:
             for name, each in labels.items()
         }
 
+    @cached_property
+    def dims(self) -> dict[str, tuple[Variable, ...]]:
+        """The dimensions of the `vectors`, and of the correlation matrices."""
+        found: dict[str, tuple[Variable, ...]] = {k: (v,) for k, v in self.vectors.items()}
+        for part in self.parts:
+            if part.shrinkage.effects:
+                own = self.vectors[f"{part.name}_sd"]
+                found[f"{part.name}_corr"] = own, own._replace(dim=f"{own.dim}_2")
+        return found
+
     def variables(self, rho: Floats, latent: Floats, coefficients: Floats) -> dict[str, Floats]:
         """Draws of the joint PyMC model's variables, by name. Pinned values are left out.
 
         The arguments have shapes (..., K), (..., size) and (..., coefficients). A variable keeps
-        its last axis only if it is in `vectors`.
+        its last axis only if it is in `dims`.
         """
         found = {
             self.names[label]: coefficients[..., span]
@@ -249,7 +278,8 @@ class Structure:
         logs = self.hyperprior.to_logs(rho.reshape(len(flat), rho.shape[-1]))
         z = self.penalty.standardise(logs, flat).reshape(latent.shape)
         found |= {name: z[..., span] for name, span in self.standard_spans.items()}
-        return {name: v if name in self.vectors else v[..., 0] for name, v in found.items()}
+        found |= self.correlations(values)
+        return {name: v if name in self.dims else v[..., 0] for name, v in found.items()}
 
     def edf(self, by_coordinate: Floats) -> dict[str, float]:
         """Each term's edf. Unpenalised terms with the default prior share theirs by size."""
@@ -291,7 +321,18 @@ def variable_names(
     """Distinct names for the response and each term, which xarray, netCDF and PyMC all accept."""
     parameters = [parameter.name for parameter in family.parameters]
     taken = {"chain", "draw", "sample", "rho", "rho_dim", "weights", "trials", ROW, *parameters}
-    suffixes = ("", "_sd", "_sd_dim", "_corrlen", "_z", "_z_dim", "_dim", "_basis", "_columns")
+    suffixes: tuple[str, ...] = (
+        "",
+        "_sd",
+        "_sd_dim",
+        "_corrlen",
+        "_z",
+        "_z_dim",
+        "_dim",
+        "_basis",
+        "_columns",
+    )
+    suffixes += ("_corr", "_partial", "_partial_dim", "_sd_dim_2")
     for prefix in ("", *(f"{name}_" for name in parameters)):
         taken |= {f"{prefix}linear{suffix}" for suffix in suffixes}
 

@@ -3,12 +3,13 @@
 import numpy as np
 
 from gampymc.arrays import Floats
+from gampymc.bases.partial_correlations import effect_count, shares_of
 from gampymc.errors import GAMError
 from gampymc.formula.term import Term
 from gampymc.latent.g_prior import Linear, Normal
 from gampymc.latent.problem import Problem, Stated
 from gampymc.latent.structure import match
-from gampymc.priors import StatedPrior, read_prior
+from gampymc.priors import LKJPrior, StatedPrior, read_prior
 
 _VAGUE = 10.0  # a first stand-in's sd, in units of the predictor
 
@@ -17,6 +18,7 @@ def by_variable(problem: Problem, terms: dict[str, Term], names: dict[str, str])
     """The user's priors, by the name of the variable that each concerns."""
     variables: dict[str, str] = {}
     stated: Stated = {}
+    counts: dict[str, int] = {}
     for label, term in terms.items():
         name = names[label]
         if term.unpenalised:
@@ -27,6 +29,9 @@ def by_variable(problem: Problem, terms: dict[str, Term], names: dict[str, str])
                 stated[f"{name}_sd"] = read_prior(label, term.sd)
         if term.shrinkage.correlation is not None:
             variables[f"{label}_corrlen"] = f"{name}_corrlen"
+        if term.shrinkage.effects:
+            variables[f"{label}_corr"] = f"{name}_partial"
+            counts[f"{name}_partial"] = term.shrinkage.effects
     for parameter in problem.family.parameters:
         if parameter.name not in problem.specification.predictors:
             variables[parameter.name] = parameter.name
@@ -39,8 +44,31 @@ def by_variable(problem: Problem, terms: dict[str, Term], names: dict[str, str])
         variable = variables[match(label, variables, "prior label")]
         if variable in stated:
             raise GAMError(f"The prior for {variable!r} is stated twice. Keep one of them.")
-        stated[variable] = prior
+        if variable in counts:
+            stated[variable] = _on_shares(label, prior, counts[variable])
+        elif isinstance(prior, LKJPrior):
+            raise GAMError(
+                f"LKJCorr is a prior for a correlation matrix, such as 're(g, 1 + x)_corr', but "
+                f"{label!r} is not one."
+            )
+        else:
+            stated[variable] = prior
     return stated
+
+
+def _on_shares(label: str, prior: StatedPrior | Floats, count: int) -> StatedPrior | Floats:
+    """A prior on a correlation matrix, as one on the shares of `partial_correlations`."""
+    if isinstance(prior, LKJPrior) and effect_count(prior.shape[0]) == count:
+        return StatedPrior(prior.variable)
+    if isinstance(prior, np.ndarray) and prior.shape in ((), (count, count)):
+        matrix = prior if prior.ndim else np.where(np.eye(count), 1, prior)
+        plain = np.allclose(matrix, matrix.T) and np.allclose(matrix.diagonal(), 1)
+        if plain and np.linalg.eigvalsh(matrix)[0] > 1e-12:
+            return shares_of(matrix)
+    raise GAMError(
+        f"The prior for {label!r} must be pm.LKJCorr.dist(n={count}, eta=...), or pin a positive "
+        f"definite correlation matrix: {count} by {count}, or one number for every pair."
+    )
 
 
 def as_normal(term: Term, prior: StatedPrior | Floats, linear: Linear, unit: float) -> Normal:

@@ -83,7 +83,7 @@ class Symmetric(_Stored):
     @classmethod
     def from_sparse(cls, matrix: sparse.csr_array, widths: Integers, ranks: Integers) -> Self:
         """A matrix whose last coordinates form blocks, as `pattern.analyse` takes them."""
-        p = matrix.shape[0] - (q := widths.sum())
+        p = matrix.shape[0] - (q := int(widths.sum()))
         own, blocks = matrix[p:, p:].tocoo(), np.repeat(np.arange(len(widths)), widths)
         links = (np.ones(own.nnz, bool), (blocks[own.row], blocks[own.col]))
         t = analyse(widths, ranks, sparse.csr_array(links, (len(widths),) * 2), q)

@@ -49,7 +49,7 @@ def marginals(fit: Fitted) -> list[Marginals]:
     """Each term's coefficients, then each hyperparameter that is not pinned."""
     structure, ensemble = fit.structure, fit.ensemble
     draws = [(label, ensemble.coefficients[:, span]) for label, span in structure.spans.items()]
-    draws += [(h.name, ensemble.values[h.name]) for h in structure.hypers if h.prior is not None]
+    draws += [(h.name, h.value) for h in structure.reported(ensemble.values) if h.prior is not None]
     found = []
     for name, values in draws:
         size = values.shape[1]

@@ -41,11 +41,11 @@ class Covariance(ABC):
 
     Attributes
     ----------
-    dense : (p,)
+    ungrouped : (p,)
         The coefficients outside the grouped terms, whose own block is formed only on request.
     """
 
-    dense: Integers
+    ungrouped: Integers
 
     @property
     @abstractmethod
@@ -61,11 +61,15 @@ class Covariance(ABC):
 
     @once
     def _columns(self) -> tuple[Floats, Integers]:
-        """The (P, p) columns of `dense`, and each coefficient's place among them, or −1."""
-        columns = self.columns(self.dense)
+        """The (P, p) columns of `ungrouped`, and each coefficient's place among them, or −1."""
+        columns = self.columns(self.ungrouped)
         place = np.full(len(columns), -1)
-        place[self.dense] = np.arange(len(self.dense))
+        place[self.ungrouped] = np.arange(len(self.ungrouped))
         return columns, place
+
+    def dense(self) -> Floats:
+        """The whole (P, P) matrix."""
+        return self.columns(slice(None))
 
     def quadratic(self, rows: Rows, shared: Integers | None) -> Floats:
         """Each row's variance from the matrix's entries; NaN where it needs one that is not formed.
@@ -192,8 +196,9 @@ class Ensemble:
         name = self.structure.names[label]
         sd = self.values.get(f"{name}_sd", np.empty((self.count, 0)))
         length = self.values.get(f"{name}_corrlen")
+        shares = self.values.get(f"{name}_partial")
         coefficients = self.coefficients[:, self.structure.spans[label]]
-        return TermDraws(coefficients, sd, None if length is None else length[:, 0])
+        return TermDraws(coefficients, sd, None if length is None else length[:, 0], shares)
 
     def _lift(self, changes: Floats) -> Floats:
         """The changes (P, m) in the coefficients that these (size, m) in u make."""

@@ -126,7 +126,7 @@ def data_groups(
     by_row = {"weights": observations.weights} if observations.weighted else {}
     if response.trials is not None:
         by_row["trials"] = response.trials
-    taken = {*SAMPLE, ROW, *pinned, *(vector.dim for vector in structure.vectors.values())}
+    taken = {*SAMPLE, ROW, *pinned, *(dims[-1].dim for dims in structure.dims.values())}
     for column, values in observations.table.to_dict().items():
         name = column.replace("/", "∕")
         while name in taken or name in by_row:
@@ -202,10 +202,9 @@ def _named(
     """The model's variables with their dimensions, after any that have a value for each row."""
     variables, coords = dict(by_row or {}), {ROW: rows} if by_row else {}
     for name, value in values.items():
-        vector = structure.vectors.get(name)
-        variables[name] = (*leading, vector.dim) if vector else leading, value
-        if vector:
-            coords[vector.dim] = np.array(vector.coordinates)
+        dims = structure.dims.get(name, ())
+        variables[name] = (*leading, *(each.dim for each in dims)), value
+        coords |= {each.dim: np.array(each.coordinates) for each in dims}
     return _dataset(variables, coords)
 
 

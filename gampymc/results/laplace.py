@@ -59,7 +59,7 @@ class Laplace:
     @cached_property
     def covariance(self) -> Floats:
         """(P, P) the covariance of the coefficients given ρ̂."""
-        return self._ensemble.covariance.columns(slice(None))
+        return self._ensemble.covariance.dense()
 
     @property
     def labels(self) -> list[str]:
@@ -73,13 +73,12 @@ class Laplace:
 
     @property
     def hyperparameters(self) -> dict[str, float]:
-        """The sds, the family's parameters and the length scales at ρ̂, in the data's units."""
+        """The sds, the family's parameters, length scales and correlations at ρ̂."""
         structure = self.solution.structure
-        values = structure.values(self.rho_hat)
         return {
             label: float(value)
-            for hyper in structure.hypers
-            for label, value in zip(hyper.labels, values[hyper.name], strict=True)
+            for hyper in structure.reported(structure.values(self.rho_hat))
+            for label, value in zip(hyper.labels, hyper.value, strict=True)
         }
 
     def predict(self, data: Any = None, *, exclude: Labels = None) -> Any:

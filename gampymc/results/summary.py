@@ -86,13 +86,13 @@ def summarise(fit: Fitted, ci_prob: float) -> Summary:
     ]
     penalised = [term for label, term in structure.by_label.items() if label not in plain]
     sds = {f"{name}_sd" for name in structure.names.values()}
-    others = [hyper for hyper in structure.hypers if hyper.name not in sds]
+    others = [hyper for hyper in structure.reported(fit.ensemble.values) if hyper.name not in sds]
     rms = fit.rms or effect_rms(fit, penalised, fit.observations.table)
     return Summary(
         _model(fit),
         _table((row for t in penalised for row in _term_rows(fit, t, rms, ends)), _TERM_COLUMNS),
         _table((row for label in plain for row in _coefficient_rows(fit, label, ends)), COLUMNS),
-        _table((row for hyper in others for row in _parameter_rows(fit, hyper, ends)), COLUMNS),
+        _table((row for hyper in others for row in _parameter_rows(hyper, ends)), COLUMNS),
         _table(_prior_rows(fit, plain), ("prior", "source")),
         verdict(fit.posterior),
         ci_prob,
@@ -195,8 +195,8 @@ def _coefficient_rows(fit: Fitted, label: str, ends: Floats) -> Iterator[_Row]:
     return zip(names, np.column_stack([mean, sd, lower, upper]).tolist(), strict=True)
 
 
-def _parameter_rows(fit: Fitted, hyper: Hyper, ends: Floats) -> Iterator[_Row]:
-    for label, draws in zip(hyper.labels, fit.ensemble.values[hyper.name].T, strict=True):
+def _parameter_rows(hyper: Hyper, ends: Floats) -> Iterator[_Row]:
+    for label, draws in zip(hyper.labels, hyper.value.T, strict=True):
         yield label, [draws.mean(), np.std(draws - draws[0]), *np.quantile(draws, ends)]
 
 
@@ -219,5 +219,10 @@ def _prior_rows(fit: Fitted, plain: list[str]) -> Iterator[_Row]:
                 yield label, [f"Normal, sd {rms} on orthonormalised columns", "default"]
             elif label in plain or not len(part.shrinkage.penalties):
                 yield label, ["Normal, as in the formula", "stated"]
-    for hyper in structure.hypers:
-        yield hyper.name, describe(hyper.value if hyper.prior is None else hyper.prior)
+    starts = {hyper.name: hyper.value for hyper in structure.hypers}
+    for hyper, shown in zip(structure.hypers, structure.reported(starts), strict=True):
+        text, source = describe(shown.value if hyper.prior is None else hyper.prior)
+        if shown.name != hyper.name and (prior := hyper.prior) is not None:
+            beta = prior.spec if isinstance(prior, StatedPrior) else prior
+            text = f"LKJCorr(eta={beta.arguments['alpha'][-1]:g})"  # type: ignore[union-attr]
+        yield shown.name, [text, source]

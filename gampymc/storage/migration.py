@@ -48,6 +48,7 @@ _ADDED: dict[str, dict[str, Any]] = {
     "family": {"settings": Record("map", {})},
     "hyper": {"limits": (0.0, math.inf), "unit": 0.0},
     "column": {"zone": None},
+    "shrinkage": {"effects": 0},
     "basis.spline": {"trend": None},
     "basis.eigen": {"automatic": False},
 }

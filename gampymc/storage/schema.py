@@ -99,7 +99,7 @@ TYPES: dict[str, Stored] = {
     "hyperparameter": stored(Hyper, "name coordinates power prior value limits unit"),
     # Priors on coefficients
     "prior.diagonal": stored(
-        Shrinkage, "mean root fixed penalties names reach correlation constant rough"
+        Shrinkage, "mean root fixed penalties names reach correlation constant rough effects"
     ),
     "correlation": stored(Correlation, "table low step typical shortest"),
     # Priors on single numbers

@@ -27,6 +27,7 @@ MODELS = {
     "together": gm.GAM(["y ~ s(x, k=6) + z", "sigma ~ gp(z)"]),
     "groups and spread": gm.GAM(["y ~ s(x, k=6) + re(g)", "sigma ~ z"]),
     "two grouped terms": gm.GAM(["y ~ fs(x, g, k=3)", "sigma ~ re(g)"]),
+    "correlated": gm.GAM("count ~ (x|g) + (x + z|pair)", "poisson"),
     "stated priors": gm.GAM(["y ~ x + z", "sigma ~ x"], priors=BOUNDED),
 }
 

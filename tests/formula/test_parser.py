@@ -135,11 +135,6 @@ def test_correlated_effects_are_laid_out_level_by_level(text, columns):
     assert not basis.rows(Table.read(DATA | {"g": ["new"] * 4})).dense().any()
 
 
-def test_correlated_effects_point_to_the_uncorrelated_form():
-    with pytest.raises(GAMError, match=r"\(a\|\|g\)"):
-        terms("(1 + a|g)")[-1].build(TABLE)
-
-
 @pytest.mark.parametrize(
     ("text", "expected"),
     [

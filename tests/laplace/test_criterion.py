@@ -15,10 +15,13 @@ GAUSSIAN = {
     "smooths": (SMALL, None),
     "tensor, groups, by": ("y ~ te(x0, x1, k=4) + re(g) + s(x2, by=h, k=10) + x3", None),
     "length scales": ("y ~ gp(x2, by=h) + gp(x0, kernel='matern52')", None),
+    "correlated": ("y ~ s(x2, k=8) + (x0 + x1|g)", None),
+    "grouped": ("y ~ s(x0, by=g) + (x1|many) + fs(x2, other, k=4)", None),
     "bounded and pinned": (SMALL, {"s(x0)": 1.5, "s(x2)": pm.Uniform.dist(1, 9)}),
 }
 OTHERS = [(SMALL, f) for f in ("poisson", "bernoulli", "gamma", "t", "negativebinomial", "beta")]
 OTHERS += [
+    (["y ~ (x1|many) + fs(x2, other, k=4)", "sigma ~ re(other)"], "gaussian"),
     ("y ~ gp(x2) + re(g) + te(x0, x1, k=4)", "negativebinomial"),
     (["y ~ s(x2, k=12) + re(g)", "sigma ~ s(x1, k=6)"], "t"),
     (["y ~ s(x2, k=12)", "sigma ~ s(x1, k=6)"], "gaussian"),
@@ -28,7 +31,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:The basis of")
 
 
 def solve(formula, family="gaussian", priors=None, n=300, weights=None):
-    return gm.GAM(formula, family, priors=priors)._solve(reference_data(n, family), None, weights)
+    data = reference_data(n, family).assign(many=np.arange(n) % 60, other=np.arange(n) % 53)
+    return gm.GAM(formula, family, priors=priors)._solve(data, None, weights)
 
 
 def check_derivatives(solution):
