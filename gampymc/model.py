@@ -16,9 +16,9 @@ from gampymc.formula.specification import Specification
 from gampymc.inference.certificate import DEFAULT_SEED, generator
 from gampymc.inference.ladder import METHODS, infer
 from gampymc.inference.target import Request
-from gampymc.laplace.assembled import unfitted
 from gampymc.laplace.growth import solve
 from gampymc.laplace.solution import Solution
+from gampymc.latent.model import unfitted
 from gampymc.latent.problem import Problem, Stated
 from gampymc.parallel import one_blas_thread
 from gampymc.priors import read_prior

@@ -20,7 +20,7 @@ from gampymc.formula.algebra import Formula
 from gampymc.formula.specification import Specification
 from gampymc.formula.syntax import split, summands
 from gampymc.formula.term import Term
-from gampymc.laplace.assembled import assemble
+from gampymc.latent.model import assemble
 from gampymc.latent.problem import Problem
 from gampymc.latent.structure import Structure
 from gampymc.priors import read_prior

@@ -15,10 +15,10 @@ import pandas as pd
 from scipy.special import chdtrc, chdtri
 
 from gampymc.arrays import Floats, Integers
-from gampymc.laplace.assembled import reassemble
 from gampymc.laplace.matched_normal import prior_grid
-from gampymc.laplace.solution import NoModeError, Solution, solve_assembled
+from gampymc.laplace.solution import NoModeError, Solution, solve_model
 from gampymc.latent.hypers import Hyper
+from gampymc.latent.model import LatentModel
 from gampymc.latent.problem import Problem
 from gampymc.latent.structure import Part, Structure
 from gampymc.parallel import one_blas_thread
@@ -81,7 +81,7 @@ def _solve(fit: Fitted, structure: Structure) -> Solution | None:
     problem = Problem.pose(structure.specification, structure.family, {}, fit.observations)
     try:
         with one_blas_thread():
-            return solve_assembled(problem, reassemble(problem, structure, []))
+            return solve_model(LatentModel.of(problem, structure, []))
     except NoModeError:
         return None
 

@@ -52,6 +52,8 @@ class Derivatives(NamedTuple):
 
 @dataclass(frozen=True)
 class Criterion:
+    """A `LatentModel`'s arrays alone. Working models replace its likelihood or its priors."""
+
     likelihood: Likelihood
     penalty: Penalty
     hyperprior: Hyperprior

@@ -11,11 +11,11 @@ from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import warn
 from gampymc.formula.term import Size, Term, TermSpec
-from gampymc.laplace.pooled import Pooled
 from gampymc.laplace.sizing import SizeTest, at_limit, copies
 from gampymc.laplace.solution import NoModeError, Solution, solve_terms
 from gampymc.laplace.working import Question, tally
 from gampymc.latent.limits import build_within_limits, has_room, replaced
+from gampymc.latent.pooled import Pooled
 from gampymc.latent.problem import Problem
 from gampymc.priors import DefaultPrior
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import logsumexp
@@ -10,19 +11,18 @@ from gampymc.arrays import Integers
 from gampymc.bases.basis import MOST_COEFFICIENTS
 from gampymc.errors import GAMError
 from gampymc.formula.term import Term
-from gampymc.laplace.assembled import Assembled, assemble
 from gampymc.laplace.criterion import Criterion
 from gampymc.laplace.matched_normal import Tilted
 from gampymc.laplace.modes import Mode
-from gampymc.laplace.pooled import Pooled
 from gampymc.laplace.robust import Guess, robust_starts
 from gampymc.laplace.search import further_modes, gaussian_modes, general_modes
 from gampymc.laplace.widening import default_coordinates, widened
 from gampymc.latent.g_prior import Normal
 from gampymc.latent.likelihood import RowLikelihood
+from gampymc.latent.model import LatentModel, assemble
+from gampymc.latent.pooled import Pooled
 from gampymc.latent.problem import Problem
 from gampymc.latent.structure import Structure
-from gampymc.linalg.design import Design
 
 _WIDENINGS = 6  # each moves ρ, and with it what the likelihood determines
 _ROBUST_ROUNDS = 3  # a better mode has other sds, under which other fits are found
@@ -33,17 +33,16 @@ class NoModeError(GAMError):
 
 
 @dataclass(frozen=True)
-class Solution:
-    """A problem at its modes, heaviest first, with the robust `starts` that were also tried."""
+class Solution(LatentModel):
+    """A model at its modes, heaviest first, with the robust `starts` that were also tried."""
 
-    problem: Problem
-    structure: Structure
-    design: Design
-    criterion: Criterion
     modes: list[Mode]
-    aliased: list[str]
     starts: Sequence[Guess] = ()
     widened: bool = False  # whether a default prior has given way to the likelihood
+
+    @cached_property
+    def criterion(self) -> Criterion:
+        return Criterion(self.likelihood, self.structure.penalty, self.structure.hyperprior)
 
     @property
     def mode(self) -> Mode:
@@ -75,24 +74,23 @@ def _search(
     pooled: Pooled | None = None,
 ) -> Solution:
     """Find the modes, and again for as long as a default prior holds them back."""
-    built = assemble(problem, terms, stand_ins, pooled)
-    solution = solve_assembled(problem, built)
+    solution = solve_model(assemble(problem, terms, stand_ins, pooled))
     for _ in range(_WIDENINGS):
-        built = replace(built, criterion=solution.criterion)
-        wider = widened(problem, built, solution.mode.point, solution.starts, solution.widened)
+        wider = widened(solution, solution.mode.point, solution.starts, solution.widened)
         if wider is None:
             break
-        built, solution = wider, replace(solve_assembled(problem, wider), widened=True)
+        solution = replace(solve_model(wider), widened=True)
     return solution
 
 
-def solve_assembled(problem: Problem, built: Assembled) -> Solution:
+def solve_model(model: LatentModel) -> Solution:
     """Find the modes, under the priors as they stand."""
-    criterion, design = built.criterion, built.design
+    problem, structure, design = model.problem, model.structure, model.design
+    criterion = Criterion(model.likelihood, structure.penalty, structure.hyperprior)
     if isinstance(criterion.likelihood, RowLikelihood):
         modes = general_modes(criterion, design.n_rows)
     else:
-        criterion, modes = gaussian_modes(criterion, design, built.structure.floor)
+        criterion, modes = gaussian_modes(criterion, design, structure.floor)
     if not modes:
         family = problem.family
         raise NoModeError(
@@ -103,11 +101,11 @@ def solve_assembled(problem: Problem, built: Assembled) -> Solution:
     starts: list[Guess] = []
     for _ in range(_ROBUST_ROUNDS * problem.family.heavy_tailed):
         best = modes[0]
-        starts = list(robust_starts(criterion, best.point, *_refitted(built.structure)))
+        starts = list(robust_starts(criterion, best.point, *_refitted(structure)))
         modes = further_modes(criterion, modes, starts, design.n_rows)
         if modes[0] is best:
             break
-    return Solution(problem, built.structure, design, criterion, modes, built.aliased, starts)
+    return Solution(problem, structure, design, criterion.likelihood, model.aliased, modes, starts)
 
 
 def _refitted(structure: Structure) -> tuple[Integers, Integers]:

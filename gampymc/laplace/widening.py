@@ -16,11 +16,10 @@ import numpy as np
 from scipy import sparse
 
 from gampymc.arrays import Booleans, Floats, Integers
-from gampymc.laplace.assembled import Assembled, reassemble
 from gampymc.laplace.criterion import Criterion, Point
 from gampymc.laplace.robust import Guess
 from gampymc.latent.likelihood import Expansion
-from gampymc.latent.problem import Problem
+from gampymc.latent.model import LatentModel
 from gampymc.latent.structure import Part, Structure
 
 _PULL = 0.25  # in standard errors: a smaller shift is harmless
@@ -34,19 +33,19 @@ _SPARE = 0.5  # added to the factor on a raised variance, so that the next searc
 
 
 def widened(
-    problem: Problem, built: Assembled, point: Point, starts: Sequence[Guess], again: bool
-) -> Assembled | None:
+    model: LatentModel, point: Point, starts: Sequence[Guess], again: bool
+) -> LatentModel | None:
     """The model with wider default priors, or None if they hold nothing back.
 
     They may hold back the mode at `point`, or keep the search from a fit among `starts`. `again`
     says that they have been widened before.
     """
-    for defaults, moment in _needs(_Defaults(problem, built), point, starts, again):
+    for defaults, moment in _needs(_Defaults(model), point, starts, again):
         if np.linalg.norm(moment, 2) > 1:
             # Parts and levels are independent a priori.
             # k blocks cover the whole if each is k times as large.
             room = _SPARE + sum(map(len, defaults.places))
-            return defaults.raised(np.sqrt(room) * moment)[0].built
+            return defaults.raised(np.sqrt(room) * moment)[0].model
     return None
 
 
@@ -131,13 +130,12 @@ class _Estimate:
 class _Defaults:
     """A model, seen through its standardised default coordinates z."""
 
-    problem: Problem
-    built: Assembled
+    model: LatentModel
 
     @cached_property
     def places(self) -> list[list[Integers]]:
         """Each part's default coordinates, from its first: together, or level by level."""
-        structure, places = self.built.structure, []
+        structure, places = self.model.structure, []
         for part, span in zip(structure.parts, structure.latent_spans.values(), strict=True):
             own = _own(structure, part)
             cuts = 1 + np.flatnonzero(np.diff(structure.penalty.levels[span][own]))
@@ -146,12 +144,12 @@ class _Defaults:
 
     @cached_property
     def index(self) -> Integers:
-        return default_coordinates(self.built.structure)
+        return default_coordinates(self.model.structure)
 
     @cached_property
     def bends(self) -> Booleans:
         """The coordinates that a smooth penalises. A group's prior counts as likelihood."""
-        structure = self.built.structure
+        structure = self.model.structure
         return np.concatenate(
             [
                 part.shrinkage.penalties.any(axis=0)
@@ -162,16 +160,16 @@ class _Defaults:
 
     def standardised(self, u: Floats) -> Floats:
         """z from u, along the last axis."""
-        return u[..., self.index] * np.sqrt(self.built.structure.penalty.fixed[self.index])
+        return u[..., self.index] * np.sqrt(self.model.structure.penalty.fixed[self.index])
 
     def information(self, expansion: Expansion) -> Floats:
         """The likelihood's curvature on each z."""
-        fixed = self.built.structure.penalty.fixed
+        fixed = self.model.structure.penalty.fixed
         return np.abs(expansion.curvature.diagonal()[self.index] / fixed[self.index])
 
     def _root(self, point: Point) -> Floats:
         """A square root (len(z), size) of the posterior covariance of z."""
-        fixed = self.built.structure.penalty.fixed[self.index]
+        fixed = self.model.structure.penalty.fixed[self.index]
         return np.sqrt(fixed)[:, None] * point.factor.root_at(self.index)
 
     def harmless(self, point: Point) -> bool:
@@ -188,10 +186,11 @@ class _Defaults:
         return working.at(point.rho, 0 * point.latent) or point
 
     def _criterion(self, flat: Floats | float, straight: bool) -> Criterion:
-        criterion = self.built.criterion
-        fixed = criterion.penalty.fixed + straight * self.bends * _RIGID
+        structure = self.model.structure
+        fixed = structure.penalty.fixed + straight * self.bends * _RIGID
         fixed[self.index] *= flat
-        return replace(criterion, penalty=replace(criterion.penalty, fixed=fixed))
+        penalty = replace(structure.penalty, fixed=fixed)
+        return Criterion(self.model.likelihood, penalty, structure.hyperprior)
 
     def estimate(
         self, rho: Floats, start: Floats, information: float, straight: bool = False
@@ -205,7 +204,7 @@ class _Defaults:
         # A very far row can hide a curvature in the others' rounding. On its own axis, it shows.
         spread = found.axes * found.errors / found.errors[0] / 2
         turned, (latent, start) = self.raised(spread, found.latent, start)
-        criterion = turned.built.criterion
+        criterion = turned._criterion(1.0, False)
         own = turned.information(criterion.likelihood.expand(latent, criterion.phi(rho)))
         return turned._fit(rho, latent, start, rounding * (own + flat), straight)
 
@@ -233,8 +232,8 @@ class _Defaults:
 
         Also gives the `latents` in the new coordinates.
         """
-        structure = self.built.structure
-        parts, moved = [], np.reshape(latents, (-1, self.built.design.size))
+        structure = self.model.structure
+        parts, moved = [], np.reshape(latents, (-1, self.model.design.size))
         blocks = iter(np.split(moment, np.cumsum([len(own) for own in chain(*self.places)])))
         for part, places in zip(structure.parts, self.places, strict=True):
             prior = part.shrinkage
@@ -251,4 +250,4 @@ class _Defaults:
                 prior = replace(prior, root=root, fixed=fixed)
             parts.append(replace(part, shrinkage=prior))
         structure = replace(structure, parts=tuple(parts))
-        return replace(self, built=reassemble(self.problem, structure, self.built.aliased)), moved
+        return _Defaults(LatentModel.of(self.model.problem, structure, self.model.aliased)), moved

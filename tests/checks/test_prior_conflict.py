@@ -103,6 +103,6 @@ def test_on_dask(sd):
 
 def test_defaults_and_pins_cost_no_refit(monkeypatch):
     fit = gm.GAM("line ~ s(x) + z", priors={"sigma": 5, "z": 3}).fit(frame())
-    monkeypatch.setattr(module, "solve_assembled", None)
+    monkeypatch.setattr(module, "solve_model", None)
     table, problems = prior_conflict(fit)
     assert table.empty and not problems

@@ -17,7 +17,7 @@ from scipy import stats
 from scipy.special import expit
 
 import gampymc as gm
-from gampymc.laplace.assembled import unfitted
+from gampymc.latent.model import unfitted
 
 FORMULA = "y ~ s(a, k=10) + s(b, k=10, period=1)"
 ROWS = {"gaussian": 60, "poisson": 100, "bernoulli": 200}

@@ -1,4 +1,4 @@
-"""A problem and its terms in; a `Structure`, its design and its criterion out."""
+"""The latent Gaussian model: all that inference sees of a formula, its priors and its data."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from gampymc.formula.term import Term
-from gampymc.laplace.criterion import Criterion
-from gampymc.laplace.pooled import Pooled
 from gampymc.latent.defaults import choose_hypers, with_defaults
 from gampymc.latent.g_prior import Normal
 from gampymc.latent.layout import design_of, grouped_last, parts_of
 from gampymc.latent.likelihood import Likelihood, Quadratic, RowLikelihood
 from gampymc.latent.limits import build_within_limits, check_size
+from gampymc.latent.pooled import Pooled
 from gampymc.latent.problem import Problem
 from gampymc.latent.structure import Part, Structure, variable_names
 from gampymc.latent.user_priors import by_variable
@@ -20,13 +19,29 @@ from gampymc.linalg.design import Design
 
 
 @dataclass(frozen=True)
-class Assembled:
-    """A problem with its terms built. `aliased` lists terms that the data cannot tell apart."""
+class LatentModel:
+    """y ~ likelihood(design · u, φ), with u ~ Normal(0, P(ρ)⁻¹) and a prior on ρ.
 
+    Attributes
+    ----------
+    structure
+        The part that holds no rows, and is saved: the terms, P and the hyperparameters.
+    aliased
+        The terms that the data cannot tell apart.
+    """
+
+    problem: Problem
     structure: Structure
     design: Design
-    criterion: Criterion
+    likelihood: Likelihood
     aliased: list[str]
+
+    @staticmethod
+    def of(problem: Problem, structure: Structure, aliased: list[str]) -> "LatentModel":
+        """The model of a finished structure, whose priors stay as they are."""
+        design = design_of(problem, list(structure.parts), structure.by_label)
+        likelihood = _likelihood(problem, design, structure.terms)
+        return LatentModel(problem, structure, design, likelihood, aliased)
 
 
 def assemble(
@@ -34,7 +49,7 @@ def assemble(
     terms: dict[str, tuple[Term, ...]],
     stand_ins: Mapping[str, Normal],
     pooled: Pooled | None = None,
-) -> Assembled:
+) -> LatentModel:
     """Lay out the coordinates, make one pass over the rows, and scale the default priors by it.
 
     `stand_ins` are the Normals that the engine uses for non-Normal priors on coefficients. With
@@ -73,16 +88,7 @@ def assemble(
         problem.specification, family, terms, tuple(parts), hypers, coefficients, names,
         response, design.n_rows * problem.start.floor,
     )  # fmt: skip
-    criterion = Criterion(likelihood, structure.penalty, structure.hyperprior)
-    return Assembled(structure, design, criterion, aliased)
-
-
-def reassemble(problem: Problem, structure: Structure, aliased: list[str]) -> Assembled:
-    """The design and the criterion of a finished structure, whose priors stay as they are."""
-    design = design_of(problem, list(structure.parts), structure.by_label)
-    likelihood = _likelihood(problem, design, structure.terms)
-    criterion = Criterion(likelihood, structure.penalty, structure.hyperprior)
-    return Assembled(structure, design, criterion, aliased)
+    return LatentModel(problem, structure, design, likelihood, aliased)
 
 
 def _likelihood(problem: Problem, design: Design, predictors: Collection[str]) -> Likelihood:
