@@ -108,7 +108,7 @@ def test_a_new_group_draws_its_effects_with_their_correlation(fit):
     expected = np.sqrt(np.vecdot(x @ covariance, x))
     assert_allclose(fit.effect(LABEL, new)["sd"], expected, rtol=1e-6)
     own = fit.predict_draws(new) - fit.predict_draws(new, exclude=LABEL)
-    assert_allclose(np.reshape(own, (-1, 3)).std(axis=0), expected, rtol=0.08)
+    assert_allclose(own.std(["chain", "draw"]), expected, rtol=0.08)
 
 
 def test_reports_name_the_correlation_and_a_saved_fit_keeps_it(fit, tmp_path):
@@ -156,10 +156,10 @@ def test_in_a_users_model_old_and_new_groups_have_the_stated_covariance():
 
 def test_with_every_sd_pinned_crossed_factors_have_the_dense_posterior():
     data = study(60).assign(item=np.arange(600) % 53)
-    priors = {"re(subject)": 20.0, "re(item)": 5.0, "sigma": 25.0}
+    priors = {"re(subject)": 200.0, "re(item)": 50.0, "sigma": 50.0}
     fit = gm.GAM("y ~ 0 + re(subject) + re(item)", priors=priors).fit(data)
     x = np.c_[np.eye(60)[data.subject], np.eye(53)[data["item"]]]
-    covariance = np.linalg.inv(x.T @ x / 25**2 + np.diag(np.repeat([20.0, 5.0], [60, 53]) ** -2))
+    covariance = np.linalg.inv(x.T @ x / 50**2 + np.diag(np.repeat([200.0, 50.0], [60, 53]) ** -2))
     band = fit.predict_interval(data)
-    assert_allclose(band["mean"], x @ covariance @ x.T @ data.y / 25**2)
+    assert_allclose(band["mean"], x @ covariance @ x.T @ data.y / 50**2)
     assert_allclose(band["sd"], np.sqrt(np.vecdot(x @ covariance, x)))

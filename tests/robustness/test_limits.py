@@ -18,7 +18,7 @@ GRID = np.linspace(0, 1, 30)
 def data():
     rng = np.random.default_rng(0)
     numbers = pd.DataFrame(rng.uniform(size=(ROWS, 5)), columns=list("abcdy"))
-    return numbers.assign(**{f"g{n}": rng.permutation(ROWS) % n for n in (140, 2000, 4000, 5000)})
+    return numbers.assign(**{f"g{n}": rng.permutation(ROWS) % n for n in (5, 140, 500, 2000, 4000)})
 
 
 @pytest.fixture(scope="module")
@@ -44,12 +44,12 @@ def refused(action, limit, megabytes=20):
         "s(a, b, k=100000)",
         "s(a, k=2900) + s(b, k=2900)",
         "s(a, b, k=1600) + te(c, d, k=40)",
-        "s(a, k=1500) + gp(b, by=C(g140), k=12)",
+        "s(a, k=2500) + fs(b, g5, k=120)",
         "C(g4000)",
         "C(g2000) + C(g2000):a",
         "C(g2000):C(g140)",
         "s(a, by=C(g4000))",
-        "gp(a, by=C(g2000))",
+        "gp(a, by=C(g500))",
     ],
 )
 def test_too_many_coefficients(data, terms):
