@@ -19,7 +19,7 @@ from gampymc.inference.target import Request
 from gampymc.laplace.growth import solve
 from gampymc.laplace.solution import Solution
 from gampymc.latent.model import unfitted
-from gampymc.latent.problem import Problem, Stated
+from gampymc.latent.problem import Problem, UserPriors
 from gampymc.parallel import one_blas_thread
 from gampymc.priors import read_prior
 from gampymc.progress import bar, showing_progress
@@ -57,7 +57,7 @@ class GAM:
     priors: Mapping[str, Any] | None = None
     _specification: Specification = field(init=False, repr=False)
     _family: Family = field(init=False, repr=False)
-    _priors: Stated = field(init=False, repr=False)
+    _priors: UserPriors = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         specification = Specification.from_formula(self.formula)

@@ -154,7 +154,7 @@ class DefaultPrior:
 
 
 @dataclass(frozen=True, eq=False)
-class StatedPrior:
+class UserPrior:
     """A PyMC distribution from the user, such as `pm.HalfCauchy.dist(5)`, taken literally."""
 
     variable: Any
@@ -225,7 +225,7 @@ class StatedPrior:
         return str(self.spec or str_for_dist(self.variable))
 
 
-type Prior = DefaultPrior | StatedPrior
+type Prior = DefaultPrior | UserPrior
 
 
 def _support(variable: Any) -> tuple[Floats, Floats]:
@@ -270,7 +270,7 @@ def _is_opaque(variable: Any) -> bool:
 
 def _edge(variable: Any, side: int) -> Floats:
     """Where the density ends on one side, by a search on ever finer grids."""
-    density, far = StatedPrior(variable).log_density, side * np.arcsinh(_FAR**2)
+    density, far = UserPrior(variable).log_density, side * np.arcsinh(_FAR**2)
     inside = np.arcsinh(_typical(variable).ravel() * _FAR)
     outside, each = np.full(len(inside), far), np.arange(len(inside))
     for _ in range(7):
@@ -287,7 +287,7 @@ def _densest(variable: Any, guess: Floats) -> Floats:
     sizes = np.geomspace(1 / _FAR, _FAR, 2000)[:, None] * np.ones(len(guess))
     points = np.vstack([guess * (1 - 1e-6), guess * (1 + 1e-6), sizes, -sizes])
     with np.errstate(all="ignore"):
-        mass = StatedPrior(variable).log_density(points) + np.log(np.abs(points))
+        mass = UserPrior(variable).log_density(points) + np.log(np.abs(points))
     best = np.where(np.isfinite(mass), mass, -np.inf).argmax(axis=0)
     return points[best, np.arange(len(guess))].reshape(shape_of(variable))
 
@@ -332,11 +332,11 @@ def _by_component(mixture: Any, values: Any) -> Floats:
     return np.stack(np.broadcast_arrays(*values), axis=-1)
 
 
-class LKJPrior(StatedPrior):
+class LKJPrior(UserPrior):
     """A user's `pm.LKJCorr`, as the Beta priors of `bases.partial_correlations`."""
 
 
-def read_prior(label: str, prior: Any) -> StatedPrior | Floats:
+def read_prior(label: str, prior: Any) -> UserPrior | Floats:
     """Check what the user gave for `label`: a distribution, or numbers that pin the value."""
 
     def refusal(fault: str) -> GAMError:
@@ -345,7 +345,7 @@ def read_prior(label: str, prior: Any) -> StatedPrior | Floats:
             "pm.HalfNormal.dist(1)."
         )
 
-    if isinstance(prior, StatedPrior):
+    if isinstance(prior, UserPrior):
         return prior
     if not hasattr(prior, "owner"):
         try:
@@ -367,7 +367,7 @@ def read_prior(label: str, prior: Any) -> StatedPrior | Floats:
         return LKJPrior(pm.Beta.dist(shapes, shapes))
     if fault := _fault(prior):
         raise refusal(fault)
-    stated = StatedPrior(prior)
+    stated = UserPrior(prior)
     try:
         with np.errstate(all="ignore"):
             valid = bool(np.isfinite(stated.log_density(stated.typical)).all())

@@ -21,7 +21,7 @@ from gampymc.backend.variables import (
 from gampymc.data.observations import Observations
 from gampymc.families import Response
 from gampymc.latent.structure import ROW, Part, Structure
-from gampymc.priors import StatedPrior
+from gampymc.priors import UserPrior
 
 
 def joint_model(
@@ -53,7 +53,7 @@ def declare_coefficients(
             z = standard(part) if standard else pm.Normal(name, dims=dims(structure, name))
             pieces = [latent_from_z(part, pt.specify_shape(z, shape), values)]
         for label in part.labels:
-            if isinstance(prior := structure.stated.get(label), StatedPrior):
+            if isinstance(prior := structure.user_priors.get(label), UserPrior):
                 coefficients[label] = declare(structure, structure.names[label], prior)
                 pieces.append(coefficients[label] - part.shrinkage.mean[spans[label]])
             elif isinstance(prior, np.ndarray):

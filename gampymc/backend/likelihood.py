@@ -60,7 +60,7 @@ def compile_likelihood(solution: Solution) -> Likelihood:
 
 def _model(solution: Solution) -> pm.Model:
     structure, problem, rows = solution.structure, solution.problem, solution.design.n_rows
-    spans = {label: structure.stated_spans[label] for label in structure.non_normal}
+    spans = {label: structure.user_prior_spans[label] for label in structure.non_normal}
     sizes = [rows] * len(structure.terms) + [len(hyper.value) for hyper in structure.hypers]
     ends = np.cumsum([0, *sizes, *(span.stop - span.start for span in spans.values())]).tolist()
     with pm.Model(coords={ROW: problem.observations.rows}, model=None) as model:

@@ -173,7 +173,7 @@ def _bends(frame: Frame) -> tuple[Integers, Floats]:
     structure, point = frame.solution.structure, frame.mode.point
     bent, bends = [np.empty(0, np.int64)], [np.empty((0, 5))]
     for label, prior in structure.non_normal.items():
-        span = structure.stated_spans[label]
+        span = structure.user_prior_spans[label]
         mean = structure.coefficients(np.zeros(len(point.latent)))[structure.spans[label]]
         width = np.sqrt(point.factor.inverse.diagonal()[span])
         bent.append(np.arange(span.start, span.stop))
@@ -220,6 +220,6 @@ def _affordable(frame: Frame) -> bool:
     """Whether the mean's coordinates can be conditioned jointly, at each step of the sampler."""
     structure = frame.solution.structure
     special = [block.start for block in structure.penalty.blocks]
-    special += [structure.stated_spans[label].start for label in structure.non_normal]
+    special += [structure.user_prior_spans[label].start for label in structure.non_normal]
     plain = not structure.grouped and all(frame.owner[special])
     return plain and frame.solution.design.n_rows * int(np.sum(frame.owner == 0)) ** 2 < _JOINT_WORK

@@ -22,7 +22,7 @@ from gampymc.latent.model import LatentModel
 from gampymc.latent.problem import Problem
 from gampymc.latent.structure import Part, Structure
 from gampymc.parallel import one_blas_thread
-from gampymc.priors import DefaultPrior, StatedPrior
+from gampymc.priors import DefaultPrior, UserPrior
 from gampymc.results.fitted import Fitted
 from gampymc.results.report import number
 
@@ -67,12 +67,12 @@ def _subjects(fit: Fitted) -> Iterator["_Coefficients | _Hyperparameter"]:
     for part in structure.parts:
         start = structure.latent_spans[part.name].start
         for label in part.labels:
-            if span := structure.stated_spans.get(label):
+            if span := structure.user_prior_spans.get(label):
                 yield _Coefficients(label, structure, part, np.r_[span])
             elif len(own := np.flatnonzero(structure.by_label[label].shrinkage.fixed)):
                 yield _Coefficients(label, structure, part, start + own)  # stated in the algebra
     for hyper in structure.hypers:
-        if isinstance(hyper.prior, StatedPrior) and not hyper.name.endswith("_partial"):
+        if isinstance(hyper.prior, UserPrior) and not hyper.name.endswith("_partial"):
             yield _Hyperparameter(hyper, hyper.prior)
 
 
@@ -86,7 +86,7 @@ def _solve(fit: Fitted, structure: Structure) -> Solution | None:
         return None
 
 
-def _surprise(prior: StatedPrior, draws: Floats) -> Floats:
+def _surprise(prior: UserPrior, draws: Floats) -> Floats:
     """For each element, the χ² of the prior's mass where its density is below that at the draws."""
     grid = prior_grid(prior, draws.std(axis=0) + 1e-300, 1e12, np.median(draws, axis=0))
     logs = np.nan_to_num(prior.log_density(grid), nan=-np.inf, posinf=-np.inf)
@@ -106,7 +106,7 @@ class _Coefficients:
 
     @property
     def described(self) -> str:
-        return str(self.structure.stated.get(self.label, "as in the formula"))
+        return str(self.structure.user_priors.get(self.label, "as in the formula"))
 
     def draws(self, fit: Fitted) -> Floats:
         return fit.ensemble.of_term(self.label).coefficients
@@ -150,7 +150,7 @@ class _Hyperparameter:
     """An sd, a parameter of the family or a length scale. Its methods match `_Coefficients`."""
 
     hyper: Hyper
-    prior: StatedPrior
+    prior: UserPrior
 
     @property
     def label(self) -> str:

@@ -22,7 +22,7 @@ from gampymc.formula import algebra_priors as priors
 from gampymc.formula.algebra_priors import AlgebraPrior, Gaussian
 from gampymc.formula.term import Size, Term, describe
 from gampymc.formula.truncation import open_sizes, truncated
-from gampymc.priors import StatedPrior
+from gampymc.priors import UserPrior
 
 # In a larger product, open truncations start at this energy, and the fit adds what it needs.
 _LARGEST_FIRST_PRODUCT, _LEAST_ENERGY = 400, 0.99
@@ -36,7 +36,7 @@ class AlgebraTerm:
     ----------
     text : str
         How it prints.
-    sd : StatedPrior, optional
+    sd : UserPrior, optional
         The prior of its learned sds.
     """
 
@@ -44,7 +44,7 @@ class AlgebraTerm:
     text: str
     basis: Basis
     prior: AlgebraPrior
-    sd: StatedPrior | None = None
+    sd: UserPrior | None = None
 
     def __post_init__(self) -> None:
         if self.label is not None and not (isinstance(self.label, str) and self.label):
@@ -257,7 +257,7 @@ def _with_prior(terms: list[AlgebraTerm], prior: Any) -> list[AlgebraTerm]:
     ]
 
 
-def _shared_sd(terms: Sequence[AlgebraTerm]) -> StatedPrior | None:
+def _shared_sd(terms: Sequence[AlgebraTerm]) -> UserPrior | None:
     stated = {str(term.sd): term.sd for term in terms if term.sd is not None}
     if len(stated) > 1:
         raise GAMError(f"One term cannot have the sd priors {' and '.join(stated)}. State one.")

@@ -19,7 +19,7 @@ from gampymc.errors import GAMError
 from gampymc.formula import options
 from gampymc.formula.algebra import AlgebraTerm, Formula, functions_of
 from gampymc.formula.algebra_priors import AlgebraPrior, Joined, Rough, Stated, Unstated
-from gampymc.priors import StatedPrior
+from gampymc.priors import UserPrior
 
 HIGHEST_ORDER = 10
 
@@ -108,7 +108,7 @@ def one_term(
     name: str | None,
     mu_basis: Any = None,
     mu_hyper: Any = None,
-    sd: StatedPrior | None = None,
+    sd: UserPrior | None = None,
 ) -> Formula:
     """A formula of one basis, after any mean functions."""
     chosen = default if prior is None else Stated.read(text, prior, basis.size)

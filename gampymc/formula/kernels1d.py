@@ -20,7 +20,7 @@ from gampymc.formula.algebra import Formula
 from gampymc.formula.algebra_priors import AlgebraPrior, Amplitude, Stated
 from gampymc.formula.constructors import call_text, one_term
 from gampymc.parallel import one_blas_thread
-from gampymc.priors import StatedPrior, read_prior
+from gampymc.priors import UserPrior, read_prior
 
 LARGEST_GRID = 5_000
 """The most points in a grid, whose kernel matrix is decomposed."""
@@ -161,5 +161,5 @@ def _process(
     if stated is not None:
         arguments = {**arguments, "sd": stated}
     text = call_text(constructor, points, **arguments)
-    learned = stated if isinstance(stated, StatedPrior) else None
+    learned = stated if isinstance(stated, UserPrior) else None
     return one_term(text, basis, default, prior, name, mu_basis, mu_hyper, learned)

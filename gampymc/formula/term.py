@@ -15,7 +15,7 @@ from gampymc.bases.shrinkage import Shrinkage
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
-from gampymc.priors import StatedPrior
+from gampymc.priors import UserPrior
 
 type Size = int | tuple[int, ...]
 """How large a basis is: a number of functions, or one for each margin of a tensor."""
@@ -57,7 +57,7 @@ class Term:
         nothing is centred.
     covariates : tuple of Covariate
         The axes, then the others.
-    sd : StatedPrior, optional
+    sd : UserPrior, optional
         The prior that the algebra stated for the term's sds. A number stated there is not a
         hyperparameter, and is already part of `shrinkage.fixed`.
     size : Size, optional
@@ -70,7 +70,7 @@ class Term:
     shrinkage: Shrinkage
     centre: Floats
     covariates: tuple[Covariate, ...]
-    sd: StatedPrior | None = None
+    sd: UserPrior | None = None
     size: Size | None = None
 
     @property

@@ -137,7 +137,7 @@ def log_ratio(target: Target, rho: Floats, latent: Floats) -> Floats:
         logs += target.surrogate.log_weights(rho, latent)
     coefficients = structure.coefficients(latent) if structure.non_normal else latent
     for label, prior in structure.non_normal.items():
-        span = structure.stated_spans[label]
+        span = structure.user_prior_spans[label]
         logs += prior.log_density(coefficients[:, structure.spans[label]]).sum(axis=1)
         logs += latent[:, span] ** 2 @ structure.penalty.fixed[span] / 2
     return logs

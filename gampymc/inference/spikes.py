@@ -22,7 +22,7 @@ def refuse_missed_spikes(solution: Solution, latent: Floats) -> None:
     """Raise if the draws `latent` (chains, length, size) misjudge a spike."""
     structure, point = solution.structure, solution.mode.point
     for label in structure.non_normal:
-        tilted, span = Tilted.at(structure, point, label), structure.stated_spans[label]
+        tilted, span = Tilted.at(structure, point, label), structure.user_prior_spans[label]
         origin = structure.coefficients(np.zeros(len(point.latent)))[structure.spans[label]]
         masses = tilted.masses(_log_likelihood(solution, tilted.squares))
         for j, place in enumerate(range(span.start, span.stop)):

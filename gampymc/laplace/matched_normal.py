@@ -14,7 +14,7 @@ from gampymc.distribution_spec import components
 from gampymc.laplace.criterion import Point
 from gampymc.latent.g_prior import Normal
 from gampymc.latent.structure import Structure
-from gampymc.priors import StatedPrior
+from gampymc.priors import UserPrior
 
 _FINEST, _STEP = 1e-12, 1.05  # of a grid's distances from each of its anchors
 
@@ -37,7 +37,7 @@ class Tilted(NamedTuple):
     @classmethod
     def at(cls, structure: Structure, point: Point, label: str) -> "Tilted":
         """Divide the stand-in out of the Laplace approximation at `point`."""
-        span, prior = structure.stated_spans[label], structure.non_normal[label]
+        span, prior = structure.user_prior_spans[label], structure.non_normal[label]
         mean, move = (
             structure.coefficients(point.latent)[structure.spans[label]],
             point.latent[span],
@@ -69,7 +69,7 @@ class Tilted(NamedTuple):
         return mean + (mean - self.centre) * self.precision / own, own**-0.5
 
 
-def prior_grid(prior: StatedPrior, unit: Floats, reach: float, centre: Floats) -> Floats:
+def prior_grid(prior: UserPrior, unit: Floats, reach: float, centre: Floats) -> Floats:
     """Sorted nodes (m, k), out to `reach` units from wherever mass may gather.
 
     That is at `centre`, in the bulk of the prior or of one of its components, or against a bound.
@@ -81,6 +81,6 @@ def prior_grid(prior: StatedPrior, unit: Floats, reach: float, centre: Floats) -
     return np.sort(np.concatenate([anchor + around for anchor in anchors]), axis=0)
 
 
-def _peaks(prior: StatedPrior) -> Iterator[float]:
-    for part in map(StatedPrior, components(prior.variable)):
+def _peaks(prior: UserPrior) -> Iterator[float]:
+    for part in map(UserPrior, components(prior.variable)):
         yield from (*part.typical.ravel().tolist(), *_peaks(part))

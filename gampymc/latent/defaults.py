@@ -9,7 +9,7 @@ from gampymc.bases.partial_correlations import lkj_shapes
 from gampymc.bases.penalties import ROUGHNESS_SPREAD
 from gampymc.families import Parameter
 from gampymc.latent.hypers import SD_POWER, Hyper
-from gampymc.latent.problem import Problem, Stated
+from gampymc.latent.problem import Problem, UserPriors
 from gampymc.latent.structure import Part
 from gampymc.priors import DefaultPrior
 
@@ -49,7 +49,7 @@ def with_defaults(problem: Problem, part: Part, squares: Floats) -> Part:
 
 
 def choose_hypers(
-    problem: Problem, parts: list[Part], squares: list[Floats], stated: Stated
+    problem: Problem, parts: list[Part], squares: list[Floats], stated: UserPriors
 ) -> tuple[Hyper, ...]:
     """The sds, the family's parameters and the blocks' shapes, each under its prior."""
     sds, shapes = [], []

@@ -12,7 +12,7 @@ from gampymc.errors import GAMError
 from gampymc.families import Jet, Link
 from gampymc.families.links import link_for
 from gampymc.latent.hyperprior import Hyperprior, tabulate, unbounded
-from gampymc.priors import DefaultPrior, Prior, StatedPrior
+from gampymc.priors import DefaultPrior, Prior, UserPrior
 
 SD_POWER = -0.5  # the ρ of an sd is a log precision
 _POSITIVE = (0.0, np.inf)
@@ -53,7 +53,7 @@ class Hyper:
         name: str,
         power: float,
         default: DefaultPrior,
-        stated: StatedPrior | Floats | None,
+        stated: UserPrior | Floats | None,
         coordinates: tuple[str, ...] = (),
         start: float | None = None,
         limits: tuple[float, float] = _POSITIVE,

@@ -13,7 +13,7 @@ from gampymc.formula.term import Term
 from gampymc.latent.defaults import scale
 from gampymc.latent.g_prior import Linear, Normal, columns
 from gampymc.latent.grouped import Grouped, is_grouped, pattern_of
-from gampymc.latent.problem import Problem, Stated
+from gampymc.latent.problem import Problem, UserPriors
 from gampymc.latent.structure import Part, grouped_parts
 from gampymc.latent.user_priors import as_normal
 from gampymc.linalg.design import Block, Design
@@ -28,7 +28,7 @@ def parts_of(
     predictor: str,
     terms: Sequence[Term],
     names: dict[str, str],
-    stated: Stated,
+    stated: UserPriors,
     stand_ins: Mapping[str, Normal],
 ) -> tuple[list[Part], list[str]]:
     """One predictor's parts, and the labels of its aliased terms.

@@ -13,9 +13,9 @@ from gampymc.data.table import Table
 from gampymc.families import Family, Response, Start
 from gampymc.families.start import Batch
 from gampymc.formula.specification import Specification
-from gampymc.priors import StatedPrior
+from gampymc.priors import UserPrior
 
-type Stated = dict[str, StatedPrior | Floats]
+type UserPriors = dict[str, UserPrior | Floats]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Problem:
 
     specification: Specification
     family: Family
-    priors: Stated
+    priors: UserPriors
     observations: Observations
     rows: Parts[Batch]
     start: Start
@@ -50,7 +50,7 @@ class Problem:
         cls,
         specification: Specification,
         family: Family,
-        priors: Stated,
+        priors: UserPriors,
         observations: Parts[Observations],
     ) -> "Problem":
         name = specification.response_name

@@ -23,7 +23,7 @@ from gampymc.latent.hyperprior import Hyperprior
 from gampymc.latent.hypers import Hyper, hyperprior
 from gampymc.latent.penalty import Penalty
 from gampymc.linalg import block_diagonal
-from gampymc.priors import StatedPrior
+from gampymc.priors import UserPrior
 
 ROW = "row"  # the dimension of the observations
 
@@ -74,7 +74,7 @@ class Structure:
     terms : by predictor, "mu" first
     parts : in the order of u, with the grouped terms last
     hypers : the sds in the order of `parts`, the family's parameters, then the blocks' shapes
-    stated : by label
+    user_priors : by label
         The user's priors, or pinned values, for the coefficients of unpenalised terms.
     names : by label
         Each term's variable: the label, unless that is taken or is not a legal name.
@@ -89,7 +89,7 @@ class Structure:
     terms: dict[str, tuple[Term, ...]]
     parts: tuple[Part, ...]
     hypers: tuple[Hyper, ...]
-    stated: dict[str, StatedPrior | Floats]
+    user_priors: dict[str, UserPrior | Floats]
     names: dict[str, str]
     response: str
     floor: float
@@ -113,14 +113,14 @@ class Structure:
         return consecutive({part.name: part.size for part in self.parts})
 
     @cached_property
-    def stated_spans(self) -> dict[str, slice]:
+    def user_prior_spans(self) -> dict[str, slice]:
         """The place in u of each term whose coefficients have a stated distribution."""
         spans: dict[str, slice] = {}
         for part in self.parts:
             sizes = {
                 label: self.by_label[label].basis.size
                 for label in part.labels
-                if isinstance(self.stated.get(label), StatedPrior)
+                if isinstance(self.user_priors.get(label), UserPrior)
             }
             spans |= consecutive(sizes, self.latent_spans[part.name].stop - sum(sizes.values()))
         return spans
@@ -132,7 +132,9 @@ class Structure:
         for part in self.parts:
             span = self.latent_spans[part.name]
             ends = [
-                self.stated_spans[each].start for each in part.labels if each in self.stated_spans
+                self.user_prior_spans[each].start
+                for each in part.labels
+                if each in self.user_prior_spans
             ]
             if (stop := min(ends, default=span.stop)) > span.start:
                 spans[f"{part.name}_z"] = slice(span.start, stop)
@@ -144,10 +146,10 @@ class Structure:
         return consecutive({hyper.name: len(hyper.value) for hyper in self.hypers})
 
     @property
-    def non_normal(self) -> dict[str, StatedPrior]:
+    def non_normal(self) -> dict[str, UserPrior]:
         """The stated priors on coefficients for which the engine has only a Normal stand-in."""
-        priors = {label: self.stated[label] for label in self.stated_spans}
-        return {k: v for k, v in priors.items() if isinstance(v, StatedPrior) and v.normal is None}
+        priors = {label: self.user_priors[label] for label in self.user_prior_spans}
+        return {k: v for k, v in priors.items() if isinstance(v, UserPrior) and v.normal is None}
 
     @cached_property
     def hyperprior(self) -> Hyperprior:
@@ -266,7 +268,7 @@ class Structure:
         found = {
             self.names[label]: coefficients[..., span]
             for label, span in self.spans.items()
-            if not isinstance(self.stated.get(label), np.ndarray)
+            if not isinstance(self.user_priors.get(label), np.ndarray)
         }
         values = self.values(rho)
         found |= {
@@ -283,10 +285,12 @@ class Structure:
 
     def edf(self, by_coordinate: Floats) -> dict[str, float]:
         """Each term's edf. Unpenalised terms with the default prior share theirs by size."""
-        edf = {label: by_coordinate[span].sum() for label, span in self.stated_spans.items()}
+        edf = {label: by_coordinate[span].sum() for label, span in self.user_prior_spans.items()}
         for part in self.parts:
             own = by_coordinate[self.standard_spans.get(f"{part.name}_z", slice(0))].sum()
-            sizes = {k: self.by_label[k].basis.size for k in part.labels if k not in self.stated}
+            sizes = {
+                k: self.by_label[k].basis.size for k in part.labels if k not in self.user_priors
+            }
             edf |= {label: own * size / sum(sizes.values()) for label, size in sizes.items()}
         return {label: float(edf.get(label, 0)) for label in self.by_label}
 

@@ -7,17 +7,17 @@ from gampymc.bases.partial_correlations import effect_count, shares_of
 from gampymc.errors import GAMError
 from gampymc.formula.term import Term
 from gampymc.latent.g_prior import Linear, Normal
-from gampymc.latent.problem import Problem, Stated
+from gampymc.latent.problem import Problem, UserPriors
 from gampymc.latent.structure import match
-from gampymc.priors import LKJPrior, StatedPrior, read_prior
+from gampymc.priors import LKJPrior, UserPrior, read_prior
 
 _VAGUE = 10.0  # a first stand-in's sd, in units of the predictor
 
 
-def by_variable(problem: Problem, terms: dict[str, Term], names: dict[str, str]) -> Stated:
+def by_variable(problem: Problem, terms: dict[str, Term], names: dict[str, str]) -> UserPriors:
     """The user's priors, by the name of the variable that each concerns."""
     variables: dict[str, str] = {}
-    stated: Stated = {}
+    stated: UserPriors = {}
     counts: dict[str, int] = {}
     for label, term in terms.items():
         name = names[label]
@@ -56,10 +56,10 @@ def by_variable(problem: Problem, terms: dict[str, Term], names: dict[str, str])
     return stated
 
 
-def _on_shares(label: str, prior: StatedPrior | Floats, count: int) -> StatedPrior | Floats:
+def _on_shares(label: str, prior: UserPrior | Floats, count: int) -> UserPrior | Floats:
     """A prior on a correlation matrix, as one on the shares of `partial_correlations`."""
     if isinstance(prior, LKJPrior) and effect_count(prior.shape[0]) == count:
-        return StatedPrior(prior.variable)
+        return UserPrior(prior.variable)
     if isinstance(prior, np.ndarray) and prior.shape in ((), (count, count)):
         matrix = prior if prior.ndim else np.where(np.eye(count), 1, prior)
         plain = np.allclose(matrix, matrix.T) and np.allclose(matrix.diagonal(), 1)
@@ -71,7 +71,7 @@ def _on_shares(label: str, prior: StatedPrior | Floats, count: int) -> StatedPri
     )
 
 
-def as_normal(term: Term, prior: StatedPrior | Floats, linear: Linear, unit: float) -> Normal:
+def as_normal(term: Term, prior: UserPrior | Floats, linear: Linear, unit: float) -> Normal:
     """A stated prior's mean and sd, or a vague first stand-in if it is not Normal."""
     size = term.basis.size
     if prior.shape not in ((), (1,), (size,)):

@@ -13,7 +13,7 @@ from gampymc.families.series import LOG_ROOT_TWO_PI
 from gampymc.inference.certificate import DEFAULT_SEED, generator
 from gampymc.latent.structure import ROW, Structure
 from gampymc.parallel import one_blas_thread
-from gampymc.priors import StatedPrior
+from gampymc.priors import UserPrior
 from gampymc.results.ensemble import Ensemble
 from gampymc.results.fitted import Fitted
 from gampymc.results.predictive import PredictiveBlock
@@ -167,8 +167,8 @@ def log_likelihood_group(fit: Fitted) -> "Dataset":
 def log_prior_group(structure: Structure, posterior: "Dataset") -> "Dataset":
     """The log prior density of each free variable of the joint model."""
     priors = {hyper.name: hyper.prior for hyper in structure.hypers if hyper.prior is not None}
-    for label, stated in structure.stated.items():
-        if isinstance(stated, StatedPrior):
+    for label, stated in structure.user_priors.items():
+        if isinstance(stated, UserPrior):
             priors[structure.names[label]] = stated
     densities = {}
     for name, prior in priors.items():
@@ -182,7 +182,7 @@ def log_prior_group(structure: Structure, posterior: "Dataset") -> "Dataset":
 
 def _pinned(structure: Structure) -> dict[str, Floats]:
     pinned = {hyper.name: hyper.value for hyper in structure.hypers if hyper.prior is None}
-    for label, value in structure.stated.items():
+    for label, value in structure.user_priors.items():
         if isinstance(value, np.ndarray):
             pinned[structure.names[label]] = np.resize(value, structure.by_label[label].basis.size)
     return {name: v if name in structure.vectors else v[0] for name, v in pinned.items()}

@@ -24,5 +24,7 @@ def prior_ensemble(structure: Structure, draws: int, rng: np.random.Generator) -
     origin = structure.coefficients(np.zeros(len(penalty.fixed)))
     for label, prior in structure.non_normal.items():
         centre = origin[structure.spans[label]]
-        latent[:, structure.stated_spans[label]] = prior.draw((draws, len(centre)), rng) - centre
+        latent[:, structure.user_prior_spans[label]] = (
+            prior.draw((draws, len(centre)), rng) - centre
+        )
     return Ensemble(structure, rho[None], latent[None], latent.mean(axis=0))

@@ -16,7 +16,7 @@ from gampymc.inference.certificate import K_HAT_LIMIT, Tier
 from gampymc.inference.posterior import Posterior
 from gampymc.latent.hypers import Hyper
 from gampymc.parallel import slices, thread_map
-from gampymc.priors import StatedPrior
+from gampymc.priors import UserPrior
 from gampymc.results.fitted import Fitted
 from gampymc.results.report import Report, Section, number, percent
 from gampymc.results.request import COLUMNS, tails
@@ -204,13 +204,13 @@ def _prior_rows(fit: Fitted, plain: list[str]) -> Iterator[_Row]:
     def describe(prior: object) -> list[object]:
         if isinstance(prior, np.ndarray):
             return [", ".join(map(number, prior.ravel())), "pinned"]
-        return [str(prior), "stated" if isinstance(prior, StatedPrior) else "default"]
+        return [str(prior), "stated" if isinstance(prior, UserPrior) else "default"]
 
     structure = fit.structure
     for part in structure.parts:
         for label in part.labels:
-            if label in structure.stated:
-                yield label, describe(structure.stated[label])
+            if label in structure.user_priors:
+                yield label, describe(structure.user_priors[label])
             elif part.linear:
                 span = structure.standard_spans[f"{part.name}_z"]
                 sds = part.shrinkage.fixed[: span.stop - span.start] ** -0.5
@@ -223,6 +223,6 @@ def _prior_rows(fit: Fitted, plain: list[str]) -> Iterator[_Row]:
     for hyper, shown in zip(structure.hypers, structure.reported(starts), strict=True):
         text, source = describe(shown.value if hyper.prior is None else hyper.prior)
         if shown.name != hyper.name and (prior := hyper.prior) is not None:
-            beta = prior.spec if isinstance(prior, StatedPrior) else prior
+            beta = prior.spec if isinstance(prior, UserPrior) else prior
             text = f"LKJCorr(eta={beta.arguments['alpha'][-1]:g})"  # type: ignore[union-attr]
         yield shown.name, [text, source]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gampymc.errors import GAMError
 from gampymc.families import FAMILIES, Family, get_family
-from gampymc.priors import StatedPrior
+from gampymc.priors import UserPrior
 from gampymc.storage.archive import NUMERIC, Record
 from gampymc.storage.schema import TYPES
 
@@ -45,7 +45,7 @@ class Writer:
         return self._written[id(value)][0]
 
     def _split(self, value: Any) -> tuple[str, dict[str, Any]]:
-        if isinstance(value, StatedPrior) and value.spec is None:
+        if isinstance(value, UserPrior) and value.spec is None:
             raise GAMError(
                 f"The prior {value} cannot be saved, since it is defined by Python code. Fit with "
                 "one of PyMC's standard distributions, or a truncation or mixture of them."

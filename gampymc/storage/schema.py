@@ -33,7 +33,7 @@ from gampymc.formula.term import Covariate, Term
 from gampymc.inference.certificate import Certificate
 from gampymc.latent.hypers import Hyper
 from gampymc.latent.structure import Part, Structure
-from gampymc.priors import DefaultPrior, StatedPrior
+from gampymc.priors import DefaultPrior, UserPrior
 
 VERSION = 3
 
@@ -89,7 +89,7 @@ TYPES: dict[str, Stored] = {
     "model": stored(
         Structure,
         "formula=specification family response terms parts hyperparameters=hypers "
-        "user_priors=stated variables=names floor",
+        "user_priors variables=names floor",
     ),
     "formula": stored(Specification, "source=formula", Specification.from_formula),
     "term": stored(Term, "label kind basis prior=shrinkage centre covariates sd size"),
@@ -104,7 +104,7 @@ TYPES: dict[str, Stored] = {
     "correlation": stored(Correlation, "table low step typical shortest"),
     # Priors on single numbers
     "prior.default": stored(DefaultPrior, "name arguments"),
-    "prior.user": stored(StatedPrior, "distribution=spec", lambda spec: StatedPrior(spec.build())),
+    "prior.user": stored(UserPrior, "distribution=spec", lambda spec: UserPrior(spec.build())),
     "distribution": stored(DistributionSpec, "name arguments shape"),
     # Bases
     "basis.constant": stored(plain.Constant, ""),

@@ -124,6 +124,7 @@ def fits():
         "binary": (gm.GAM("status ~ a", "bernoulli", link="probit"), None),
         "exact": (gm.GAM("y ~ s(a, k=4)", priors={"s(a)": 1, "sigma": 0.3}), None),
         "algebra": (gm.GAM(algebra()), "y"),
+        "correlated": (gm.GAM("y ~ a + (1 + a | site) + (1 + b || g) + re(site, by=g)"), None),
         "zoned": (gm.GAM("y ~ s(time, k=5, period=1)"), None),
         "grown": (gm.GAM("y ~ s(a)"), None),
         "no_rows": (gm.GAM("y ~ s(a, k=4) + g + re(site)"), None),
