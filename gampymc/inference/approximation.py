@@ -55,8 +55,11 @@ class Approximation:
         order = np.argsort(draws.stats["lp"], axis=None)
         chosen = order[(2 * np.arange(count) + 1) * len(order) // (2 * count)]
         rho = draws.rho.reshape(len(order), -1)[chosen]
-        exact = np.append(self.values[:modes], self._exact(rho))
-        self.errors = exact - self.profiles.values(np.vstack([self.rho[:modes], rho]))
+        self.errors = self.values[:modes] - self.profiles.values(self.rho[:modes])
+        for half in (rho[::2], rho[1::2]):
+            self.errors = np.append(self.errors, self._exact(half) - self.profiles.values(half))
+            if self.spread < NEGLIGIBLE / 2:  # by chance, once in 1,000 if it is not negligible
+                break
         if self.spread < NEGLIGIBLE or not self.checks:
             return False
         feasible = np.isfinite(self.values)

@@ -39,7 +39,7 @@ def complete(target: Target, draws: Draws) -> tuple[Draws, JointCheck]:
     rows, size = solution.design.n_rows, solution.design.size
 
     def unweighted() -> Draws:
-        latent, mean = target.draw(rho, request.rng.standard_normal((len(rho), size)))
+        latent, mean = target.draw(rho, request.noise(len(rho), size))
         return replace(draws, latent=latent.reshape(*shape, size), mean=mean)
 
     if target.gaussian:

@@ -51,7 +51,7 @@ class JointProposal:
 
     def draw(self, width: int) -> JointSample:
         rng, rho = self.target.request.rng, self._stretched(width)
-        noise = rng.standard_normal((len(rho), self._size))
+        noise = self.target.request.noise(len(rho), self._size)
         noise /= np.sqrt(rng.chisquare(self._df, (len(rho), 1)) / self._df)
         squares = np.vecdot(noise, noise)
         latent, _ = self._tempered(width).draw(rho, noise)

@@ -23,6 +23,7 @@ from gampymc.inference.spikes import refuse_missed_spikes
 from gampymc.inference.target import Method, Request, Target, certify, check_drawn
 from gampymc.laplace.modes import shares
 from gampymc.laplace.solution import Solution
+from gampymc.parallel import thread_map
 
 METHODS: dict[str, tuple[Method, str]] = {
     "plugin": (plugin, "The plug-in at ρ̂"),
@@ -180,7 +181,9 @@ def _edf(run: _Run) -> Floats:
     rho = run.draws.rho.reshape(target.request.total, target.dimension)
     middles = (2 * np.arange(count) + 1) * len(rho) // (2 * count)
     ranks = rho[middles].argsort(axis=0).argsort(axis=0)
-    return target.marginal.edf(np.take_along_axis(np.sort(rho, axis=0)[middles], ranks, axis=0))
+    points = np.take_along_axis(np.sort(rho, axis=0)[middles], ranks, axis=0)
+    parts = np.array_split(points, _EDF_POINTS[0] if count < _EDF_POINTS[1] else 1)
+    return np.average(list(thread_map(target.marginal.edf, parts)), 0, list(map(len, parts)))
 
 
 def _draw(target: Target, method: str) -> Draws:

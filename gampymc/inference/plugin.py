@@ -16,7 +16,7 @@ def plugin(target: Target) -> Draws:
         )
     mode, shape = solution.mode, (request.chains, request.length)
     z = request.rng.standard_normal((request.total, target.dimension))
-    noise = request.rng.standard_normal((request.total, len(mode.point.latent)))
+    noise = request.noise(request.total, len(mode.point.latent))
     latent = mode.point.latent + mode.point.factor.colour(noise) + z @ mode.scale.T @ mode.jacobian
     return Draws(
         rho=(mode.rho + z @ mode.scale.T).reshape(*shape, target.dimension),

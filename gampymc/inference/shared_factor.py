@@ -26,15 +26,18 @@ from gampymc.progress import track
 
 _LARGEST_ERROR = 1e-3  # in the sd of any combination of coefficients, as a share of it
 _HIGHEST_DEGREE = 20  # beyond which powers of M lose their digits
-_AT_ONCE = 128  # draws
-_PYTHON_WORK = 2e7  # of an anchor beside its factorisation, in floating-point operations
+_LARGEST_BLOCK = 40  # of the prior, since each draw takes its eigenvalues
+_VALUES_AT_ONCE, _FEWEST_AT_ONCE = 2**19, 16  # of coefficients, and of draws
+_LEAST_WORK = 1e6  # of a factorisation that is worth sharing, in floating-point operations
+_PYTHON_WORK = 2e7  # of an anchor, beside its factorisation
 
 
 def draw_latent(
     criterion: Criterion, marginal: Marginal, rho: Floats, noise: Floats
 ) -> tuple[Floats, Floats]:
     """`Marginal.draw`, with factorisations shared wherever that is less work."""
-    if criterion.penalty.blocks:  # a correlation changes the precision by no known ratio
+    largest = max((block.size for block in criterion.penalty.blocks), default=0)
+    if marginal.work < _LEAST_WORK or largest > _LARGEST_BLOCK:
         return marginal.draw(rho, noise)
     sampler = SharedFactors(criterion, marginal, rho)
     cells = sampler.plan(np.arange(len(rho)))[1]
@@ -57,45 +60,63 @@ class SharedFactors:
     rho: Floats
 
     @cached_property
-    def _penalties(self) -> Floats:
-        """The diagonals (1 + sds, size) of which P is a weighted sum."""
-        return np.vstack([self.criterion.penalty.fixed, self.criterion.penalty.strengths])
+    def _diagonals(self) -> Floats:
+        """The (1 + sds, size) of which P is a weighted sum, outside its dense blocks."""
+        penalty = self.criterion.penalty
+        return np.vstack([penalty.fixed, penalty.strengths]) * penalty.independent
 
-    def _log_weights(self, rho: Floats) -> Floats:
-        """The logs of those weights in P/τ. The first is −log τ."""
-        likelihood, logs = self.criterion.likelihood, self.criterion.hyperprior.to_logs(rho)
+    def _penalty(self, rho: Floats) -> list[Floats]:
+        """P/τ at each ρ: those weights, of which the first is 1/τ, and then each dense block."""
+        likelihood, penalty = self.criterion.likelihood, self.criterion.penalty
         assert isinstance(likelihood, Quadratic)
-        log_sigma = logs[:, self.criterion.family].sum(axis=1, keepdims=True) * (
-            likelihood.count > 0
-        )
-        return 2 * np.hstack([log_sigma, log_sigma - logs[:, : len(self._penalties) - 1]])
+        logs = self.criterion.hyperprior.to_logs(rho)
+        variance = np.exp(2 * logs[:, self.criterion.family].sum(axis=1) * (likelihood.count > 0))
+        weights = np.exp(-2 * logs[:, : len(penalty.strengths)])
+        parts = [variance[:, None] * np.insert(weights, 0, 1, axis=1)]
+        for b in range(len(penalty.blocks)):
+            root = np.linalg.inv([penalty.factor(b, row) for row in logs])
+            parts.append(variance[:, None, None] * root.swapaxes(1, 2) @ root)
+        return parts
 
+    @cached_property
+    def _penalties(self) -> list[Floats]:
+        return self._penalty(self.rho)
+
+    @np.errstate(all="ignore")
     def _log_ratios(self, cell: Integers) -> Floats:
-        """The logs of each draw's weights over its anchor's."""
-        rho = self.rho[cell]
-        return self._log_weights(rho) - self._log_weights(rho.mean(axis=0, keepdims=True))
+        """The logs of the eigenvalues of each draw's penalties, relative to its anchor's."""
+        weights, *blocks = (each[cell] for each in self._penalties)
+        anchor = self.rho[cell].mean(axis=0)
+        there, logs = self._penalty(anchor[None])[0], self.criterion.hyperprior.to_logs(anchor)
+        ratios = [weights / there]
+        for b, block in enumerate(blocks):
+            lower = self.criterion.penalty.factor(b, logs)
+            ratios.append(np.linalg.eigvalsh(lower.T @ block @ lower).clip(0) / there[0, 0])
+        return np.log(np.hstack(ratios))
 
     def _degrees(self, log_ratios: Floats) -> Floats:
         """The degree that each draw needs. The error's part in joint weights is negligible too."""
-        error = min(_LARGEST_ERROR, NEGLIGIBLE / np.sqrt(2 * self._penalties.shape[1]))
+        error = min(_LARGEST_ERROR, NEGLIGIBLE / np.sqrt(2 * self._diagonals.shape[1]))
         width = np.clip(log_ratios.max(axis=1, initial=0) - log_ratios.min(1, initial=0), 1e-6, 40)
         return np.floor((np.log(error) - width / 2) / np.log(np.tanh(width / 4)))
 
     def plan(self, cell: Integers) -> tuple[float, list[Integers]]:
         """The least work for these draws, by bisection, and the cells that then get an anchor."""
         work = self.marginal.work
-        solve = 2 * (3 * work) ** (2 / 3) + 500 * self._penalties.shape[1]
+        solve = 2 * (3 * work) ** (2 / 3) + 150 * self._diagonals.shape[1]
         anchor, best = 2 * work + _PYTHON_WORK, (len(cell) * work, list[Integers]())
         least = anchor + 2 * solve * len(cell)
-        if best[0] <= least:
+        spreads = self.rho[cell].std(axis=0)
+        # A cell can have an sd of about one in each element of ρ, which says how many it takes.
+        if best[0] <= max(least, anchor * np.maximum(spreads, 1).prod()):
             return best
-        log_ratios = self._log_ratios(cell)
-        degrees = self._degrees(log_ratios)
+        degrees = self._degrees(self._log_ratios(cell))
         shared = anchor + solve * (degrees + 1).sum()
         if shared < best[0] and degrees.max() <= _HIGHEST_DEGREE:
             best = shared, [cell]
         if best[0] > least + anchor:
-            above = log_ratios[:, log_ratios.std(axis=0).argmax()] > 0
+            widest = self.rho[cell, spreads.argmax()]
+            above = widest > widest.mean()
             if 0 < above.sum() < len(cell):
                 (left, first), (right, second) = self.plan(cell[above]), self.plan(cell[~above])
                 best = min(best, (left + right, first + second), key=lambda plan: plan[0])
@@ -108,10 +129,9 @@ class SharedFactors:
         if anchor is None:
             noise[cell], mean = self.marginal.draw(self.rho[cell], noise[cell])
             return len(cell) * mean
-        factor, log_ratios = anchor.factor, self._log_ratios(cell)
-        weights = self._log_weights(anchor.rho[None])[0]
-        penalties = self._penalties.T * np.exp(weights - weights[0])
-        pulls = factor.solve(penalties * anchor.latent[:, None])
+        factor, log_ratios, mode = anchor.factor, self._log_ratios(cell), anchor.latent[:, None]
+        there = self._penalty(anchor.rho[None])
+        pulls = factor.solve(self._diagonals.T * mode)
         degrees = self._degrees(log_ratios)
         order = np.argsort(degrees, kind="stable")
 
@@ -124,14 +144,29 @@ class SharedFactors:
             by_noise = np.linalg.solve(powers, np.sqrt(ratios[0] / values))
             by_pull = np.linalg.solve(powers, -1 / values)
 
+            pairs = zip(self._penalties, there, strict=True)
+            weights, *blocks = ((each[rows] - own) / there[0][0, 0] for each, own in pairs)
+            diagonal, pull = self._diagonals.T @ (weights.T / half), pulls @ weights.T
+            if blocks:
+                pull += factor.solve(self._add_blocks(np.zeros_like(pull), blocks, mode))
+            blocks = [each / half[:, None, None] for each in blocks]
+
             # Horner's rule, in (I + M − middle) / half.
-            x, change = factor.colour(noise[rows]).T, penalties @ ((ratios - 1) / half)
-            u = by_noise[0] * x + pulls @ (by_pull[0] * (ratios - 1))
+            x = factor.colour(noise[rows]).T
+            u = by_noise[0] * x + by_pull[0] * pull
             for a, b in zip(by_noise[1:], by_pull[1:], strict=True):
-                u = factor.solve(change * u) + (1 - middle) / half * u
-                u += a * x + pulls @ (b * (ratios - 1))
-            u += anchor.latent[:, None]
+                solved = factor.solve(self._add_blocks(diagonal * u, blocks, u))
+                u = solved + (1 - middle) / half * u + a * x + b * pull
+            u += mode
             noise[rows] = u.T
             return u.sum(axis=1) - x @ np.sqrt(ratios[0])
 
-        return sum(thread_map(some, slices(len(cell), _AT_ONCE)), start)
+        parts = slices(len(cell), max(_VALUES_AT_ONCE // len(start), _FEWEST_AT_ONCE))
+        return sum(thread_map(some, parts), start)
+
+    def _add_blocks(self, out: Floats, matrices: list[Floats], u: Floats) -> Floats:
+        """Add to `out` (size, m) the product of each draw's dense blocks with its column of u."""
+        for block, matrix in zip(self.criterion.penalty.blocks, matrices, strict=True):
+            own = u[block.span].reshape(block.copies, block.size, -1).T
+            out[block.span] += (matrix @ own).T.reshape(-1, len(matrix))
+        return out

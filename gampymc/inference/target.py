@@ -19,9 +19,11 @@ from gampymc.laplace.modes import Mode, leading, minimise
 from gampymc.laplace.solution import Solution
 from gampymc.laplace.surrogate import Surrogate, surrogate
 from gampymc.latent.likelihood import Quadratic
+from gampymc.parallel import slices, thread_map
 
 MAX_DRAWN_VALUES = 500_000_000  # chains × draws × coefficients
 _FEWEST_DRAWS = 2200  # diagnostics need this many, however few are to be kept
+_NOISE_AT_ONCE = 2**20
 _SHORTEST_CHAIN = 275  # each is resampled on its own, which would undo the weights of a few draws
 
 
@@ -46,6 +48,18 @@ class Request:
     @property
     def least_ess(self) -> float:
         return self.total / 4
+
+    def noise(self, rows: int, size: int) -> Floats:
+        """Standard normal values. Where they are many, threads fill parts from separate streams."""
+        noise, parts = np.empty((rows, size)), slices(rows, _NOISE_AT_ONCE // max(size, 1))
+        streams = [
+            self.rng,
+            *map(np.random.default_rng, self.rng.integers(2**63, size=len(parts) - 1)),
+        ]
+        list(
+            thread_map(lambda i: streams[i].standard_normal(out=noise[parts[i]]), range(len(parts)))
+        )
+        return noise
 
 
 def check_drawn(draws: int, size: int) -> None:

@@ -175,3 +175,23 @@ def test_counts_pass_their_joint_check_on_shared_factors(monkeypatch, caplog):
     assert "approximate" in first and "passed" in first and "approximate" not in second
     assert np.abs((cheap["mean"] - exact["mean"]) / exact["sd"]).max() < 0.15
     assert np.abs(cheap["sd"] / exact["sd"] - 1).max() < 0.1
+
+
+@pytest.mark.parametrize("term", ["(1 + x|a)", "gp(x, kernel='matern52')"])
+def test_a_shared_factor_follows_a_dense_block_of_the_prior(term):
+    data = crossed(0.6).assign(x=np.arange(300) % 7 / 7)
+    data["y"] += np.sin(5 * data.x) + data.x * np.cos(data.a.astype(int))
+    target = target_of(gm.GAM(f"y ~ {term} + re(b)"), data)
+    size, mode = target.solution.design.size, target.modes[0]
+    assert target.criterion.penalty.blocks
+    offset = 0.1 * np.cos(np.arange(target.dimension))
+    rho = mode.rho + np.outer(np.repeat([1, -1], size + 1), offset)
+    draws = np.tile(np.eye(size + 1, size), (2, 1))
+    shared_factor.SharedFactors(target.criterion, target.marginal, rho).draw(
+        np.arange(len(rho)), draws
+    )
+    point = target.criterion.at(rho[0], mode.point.latent)
+    lower = np.linalg.cholesky((point.expansion.curvature + point.precision) @ np.eye(size))
+    root = (draws[:size] - draws[size]) @ lower
+    assert np.linalg.norm((draws[size] - point.latent) @ lower) < 2e-3
+    assert_allclose(np.linalg.svd(root, compute_uv=False), 1, atol=1e-3)
