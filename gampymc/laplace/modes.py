@@ -17,6 +17,7 @@ _MAX_STEPS = 100
 _TRIAL_STEPS = 20  # a trial whose coefficients need more to settle has gone too far
 _LONGEST_STEP = 5.0  # in any element of ρ
 _TOLERANCE = 1e-7
+_SAME_MODE = 0.3  # posterior sds: far beyond a search's error, and too near for a valley between
 _DIP_DEPTH = 25.0  # a dip further above the best mode than this is not worth a restart
 # Laplace evidence understates a mode with a long tail, so this is well below the 1% that counts.
 _SMALLEST_SHARE = 1e-3
@@ -57,12 +58,15 @@ class Mode:
         """How many posterior sds away ρ lies, along its last axis."""
         return np.linalg.norm((rho - self.rho) @ np.linalg.inv(self.scale).T, axis=-1)
 
+    def is_at(self, rho: Floats) -> bool:
+        return bool(self.distance(rho) <= _SAME_MODE)
+
     def repeats(self, other: "Mode") -> bool:
         """Whether `other` is this mode again. At one ρ, u too may have several modes."""
         point, step = self.point, other.rho - self.rho
         move = other.point.latent - point.latent - step @ self.jacobian
         apart = move @ ((point.expansion.curvature + point.precision) @ move)
-        return bool(self.distance(other.rho) <= 0.3 and apart <= 1)
+        return bool(self.is_at(other.rho) and apart <= 1)
 
 
 def shares(modes: Sequence[Mode]) -> Floats:
@@ -131,7 +135,7 @@ def find_modes(
 
     def search(start: Floats) -> None:
         rho = marginal.descend(start, _TOLERANCE / 10)
-        new = all(mode.distance(rho) > 0.1 for mode in known)
+        new = not any(mode.is_at(rho) for mode in known)
         if new and (mode := minimise(criterion, rho, centre)):
             known.append(mode)
 
@@ -139,7 +143,7 @@ def find_modes(
         search(rho)
     scanned: list[Mode] = []
     while known and len(scanned) < 12:
-        waiting = [m for m in leading(known) if all(s.distance(m.rho) > 0.3 for s in scanned)]
+        waiting = [m for m in leading(known) if not any(s.is_at(m.rho) for s in scanned)]
         if not waiting:
             break
         scanned.append(waiting[0])

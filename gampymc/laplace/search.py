@@ -101,7 +101,7 @@ def _other_smoothings(criterion: Criterion, mode: Mode, start: Floats, rows: int
     known, starts, waiting = [mode], [start], list(_elsewhere(criterion, mode))
     while waiting and len(starts) < _MOST_STARTS:
         origin, rho, other = waiting.pop(0)
-        if any(other.distance(seen.rho[~family_mask(criterion)]) < 1.5 for seen in known):
+        if any(other.is_at(seen.rho[~family_mask(criterion)]) for seen in known):
             continue
         rho, u = _approach(criterion, rho, origin.latent, origin.expansion, rows, _WORKING_STEPS)
         if any(np.abs(rho - start).max(initial=0) < 0.1 for start in starts):
