@@ -16,6 +16,7 @@ from gampymc.inference.target import Target, resample
 _DEAR = 3e6  # the work of one value, times the number of hyperparameters
 _CHECKS = (32, 32, 64, 128, 256)  # exact values, in each round
 _MOST_INTERPOLATED = 10  # hyperparameters, beyond which so few values teach nothing
+_IMPROVABLE = 10.0  # an sd of the errors, beyond which the draws are nowhere near the posterior
 _LEAST_ESS = 0.8  # of exact weights, as a share of the draws
 _CORRECTABLE = 0.7  # an sd of the errors, beyond which weights cannot have that ESS
 
@@ -60,7 +61,7 @@ class Approximation:
             self.errors = np.append(self.errors, self._exact(half) - self.profiles.values(half))
             if self.spread < NEGLIGIBLE / 2:  # by chance, once in 1,000 if it is not negligible
                 break
-        if self.spread < NEGLIGIBLE or not self.checks:
+        if not (self.checks and NEGLIGIBLE <= self.spread < _IMPROVABLE):
             return False
         feasible = np.isfinite(self.values)
         self.profiles = self.profiles.interpolating(self.rho[feasible], self.values[feasible])
