@@ -116,6 +116,17 @@ def test_a_wrong_approximation_is_corrected_or_rejected(monkeypatch, caplog, shi
     assert_right(fit, 0.6)
 
 
+def test_mcse_matches_the_spread_over_seeds():
+    data, seeds, means, errors = crossed(0.6), 30, [], []
+    for seed in range(seeds):
+        posterior = MODEL.fit(data, random_seed=seed, draws=550).posterior
+        each = [posterior.rho[..., 1], posterior.latent[..., 3], posterior.latent[..., -1] ** 2]
+        means.append([values.mean() for values in each])
+        errors.append([az.mcse(values) for values in each])
+    ratio = np.std(means, axis=0, ddof=1) / np.sqrt(np.mean(np.square(errors), axis=0))
+    assert (ratio < 1 + 3.5 / np.sqrt(2 * seeds)).all() and (ratio > 0.55).all(), ratio
+
+
 def test_the_certificate_is_that_of_the_exact_criterion():
     data = crossed(0.6)
     step = MODEL.laplace(data)
