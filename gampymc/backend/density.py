@@ -20,11 +20,11 @@ from gampymc.linalg.sparse_kernels import Compressed, add_times, add_transpose_t
 
 
 class Whitening(NamedTuple):
-    """ρ = centre + scale @ position[:K], kept to one mode by `walls`; see `inference.chains`."""
+    """ρ = centre + scale @ position[:K], within one mode; see `inference.chains`."""
 
     centre: Floats
     scale: Floats
-    walls: Floats
+    mode_partition: Floats
 
 
 class Coordinates(NamedTuple):
@@ -98,7 +98,7 @@ class Sharpness(NamedTuple):
 
 
 class Joint(NamedTuple):
-    """A whole model. `likelihood` is the address of a `Likelihood`, and `data` its constants."""
+    """A whole model. `likelihood` and `data` come from a `CompiledLikelihood`."""
 
     whitening: Whitening
     prior: Hyperprior
@@ -126,11 +126,11 @@ class Pass(NamedTuple):
 
 
 @kernel
-def partition(walls: Floats, rho: Floats) -> tuple[float, Floats]:
-    """logsumexp(walls @ [ρ, 1]), and its gradient."""
-    scores = walls @ np.append(rho, 1.0)
+def partition(mode_partition: Floats, rho: Floats) -> tuple[float, Floats]:
+    """logsumexp(mode_partition @ [ρ, 1]), and its gradient."""
+    scores = mode_partition @ np.append(rho, 1.0)
     shares = np.exp(scores - scores.max())
-    return scores.max() + np.log(shares.sum()), (shares @ walls)[:-1] / shares.sum()
+    return scores.max() + np.log(shares.sum()), (shares @ mode_partition)[:-1] / shares.sum()
 
 
 @kernel
@@ -291,14 +291,14 @@ def _backward(joint: Joint, logs: Floats, out: Pass, by_inputs: Floats) -> tuple
 @kernel
 def log_density(joint: Joint, position: Floats) -> tuple[float, Floats]:
     """The log density, up to a constant, and its gradient."""
-    centre, scale, walls = joint.whitening
+    centre, scale, mode_partition = joint.whitening
     rho = centre + scale @ position[: len(centre)]
     logs, chain, cost = unpack(joint.prior, rho)
     out = forward(joint, logs, position[len(rho) :])
     by_inputs = np.empty(len(out.inputs))
     value = call(joint.likelihood, out.inputs.ctypes, joint.data.ctypes, by_inputs.ctypes)
     by_logs, by_position = _backward(joint, logs, out, by_inputs)
-    wall, slope = partition(walls, rho)
+    wall, slope = partition(mode_partition, rho)
     for k, free in enumerate(joint.prior.free):
         slope[k] = chain[0, k] * by_logs[free] - cost[1, k] - slope[k]
     return out.value + value - cost[0].sum() - wall, np.concatenate((slope @ scale, by_position))

@@ -24,7 +24,7 @@ _SMALL = 10_000  # elements of a constant that may stay in the code
 
 
 @dataclass(frozen=True)
-class Likelihood:
+class CompiledLikelihood:
     """`function(inputs, data, gradient)` gives the log-likelihood, and writes its gradient.
 
     The inputs are the predictors end to end, the logs of the hyperparameters, and the coefficients
@@ -35,7 +35,7 @@ class Likelihood:
     data: Floats
 
 
-def compile_likelihood(solution: Solution) -> Likelihood:
+def compile_likelihood(solution: Solution) -> CompiledLikelihood:
     model = _model(solution)
     (inputs,) = model.value_vars
     value = rewrite_graph(model.logp(), include=("canonicalize", "stabilize"))
@@ -55,7 +55,7 @@ def compile_likelihood(solution: Solution) -> Likelihood:
             gradient[k] = slope[k]
         return value.item()
 
-    return Likelihood(function, data)
+    return CompiledLikelihood(function, data)
 
 
 def _model(solution: Solution) -> pm.Model:

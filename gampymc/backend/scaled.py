@@ -14,7 +14,7 @@ from scipy import sparse
 
 from gampymc.arrays import Floats, Integers
 from gampymc.backend import density
-from gampymc.backend.likelihood import Likelihood
+from gampymc.backend.likelihood import CompiledLikelihood
 from gampymc.laplace.modes import Mode
 from gampymc.laplace.solution import Solution
 from gampymc.latent.blocks import ProcessBlock
@@ -101,11 +101,13 @@ class Frame:
         places = [list(structure.terms).index(part.predictor) for part in structure.parts]
         return np.repeat(places, [part.size for part in structure.parts])
 
-    def joint(self, likelihood: Likelihood, walls: Floats) -> density.Joint:
-        """The model, kept to this mode: logsumexp(walls @ [ρ, 1]) is taken off its density."""
+    def joint(self, likelihood: CompiledLikelihood, mode_partition: Floats) -> density.Joint:
+        """The model, with logsumexp(mode_partition @ [ρ, 1]) taken off its log density."""
         sharpness = _sharpness(self)
         return density.Joint(
-            density.Whitening(*map(np.ascontiguousarray, (self.mode.rho, self.mode.scale, walls))),
+            density.Whitening(
+                *map(np.ascontiguousarray, (self.mode.rho, self.mode.scale, mode_partition))
+            ),
             self.solution.structure.hyperprior,
             _coordinates(self, sharpness.together),
             _predictors(self),

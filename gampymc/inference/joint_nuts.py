@@ -14,7 +14,7 @@ from gampymc.inference.target import Target
 from gampymc.laplace.modes import Mode
 
 if TYPE_CHECKING:
-    from gampymc.backend.likelihood import Likelihood
+    from gampymc.backend.likelihood import CompiledLikelihood
 
 _ATTEMPTS = (
     NUTSOptions(0.9, 500, 1, 8),
@@ -37,7 +37,7 @@ def joint_nuts(target: Target) -> Draws:
 
 
 def _start(
-    target: Target, likelihood: "Likelihood", mode: Mode, mode_partition: Floats
+    target: Target, likelihood: "CompiledLikelihood", mode: Mode, mode_partition: Floats
 ) -> Callable[[NUTSOptions], Draws]:
     from gampymc.backend.scaled import Frame
     from gampymc.inference.native import JOINT

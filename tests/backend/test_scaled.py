@@ -79,7 +79,7 @@ def test_the_density_is_the_joint_models_with_its_jacobian(case):
 
     def gap(position):
         volume = jacobian(lambda at: np.hstack(list(point(at).values())), position)
-        wall = logsumexp(joint.whitening.walls @ [*frame.outward(joint, position)[0], 1])
+        wall = logsumexp(joint.whitening.mode_partition @ [*frame.outward(joint, position)[0], 1])
         expected = logp(point(position)) + np.linalg.slogdet(volume)[1] - wall
         return density.log_density(joint, position)[0] - expected
 
