@@ -144,7 +144,7 @@ class _OutOfSample(Op):
             if self.term.shrinkage.effects
             else (shapes if len(shapes) else None, None)
         )
-        draws = TermDraws(coefficients[None], sd[None], *own)
+        draws = TermDraws(lambda: coefficients[None], sd[None], *own)
         rng = np.random.default_rng(np.array(seed).view(np.uint64))
         extra = self.term.out_of_sample(self.table, draws, rng)
         return np.zeros(len(self.table)) if extra is None else extra.draws(slice(None)).ravel()

@@ -7,7 +7,7 @@ beyond its data adds the errors of its trend.
 
 import hashlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from typing import Protocol, cast
@@ -36,14 +36,15 @@ class TermDraws:
 
     Attributes
     ----------
-    coefficients : (S, size)
+    coefficients : function
+        It gives their (S, size) draws, which are seldom needed and may be large.
     sd : (S, K)
     corrlen : (S,), or None where no length scale is learned
     shares : (S, pairs), or None where no effects are correlated
         See `partial_correlations`.
     """
 
-    coefficients: Floats
+    coefficients: Callable[[], Floats]
     sd: Floats
     corrlen: Floats | None = None
     shares: Floats | None = None
@@ -156,7 +157,7 @@ def out_of_sample(
     if not beyond:
         return None
     parts: list[_Part] = [
-        TrendErrors(table, basis, leaf, draws.coefficients, beyond.pop(id(leaf)))
+        TrendErrors(table, basis, leaf, draws.coefficients(), beyond.pop(id(leaf)))
         for leaf in leaves(basis)
         if isinstance(leaf, Spline) and id(leaf) in beyond
     ]
@@ -184,11 +185,11 @@ def out_of_sample(
             weights = None
             if processes[0].learned:  # Its root is the identity, and its weights are consecutive.
                 last = coordinates[own][0]
-                weights = draws.coefficients[:, last + 1 - processes[0].size : last + 1]
+                weights = draws.coefficients()[:, last + 1 - processes[0].size : last + 1]
             shared = table, rows, processes, multiplier, root[:, own], variances[:, own]
             parts.append(ProcessConditional(*shared, draws.corrlen, weights, rng))
     touched = reduce(np.logical_or, (part.rows for part in parts))
-    return OutOfSample(touched, len(draws.coefficients), tuple(parts)) if touched.any() else None
+    return OutOfSample(touched, len(draws.sd), tuple(parts)) if touched.any() else None
 
 
 def last_coordinates(basis: Basis, prior: Shrinkage, process: Eigenbasis) -> Integers:

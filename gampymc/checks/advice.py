@@ -19,7 +19,7 @@ _ROW = "row_number"
 _NAMED_ROWS = 10
 _FEWEST_KEPT = 20
 _MOST_TIMES = 2 * LARGEST_LEARNED  # A process needs a function for every other time.
-_MOST_CURVES = 100  # fs costs the cube of its groups
+_MOST_CURVES = 100  # For more groups, a slope each is advised: it takes a tenth of fs's memory.
 
 
 def advice(misfit: Misfit) -> list[str]:

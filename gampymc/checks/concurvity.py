@@ -47,7 +47,7 @@ def _covariance(fit: Fitted, terms: list[Term]) -> np.ndarray:
     """The posterior covariance of the terms' centred values, summed over some training rows."""
     table, ensemble = fit.observations.table, fit.ensemble
     table = table.take(np.sort(np.random.default_rng(DEFAULT_SEED).permutation(len(table))[:_ROWS]))
-    deviations = ensemble.deviations[:, :: 1 + ensemble.count // _DRAWS]
+    deviations = ensemble.deviations_at(slice(None, None, 1 + ensemble.count // _DRAWS))
     values = np.empty((len(terms), len(table) * deviations.shape[1]))
     for out, term in zip(values, terms, strict=True):
         rows = LinearPredictor(ensemble, (term,), table).block(slice(0, len(table))).rows

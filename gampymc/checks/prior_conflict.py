@@ -109,7 +109,7 @@ class _Coefficients:
         return str(self.structure.user_priors.get(self.label, "as in the formula"))
 
     def draws(self, fit: Fitted) -> Floats:
-        return fit.ensemble.of_term(self.label).coefficients
+        return fit.ensemble.coefficients(self.label)
 
     def surprise(self, fit: Fitted) -> Floats:
         if prior := self.structure.non_normal.get(self.label):

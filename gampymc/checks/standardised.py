@@ -158,7 +158,8 @@ class Residuals:
     @cached_property
     def hat_root(self) -> Floats:
         """(n, draws), whose product with its transpose is about the hat matrix."""
-        deviations = self.ensemble.deviations[:, :: 1 + self.ensemble.count // _SKETCH]
+        step = 1 + self.ensemble.count // _SKETCH
+        deviations = self.ensemble.deviations_at(slice(None, None, step))
         root = np.vstack(list(self._linears["mu"].map(lambda at: at.rows.matrix() @ deviations)))
         return root * np.sqrt(self.leverage / np.maximum(np.vecdot(root, root), 1e-300))[:, None]
 

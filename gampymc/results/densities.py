@@ -48,7 +48,7 @@ class Comparison:
 def marginals(fit: Fitted) -> list[Marginals]:
     """Each term's coefficients, then each hyperparameter that is not pinned."""
     structure, ensemble = fit.structure, fit.ensemble
-    draws = [(label, ensemble.coefficients[:, span]) for label, span in structure.spans.items()]
+    draws = [(label, ensemble.coefficients(label)) for label in structure.spans]
     draws += [(h.name, h.value) for h in structure.reported(ensemble.values) if h.prior is not None]
     found = []
     for name, values in draws:

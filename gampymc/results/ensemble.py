@@ -1,9 +1,9 @@
 """Draws of a model's parameters, in the forms that sums over rows need."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from threading import Lock
 from typing import Any
 
@@ -98,16 +98,18 @@ class _Sampled(Covariance):
         return self.deviations @ self.deviations[index].T / self.deviations.shape[1]
 
     def squares(self, rows: Rows) -> Floats:
-        product = rows.matrix() @ self.deviations
-        return np.vecdot(product, product) / self.deviations.shape[1]
+        matrix, count = rows.matrix(), self.deviations.shape[1]
+        products = (matrix[span] @ self.deviations for span in slices(len(rows.value), 64))
+        return np.concatenate([np.vecdot(each, each) for each in products]) / count
 
 
 @dataclass(frozen=True, eq=False)
 class _Exact(Covariance):
-    """That of `root @ u`, where u has a factorised `precision`."""
+    """That of `root @ u`, where u has a factorised `precision`, and `Penalty.levels`."""
 
     root: csr_array
     precision: Cholesky
+    levels: Integers
 
     @once
     def diagonal(self) -> Floats:  # type: ignore[override]
@@ -118,9 +120,16 @@ class _Exact(Covariance):
 
     def squares(self, rows: Rows) -> Floats:
         combinations = csr_array(rows.matrix()) @ self.root
-        spans = slices(len(rows.value), 2**22 // self.precision.size)
-        roots = (self.precision.root(combinations[span].toarray()) for span in spans)
-        return np.concatenate([np.vecdot(root, root) for root in roots])
+        out = self.precision.variances(combinations)
+        # That holds for a row within one level. A row that joins two needs a solve of its own.
+        row, column = combinations.nonzero()
+        levels, last = self.levels[column], np.full(len(out), -1)
+        np.maximum.at(last, row, levels)
+        joined = np.unique(row[(levels >= 0) & (levels < last[row])])
+        for span in slices(len(joined), 2**22 // self.precision.size):
+            root = self.precision.root(combinations[joined[span]].toarray())
+            out[joined[span]] = np.vecdot(root, root)
+        return out
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,10 +160,19 @@ class Ensemble:
     def count(self) -> int:
         return self.shape[0] * self.shape[1]
 
-    @once
-    def coefficients(self) -> Floats:
-        """(S, P)."""
-        return self.structure.coefficients(self.latent.reshape(self.count, -1))
+    def coefficients(self, label: str) -> Floats:
+        """The (S, size) draws of one term's coefficients."""
+        structure = self.structure
+        part = next(part for part in structure.parts if label in part.labels)
+        own = self._latent[:, structure.latent_spans[part.name]]
+        return part.coefficients(own)[:, structure.spans_in(part)[label]]
+
+    def variables(self) -> Iterator[tuple[slice, dict[str, Floats]]]:
+        """Every variable of the joint PyMC model, for a few of the S draws at a time."""
+        structure, rho = self.structure, self.rho.reshape(self.count, self.rho.shape[-1])
+        for span in self._spans:
+            latent = self._latent[span]
+            yield span, structure.variables(rho[span], latent, structure.coefficients(latent))
 
     @once
     def values(self) -> dict[str, Floats]:
@@ -169,12 +187,26 @@ class Ensemble:
     @once
     def average(self) -> Floats:
         """The (P,) average of the draws."""
-        return self.structure.coefficients(self.latent.mean(axis=(0, 1)))
+        return self.structure.coefficients(self._latent_average)
 
     @once
     def deviations(self) -> Floats:
         """The draws less their average, (P, S)."""
-        return self._lift((self.latent - self.latent.mean(axis=(0, 1))).reshape(self.count, -1).T)
+        out = np.empty((len(self.mean), self.count))
+        for span in self._spans:
+            out[:, span] = self.deviations_at(span)
+        return out
+
+    def deviations_at(self, draws: slice) -> Floats:
+        """Some columns of `deviations`, without forming the rest."""
+        structure, changes = self.structure, (self._latent[draws] - self._latent_average).T
+        out = np.empty((len(self.mean), changes.shape[1]))
+        for part in structure.parts:
+            own, root = changes[structure.latent_spans[part.name]], part.shrinkage.root
+            changed = own if root is None else root @ own
+            for label, span in structure.spans_in(part).items():
+                out[structure.spans[label]] = changed[span]
+        return out
 
     @once
     def standardised(self) -> Singles:
@@ -190,25 +222,28 @@ class Ensemble:
             dense[structure.spans[each.term.label]] = False
         if self.exact is None:
             return _Sampled(np.flatnonzero(dense), self.deviations)
-        return _Exact(np.flatnonzero(dense), structure.root, self.exact)
+        return _Exact(np.flatnonzero(dense), structure.root, self.exact, structure.penalty.levels)
 
     def of_term(self, label: str) -> TermDraws:
         name = self.structure.names[label]
         sd = self.values.get(f"{name}_sd", np.empty((self.count, 0)))
         length = self.values.get(f"{name}_corrlen")
         shares = self.values.get(f"{name}_partial")
-        coefficients = self.coefficients[:, self.structure.spans[label]]
+        coefficients = partial(self.coefficients, label)
         return TermDraws(coefficients, sd, None if length is None else length[:, 0], shares)
 
-    def _lift(self, changes: Floats) -> Floats:
-        """The changes (P, m) in the coefficients that these (size, m) in u make."""
-        structure, out = self.structure, np.empty((len(self.mean), changes.shape[1]))
-        for part in structure.parts:
-            own, root = changes[structure.latent_spans[part.name]], part.shrinkage.root
-            lifted = own if root is None else root @ own
-            for label, span in structure.spans_in(part).items():
-                out[structure.spans[label]] = lifted[span]
-        return out
+    @once
+    def _latent(self) -> Floats:
+        return self.latent.reshape(self.count, -1)
+
+    @once
+    def _latent_average(self) -> Floats:
+        return self.latent.mean(axis=(0, 1))
+
+    @property
+    def _spans(self) -> list[slice]:
+        """The draws in runs that take a few megabytes each."""
+        return slices(self.count, 2**21 // len(self.mean))
 
 
 @jit()

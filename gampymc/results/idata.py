@@ -113,8 +113,12 @@ def route(fit: Fitted) -> dict[str, Any]:
 @one_blas_thread()
 def parameter_group(ensemble: Ensemble) -> "Dataset":
     """Every variable of the joint model."""
-    coefficients = ensemble.coefficients.reshape(*ensemble.shape, -1)
-    draws = ensemble.structure.variables(ensemble.rho, ensemble.latent, coefficients)
+    draws: dict[str, Floats] = {}
+    for span, variables in ensemble.variables():
+        for name, values in variables.items():
+            if name not in draws:
+                draws[name] = np.empty((*ensemble.shape, *values.shape[1:]))
+            draws[name].reshape(ensemble.count, *values.shape[1:])[span] = values
     return _named(ensemble.structure, draws, SAMPLE)
 
 

@@ -214,7 +214,7 @@ class PredictorBlock:
         """The variance that comes from the coefficients."""
         covariance = self.predictor.ensemble.covariance
         variance = covariance.quadratic(self.rows, self.shared)
-        for rows in windows(~(variance >= (_CANCELLED * self._bound) ** 2)):
+        if len(rows := np.flatnonzero(~(variance >= (_CANCELLED * self._bound) ** 2))):
             variance[rows] = covariance.squares(self._take(rows))
         return variance
 

@@ -152,8 +152,9 @@ def _efficiency(fit: Fitted) -> float:
     ensemble = fit.ensemble
     if ensemble.shape[0] == 1:
         return 1.0
-    coefficients = ensemble.coefficients.reshape(*ensemble.shape, -1)
-    variables = fit.structure.variables(ensemble.rho, ensemble.latent, coefficients).values()
-    columns = [column for each in variables for column in np.atleast_3d(each).transpose(2, 0, 1)]
-    ess = array_stats.ess(np.array(columns[:: 1 + len(columns) // _MOST_MONITORED]), method="mean")
+    monitored = []
+    for _, variables in ensemble.variables():
+        columns = np.hstack([each.reshape(len(each), -1) for each in variables.values()])
+        monitored.append(columns[:, :: 1 + columns.shape[1] // _MOST_MONITORED].copy())
+    ess = array_stats.ess(np.vstack(monitored).T.reshape(-1, *ensemble.shape), method="mean")
     return float(np.nanmean(ess)) / ensemble.count

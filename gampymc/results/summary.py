@@ -185,10 +185,12 @@ def _term_rows(fit: Fitted, term: Term, rms: dict[str, float], ends: Floats) -> 
 
 def _coefficient_rows(fit: Fitted, label: str, ends: Floats) -> Iterator[_Row]:
     ensemble, span = fit.ensemble, fit.structure.spans[label]
-    mean, sd = ensemble.mean[span], np.sqrt(ensemble.covariance.diagonal[span])
+    mean = ensemble.mean[span]
     if ensemble.exact is None:
-        lower, upper = np.quantile(ensemble.coefficients[:, span], ends, axis=0)
+        draws = ensemble.coefficients(label)
+        sd, (lower, upper) = np.std(draws - draws[0], axis=0), np.quantile(draws, ends, axis=0)
     else:
+        sd = np.sqrt(ensemble.covariance.diagonal[span])
         lower, upper = mean + ndtri(ends)[:, None] * sd
     vector = fit.structure.vectors.get(fit.structure.names[label])
     names = [f"{label}[{each}]" for each in vector.coordinates] if vector else [label]

@@ -28,12 +28,12 @@ def prior_draws(term, sd, rng):
     u = rng.normal(size=(S, len(prior.fixed))) / np.sqrt(
         prior.fixed + np.power(sd, -2.0) @ prior.penalties
     )
-    return TermDraws(u if prior.root is None else u @ prior.root.T, np.tile(sd, (S, 1)))
+    return TermDraws(lambda: u if prior.root is None else u @ prior.root.T, np.tile(sd, (S, 1)))
 
 
 def paths(term, table, draws, rng):
     extra = term.out_of_sample(table, draws, rng)
-    return term.basis.rows(table).dense() @ draws.coefficients.T + extra.draws(EVERY), extra
+    return term.basis.rows(table).dense() @ draws.coefficients().T + extra.draws(EVERY), extra
 
 
 def squared_exponential(a, b, corrlen):
@@ -50,7 +50,7 @@ def assert_covariance(samples, expected):
 )
 def test_training_rows_have_none(spec):
     term = spec.build(TRAIN)
-    draws = TermDraws(np.zeros((2, term.basis.size)), np.ones((2, 1)))
+    draws = TermDraws(lambda: np.zeros((2, term.basis.size)), np.ones((2, 1)))
     assert term.out_of_sample(TRAIN, draws, np.random.default_rng(0)) is None
 
 
@@ -68,7 +68,7 @@ def test_a_new_group_has_one_effect_in_every_block():
 @pytest.mark.parametrize(("alone", "among"), [(["z"], ["m", "a", "z"]), ([7], [0.5, 2.0, 7.0])])
 def test_a_new_groups_draws_do_not_depend_on_the_other_rows(alone, among):
     term = RandomEffect("re", x["g"]).build(Table.read({"g": [among[1], 2 * among[1]]}))
-    draws = TermDraws(np.zeros((5, 2)), np.ones((5, 1)))
+    draws = TermDraws(lambda: np.zeros((5, 2)), np.ones((5, 1)))
     one, several = (
         term.out_of_sample(Table.read({"g": levels}), draws, np.random.default_rng(0)).draws(EVERY)
         for levels in (alone, among)
@@ -124,7 +124,7 @@ def test_a_learned_length_scale_sets_the_mean_beyond_the_data():
     root = np.linalg.cholesky(covariance + 1e-10 * np.eye(process.size))
     sd = np.array([1.0, 2, 3])
     weights = (rng.normal(size=(S, 3, process.size)) @ root.T * sd[:, None]).reshape(S, -1)
-    draws = TermDraws(weights, np.tile(sd, (S, 1)), np.full(S, 0.6))
+    draws = TermDraws(lambda: weights, np.tile(sd, (S, 1)), np.full(S, 0.6))
     at, level = np.tile([0.2, 1, 1.01, 1.1, 1.5, 2, 20], 2), np.repeat([0, 2], 7)
     samples, extra = paths(
         term, Table.read({"t": at, "g": np.array(list("abc"))[level]}), draws, rng

@@ -1,0 +1,64 @@
+"""Results of models with many levels: right, and with no needless copy of all the draws."""
+
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+
+import gampymc as gm
+
+
+def panel(levels, rows=6):
+    rng, n = np.random.default_rng(0), levels * rows
+    g, h, x = np.arange(n) % levels, rng.permutation(n) % levels, rng.random(n)
+    y = rng.normal(size=levels)[g] + rng.normal(size=levels)[h] + rng.normal(x, 0.5)
+    return pd.DataFrame({"g": g, "h": h, "x": x, "y": y})
+
+
+@pytest.mark.parametrize("terms", [("re(g)", "re(h)"), ("re(g)", "re(g, x)"), ("re(h)",)])
+def test_exact_sds_are_the_closed_form_at_pairs_of_levels_that_never_met(terms):
+    data = panel(150)
+    priors = dict.fromkeys(terms, 1.0) | {"sigma": 0.5, "Intercept": pm.Normal.dist(0, 1)}
+    fit = gm.GAM("y ~ " + " + ".join(terms), priors=priors).fit(data, draws=10)
+    new = data.assign(h=np.roll(data.h, 1))
+
+    def design(rows):
+        g, h = np.eye(150)[rows.g], np.eye(150)[rows.h]
+        slopes = g * rows[["x"]].to_numpy()
+        columns = {"re(g)": g, "re(h)": h, "re(g, x)": slopes}
+        return np.column_stack([np.ones(len(rows)), *(columns[term] for term in terms)])
+
+    seen, asked = design(data), design(new)
+    covariance = np.linalg.inv(seen.T @ seen / 0.25 + np.eye(seen.shape[1]))
+    expected = np.sqrt(np.vecdot(asked @ covariance, asked))
+    np.testing.assert_allclose(fit.predict_interval(new)["sd"], expected)
+
+
+def test_exact_sds_of_each_subjects_curve_agree_with_the_draws():
+    data = panel(150)
+    fit = gm.GAM("y ~ fs(x, g, k=4)", priors={"fs(x, g)": 1.0, "sigma": 1.0}).fit(data)
+    sds = fit.predict_draws(data).std(("chain", "draw"))
+    np.testing.assert_allclose(fit.predict_interval(data)["sd"], sds, rtol=5 / np.sqrt(2 * 4000))
+
+
+@pytest.fixture(scope="module")
+def large():
+    return gm.GAM("y ~ x + re(g)").fit(panel(5000, 3), inference="plugin")
+
+
+@pytest.mark.parametrize(
+    ("call", "copies"),
+    [("predict", 0.1), ("summary", 0.1), ("residuals", 0.1), ("check", 0.7), ("to_idata", 2.7)],
+)
+def test_the_draws_are_copied_only_where_they_are_given_out(large, call, copies):
+    getattr(replace(large), call)()  # so that nothing is imported or compiled below
+    tracemalloc.start()
+    try:
+        getattr(replace(large), call)()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < copies * large.posterior.latent.nbytes
