@@ -30,6 +30,7 @@ MODELS = {
     "splines": gm.GAM("y ~ s(a, by=g) + te(b, c, k=4) + s(day, period=7) + re(site)"),
     "process": gm.GAM("y ~ gp(a) + s(b, c, k=10)"),
     "groups": gm.GAM(["y ~ fs(a, site, k=4) + gp(b, c, corrlen=1)", "sigma ~ g"]),
+    "correlated": gm.GAM("y ~ a + (1 + a + b | site) + re(site, by=g)"),
     "counts": gm.GAM("count ~ s(a) + offset(log1p(c))", "negativebinomial"),
     "binary": gm.GAM("status ~ a * g", "bernoulli", link="cloglog"),
     "trials": gm.GAM("p(count, I(count + 3)) ~ s(a)", "binomial"),
