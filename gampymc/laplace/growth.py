@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from gampymc.bases.composite import leaves
 from gampymc.bases.penalties import split
@@ -11,8 +12,10 @@ from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import warn
 from gampymc.formula.term import Size, Term, TermSpec
+from gampymc.laplace.residual_field import Field
 from gampymc.laplace.sizing import SizeTest, at_limit, copies
 from gampymc.laplace.solution import NoModeError, Solution, solve_terms
+from gampymc.laplace.trial import confirmed
 from gampymc.laplace.working import Question, tally
 from gampymc.latent.limits import build_within_limits, has_room, replaced
 from gampymc.latent.pooled import Pooled
@@ -21,6 +24,15 @@ from gampymc.priors import DefaultPrior
 
 _GROWTH_ROUNDS = 5
 _COARSE = 4  # one in this many of a grown curve's functions is coarse
+
+
+class _Wish(NamedTuple):
+    """A larger size for a term. If it is only a guess, `doubt` holds the residuals behind it."""
+
+    spec: TermSpec
+    term: Term
+    size: Size
+    doubt: Field | None
 
 
 def solve(problem: Problem) -> Solution:
@@ -32,26 +44,30 @@ def solve(problem: Problem) -> Solution:
     for _ in range(_GROWTH_ROUNDS):
         before = solution
         trials = [
-            (spec, size)
-            for spec, term, size in wanted
-            if spec.automatic and size != term.size and (spec.label, size) not in tried
+            wish
+            for wish in wanted
+            if wish.spec.automatic and wish.size != wish.term.size
+            if (wish.spec.label, wish.size) not in tried
         ]
-        tried |= {(spec.label, size) for spec, size in trials}
-        built = rows.each(lambda own, trial: trial[0].build(own, trial[1]), trials)
+        tried |= {(wish.spec.label, wish.size) for wish in trials}
+        built = rows.each(lambda own, wish: wish.spec.build(own, wish.size), trials)
         built = [_following_trend(term, first) for term in built]
         pooled = Pooled.of(problem, solution.structure, built)
-        for larger in built:
+        for wish, larger in zip(trials, built, strict=True):
             if not has_room(solution.structure.terms, larger, problem.by_rows):
                 no_room.add(larger.label)
                 continue
             try:
-                solution = _grown(solution, larger, pooled, first)
+                grown = _grown(solution, larger, pooled, first)
             except NoModeError:  # a mean that passes through the rows lets a modelled noise vanish
                 no_room.add(larger.label)
+                continue
+            if grown is not solution and _borne_out(wish, solution, grown):
+                solution = grown
         if solution is before:
             break
         wanted = _too_small(solution, specs)
-    for spec, term, size in wanted:
+    for spec, term, size, _ in (wish for wish in wanted if wish.doubt is None):
         if size == term.size or spec.label in no_room:
             warn(at_limit(term))
         elif not spec.automatic:
@@ -85,6 +101,18 @@ def _grown(solution: Solution, larger: Term, pooled: Pooled | None, first: Solut
     return grown
 
 
+def _borne_out(wish: _Wish, before: Solution, after: Solution) -> bool:
+    """Whether the trial of a size settles any doubt about it."""
+    if wish.doubt is None:
+        return True
+    label, terms = wish.term.label, after.structure.terms
+    term = after.structure.by_label[label]
+    predictor = next(i for i, own in enumerate(terms.values()) if any(t is term for t in own))
+    test = SizeTest.of(wish.spec, term, after.design.n_rows)
+    ((totals, _),) = tally(after, [Question(test, predictor, None, 0.0)])
+    return confirmed(wish.doubt, test.field(totals), _edf(before, label), _edf(after, label))
+
+
 def _held_back(solution: Solution, term: Term) -> bool:
     """Whether the term is a curve that leaves most of its basis unused, under one default sd."""
     structure = solution.structure
@@ -108,9 +136,7 @@ def _edf(solution: Solution, label: str) -> float:
     return solution.structure.edf(solution.mode.point.edf())[label]
 
 
-def _too_small(
-    solution: Solution, specs: Mapping[str, tuple[TermSpec, ...]]
-) -> list[tuple[TermSpec, Term, Size]]:
+def _too_small(solution: Solution, specs: Mapping[str, tuple[TermSpec, ...]]) -> list[_Wish]:
     """The terms whose basis the data outgrow, each with the size that they ask for."""
     structure, rows = solution.structure, solution.problem.tables
     by_label = {spec.label: spec for group in specs.values() for spec in group}
@@ -135,10 +161,13 @@ def _too_small(
         )
     answers, values = tally(solution, questions), structure.values(solution.mode.rho)
 
-    def resize(own: Parts[Table], i: int) -> Size | None:
-        name, (totals, influential) = parts[tests[i].term.label].name, answers[i]
+    def wish(own: Parts[Table], i: int) -> _Wish | None:
+        test, (totals, influential) = tests[i], answers[i]
+        name, doubt = parts[test.term.label].name, None
         sd = values[f"{name}_sd"].min() if f"{name}_corrlen" in values else 0.0
-        return tests[i].resize(own, totals, sd, 0.0 if influential else surpluses[i])
+        size = test.resize(own, totals, sd, 0.0 if influential else surpluses[i])
+        if size is None and test.spec.automatic:
+            size = test.guess(own, doubt := test.field(totals), sd)
+        return None if size is None else _Wish(test.spec, test.term, size, doubt)
 
-    sizes = zip(tests, rows.each(resize, range(len(tests))), strict=True)
-    return [(test.spec, test.term, size) for test, size in sizes if size is not None]
+    return list(filter(None, rows.each(wish, range(len(tests)))))

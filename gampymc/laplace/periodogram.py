@@ -89,13 +89,16 @@ class Periodogram:
         return cls(waves, power, freedom, field.functions[axis], cells.ndim - 1)
 
     def excess_noise(self, finest_only: bool = False) -> float:
-        """How far the power surely exceeds the model's, just beyond the basis or at the far end."""
+        """How far the power just beyond the basis surely exceeds the model's or the far end's.
+
+        A fitted dispersion makes the model's an average of them all, which hides a slope.
+        """
         low, count = self.functions, self.power.shape[1]
-        low, high = (max(low, count // 2), count) if finest_only else (low, min(3 * low, count))
-        freedom = np.maximum(self.freedom * (high - low), 1)
-        chance = 0.2 / len(freedom)
-        least = self.power[:, low:high].mean(axis=1) * freedom / chdtri(freedom, chance)
-        return max(float(least.max()) - 1, 0.0)
+        finest = slice(max(low, count // 2), count)
+        band = finest if finest_only else slice(low, min(3 * low, count))
+        freedom = np.maximum(self.freedom * (band.stop - band.start), 1)
+        least = self.power[:, band].mean(axis=1) * freedom / chdtri(freedom, 0.2 / len(freedom))
+        return max(float(least.max() / min(self.power[-1, finest].mean() + 1e-300, 1)) - 1, 0.0)
 
     def looks_white(self) -> bool:
         """Whether no band and no peak stands out even from white noise."""
@@ -104,7 +107,7 @@ class Periodogram:
         edges, freedom = self._edges, self.freedom[:, None]
         level = self.power[:, self.functions :].mean(axis=1, keepdims=True) + 1e-300
         bands = chdtrc(freedom * np.diff(edges), freedom * self._sums(edges) / level)
-        peaks = self.power[:, edges[0] :] / level
+        peaks = self.power[:, edges[0] :] / np.minimum(level, level[-1])
         return min(bands.min() * bands.size, np.exp(-peaks.max()) * peaks.size) > 0.05
 
     def peaks(self, window: NDArray[np.complex128]) -> Floats:
@@ -187,7 +190,7 @@ class Periodogram:
         null = np.logaddexp(null, evidence(clusters))
         null = np.logaddexp(null, evidence(boxes.reshape(len(at), -1)) - _ODDS)
         odds = logsumexp(by_end, axis=1) - np.log(len(ends)) - null
-        return ends[by_end.argmax(axis=1)[odds > _ODDS + np.log(len(odds))]] / 2.5
+        return ends[by_end.argmax(axis=1)[odds > 2 * _ODDS + np.log(len(odds))]] / 2.5
 
     def _noise(self, at: Floats | Integers, power: int = 2) -> Floats:
         """The spectra (..., shapes) that noise may have, up to their level, at some frequencies.

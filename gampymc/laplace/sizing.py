@@ -31,6 +31,7 @@ from gampymc.formula.varying import By, FactorSmooth
 from gampymc.laplace.periodogram import Periodogram
 from gampymc.laplace.residual_field import Field
 from gampymc.laplace.residual_grid import Axis, Grid
+from gampymc.laplace.trial import worth_trying
 
 _FUNCTIONS_PER_HALF_WAVE = 2.5
 _REDDEST = 4.0  # The most that noise can fall in an octave.
@@ -129,6 +130,20 @@ class SizeTest:
             return larger
         full = count + count // np.max(term.size) > most
         return term.size if missed is not None and (full or growth.max() == 1) else None
+
+    def field(self, totals: tuple[Floats, ...]) -> Field:
+        """The residuals on the grid that follows the knots."""
+        return self.probes[0].grid.field(totals[0])
+
+    def guess(self, rows: Parts[Table], field: Field, sd: float = 0.0) -> Size | None:
+        """A larger size that is `worth_trying`, where `resize` found no reason for one."""
+        smoother, size = _smoother(self.spec), self.term.size
+        if not (self.spec.automatic and isinstance(smoother, Smoother) and size):
+            return None
+        if field.rms < _RESOLUTION * sd or (growth := worth_trying(field)) is None:
+            return None
+        larger = smoother.enlarged(size, growth, rows, copies(self.term.basis))
+        return larger if np.prod(larger) > np.prod(size) else None
 
     @property
     def fixed_kernel(self) -> bool:

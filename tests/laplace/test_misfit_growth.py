@@ -86,6 +86,23 @@ def test_detail_that_is_no_steady_wave_is_found(truth):
     assert rmse(gm.GAM("y ~ s(x)").laplace(data), data) < 0.7 * first
 
 
+@pytest.mark.parametrize(
+    ("terms", "n", "truth"),
+    [
+        ("s(x)", 300, lambda d: np.sin(40 * np.pi * d.x**2)),
+        ("s(x)", 300, lambda d: 6 * np.exp(-(((d.x - 0.4) / 0.015) ** 2))),
+        ("te(x, z)", 200, lambda d: np.sin(10 * np.pi * d.x) * np.cos(2 * np.pi * d.z)),
+        ("te(x, z, u)", 1000, lambda d: np.sin(4 * np.pi * d.x) * np.cos(2 * np.pi * d.z) + d.u),
+    ],
+    ids=["chirp", "peak", "two inputs", "three inputs"],
+)
+def test_strong_detail_in_few_rows_is_found(terms, n, truth):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.random((n, 3)), columns=list("xzu")).assign(mean=truth)
+    data["y"] = rng.normal(data["mean"], 0.2)
+    assert rmse(gm.GAM(f"y ~ {terms}").laplace(data), data) < 0.2  # the noise's own sd
+
+
 @pytest.mark.parametrize("held_out", range(60, 72, 3))
 def test_a_forecast_follows_the_trend_whatever_the_season(held_out):
     co2 = pd.read_csv(DATA / "co2.csv", parse_dates=["date"])

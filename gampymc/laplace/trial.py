@@ -1,0 +1,74 @@
+"""Detail that only a larger basis tells from noise: strong, but of no one place or speed.
+
+The trial must remove most of the residuals' variance, and leave no autocorrelation from one cell to
+the next. A curve must also account for them better than such autocorrelation does.
+"""
+
+import numpy as np
+from scipy.fft import dct, dctn
+
+from gampymc.arrays import Floats
+from gampymc.laplace.residual_field import Field
+
+_COLLAPSE = 2.5  # how many times smaller the variance must become
+_DEVIANCE = 7.0  # by which one spectrum must beat another
+
+
+def worth_trying(field: Field) -> Floats | None:
+    """How many times more functions along each axis would take most of the variance, if any."""
+    root, axes = np.sqrt(field.masses), range(len(field.functions))
+    power = dctn(field.scores, axes=[axis + 1 for axis in axes], norm="ortho") ** 2
+    coherent = power.sum() * root.mean() ** 2 / field.masses.mean() + 1e-300
+    growth, shares = np.ones(len(axes)), np.zeros(len(axes))
+    for axis, functions in enumerate(field.functions):
+        places = np.count_nonzero(field.along(field.filled, axis), axis=1).max()
+        along = field.along(power, axis).sum(axis=0)[:places]
+        excess = np.cumsum(along - along[places // 2 :].mean()) / coherent
+        shares[axis], reach = excess.max(), np.argmax(excess >= 0.9 * excess.max()) + 1
+        growth[axis] = max(min(2 * reach, 0.75 * places) / functions, 1)
+    if shares.max() < 0.4 or growth.max() < 1.25:
+        return None
+    # Where the rows are bunched, effects of the bunches would be taken up just as well.
+    axis = int(growth.argmax())
+    low, high = field.functions[axis] // 2, int(growth[axis] * field.functions[axis] / 2) + 1
+    clumps = field.clumps(axis)
+    return None if clumps[low:high].mean() > 2 * clumps[high:].mean() else growth
+
+
+def confirmed(before: Field, after: Field, edf_before: float, edf_after: float) -> bool:
+    """Whether the fit that left the field `after` found structure in the field `before`."""
+    low, cells = int(edf_before) + 1, np.count_nonzero(before.filled)
+    spare, taken = np.count_nonzero(after.filled) - edf_after, edf_after - edf_before
+    if min(spare, taken, cells - low) < 3:
+        return False
+    total, left = (each.rms**2 * np.count_nonzero(each.filled) for each in (before, after))
+    if total / (cells - edf_before) < _COLLAPSE * left / spare:
+        return False
+
+    for axis in range(len(after.functions)):
+        emptied = edf_after if len(after.functions) == 1 else after.functions[axis]
+        white, red, count = _spectra(after, axis, int(1.5 * emptied) + 1)
+        if count * (white - red) > _DEVIANCE:
+            return False
+    trial = np.average(np.log([(total - left) / taken, left / spare]), weights=[taken, spare])
+    _, red, count = _spectra(before, 0, low)
+    return len(before.functions) > 1 or count * (red - trial) > _DEVIANCE
+
+
+def _spectra(field: Field, axis: int, low: int) -> tuple[float, float, int]:
+    """Whittle's deviance for each wave, of the best white and red spectra, and the waves' number.
+
+    The filled cells are taken in their order along the axis, from the frequency `low`.
+    """
+    scores, masses = (np.moveaxis(each, axis + 1, 1) for each in (field.scores, field.masses))
+    scores, masses = scores[masses > 0], masses[masses > 0]
+    waves = np.pi * np.arange(low, len(scores))[:, None] / len(scores)
+    if not len(waves):
+        return 0.0, 0.0, 0
+    red = 1 / (np.geomspace(waves[0, 0] / 2, 2, 12) ** 2 + 4 * np.sin(waves / 2) ** 2)
+    shapes = (red[..., None] + np.geomspace(0.02, red[0], 12).T).reshape(len(red), -1)
+    # Scores suit independent rows, and means suit correlated ones.
+    series = np.stack([scores / np.sqrt(masses.mean()), scores / np.sqrt(masses)])
+    power = dct(series, norm="ortho")[:, low:] ** 2 + 1e-300
+    fits = np.log(power @ (1 / shapes) / len(waves)) + np.log(shapes).mean(axis=0)
+    return float(np.log(power.mean(axis=1).min())), float(fits.min()), len(waves)
