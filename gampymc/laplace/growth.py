@@ -105,12 +105,24 @@ def _borne_out(wish: _Wish, before: Solution, after: Solution) -> bool:
     """Whether the trial of a size settles any doubt about it."""
     if wish.doubt is None:
         return True
-    label, terms = wish.term.label, after.structure.terms
-    term = after.structure.by_label[label]
-    predictor = next(i for i, own in enumerate(terms.values()) if any(t is term for t in own))
-    test = SizeTest.of(wish.spec, term, after.design.n_rows)
-    ((totals, _),) = tally(after, [Question(test, predictor, None, 0.0)])
-    return confirmed(wish.doubt, test.field(totals), _edf(before, label), _edf(after, label))
+    label, n_rows = wish.term.label, after.design.n_rows
+    test = SizeTest.of(wish.spec, after.structure.by_label[label], n_rows).with_margins(n_rows)
+    ((totals, influential),) = tally(after, [_question(after, test, doubted=True)])
+    edf = _edf(before, label), _edf(after, label)
+    return not influential and confirmed(wish.doubt, test.fields(totals), *edf)
+
+
+def _question(solution: Solution, test: SizeTest, *, doubted: bool) -> Question:
+    """If the term's wiggles are `doubted`, rows that hold half of its penalty are counted."""
+    structure, term = solution.structure, test.term
+    part = next(part for part in structure.parts if part.labels[0] == term.label)
+    span, half = (
+        structure.latent_spans[part.name],
+        solution.mode.point.edf()[structure.latent_spans[part.name]].sum() / copies(term.basis) / 2,
+    )
+    return Question(
+        test, list(structure.terms).index(part.predictor), span if doubted else None, half
+    )
 
 
 def _held_back(solution: Solution, term: Term) -> bool:
@@ -149,16 +161,12 @@ def _too_small(solution: Solution, specs: Mapping[str, tuple[TermSpec, ...]]) ->
     ]
     if not (tests := [test for test in tests if test.probes]):
         return []
-    predictors, edf = list(structure.terms), solution.mode.point.edf()
-    surpluses, questions = [], []
-    for test in tests:
-        term, part = test.term, parts[test.term.label]
-        span = structure.latent_spans[part.name]
-        surpluses.append(surplus := test.surplus(edf[span]))
-        doubted, half = surplus and not test.fixed_kernel, edf[span].sum() / copies(term.basis) / 2
-        questions.append(
-            Question(test, predictors.index(part.predictor), span if doubted else None, half)
-        )
+    edf = solution.mode.point.edf()
+    surpluses = [t.surplus(edf[structure.latent_spans[parts[t.term.label].name]]) for t in tests]
+    questions = [
+        _question(solution, test, doubted=surplus > 0 and not test.fixed_kernel)
+        for test, surplus in zip(tests, surpluses, strict=True)
+    ]
     answers, values = tally(solution, questions), structure.values(solution.mode.rho)
 
     def wish(own: Parts[Table], i: int) -> _Wish | None:
@@ -167,7 +175,7 @@ def _too_small(solution: Solution, specs: Mapping[str, tuple[TermSpec, ...]]) ->
         sd = values[f"{name}_sd"].min() if f"{name}_corrlen" in values else 0.0
         size = test.resize(own, totals, sd, 0.0 if influential else surpluses[i])
         if size is None and test.spec.automatic:
-            size = test.guess(own, doubt := test.field(totals), sd)
+            size = test.guess(own, doubt := test.fields(totals)[0], sd)
         return None if size is None else _Wish(test.spec, test.term, size, doubt)
 
     return list(filter(None, rows.each(wish, range(len(tests)))))

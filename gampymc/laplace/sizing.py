@@ -6,7 +6,7 @@ residuals, since the likelihood may be wrong about it.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -131,9 +131,18 @@ class SizeTest:
         full = count + count // np.max(term.size) > most
         return term.size if missed is not None and (full or growth.max() == 1) else None
 
-    def field(self, totals: tuple[Floats, ...]) -> Field:
-        """The residuals on the grid that follows the knots."""
-        return self.probes[0].grid.field(totals[0])
+    def fields(self, totals: tuple[Floats, ...]) -> list[Field]:
+        """The residuals on each grid. The first follows the knots."""
+        return [probe.grid.field(total) for probe, total in zip(self.probes, totals, strict=True)]
+
+    def with_margins(self, n_rows: int) -> "SizeTest":
+        """The test on its first grid, and, if that has several axes, on each of them alone."""
+        first = self.probes[0]
+        margins = [
+            replace(first, grid=Grid.over([axis], first.grid.groups, n_rows), inputs=(input,))
+            for axis, input in zip(first.grid.axes, first.inputs, strict=True)
+        ]
+        return replace(self, probes=(first, *margins) if len(margins) > 1 else (first,))
 
     def guess(self, rows: Parts[Table], field: Field, sd: float = 0.0) -> Size | None:
         """A larger size that is `worth_trying`, where `resize` found no reason for one."""

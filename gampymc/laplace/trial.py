@@ -1,8 +1,10 @@
 """Detail that only a larger basis tells from noise: strong, but of no one place or speed.
 
-The trial must remove most of the residuals' variance, and leave no autocorrelation from one cell to
-the next. A curve must also account for them better than such autocorrelation does.
+The trial must remove most of the residuals' variance, account for them better than
+autocorrelation from one cell to the next does, and leave none.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.fft import dct, dctn
@@ -12,6 +14,7 @@ from gampymc.laplace.residual_field import Field
 
 _COLLAPSE = 2.5  # how many times smaller the variance must become
 _DEVIANCE = 7.0  # by which one spectrum must beat another
+_MARGIN = 0.02  # and by which for each wave, since no noise has just the spectrum that is tried
 
 
 def worth_trying(field: Field) -> Floats | None:
@@ -35,24 +38,28 @@ def worth_trying(field: Field) -> Floats | None:
     return None if clumps[low:high].mean() > 2 * clumps[high:].mean() else growth
 
 
-def confirmed(before: Field, after: Field, edf_before: float, edf_after: float) -> bool:
-    """Whether the fit that left the field `after` found structure in the field `before`."""
+def confirmed(before: Field, fields: Sequence[Field], edf_before: float, edf_after: float) -> bool:
+    """Whether the fit that left some `fields` found structure in the field `before`.
+
+    The first of them has all the axes. Any others have one each, in finer cells.
+    """
+    after, *margins = fields
     low, cells = int(edf_before) + 1, np.count_nonzero(before.filled)
     spare, taken = np.count_nonzero(after.filled) - edf_after, edf_after - edf_before
-    if min(spare, taken, cells - low) < 3:
+    if spare < cells / 4 or taken < 1:
         return False
     total, left = (each.rms**2 * np.count_nonzero(each.filled) for each in (before, after))
     if total / (cells - edf_before) < _COLLAPSE * left / spare:
         return False
 
-    for axis in range(len(after.functions)):
-        emptied = edf_after if len(after.functions) == 1 else after.functions[axis]
-        white, red, count = _spectra(after, axis, int(1.5 * emptied) + 1)
-        if count * (white - red) > _DEVIANCE:
-            return False
     trial = np.average(np.log([(total - left) / taken, left / spare]), weights=[taken, spare])
-    _, red, count = _spectra(before, 0, low)
-    return len(before.functions) > 1 or count * (red - trial) > _DEVIANCE
+    for axis, line in enumerate(margins or [after]):
+        _, rival, count = _spectra(before, axis, low)
+        emptied = line.functions[0] if margins else edf_after
+        white, red, rest = _spectra(line, 0, int(1.5 * emptied) + 1)
+        if count * (rival - trial - _MARGIN) < _DEVIANCE or rest * (white - red) > _DEVIANCE:
+            return False
+    return True
 
 
 def _spectra(field: Field, axis: int, low: int) -> tuple[float, float, int]:

@@ -2,8 +2,8 @@
 
     python -m tests.studies.growth [--half tuning] [--seeds 20] [--rows 100 1000 10000]
 
-It needs `Rscript` with mgcv. Errors are those of the Laplace step against the true mean. The rule
-was chosen on the tuning half, so judge it by the reporting half.
+It needs `Rscript` with mgcv, unless it runs `--alone`. Errors are those of the Laplace step against
+the true mean. The rule was chosen on the tuning half, so judge it by the reporting half.
 """
 
 import argparse
@@ -41,10 +41,12 @@ def by_mgcv(model, family, tables):
     return np.array(out.stdout.split(), float).reshape(-1, 2)
 
 
-def run(model, misfit, n, seeds, half):
+def run(model, misfit, n, options):
     gam = gm.GAM(f"y ~ {MODELS[model].terms}", MISFITS[misfit])
-    tables = [simulate(misfit, model, n, seed, half) for seed in range(seeds)]
-    peers = by_mgcv(MODELS[model], MISFITS[misfit], tables)
+    tables = [simulate(misfit, model, n, seed, options.half) for seed in range(options.seeds)]
+    peers = np.full((len(tables), 2), np.nan)
+    if not options.alone:
+        peers = by_mgcv(MODELS[model], MISFITS[misfit], tables)
     for data, (default, generous) in zip(tables, peers, strict=True):
         with without_growth():
             first = rmse(gam.laplace(data), data)
@@ -66,11 +68,12 @@ def main():
     parser.add_argument("--half", choices=CURVES, default="reporting")
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--rows", type=int, nargs="+", default=[100, 1000, 10_000])
+    parser.add_argument("--alone", action="store_true", help="leave mgcv out")
     options = parser.parse_args()
     logging.getLogger("gampymc").setLevel(logging.WARNING)
     warnings.simplefilter("ignore")
     cells = [(model, misfit, n) for model in MODELS for misfit in MISFITS for n in options.rows]
-    table = pd.DataFrame(row for cell in cells for row in run(*cell, options.seeds, options.half))
+    table = pd.DataFrame(row for cell in cells for row in run(*cell, options))
 
     ratios = ["ours", "mgcv", "generous"]
     medians = table.groupby(["misfit", "model", "rows"], sort=False)[ratios].median()
@@ -83,6 +86,7 @@ def main():
         np.exp(np.log(table[ratios]).groupby(table["misfit"]).mean()).round(2),
         sep="\n",
     )
+    print("Seeds above 1.5", table[table["ours"] > 1.5], sep="\n")
     print("Coverage of 95% bands with no misfit")
     print(table.pivot_table("covered", "model", "rows", sort=False).round(3))
 
