@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.fft import dct, dctn
+from scipy.special import chdtri
 
 from gampymc.arrays import Floats
-from gampymc.laplace.residual_field import Field
+from gampymc.laplace.residual_field import FALSE_ALARMS, Field
 
 _COLLAPSE = 2.5  # how many times smaller the variance must become
 _DEVIANCE = 7.0  # by which one spectrum must beat another
@@ -35,7 +36,8 @@ def worth_trying(field: Field) -> Floats | None:
     axis = int(growth.argmax())
     low, high = field.functions[axis] // 2, int(growth[axis] * field.functions[axis] / 2) + 1
     clumps = field.clumps(axis)
-    return None if clumps[low:high].mean() > 2 * clumps[high:].mean() else growth
+    limit = max(2, chdtri(high - low, FALSE_ALARMS) / (high - low))
+    return None if clumps[low:high].mean() > limit * clumps[high:].mean() else growth
 
 
 def confirmed(before: Field, fields: Sequence[Field], edf_before: float, edf_after: float) -> bool:
