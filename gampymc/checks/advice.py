@@ -1,6 +1,8 @@
 """What to say of a misfit: its cause, and one remedy that the model does not have yet."""
 
+import json
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from gampymc.results.fitted import Fitted
 _ROW = "row_number"
 _NAMED_ROWS = 10
 _FEWEST_KEPT = 20
+_FEW_VALUES = 10  # too few for a smooth or a group effect
 _MOST_TIMES = 2 * LARGEST_LEARNED  # A process needs a function for every other time.
 _MOST_CURVES = 100  # For more groups, a slope each is advised: it takes a tenth of fs's memory.
 
@@ -46,6 +49,8 @@ def _repeats(_: Misfit, fit: Fitted, result: ResidualTest) -> tuple[str, str]:
 
 
 def _outliers(misfit: Misfit, fit: Fitted, result: ResidualTest) -> tuple[str, str]:
+    if result.columns:
+        return _event(result)
     worst, *others = result.rows
     found = (
         f"The response in row {worst} is an outlier, {result.value:.1f} sds from the others' fit"
@@ -53,12 +58,46 @@ def _outliers(misfit: Misfit, fit: Fitted, result: ResidualTest) -> tuple[str, s
     if result.factor >= TOO_NARROW:
         found += ", and it pulls the fit further than the bands allow for"
     if others:
-        more = f" and {len(others) - _NAMED_ROWS} more" if len(others) > _NAMED_ROWS else ""
-        found += f". Also far out: {', '.join(f'row {r}' for r in others[:_NAMED_ROWS])}{more}"
+        found += f". Also far out: {_listed(others)}"
     family, tails = fit.structure.family.name, misfit.results.get("tails")
     if (family == "gaussian" or others or (tails and tails.failed)) and (heavier := _heavier(fit)):
         return found, f"Correct any mistake. If there is none, the tails are heavy. {heavier}"
     return found, "Correct any mistake, or leave such rows out."
+
+
+def _event(result: ResidualTest) -> tuple[str, str]:
+    return (
+        f"The response is far out, by up to {result.value:.1f} sds, on the same side in rows that "
+        f"are neighbours along {_spelled(result.columns)}: {_listed(result.rows)}",
+        "They may be a real event. If so, give it a term of its own, such as a column that is 1 "
+        "in those rows and 0 elsewhere.",
+    )
+
+
+def _listed(rows: Sequence[int]) -> str:
+    more = f" and {len(rows) - _NAMED_ROWS} more" if len(rows) > _NAMED_ROWS else ""
+    return ", ".join(f"row {row}" for row in rows[:_NAMED_ROWS]) + more
+
+
+def _variance(_: Misfit, fit: Fitted, result: ResidualTest) -> tuple[str, str]:
+    name, column = _spelled(result.columns), fit.observations.table.columns[result.columns[0]]
+    found = (
+        f"The residuals have unequal variance: their sd changes with {name}, by a factor of "
+        f"{result.value:.1f} or so. The bands are too narrow where it is large"
+    )
+    many = len(np.unique(column.values)) > _FEW_VALUES
+    term = f"{'re' if column.is_factor else 's'}({name})" if many else name
+    parameter, formula = (
+        fit.structure.family.parameters[0].name,
+        fit.structure.specification.formula,
+    )
+    if not isinstance(formula, str | tuple):
+        return found, f"Give {parameter} a formula with {term}."
+    mean, *others = [formula] if isinstance(formula, str) else formula
+    sides = {left.strip(): right.strip() for left, right in (f.split("~", 1) for f in others)}
+    sides[parameter] = f"{sides[parameter]} + {term}" if parameter in sides else term
+    formulas = [mean.strip(), *(f"{left} ~ {right}" for left, right in sides.items())]
+    return found, f"Give the dispersion a formula: {json.dumps(formulas, ensure_ascii=False)}."
 
 
 def _dispersion(misfit: Misfit, fit: Fitted, result: ResidualTest) -> tuple[str, str]:
@@ -202,6 +241,7 @@ _MESSAGES = {
     "dispersion": _dispersion,
     "clusters": _clusters,
     "autocorrelation": _autocorrelation,
+    "variance": _variance,
     "zeros": _zeros,
     "tails": _tails,
 }

@@ -13,14 +13,13 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from scipy import sparse, special
-from scipy.ndimage import minimum_filter1d
+from scipy.ndimage import label, minimum_filter1d
 
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.checks.distribution import ResidualTest, skewed_tail, upper_tail
 from gampymc.checks.standardised import LEVEL, Residuals
 from gampymc.checks.subsample import hashes
 from gampymc.data.expression import ArrayMapper
-from gampymc.data.table import Table
 from gampymc.latent.structure import Structure
 
 LAGS = 5
@@ -28,7 +27,9 @@ LEAST_CORRELATION = 0.1
 FADED = 0.05  # the autocorrelation of rows that are as good as independent
 
 _LAG_SHARES = np.array([4, 1, 1, 1, 1]) / 8  # of a test's level
+_HAT_LAGS = 30  # over which the bands' variance is summed
 _TIE_ODDS = 10  # Clusters and coarse rounding may multiply the odds of a tie by this much.
+_NEARLY = 0.8  # the net share of steps that go one way, in rows that are nearly sorted
 _NEARBY = 21  # distinct values, whose smallest gap is taken for the response's rounding
 
 
@@ -133,7 +134,9 @@ class Series:
         paired = self.groups[lag:] == self.groups[:-lag]
         products, count = (values[lag:] * values[:-lag])[paired], max(paired.sum(), 1)
         fitted = np.vecdot(root[lag:], root[:-lag]) @ paired
-        error = np.sqrt(np.maximum(products @ products, count)) / count
+        # Fitting also narrows the sum's spread (Durbin and Watson 1950), here to first order.
+        spare = max(1 - np.sum(root**2) / len(values), 0.5)
+        error = np.sqrt(np.maximum(products @ products, count * spare**2)) / count
         return (products.sum() + fitted) / count, error, fitted
 
     def first_lags(self) -> Floats:
@@ -141,19 +144,38 @@ class Series:
         return np.array([self.at_lag(lag + 1) for lag in range(LAGS)]).T
 
     def test(self) -> ResidualTest:
-        correlations, errors, fitted = self.first_lags()
+        correlations, errors, _ = self.first_lags()
         chances = special.ndtr(-correlations / errors) / _LAG_SHARES
         best = np.lexsort([chances, correlations <= LEAST_CORRELATION])[0]
-        value, inflation = correlations[best], correlations @ fitted / self.residuals.leverage.sum()
-        factor = np.sqrt(np.fmax(1 + 2 * inflation, 1))
-        result = ResidualTest(
-            value, 0.0, min(chances[best], 1.0), value > LEAST_CORRELATION, factor
-        )
+        value = correlations[best]
+        result = ResidualTest(value, 0.0, min(chances[best], 1.0), value > LEAST_CORRELATION)
         if not result.failed:
             return result
         lags = np.unique(np.geomspace(best + 1, len(self.groups), 60).astype(int)).tolist()
         faded = (lag for lag in lags if self.at_lag(lag)[0] < FADED)
-        return replace(result, span=next(faded, len(self.groups)))
+        return replace(result, factor=self._factor(), span=next(faded, len(self.groups)))
+
+    def _factor(self) -> float:
+        """How many times too narrow the bands are, given what the fit has taken of the noise.
+
+        A curve absorbs the slow part of correlated noise, so the residuals understate both its
+        correlation and its variance. The noise is taken to be at least as correlated as the AR(1)
+        process that would leave these residuals, whose covariance is about (I − H)R.
+        """
+        count, trace = len(self.groups), np.sum(self._pooled[1] ** 2)
+        lags = np.arange(1, _HAT_LAGS + 1)
+        measured, _, fitted = np.array([self.at_lag(lag) for lag in lags.tolist()]).T
+        # Noise that is slower than the curve cannot be told from it.
+        phi = np.linspace(0, max(1 - trace / count, measured[0]), 100)[:, None]
+        shifted = (phi ** (lags - 1) + phi ** (lags + 1)) @ fitted + phi[:, 0] * trace
+        left = count - trace - 2 * phi**lags @ fitted
+        pairs = np.sum(self.groups[1:] == self.groups[:-1])
+        expected = (pairs * phi[:, 0] - shifted) / left
+        seen = (pairs * measured[0] - fitted[0]) / (count - trace)
+        likeliest = np.argmin(np.where(left > 0, np.abs(expected - seen), np.inf))
+        shared = max(measured[:LAGS] @ fitted[:LAGS], phi[likeliest] ** lags @ fitted)
+        inflation = 1 + 2 * shared / self.residuals.leverage.sum()
+        return np.sqrt(np.fmax(inflation * (count - trace) / left[likeliest], 1))
 
     @cached_property
     def _pooled(self) -> tuple[Floats, Floats]:
@@ -184,21 +206,60 @@ def orders(structure: Structure) -> Iterator[tuple[ArrayMapper, ArrayMapper | No
         yield from product(axes, [None, *factors, *groups] if smooth else groups)
 
 
-def sorted_by_response(table: Table, y: Floats) -> bool:
-    """Whether the response only rises, or only falls, but where some columns change their value.
+def sorted_by_response(residuals: Residuals) -> bool:
+    """Whether the rows seem sorted by the response, within blocks that the model may not know.
 
-    Where no column changes, nothing else can explain the order, so a few exceptions are let pass.
+    They do if the response moves one way but where some columns change their value, or nearly
+    always though its fitted mean does not, or in stretches that behave as sorted blocks do.
     """
-    steps = np.sign(np.diff(y))
-    changes = [np.diff(column.values) != 0 for column in table.columns.values()]
+    steps = np.sign(np.diff(residuals.response.y))
+    trend = np.sign(np.diff(residuals.mean)).mean()
+    changes = [np.diff(column.values) != 0 for column in residuals.rows.table.columns.values()]
     breaks = [np.zeros(len(steps), bool), *(each for each in changes if each.mean() <= 0.5)]
 
     def one_way(between: Booleans, share: float = 1.0) -> bool:
         inside = steps[~between]
         return bool(abs(inside.sum()) >= share * np.count_nonzero(inside) > 0)
 
-    still = len(breaks) > len(changes)
-    return any(map(one_way, breaks)) or one_way(np.any(breaks, axis=0), 0.8 if still else 1.0)
+    return (
+        any(map(one_way, breaks))
+        or one_way(np.any(breaks, axis=0), _NEARLY if abs(trend) < _NEARLY / 2 else 1.0)
+        or any(_sorted_blocks(residuals, steps == back) for back in (-1, 1))
+    )
+
+
+def _sorted_blocks(residuals: Residuals, ends: Booleans) -> bool:
+    """Whether the stretches between `ends` are long, and yet sum as independent rows do.
+
+    Sorting a block leaves its total alone. Autocorrelation spreads the totals, or links them.
+    """
+    if special.bdtr(ends.sum(), len(ends), 0.5) > LEVEL:
+        return False
+    blocks = np.append(0, np.cumsum(ends))
+    squares = np.bincount(blocks, residuals.scores) ** 2 / np.bincount(blocks)
+    totals = Series(residuals, blocks, np.zeros(len(squares), int))
+    return special.chdtrc(len(squares), squares.sum()) > LEVEL and not totals.test().failed
+
+
+def neighbours(residuals: Residuals, outliers: ResidualTest) -> ResidualTest:
+    """The outliers, or the rows around the worst along a smooth, if those are far out with it."""
+    if not outliers.failed:
+        return outliers
+    table = residuals.rows.table
+    worst = np.flatnonzero(table.rows == outliers.rows[0])[0]
+    sizes = residuals.studentised
+    far = (residuals.raw * residuals.raw[worst] > 0) & (sizes > 1)
+    for axis, by in orders(residuals.fit.structure):
+        if table.numbers(axis).ndim > 1:
+            continue
+        order = np.argsort(Series.along(residuals, axis, by).places, kind="stable")
+        stretches, _ = label(far[order])
+        rows = order[far[order] & (stretches == stretches[order == worst])]
+        others = sizes[rows[rows != worst]]
+        if others.sum() > -special.ndtri(LEVEL) * np.sqrt(len(others)):
+            found = tuple(table.rows[rows].tolist())
+            return replace(outliers, rows=found, columns=table.sources(axis))
+    return outliers
 
 
 def _totals(cells: Integers, values: Floats) -> Floats:

@@ -1,8 +1,10 @@
-"""Tests of the residuals' distribution: dispersion, zeros, tails and single outliers."""
+"""Tests of the residuals' distribution: dispersion, unequal variance, zeros, tails, outliers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from gampymc.arrays import Floats
@@ -11,6 +13,9 @@ from gampymc.checks.standardised import LEVEL, Residuals
 _LEAST_RATIO = 1.2  # A variance or a count this near to the model's is of no consequence.
 _LEAST_KURTOSIS = 4.0  # that of Student's t with 10 degrees of freedom
 _FEWEST_FOR_TAILS = 20
+_LEAST_SD_RATIO = 2.0
+_BINS = 5  # of a covariate, whose spreads are compared
+_FEWEST_IN_BIN = 5
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,33 @@ def dispersion(residuals: Residuals) -> ResidualTest | None:
     value = max(ratio, np.average(residuals.pearson**2, weights=counts)) / spare
     p = special.chdtrc(size, size * ratio)
     return ResidualTest(value, 1.0, p, value > _LEAST_RATIO, np.sqrt(value))
+
+
+def unequal_variance(residuals: Residuals) -> Iterator[ResidualTest]:
+    """For each column that the dispersion ignores, the largest sd over the smallest, among bins.
+
+    The test is Kruskal and Wallis's (1952) on the residuals' sizes, which outliers cannot sway.
+    """
+    structure, table = residuals.fit.structure, residuals.rows.table
+    if residuals.response.discrete or not structure.family.parameters:
+        return
+    terms = structure.terms.get(structure.family.parameters[0].name, ())
+    known = {name for term in terms for name in table.sources(*term.inputs)}
+    sizes = pd.Series(residuals.deleted)
+    ranks = sizes.rank(pct=True)
+    for name, column in table.columns.items():
+        if name in known:
+            continue
+        places = pd.Series(column.values).rank(pct=True)
+        bins = column.values if column.is_factor else np.ceil(_BINS * places).to_numpy()
+        counts = sizes.groupby(bins).size()
+        if len(counts := counts[counts >= _FEWEST_IN_BIN]) < 2:
+            continue
+        shifts = ranks.groupby(bins).mean()[counts.index] - ranks.mean()
+        p = special.chdtrc(len(counts) - 1, 12 * counts @ shifts**2)
+        spreads = sizes.groupby(bins).median()[counts.index]
+        ratio = spreads.max() / spreads.min()
+        yield ResidualTest(ratio, 1.0, p, ratio > _LEAST_SD_RATIO, columns=(name,))
 
 
 def zeros(residuals: Residuals) -> ResidualTest | None:

@@ -43,18 +43,23 @@ class Misfit:
         runs = at(rows.runs)
         if not np.ptp(runs.response.y) or runs.raw.std() < _EXACT * runs.response.y.std():
             return cls({}, runs)
-        outliers, scatter = distribution.outliers(at(rows.suspects)), distribution.dispersion(runs)
+        suspects, scatter = at(rows.suspects), distribution.dispersion(runs)
+        outliers = dependence.neighbours(suspects, distribution.outliers(suspects))
+        variance = dependence.clearest(list(distribution.unequal_variance(runs)))
         windows = {axis: at(batch) for axis, batch in rows.windows.items() if len(batch)}
         excess = scatter.value - 1 if scatter else 0.0
         # One row can explain other failures only if it outweighs what they find in all the rest.
-        worst = at(rows.suspects).deleted.max()
+        worst = suspects.deleted.max()
         dominant = worst**2 > fit.n_rows * max(excess, 2 * dependence.LEAST_CORRELATION)
+        if variance and variance.failed and not dominant:  # The noisiest rows only seem far out.
+            outliers = replace(outliers, factor=1.0)
         ranked = [
             ("repeats", dependence.repeats(at(rows.ties)) if len(rows.ties) else None),
             ("outliers", dominant and outliers),
             ("dispersion", excess > 0 and scatter),
             ("clusters", dependence.clusters(dict.fromkeys([runs, *windows.values()]))),
             ("autocorrelation", _autocorrelation(runs, windows)),
+            ("variance", variance),
             ("outliers", outliers),
             ("zeros", distribution.zeros(runs)),
             ("tails", distribution.tails(runs)),
@@ -102,7 +107,7 @@ def _autocorrelation(runs: Residuals, windows: dict[ArrayMapper, Residuals]) -> 
             result = Series.along(windows[axis], axis, by).test()
             found.append(replace(result, columns=table.sources(axis), within=within))
     tabulated = runs.counts.max() > 1 and not (runs.counts % 1).any()  # a table of frequencies
-    in_order = not tabulated and not dependence.sorted_by_response(table, runs.response.y)
+    in_order = not tabulated and not dependence.sorted_by_response(runs)
     by_row = [Series.of_rows(runs).test()] if in_order else []
     both = [each for each in map(dependence.clearest, (found, by_row)) if each]
     return min(both, key=lambda each: 0 if each.failed else each.p, default=None)

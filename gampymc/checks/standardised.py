@@ -95,7 +95,11 @@ class Residuals:
     @cached_property
     def raw(self) -> Floats:
         """The response less its fitted mean."""
-        return self.response.y - self._family.mean(self._location, *self._values)
+        return self.response.y - self.mean
+
+    @cached_property
+    def mean(self) -> Floats:
+        return self._family.mean(self._location, *self._values)
 
     @cached_property
     def leverage(self) -> Floats:

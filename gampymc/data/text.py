@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -16,10 +17,13 @@ _DECORATION = str.maketrans("−", "-", ",.' %<>$€£")
 
 
 def refuse_disguised(name: str, column: Column, rows: Integers, group: bool) -> None:
-    """Refuse text that is no factor: numbers, dates, or, but for a `group`, a level a row."""
+    """Refuse text that is no factor: numbers, dates, or, but for a `group`, measurements."""
     if column.kind != "text":
         return
-    if fault := _disguise(column, rows) or (None if group else _level_a_row(column)):
+    fault = _disguise(column, rows)
+    if not fault and not group:
+        fault = _level_a_row(column) or _amounts(column)
+    if fault:
         raise GAMError(
             f"Column {name!r} {fault}. If it really is a factor, write C({name}) or make it "
             "categorical."
@@ -48,6 +52,19 @@ def _level_a_row(column: Column) -> str | None:
         f"is text, such as {column.levels[column.values[0]]!r}, and as a factor it would have "
         f"about a level a row: {n_levels:,} in {n_rows:,} rows. Convert amounts with "
         "pd.to_numeric and dates with pd.to_datetime, and put identifiers in re()"
+    )
+
+
+def _amounts(column: Column) -> str | None:
+    """The fault of text with many levels, most of them a number and then the same unit."""
+    texts = [str(column.levels[code]) for code in pd.unique(column.values).tolist()]
+    bare = (text.translate(_DECORATION).lstrip("+-") for text in texts)
+    units = Counter(text.lstrip("0123456789") for text in bare if text[:1].isdigit())
+    if max(units.values(), default=0) <= max(_FEW_LEVELS, len(texts) / 2):
+        return None
+    return (
+        f"holds amounts as text, such as {texts[0]!r}, and as a factor it would have "
+        f"{len(texts):,} levels. Remove the unit, and convert it with pd.to_numeric"
     )
 
 

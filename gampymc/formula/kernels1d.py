@@ -29,16 +29,25 @@ LARGEST_NU = 30
 """A smoother Matérn kernel is as good as the squared exponential."""
 
 _FIRST_SIZE = 200  # The most functions of a default truncation, until a fit needs more.
-_OPTIONS = ("prior", "mu_basis", "mu_hyper", "energy", "sd", "name")
+
+type Means = Sequence[Callable[[Any], Any]] | None
 
 
 def ExpSquared1d(
-    grid: ArrayLike, corrlen: float, sigma: float, *args: Any, **kwargs: Any
+    grid: ArrayLike,
+    corrlen: float,
+    sigma: float,
+    prior: Any = None,
+    mu_basis: Means = None,
+    mu_hyper: Any = None,
+    energy: float | None = None,
+    sd: Any = None,
+    name: str | None = None,
 ) -> Formula:
     """A Gaussian process with the kernel sigma · exp(−d² / (2 corrlen²)).
 
-    Other Parameters
-    ----------------
+    Parameters
+    ----------
     prior : (mean, precision), optional
         A literal prior for the weights, in place of a learned sd.
     mu_basis : list of callables, optional
@@ -53,55 +62,102 @@ def ExpSquared1d(
     name : str, optional
         The term's label.
     """
-    kernel = Stationary("expsquared", corrlen, sigma)
-    shown = {"corrlen": corrlen, "sigma": sigma}
-    return _process("ExpSquared1d", kernel, shown, grid, *args, **kwargs)
+    kernel, shown = Stationary("expsquared", corrlen, sigma), {"corrlen": corrlen, "sigma": sigma}
+    return _process(
+        "ExpSquared1d", kernel, shown, grid, prior, mu_basis, mu_hyper, energy, sd, name
+    )
 
 
 def ExpSineSquared1d(
-    grid: ArrayLike, corrlen: float, sigma: float, period: float, *args: Any, **kwargs: Any
+    grid: ArrayLike,
+    corrlen: float,
+    sigma: float,
+    period: float,
+    prior: Any = None,
+    mu_basis: Means = None,
+    mu_hyper: Any = None,
+    energy: float | None = None,
+    sd: Any = None,
+    name: str | None = None,
 ) -> Formula:
     """The kernel sigma · exp(−2 sin²(πd / period) / corrlen²), with `ExpSquared1d`'s options."""
     kernel = Stationary("expsquared", corrlen, sigma, period=period)
     shown = {"corrlen": corrlen, "sigma": sigma, "period": period}
-    return _process("ExpSineSquared1d", kernel, shown, grid, *args, **kwargs)
+    rest = prior, mu_basis, mu_hyper, energy, sd, name
+    return _process("ExpSineSquared1d", kernel, shown, grid, *rest)
 
 
 def RationalQuadratic1d(
-    grid: ArrayLike, corrlen: float, sigma: float, alpha: float, *args: Any, **kwargs: Any
+    grid: ArrayLike,
+    corrlen: float,
+    sigma: float,
+    alpha: float,
+    prior: Any = None,
+    mu_basis: Means = None,
+    mu_hyper: Any = None,
+    energy: float | None = None,
+    sd: Any = None,
+    name: str | None = None,
 ) -> Formula:
     """The kernel sigma · (1 + d² / (2 alpha corrlen²))^−alpha, with `ExpSquared1d`'s options."""
     kernel = Stationary("rationalquadratic", corrlen, sigma, alpha)
     shown = {"corrlen": corrlen, "sigma": sigma, "alpha": alpha}
-    return _process("RationalQuadratic1d", kernel, shown, grid, *args, **kwargs)
+    rest = prior, mu_basis, mu_hyper, energy, sd, name
+    return _process("RationalQuadratic1d", kernel, shown, grid, *rest)
 
 
 def OrnsteinUhlenbeck1d(
-    grid: ArrayLike, corrlen: float, sigma: float, *args: Any, **kwargs: Any
+    grid: ArrayLike,
+    corrlen: float,
+    sigma: float,
+    prior: Any = None,
+    mu_basis: Means = None,
+    mu_hyper: Any = None,
+    energy: float | None = None,
+    sd: Any = None,
+    name: str | None = None,
 ) -> Formula:
     """The kernel sigma · exp(−d / corrlen), with `ExpSquared1d`'s options."""
     kernel, shown = Stationary("matern", corrlen, sigma, 0.5), {"corrlen": corrlen, "sigma": sigma}
-    return _process("OrnsteinUhlenbeck1d", kernel, shown, grid, *args, **kwargs)
+    rest = prior, mu_basis, mu_hyper, energy, sd, name
+    return _process("OrnsteinUhlenbeck1d", kernel, shown, grid, *rest)
 
 
 def Matern1d(
-    grid: ArrayLike, corrlen: float, sigma: float, nu: float, *args: Any, **kwargs: Any
+    grid: ArrayLike,
+    corrlen: float,
+    sigma: float,
+    nu: float,
+    prior: Any = None,
+    mu_basis: Means = None,
+    mu_hyper: Any = None,
+    energy: float | None = None,
+    sd: Any = None,
+    name: str | None = None,
 ) -> Formula:
     """The Matérn kernel of order `nu` in √(2 nu) d / corrlen, with `ExpSquared1d`'s options."""
     if options.positive("Matern1d", "nu", nu) > LARGEST_NU:
         raise GAMError(f"Matern1d has nu={nu}, and the limit is {LARGEST_NU}. Use ExpSquared1d.")
     kernel = Stationary("matern", corrlen, sigma, nu)
     shown = {"corrlen": corrlen, "sigma": sigma, "nu": nu}
-    return _process("Matern1d", kernel, shown, grid, *args, **kwargs)
+    return _process("Matern1d", kernel, shown, grid, prior, mu_basis, mu_hyper, energy, sd, name)
 
 
-def WhiteNoise1d(grid: ArrayLike, sigma: float, *args: Any, **kwargs: Any) -> Formula:
-    """The kernel sigma · I, a piecewise linear function, with `ExpSquared1d`'s options.
-
-    Its `energy` is 1 by default.
-    """
-    kernel = Stationary("white", 1.0, sigma)
-    return _process("WhiteNoise1d", kernel, {"sigma": sigma}, grid, *args, **kwargs)
+def WhiteNoise1d(
+    grid: ArrayLike,
+    sigma: float,
+    prior: Any = None,
+    mu_basis: Means = None,
+    mu_hyper: Any = None,
+    energy: float = 1.0,
+    sd: Any = None,
+    name: str | None = None,
+) -> Formula:
+    """The kernel sigma · I, a piecewise linear function, with `ExpSquared1d`'s options."""
+    kernel, shown = Stationary("white", 1.0, sigma), {"sigma": sigma}
+    return _process(
+        "WhiteNoise1d", kernel, shown, grid, prior, mu_basis, mu_hyper, energy, sd, name
+    )
 
 
 def create_from_kernel1d(kernel: Callable[..., Any]) -> Callable[..., Formula]:
@@ -112,10 +168,18 @@ def create_from_kernel1d(kernel: Callable[..., Any]) -> Callable[..., Formula]:
     if not callable(kernel):
         raise GAMError(f"create_from_kernel1d takes a function, not {kernel!r:.80}.")
 
-    def constructor(grid: ArrayLike, *args: Any, **arguments: Any) -> Formula:
-        shared = {name: arguments.pop(name) for name in _OPTIONS if name in arguments}
-        name, own = getattr(kernel, "__name__", "kernel"), UserKernel(kernel, arguments)
-        return _process(name, own, arguments, grid, *args, **shared)
+    def constructor(
+        grid: ArrayLike,
+        prior: Any = None,
+        mu_basis: Means = None,
+        mu_hyper: Any = None,
+        energy: float | None = None,
+        sd: Any = None,
+        name: str | None = None,
+        **arguments: Any,
+    ) -> Formula:
+        own, rest = UserKernel(kernel, arguments), (prior, mu_basis, mu_hyper, energy, sd, name)
+        return _process(getattr(kernel, "__name__", "kernel"), own, arguments, grid, *rest)
 
     return constructor
 
@@ -125,18 +189,16 @@ def _process(
     kernel: Kernel,
     arguments: dict[str, Any],
     grid: ArrayLike,
-    prior: Any = None,
-    mu_basis: Sequence[Callable[[Any], Any]] | None = None,
-    mu_hyper: Any = None,
-    energy: float | None = None,
-    sd: Any = None,
-    name: str | None = None,
+    prior: Any,
+    mu_basis: Means,
+    mu_hyper: Any,
+    energy: float | None,
+    sd: Any,
+    name: str | None,
 ) -> Formula:
     if isinstance(kernel, Stationary):
         for argument, value in arguments.items():
             options.positive(constructor, argument, value)
-        if kernel.profile == "white" and energy is None:  # None of its functions matters less.
-            energy = 1.0
     points = options.increasing(constructor, "grid", grid, 2)
     if len(points) > LARGEST_GRID:
         raise GAMError(

@@ -218,3 +218,65 @@ def test_a_wave_along_one_axis_of_a_surface_asks_for_a_curve():
     data = pd.DataFrame({"a": a, "b": b, "y": rng.normal(b + 0.3 * np.sin(60 * a), 0.3)})
     (message,) = islice(advice_chain(("y ~ s(a, b)", "gaussian", data)), 3)
     assert "y ~ s(a, b) + s(a)" in message
+
+
+def short_series(rng, count=1):
+    x = np.tile(np.arange(100) / 100, count)
+    noise = np.concatenate([red(rng, 100, 0.8) for _ in range(count)])
+    g = np.repeat(list("abcdef")[:count], 100)
+    return pd.DataFrame({"x": x, "g": g, "y": np.sin(6 * x) + 0.5 * noise})
+
+
+def test_a_short_series_warns_though_the_curve_has_absorbed_most_of_its_noise():
+    series = [short_series(np.random.default_rng(seed)) for seed in range(20)]
+    said = [" ".join(fitted("y ~ s(x, k=20)", "gaussian", data)[1]) for data in series]
+    assert sum("too narrow" in each for each in said) >= stats.binom.ppf(0.01, 20, 0.8)
+    data = short_series(np.random.default_rng(0), 6)
+    (message,) = fitted("y ~ s(x, by=g, k=20)", "gaussian", data)[1]
+    assert re.search("autocorrelated.*too narrow", message)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "binary", "sparse counts", "weighted poisson"])
+@pytest.mark.parametrize("sites", [3, 20, 150])
+@pytest.mark.parametrize("ascending", [True, False])
+def test_rows_sorted_within_a_column_that_the_model_lacks_are_no_fault(name, sites, ascending):
+    formula, family, data = simulate(RIGHT[name], 600, 0)
+    data["site"] = np.random.default_rng(0).integers(sites, size=600)
+    data = data.sort_values(["site", "y"], ascending=ascending)
+    assert not failures(fitted(formula, family, data)[0])
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "poisson"])
+def test_long_stretches_of_a_discrete_series_are_not_taken_for_sorting(family):
+    rng = np.random.default_rng(0)
+    x, noise = rng.random(600), red(rng, 600, 0.9)
+    y = noise + x > 0.5 if family == "bernoulli" else rng.poisson(np.exp(x + 0.5 * noise))
+    assert "autocorrelation" in failures(fitted("y ~ s(x)", family, {"x": x, "y": y})[0])
+
+
+@pytest.mark.parametrize(
+    ("model", "advised"),
+    [
+        (wrong("unequal variance", 600, 0), '["y ~ s(x)", "sigma ~ s(x)"]'),
+        (("accel ~ s(times)", "gaussian", real("mcycle")), '"sigma ~ s(times)"]'),
+        ((["y ~ s(x)", "sigma ~ t"], *wrong("unequal variance", 600, 1)[1:]), "~ t + s(x)"),
+    ],
+)
+def test_unequal_variance_asks_for_a_formula_for_the_dispersion(model, advised):
+    fit, said = fitted(*model)
+    problems = " ".join(fit.check().problems)
+    assert "unequal variance" in problems
+    assert advised in problems
+    assert "family='t'" not in problems
+    assert not said
+
+
+@pytest.mark.parametrize("height", [3, -10])
+def test_neighbours_that_are_far_out_together_may_be_an_event(height):
+    formula, family, data = simulate(RIGHT["gaussian"], 500, 0)
+    peak = data.x.sort_values().index[200:204]
+    data.loc[peak, "y"] += height
+    problems = " ".join(fitted(formula, family, data)[0].check().problems)
+    listed = ", ".join(f"row {row}" for row in peak)
+    assert re.search(f"neighbours along x: .*{listed}.*real event", problems)
+    assert "family='t'" not in problems

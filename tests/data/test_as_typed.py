@@ -138,6 +138,20 @@ def test_labels_with_digits_are_factors(labels):
     assert Table.read({"v": labels.split() * 30}).is_factor(x["v"])
 
 
+@pytest.mark.parametrize("form", ["{} kg", "{}kg", "-{},5 °C", "{} m2"])
+def test_amounts_as_text_are_refused_even_when_they_repeat(held, form):
+    data = small(v=[form.format(i) for i in np.random.default_rng(0).integers(50, 100, N)])
+    with pytest.raises(gm.GAMError, match="'v' holds amounts as text"):
+        gm.GAM("y ~ v").laplace(held(data))
+    assert gm.GAM("y ~ re(v)")._specification.resolve(Table.read(data))
+
+
+@pytest.mark.parametrize("form", ["S{0}", "plot {0}", "{0}-{1}", "{0}{2}", "20{0}Q{3}"])
+def test_many_numbered_labels_are_a_factor(form):
+    labels = [form.format(i, i + 4, "ABC"[i % 3], 1 + i % 4) for i in range(40, 80)]
+    assert Table.read({"v": labels * 3}).is_factor(x["v"])
+
+
 def test_what_may_have_about_a_level_a_row():
     ids = [f"id{i}" for i in range(N)]
     data = small(id=ids, declared=pd.Categorical(ids), pair=sorted(ids[:61] * 2)[1:-1])

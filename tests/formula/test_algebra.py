@@ -1,5 +1,6 @@
 """The formula algebra: its columns, its priors, and its kernels against exact covariances."""
 
+import inspect
 import pickle
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.special import gamma, kv
 from gampymc.data.expression import x
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
+from gampymc.formula import kernels1d
 from gampymc.formula.algebra import Flatten, Formula, Kron, Sum
 from gampymc.formula.constructors import (
     BSpline1d,
@@ -234,3 +236,19 @@ def test_prints_and_pickles():
 def test_refusals(make, message):
     with pytest.raises(GAMError, match=message):
         make()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ExpSquared",
+        "ExpSineSquared",
+        "RationalQuadratic",
+        "OrnsteinUhlenbeck",
+        "Matern",
+        "WhiteNoise",
+    ],
+)
+def test_a_kernels_constructor_shows_its_options(name):
+    options = list(inspect.signature(getattr(kernels1d, f"{name}1d")).parameters)[-6:]
+    assert options == ["prior", "mu_basis", "mu_hyper", "energy", "sd", "name"]

@@ -5,6 +5,7 @@
 An alarm is any failed test in `check().residuals`. Every warning of `fit` is one of those.
 """
 
+import json
 import logging
 import re
 import sys
@@ -119,6 +120,11 @@ WRONG = {
         None,
     ),
     "tails": ("tails", ("y ~ s(x)", "gaussian", lambda r, d: r.laplace(d.f, 0.3)), None),
+    "unequal variance": (
+        "variance",
+        ("y ~ s(x)", "gaussian", lambda r, d: r.normal(d.f, np.exp(4 * d.x - 3))),
+        None,
+    ),
     "outlying count": ("outliers", RIGHT["poisson"], lambda data: spike(data, 300)),
     "outlying value": ("outliers", RIGHT["gaussian"], lambda data: spike(data, 20)),
     "repeated values": ("repeats", RIGHT["gaussian"], thrice),
@@ -166,6 +172,8 @@ def follow(message, model):
     if found := re.search(r'Try "(.*)"', message):
         formula = found[1] if isinstance(formula, str) else [found[1], *formula[1:]]
         return formula, family, data.assign(row_number=data.index), options
+    if found := re.search(r"a formula: (.*)\.", message):
+        return json.loads(found[1]), family, data, options
     if found := re.search(r"Try family='t', with (.*) as the response", message):
         return f"{found[1]} ~ {right}", "t", data, {}
     if found := re.search(r"[Tt]ry family='(\w+)'(?: with link='(\w+)')?", message):
