@@ -34,7 +34,8 @@ def importance(target: Target) -> Draws:
         pooled = psis(-values - mixture)
         if pooled is None:
             raise GAMError("The criterion is not finite around its mode. Check any pinned values.")
-        if pooled.ess >= 1.5 * request.least_ess:
+        hopeless = pooled.ess * _MOST_BATCHES < request.least_ess / 3
+        if hopeless or pooled.ess >= 1.5 * request.least_ess:
             break
     assert pooled is not None
     draws = from_weights(request, rho, values, pooled.weights)

@@ -42,8 +42,9 @@ class Proposal:
     def _components(self, rho: Floats) -> Floats:
         """The log of each component's share times its density, of shape (modes, m)."""
         k, df = rho.shape[1], self.df
-        white = (rho - self.centres[:, None]) @ np.linalg.inv(self.scales).swapaxes(1, 2)
-        squares = np.vecdot(white, white)
+        pairs = zip(self.centres, np.linalg.inv(self.scales), strict=True)
+        whitened = ((rho - centre) @ inverse.T for centre, inverse in pairs)
+        squares = np.array([np.vecdot(white, white) for white in whitened])
         if np.isfinite(df):
             constant = gammaln((df + k) / 2) - gammaln(df / 2) - k / 2 * np.log(df * np.pi)
             logs = constant - (df + k) / 2 * np.log1p(squares / df)

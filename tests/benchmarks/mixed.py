@@ -100,20 +100,19 @@ CASES = {
 
 
 def ours(path, name, call):
-    """Measure one of our calls in this process, after one on a tenth of the rows and levels."""
+    """Measure one of our calls in this process. A first one loads the code that it needs."""
     case, data = CASES[name], pd.read_csv(path)
     factors, model = case.factors.split(), gm.GAM(case.formula)
     method = partial(model.fit, progressbar=False) if call == "fit" else model.laplace
     routes = []
 
-    def once(frame):
-        routes.append(getattr(method(frame), "inference", None))
+    def once():
+        routes.append(getattr(method(data), "inference", None))
 
-    some = data[data[factors[-1]] <= data[factors[-1]].quantile(0.1)]
+    data = data.astype(dict.fromkeys(factors, "category"))
     with warnings.catch_warnings(action="ignore"):
-        once(some.astype(dict.fromkeys(factors, "category")))
-        data = data.astype(dict.fromkeys(factors, "category"))
-        seconds = measure(partial(once, data), BUDGET, LIMIT)[1]["seconds"]
+        measure(once, 0, LIMIT)
+        seconds = measure(once, BUDGET, LIMIT)[1]["seconds"]
     megabytes = peak_megabytes(Path("/proc/self/status").read_text())
     return {"seconds": seconds, "megabytes": megabytes, "route": routes[-1]}
 
