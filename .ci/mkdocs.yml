@@ -35,4 +35,4 @@ nav:
   - After the fit: [results.md, plots.md, saving.md]
   - Other libraries: [pymc.md, sklearn.md, migrating.md]
   - Measurements: [speed.md, accuracy.md, calibration.md]
-  - Reference: [troubleshooting.md, limits.md, api.md, changelog.md]
+  - Reference: [troubleshooting.md, limits.md, api.md, architecture.md, changelog.md]
