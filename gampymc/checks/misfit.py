@@ -99,7 +99,7 @@ def _within_one_mode(fit: Fitted) -> Fitted:
 
 
 def _autocorrelation(runs: Residuals, windows: dict[ArrayMapper, Residuals]) -> ResidualTest | None:
-    """Along a covariate if it shows there, since that says more than the order of the rows."""
+    """Along a covariate if it shows about as much there, since that says more than row order."""
     table, found = runs.rows.table, []
     for axis, by in dict.fromkeys(dependence.orders(runs.fit.structure)):
         if axis in windows:
@@ -110,7 +110,10 @@ def _autocorrelation(runs: Residuals, windows: dict[ArrayMapper, Residuals]) -> 
     in_order = not tabulated and not dependence.sorted_by_response(runs)
     by_row = [Series.of_rows(runs).test()] if in_order else []
     both = [each for each in map(dependence.clearest, (found, by_row)) if each]
-    return min(both, key=lambda each: 0 if each.failed else each.p, default=None)
+    if failed := [each for each in both if each.failed]:
+        least = max(each.value for each in failed) - dependence.LEAST_CORRELATION
+        return next(each for each in failed if each.value >= least)
+    return min(both, key=lambda each: each.p, default=None)
 
 
 def _where(result: ResidualTest) -> str:

@@ -157,7 +157,8 @@ def test_in_a_users_model_old_and_new_groups_have_the_stated_covariance():
 def test_with_every_sd_pinned_crossed_factors_have_the_dense_posterior():
     data = study(60).assign(item=np.arange(600) % 53)
     priors = {"re(subject)": 200.0, "re(item)": 50.0, "sigma": 50.0}
-    fit = gm.GAM("y ~ 0 + re(subject) + re(item)", priors=priors).fit(data)
+    with pytest.warns(gm.GAMWarning, match="autocorrelated"):  # The model leaves out the trend.
+        fit = gm.GAM("y ~ 0 + re(subject) + re(item)", priors=priors).fit(data)
     x = np.c_[np.eye(60)[data.subject], np.eye(53)[data["item"]]]
     covariance = np.linalg.inv(x.T @ x / 50**2 + np.diag(np.repeat([200.0, 50.0], [60, 53]) ** -2))
     band = fit.predict_interval(data)
