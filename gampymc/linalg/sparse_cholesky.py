@@ -94,13 +94,12 @@ def _times_below(t: Pattern, v: Floats, j: int, x: Floats, scale: float, out: Fl
         out[e] += scale * total
 
 
-@inlined
-def _eliminate(t: Pattern, x: Floats, j: int, pivot: float) -> None:
-    x[t.starts[j]] = root = np.sqrt(pivot)
-    if t.ends[j] > t.starts[j] + 1:
-        for e in range(t.starts[j] + 1, t.ends[j]):
-            x[e] /= root
-        _update(t, x, j, x)
+@kernel
+def _eliminate(t: Pattern, x: Floats, j: int) -> None:
+    """Finish column j, whose pivot is already its square root, and update the later ones."""
+    for e in range(t.starts[j] + 1, t.ends[j]):
+        x[e] /= x[t.starts[j]]
+    _update(t, x, j, x)
 
 
 @kernel
@@ -109,7 +108,9 @@ def factorise(t: Pattern, x: Floats) -> bool:
     for j in t.order[: len(t.order) - t.dense]:
         if not x[t.starts[j]] > 0:
             return False
-        _eliminate(t, x, j, x[t.starts[j]])
+        x[t.starts[j]] = np.sqrt(x[t.starts[j]])
+        if t.ends[j] > t.starts[j] + 1:
+            _eliminate(t, x, j)
     return lapack.cholesky(square(t, x), True)
 
 
@@ -125,7 +126,8 @@ def factorise_modified(t: Pattern, x: Floats, scale: Floats) -> Floats:
         for e in range(t.starts[j] + 1, t.ends[j]):
             pivot = max(pivot, x[e] ** 2 / scale[t.rows[e]])
         added[j] = pivot - x[t.starts[j]]
-        _eliminate(t, x, j, pivot)
+        x[t.starts[j]] = np.sqrt(pivot)
+        _eliminate(t, x, j)
     return added
 
 
