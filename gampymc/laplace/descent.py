@@ -25,7 +25,7 @@ def descend(a: Arrays, prior: Hyperprior, rho: Floats, inverse: Floats, toleranc
         step = -(inverse @ gradient)
         length = np.abs(step).max()
         if not length > tolerance:
-            break
+            return rho + step if length > 0 else rho
         step *= min(1.0, _LONGEST_STEP / length)
         for _ in range(_SHRINKS):
             trial, slope, _ = differentiate(a, prior, rho + step)

@@ -134,7 +134,7 @@ def find_modes(
     known = list(found)
 
     def search(start: Floats) -> None:
-        rho = marginal.descend(start, _TOLERANCE / 10)
+        rho = marginal.descend(start, _TOLERANCE)
         new = not any(mode.is_at(rho) for mode in known)
         if new and (mode := minimise(criterion, rho, centre)):
             known.append(mode)

@@ -115,14 +115,15 @@ def factorise(t: Pattern, x: Floats) -> bool:
 
 
 @kernel
-def factorise_modified(t: Pattern, x: Floats, scale: Floats) -> Floats:
+def factorise_modified(t: Pattern, x: Floats, scale: Floats, least: float) -> Floats:
     """Overwrite S with the factor of S + diag(d), and return d (Gill and Murray 1974).
 
     `scale` is the size of each diagonal entry, which bounds the squares in that row of L.
+    No pivot is below the share `least` of it.
     """
     added = np.zeros(len(scale))
     for j in t.order:
-        pivot = max(abs(x[t.starts[j]]), 1e-6 * scale[j])
+        pivot = max(abs(x[t.starts[j]]), least * scale[j])
         for e in range(t.starts[j] + 1, t.ends[j]):
             pivot = max(pivot, x[e] ** 2 / scale[t.rows[e]])
         added[j] = pivot - x[t.starts[j]]

@@ -192,7 +192,7 @@ class Symmetric(_Stored):
             lifted.factor()
         except np.linalg.LinAlgError:
             lower, scaled = self.tail.copy(), self.cross.copy()
-            added = sparse_cholesky.factorise_modified(t, lower, scale[p:])
+            added = sparse_cholesky.factorise_modified(t, lower, scale[p:], 10 * rounding)
             sparse_cholesky.forward(t, lower, scaled)
             explained = scaled.T @ scaled
             root = np.sqrt(scale[:p] + explained.diagonal())
