@@ -5,7 +5,7 @@ A coordinate with prior precision P and likelihood precision g, whose mode is at
     v = c (1 + g) / (P + g) + w / √(P + g),
 
 which is centred where the data fix it and non-centred where the prior does. Each map here fills in
-a `Point`, and returns the log prior with the log Jacobian. Its `_back` twin is the chain rule: it
+a `Conditioned`, and returns the log prior with the log Jacobian. Its `_back` twin is the chain rule: it
 adds to `Slopes`, given the derivatives with respect to v.
 """
 
@@ -18,7 +18,7 @@ from gampymc.latent.blocks import kernel
 from gampymc.linalg.lapack import cholesky, invert_lower
 
 
-class Point(NamedTuple):
+class Conditioned(NamedTuple):
     """Vectors with one element a coordinate. Only a prior block has a standard normal `z`."""
 
     centre: Floats
@@ -30,7 +30,7 @@ class Point(NamedTuple):
 
 
 class Slopes(NamedTuple):
-    """The derivatives of the log density with respect to the parts of a `Point`."""
+    """The derivatives of the log density with respect to the parts of a `Conditioned`."""
 
     w: Floats
     precision: Floats
@@ -39,7 +39,7 @@ class Slopes(NamedTuple):
 
 
 @kernel
-def single(at: Point, j: int, normal: bool) -> float:
+def single(at: Conditioned, j: int, normal: bool) -> float:
     """Coordinate j on its own. Unless its prior is `normal`, that is left to the caller."""
     total = at.precision[j] + at.gain[j]
     at.v[j] = at.centre[j] * (1 + at.gain[j]) / total + at.w[j] / np.sqrt(total)
@@ -47,7 +47,7 @@ def single(at: Point, j: int, normal: bool) -> float:
 
 
 @kernel
-def single_back(at: Point, by: Slopes, j: int, normal: bool) -> None:
+def single_back(at: Conditioned, by: Slopes, j: int, normal: bool) -> None:
     precision, v, total = at.precision[j], at.v[j], at.precision[j] + at.gain[j]
     by_v = by.v[j] - normal * precision * v
     by_total = (by_v * (at.w[j] / np.sqrt(total) / 2 - v) - 0.5) / total
@@ -57,7 +57,7 @@ def single_back(at: Point, by: Slopes, j: int, normal: bool) -> None:
 
 
 @kernel
-def correlated(at: Point, start: int, copies: int, lower: Floats) -> float:
+def correlated(at: Conditioned, start: int, copies: int, lower: Floats) -> float:
     """Copies of a block v = Lz, where each z is conditioned on those before it."""
     density, size = 0.0, len(lower)
     for first in range(start, start + copies * size, size):
@@ -74,7 +74,7 @@ def correlated(at: Point, start: int, copies: int, lower: Floats) -> float:
 
 
 @kernel
-def correlated_back(at: Point, by: Slopes, start: int, copies: int, lower: Floats) -> Floats:
+def correlated_back(at: Conditioned, by: Slopes, start: int, copies: int, lower: Floats) -> Floats:
     """Returns the derivative with respect to L."""
     by_lower, size = np.zeros(lower.shape), len(lower)
     for first in range(start, start + copies * size, size):
@@ -96,7 +96,7 @@ def correlated_back(at: Point, by: Slopes, start: int, copies: int, lower: Float
 
 
 @kernel
-def together(at: Point, x: Floats, weights: Floats, pull: Floats) -> tuple[float, Floats]:
+def together(at: Conditioned, x: Floats, weights: Floats, pull: Floats) -> tuple[float, Floats]:
     """The first m coordinates from their joint conditional, given their columns x (m, n).
 
     Its precision is H = x diag(weights) x' + P, and its mean H⁻¹ x pull. Also returns the inverse
@@ -118,7 +118,7 @@ def together(at: Point, x: Floats, weights: Floats, pull: Floats) -> tuple[float
 
 @kernel
 def together_back(
-    at: Point, by: Slopes, x: Floats, pull: Floats, inverse: Floats
+    at: Conditioned, by: Slopes, x: Floats, pull: Floats, inverse: Floats
 ) -> tuple[Floats, Floats]:
     """Returns the derivatives with respect to `weights` and `pull`."""
     m = len(x)

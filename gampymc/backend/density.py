@@ -10,7 +10,7 @@ import numpy as np
 
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.backend import conditionals
-from gampymc.backend.conditionals import Point, Slopes
+from gampymc.backend.conditionals import Conditioned, Slopes
 from gampymc.backend.pointers import call
 from gampymc.latent import blocks, penalty
 from gampymc.latent.blocks import kernel
@@ -117,7 +117,7 @@ class Pass(NamedTuple):
     """
 
     value: float
-    at: Point
+    at: Conditioned
     v: Floats
     inputs: Floats
     sharpness: Floats
@@ -144,7 +144,7 @@ def _in_units(c: Coordinates, start: int, lower: Floats) -> Floats:
 
 
 @kernel
-def _bend(c: Coordinates, at: Point, b: int) -> tuple[float, float, float]:
+def _bend(c: Coordinates, at: Conditioned, b: int) -> tuple[float, float, float]:
     mean, sd, low, high, width = c.bends[b]
     return conditionals.bend(mean + sd * at.v[c.bent[b]], low, high, width)
 
@@ -155,7 +155,7 @@ def _condition(
     d: int,
     sharpness: float,
     lowers: list[Floats],
-    at: Point,
+    at: Conditioned,
     v: Floats,
     stated: Floats,
 ) -> float:
@@ -238,7 +238,7 @@ def forward(joint: Joint, logs: Floats, position: Floats) -> Pass:
         _in_units(c, own.start, blocks.factor(c.penalty.blocks, b, logs, still))
         for b, own in enumerate(c.penalty.blocks.records)
     ]
-    at = Point(c.centre, w, precision, np.zeros(size), np.zeros(size), np.zeros(size))
+    at = Conditioned(c.centre, w, precision, np.zeros(size), np.zeros(size), np.zeros(size))
     inputs = np.concatenate((x.offsets.ravel(), logs, np.zeros(len(c.bent))))
     eta, _, stated = _split(x, len(logs), inputs)
 

@@ -36,7 +36,7 @@ class Tilted(NamedTuple):
 
     @classmethod
     def at(cls, structure: Structure, point: Point, label: str) -> "Tilted":
-        """Divide the stand-in out of the Laplace approximation at `point`."""
+        """Divide the matched Normal out of the Laplace approximation at `point`."""
         span, prior = structure.user_prior_spans[label], structure.non_normal[label]
         mean, move = (
             structure.coefficients(point.latent)[structure.spans[label]],
@@ -61,7 +61,7 @@ class Tilted(NamedTuple):
         return weights / weights.sum(axis=0)
 
     def matched_normal(self) -> Normal:
-        """A better stand-in."""
+        """A better match."""
         masses = self.masses(-self.squares / 2)
         mean = (masses * self.grid).sum(axis=0)
         variance = (masses * (self.grid - mean) ** 2).sum(axis=0)

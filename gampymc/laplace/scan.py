@@ -77,19 +77,22 @@ def _line(criterion: Criterion, point: Point, logs: Floats, index: int) -> Float
     A penalty goes from no edf to all of it. A length scale crosses its table, with a choice of
     amplitudes at each step.
     """
-    runs, line = [run for run in _processes(criterion) if index in run.shapes], np.empty(0)
-    if runs:
-        table = runs[0].correlation
+    processes, line = (
+        [block for block in _processes(criterion) if index in block.shapes],
+        np.empty(0),
+    )
+    if processes:
+        table = processes[0].correlation
         line = np.linspace(np.log(table.shortest) - 0.5, np.log(table.typical) + 3, 18)
     elif index < len(criterion.penalty.strengths):
         turning = _turning_points(criterion, point.expansion.curvature.diagonal(), index)
         ends = [*turning.tolist(), criterion.hyperprior.logs[index]]
         low, high = min(ends) - 2, max(ends) + 2
         line = np.concatenate([low + (high - low) * _STEPS, high + _FURTHER])
-    grid = np.full((len(line), 12 if runs else 1, len(logs)), logs)
+    grid = np.full((len(line), 12 if processes else 1, len(logs)), logs)
     grid[..., index] = line[:, None]
-    for run in runs:
-        grid[..., run.sds[0]] += 0.7 * np.arange(-5, 7)
+    for block in processes:
+        grid[..., block.sds[0]] += 0.7 * np.arange(-5, 7)
     return grid
 
 

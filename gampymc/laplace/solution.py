@@ -58,7 +58,7 @@ class Solution(LatentModel):
 def solve_terms(
     problem: Problem, terms: dict[str, tuple[Term, ...]], pooled: Pooled | None = None
 ) -> Solution:
-    """Find the modes, and again as the stand-ins for any non-Normal priors settle."""
+    """Find the modes, and again as the Normals matched to any non-Normal priors settle."""
     solution = _search(problem, terms, {}, pooled)
     for _ in range(3 if solution.structure.non_normal else 0):
         structure, point = solution.structure, solution.mode.point
@@ -70,11 +70,11 @@ def solve_terms(
 def _search(
     problem: Problem,
     terms: dict[str, tuple[Term, ...]],
-    stand_ins: Mapping[str, Normal],
+    matched: Mapping[str, Normal],
     pooled: Pooled | None = None,
 ) -> Solution:
     """Find the modes, and again for as long as a default prior holds them back."""
-    solution = solve_model(assemble(problem, terms, stand_ins, pooled))
+    solution = solve_model(assemble(problem, terms, matched, pooled))
     for _ in range(_WIDENINGS):
         wider = widened(solution, solution.mode.point, solution.starts, solution.widened)
         if wider is None:

@@ -1,4 +1,4 @@
-"""A Gaussian stand-in for any other likelihood, so that no draw of ρ needs an inner solve.
+"""A Gaussian surrogate for any other likelihood, so that no draw of ρ needs an inner solve.
 
 Each row's log-likelihood is replaced by the quadratic that fits it best over that row's
 posterior, which also moves the coefficients from their mode towards their mean. The family's
@@ -43,17 +43,17 @@ class Surrogate:
     known_gap: Callable[[Floats, Floats], Floats] | None = None
 
     def log_weights(self, rho: Floats, u: Floats) -> Floats:
-        """log of the exact joint density over the stand-in's, at draws (m, K) and (m, size)."""
+        """log of the exact joint density over the surrogate's, at draws (m, K) and (m, size)."""
         return self.prior_ratio(rho) - (self.known_gap or self.gap)(self.exact.phi(rho), u)
 
     def prior_ratio(self, rho: Floats) -> Floats:
-        """log of the prior on ρ over the stand-in's, which has the family's marginals in it."""
+        """log of the prior on ρ over the surrogate's, which has the family's marginals in it."""
         return (self.quadratic.hyperprior.tables(rho) - self.exact.hyperprior.tables(rho)).sum(1)
 
     def gap(self, phi: Floats, u: Floats) -> Floats:
-        """The exact negative log-likelihood less the stand-in's."""
-        rows, stand_in = self.exact.likelihood, self.quadratic.likelihood
-        assert isinstance(rows, RowLikelihood) and isinstance(stand_in, Quadratic)
+        """The exact negative log-likelihood less the surrogate's."""
+        rows, quadratic = self.exact.likelihood, self.quadratic.likelihood
+        assert isinstance(rows, RowLikelihood) and isinstance(quadratic, Quadratic)
         coefficients, phi = rows.design.lift(u), phi.T[:, :, None]
 
         def sums(block: Block) -> tuple[Floats]:
@@ -64,20 +64,20 @@ class Surrogate:
             parts = slices(len(coefficients), max(4, _VALUES_AT_ONCE // block.offset.shape[1]))
             return (np.concatenate(list(thread_map(some, parts))),)
 
-        return rows.design.sum(sums)[0] - stand_in.residual_squares(u) / 2
+        return rows.design.sum(sums)[0] - quadratic.residual_squares(u) / 2
 
 
-def surrogate(criterion: Criterion, modes: Sequence[Mode], walls: bool) -> Surrogate:
-    """Build the stand-in around `modes`, by damped fixed-point sweeps from the Laplace step.
+def surrogate(criterion: Criterion, modes: Sequence[Mode], far_rows: bool) -> Surrogate:
+    """Build the surrogate around `modes`, by damped fixed-point sweeps from the Laplace step.
 
-    `walls` says that the prior may be wide enough for a far row to cut the posterior off.
+    `far_rows` says that the prior may be wide enough for a far row to cut the posterior off.
     """
     points = [mode.point for mode in modes]
     current = replace(criterion, likelihood=points[0].expansion.quadratic(points[0].latent))
     best, smallest, damping = (current, points), np.inf, 1.0
     for _ in range(_SWEEPS):
         try:
-            proposed = _average(criterion, points, shares(modes), current, damping, walls)
+            proposed = _average(criterion, points, shares(modes), current, damping, far_rows)
         except np.linalg.LinAlgError:
             break
         current = replace(criterion, likelihood=proposed)
@@ -115,7 +115,7 @@ def _average(
     mass: Floats,
     current: Criterion,
     damping: float,
-    walls: bool,
+    far_rows: bool,
 ) -> Quadratic:
     """Average each row's gradient and curvature over its predictors, by Gauss-Hermite."""
     rows, previous = exact.likelihood, current.likelihood
@@ -138,7 +138,7 @@ def _average(
                 bend += weight * second[:d, :d]
                 if not nodes[chosen].any():
                     plain = first[:d], second[:d, :d]
-            trust = _trust(root, slope - plain[0], bend - plain[1]) if walls else 1
+            trust = _trust(root, slope - plain[0], bend - plain[1]) if far_rows else 1
             gradient += share * (plain[0] + trust * (slope - plain[0]))
             curvature += share * (plain[1] + trust * (bend - plain[1]))
         return block.matrix.transpose_times(gradient), block.matrix.gram(curvature)

@@ -20,7 +20,7 @@ RECORD = np.dtype(
     [(name, np.int64) for name in ("start", "size", "copies", "sd", "sds", "shape", "shapes")]
     + [("first", np.int64), ("last", np.int64), ("low", float), ("step", float)]
 )
-"""A `Block` for compiled code. A process has its table's place, and that table's grid."""
+"""A `PriorBlock` for compiled code. A process has its table's place, and that table's grid."""
 
 
 class Blocks(NamedTuple):
@@ -31,7 +31,7 @@ class Blocks(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Block:
+class PriorBlock:
     """From `start` on, independent `copies` of a Normal of `size` coordinates.
 
     Attributes
@@ -60,12 +60,12 @@ class Block:
 
 
 @dataclass(frozen=True)
-class EffectsBlock(Block):
+class EffectsBlock(PriorBlock):
     """Each level's correlated effects. The shapes are those of `bases.partial_correlations`."""
 
 
 @dataclass(frozen=True)
-class ProcessBlock(Block):
+class ProcessBlock(PriorBlock):
     """A process with one sd and a length scale."""
 
     correlation: Correlation
@@ -78,7 +78,7 @@ class ProcessBlock(Block):
         return first, first + own.table.size, own.low, own.step
 
 
-def compiled(blocks: tuple[Block, ...]) -> Blocks:
+def compiled(blocks: tuple[PriorBlock, ...]) -> Blocks:
     tables: dict[range, Floats] = {}
     records = np.array([block.record(tables) for block in blocks], RECORD)
     return Blocks(records, np.concatenate([np.empty(0), *tables.values()]))
@@ -86,7 +86,7 @@ def compiled(blocks: tuple[Block, ...]) -> Blocks:
 
 @kernel
 def factor(blocks: Blocks, b: int, logs: Floats, orders: np.ndarray) -> Floats:
-    """Block b's lower triangular L, differentiated `orders[i]` times in each log i, up to twice."""
+    """PriorBlock b's lower triangular L, differentiated `orders[i]` times in each log i, up to twice."""
     own = blocks.records[b]
     out = np.zeros((own.size, own.size))
     if own.last:

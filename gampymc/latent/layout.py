@@ -29,7 +29,7 @@ def parts_of(
     terms: Sequence[Term],
     names: dict[str, str],
     stated: UserPriors,
-    stand_ins: Mapping[str, Normal],
+    matched: Mapping[str, Normal],
 ) -> tuple[list[Part], list[str]]:
     """One predictor's parts, and the labels of its aliased terms.
 
@@ -54,7 +54,7 @@ def parts_of(
     if linear is None:
         return parts, []
     normals = {
-        term.label: stand_ins.get(term.label) or as_normal(term, stated[term.label], linear, unit)
+        term.label: matched.get(term.label) or as_normal(term, stated[term.label], linear, unit)
         for term in plain
         if term.label in stated
     }

@@ -47,12 +47,12 @@ class LatentModel:
 def assemble(
     problem: Problem,
     terms: dict[str, tuple[Term, ...]],
-    stand_ins: Mapping[str, Normal],
+    matched: Mapping[str, Normal],
     pooled: Pooled | None = None,
 ) -> LatentModel:
     """Lay out the coordinates, make one pass over the rows, and scale the default priors by it.
 
-    `stand_ins` are the Normals that the engine uses for non-Normal priors on coefficients. With
+    `matched` has the Normals that the engine uses for non-Normal priors on coefficients. With
     `pooled` sums, no pass is needed.
     """
     family = problem.family
@@ -67,7 +67,7 @@ def assemble(
     parts: list[Part] = []
     aliased: list[str] = []
     for predictor, group in terms.items():
-        found, unresolved = parts_of(problem, predictor, group, names, coefficients, stand_ins)
+        found, unresolved = parts_of(problem, predictor, group, names, coefficients, matched)
         parts, aliased = parts + found, aliased + unresolved
     parts = grouped_last(parts, by_label)
     design = design_of(problem, parts, by_label)

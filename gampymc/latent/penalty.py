@@ -11,7 +11,7 @@ import numpy as np
 
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.latent import blocks
-from gampymc.latent.blocks import Block, Blocks, kernel
+from gampymc.latent.blocks import Blocks, PriorBlock, kernel
 from gampymc.linalg import Entries, Symmetric, solver
 from gampymc.linalg.lapack import invert_lower
 
@@ -57,7 +57,7 @@ class Penalty:
 
     fixed: Floats
     strengths: Floats
-    blocks: tuple[Block, ...]
+    blocks: tuple[PriorBlock, ...]
     levels: Integers
 
     @cached_property
@@ -92,7 +92,7 @@ class Penalty:
             yield index[firsts[counts == count, None] + np.arange(count)]
 
     def factor(self, b: int, logs: Floats, *along: int) -> Floats:
-        """Block b's L, or its derivative `along` one or two of the logs."""
+        """PriorBlock b's L, or its derivative `along` one or two of the logs."""
         orders = np.bincount(np.array(along, int), minlength=len(logs))
         return blocks.factor(self.arrays.blocks, b, np.ascontiguousarray(logs), orders)
 
@@ -214,7 +214,7 @@ def subtract_product(a: PenaltyArrays, precision: Precision, u: Floats, out: Flo
 
 @kernel
 def expected_gradient(
-    a: PenaltyArrays, logs: Floats, precision: Precision, mean: Floats, v: solver.Inverse
+    a: PenaltyArrays, logs: Floats, precision: Precision, mean: Floats, v: solver.SelectedInverse
 ) -> tuple[Floats, Floats]:
     """The gradient of ½ (u'Pu − log|P|) in the logs, averaged over u ~ Normal(mean, V).
 

@@ -17,7 +17,7 @@ from gampymc.errors import unknown
 from gampymc.families import Family
 from gampymc.formula.specification import Specification
 from gampymc.formula.term import Term
-from gampymc.latent.blocks import Block, EffectsBlock, ProcessBlock
+from gampymc.latent.blocks import EffectsBlock, PriorBlock, ProcessBlock
 from gampymc.latent.grouped import Grouped, is_grouped, levels_of
 from gampymc.latent.hyperprior import Hyperprior
 from gampymc.latent.hypers import Hyper, hyperprior
@@ -54,7 +54,7 @@ class Part:
         return self.shrinkage.mean + u
 
 
-class Variable(NamedTuple):
+class Dimension(NamedTuple):
     """The dimension of a vector in the posterior, with its labels."""
 
     dim: str
@@ -147,7 +147,7 @@ class Structure:
 
     @property
     def non_normal(self) -> dict[str, UserPrior]:
-        """The stated priors on coefficients for which the engine has only a Normal stand-in."""
+        """The stated priors on coefficients for which the engine has only a matched Normal."""
         priors = {label: self.user_priors[label] for label in self.user_prior_spans}
         return {k: v for k, v in priors.items() if isinstance(v, UserPrior) and v.normal is None}
 
@@ -168,7 +168,7 @@ class Structure:
         blocks = tuple(block for part in self.parts for block in self._blocks(part))
         return Penalty(fixed, strengths, blocks, levels)
 
-    def _blocks(self, part: Part) -> Iterator[Block]:
+    def _blocks(self, part: Part) -> Iterator[PriorBlock]:
         def places(suffix: str) -> range:
             span = self.hyper_spans[f"{part.name}_{suffix}"]
             return range(span.start, span.stop)
@@ -235,7 +235,7 @@ class Structure:
         return self.floor
 
     @cached_property
-    def vectors(self) -> dict[str, Variable]:
+    def vectors(self) -> dict[str, Dimension]:
         """The dimension of each variable that is not a scalar."""
         labels: dict[str, Iterable[str | int]] = {}
         for label, term in self.by_label.items():
@@ -245,14 +245,14 @@ class Structure:
         labels["rho"] = [label for h in self.hypers if h.prior is not None for label in h.labels]
         labels |= {name: range(s.stop - s.start) for name, s in self.standard_spans.items()}
         return {  # nutpie splits a dimension's name at its commas
-            name: Variable(f"{name.replace(',', ';')}_dim", tuple(each))
+            name: Dimension(f"{name.replace(',', ';')}_dim", tuple(each))
             for name, each in labels.items()
         }
 
     @cached_property
-    def dims(self) -> dict[str, tuple[Variable, ...]]:
+    def dims(self) -> dict[str, tuple[Dimension, ...]]:
         """The dimensions of the `vectors`, and of the correlation matrices."""
-        found: dict[str, tuple[Variable, ...]] = {k: (v,) for k, v in self.vectors.items()}
+        found: dict[str, tuple[Dimension, ...]] = {k: (v,) for k, v in self.vectors.items()}
         for part in self.parts:
             if part.shrinkage.effects:
                 own = self.vectors[f"{part.name}_sd"]

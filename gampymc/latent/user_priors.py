@@ -11,7 +11,7 @@ from gampymc.latent.problem import Problem, UserPriors
 from gampymc.latent.structure import match
 from gampymc.priors import LKJPrior, UserPrior, read_prior
 
-_VAGUE = 10.0  # a first stand-in's sd, in units of the predictor
+_VAGUE = 10.0  # the first matched Normal's sd, in units of the predictor
 
 
 def by_variable(problem: Problem, terms: dict[str, Term], names: dict[str, str]) -> UserPriors:
@@ -72,7 +72,7 @@ def _on_shares(label: str, prior: UserPrior | Floats, count: int) -> UserPrior |
 
 
 def as_normal(term: Term, prior: UserPrior | Floats, linear: Linear, unit: float) -> Normal:
-    """A stated prior's mean and sd, or a vague first stand-in if it is not Normal."""
+    """A stated prior's mean and sd, or a vague first match if it is not Normal."""
     size = term.basis.size
     if prior.shape not in ((), (1,), (size,)):
         raise GAMError(

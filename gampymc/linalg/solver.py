@@ -27,7 +27,7 @@ class Storage(NamedTuple):
     pattern: Pattern
 
 
-class Inverse(NamedTuple):
+class SelectedInverse(NamedTuple):
     """A⁻¹ = ZZ' + the inverse of A's tail, with Z = `root` of shape (p + q, p)."""
 
     root: Floats
@@ -136,7 +136,7 @@ def backward(factor: Storage, b: Floats) -> None:
 
 
 @kernel
-def invert(factor: Storage) -> Inverse:
+def invert(factor: Storage) -> SelectedInverse:
     (q, p), lower = factor.cross.shape, factor.head.copy()
     lapack.invert_lower(lower)
     root = np.zeros((p + q, p))
@@ -145,11 +145,13 @@ def invert(factor: Storage) -> Inverse:
             root[j, i] = lower[i, j]
     lapack.add_product(root[p:], -1.0, factor.cross, False, root[:p])
     sparse_cholesky.backward(factor.pattern, factor.tail, root[p:])
-    return Inverse(root, sparse_cholesky.inverse(factor.pattern, factor.tail), factor.pattern)
+    return SelectedInverse(
+        root, sparse_cholesky.inverse(factor.pattern, factor.tail), factor.pattern
+    )
 
 
 @kernel
-def variances(v: Inverse) -> Floats:
+def variances(v: SelectedInverse) -> Floats:
     """The diagonal of A⁻¹."""
     size, p = v.root.shape
     out = np.empty(size)
@@ -162,7 +164,7 @@ def variances(v: Inverse) -> Floats:
 
 
 @kernel
-def block_covariance(v: Inverse, start: int, copies: int, turn: Floats) -> Floats:
+def block_covariance(v: SelectedInverse, start: int, copies: int, turn: Floats) -> Floats:
     """Σ turn · V · turn', over the blocks V of A⁻¹ at the places of `add_blocks`."""
     p, size = v.root.shape[1], len(turn)
     beside, own = np.empty((size, copies * p)), np.zeros((size, size))

@@ -249,7 +249,7 @@ class Cholesky(_Stored):
         return self.root(index[:, None] == np.arange(self.size))
 
     @cached_property
-    def _inverse(self) -> solver.Inverse:
+    def _inverse(self) -> solver.SelectedInverse:
         return solver.invert(self.storage)
 
     @cached_property
