@@ -5,8 +5,8 @@ A coordinate with prior precision P and likelihood precision g, whose mode is at
     v = c (1 + g) / (P + g) + w / √(P + g),
 
 which is centred where the data fix it and non-centred where the prior does. Each map here fills in
-a `Conditioned`, and returns the log prior with the log Jacobian. Its `_back` twin is the chain rule: it
-adds to `Slopes`, given the derivatives with respect to v.
+a `Conditioned`, and returns the log prior with the log Jacobian. Its `_back` twin is the chain
+rule: it adds to `Slopes`, given the derivatives with respect to v.
 """
 
 from typing import NamedTuple

@@ -100,7 +100,7 @@ class Target:
     def from_solution(cls, solution: Solution, request: Request) -> Self:
         criterion, modes, quadratic = solution.criterion, solution.modes, None
         if not isinstance(criterion.likelihood, Quadratic):
-            quadratic = surrogate(criterion, modes, walls=solution.widened)
+            quadratic = surrogate(criterion, modes, far_rows=solution.widened)
             criterion = quadratic.quadratic
         marginal = Marginal.from_criterion(criterion)
         if quadratic is not None:

@@ -5,15 +5,18 @@ from statistics import median
 import numpy as np
 
 from gampymc.arrays import Floats, Integers
+from gampymc.bases.partial_correlations import shares_of
 from gampymc.laplace.criterion import Criterion, Point
 from gampymc.laplace.marginal import Marginal
-from gampymc.latent.blocks import ProcessBlock
+from gampymc.latent.blocks import EffectsBlock, ProcessBlock
 from gampymc.latent.hyperprior import unpack
+from gampymc.linalg import Symmetric
 
 _STEPS = np.linspace(0, 1, 26)
 # Where a term's columns overlap on the data, its last degrees of freedom need a far larger sd
 # than the curvature's diagonal suggests.
 _FURTHER = np.arange(1.5, 10, 1.5)
+_COLLINEAR = 0.05  # the least eigenvalue of the columns' products, scaled to a unit diagonal
 _MOST_COUPLED = 200  # coordinates of several levels that are decomposed together
 
 
@@ -24,6 +27,26 @@ def initial_rho(criterion: Criterion, information: Floats) -> Floats:
         turning = _turning_points(criterion, information, k)
         logs[k] = min(max(median(turning.tolist()), logs[k] - 10), logs[k] + 3)
     return criterion.hyperprior.to_rho(logs)
+
+
+def orthogonal_starts(criterion: Criterion, rho: Floats, curvature: Symmetric) -> list[Floats]:
+    """ρ with effects that are independent on orthonormalised columns, if theirs are collinear.
+
+    A slope on a calendar year has its mode on a narrow ridge, with a correlation close to −1. A
+    quasi-Newton descent would leave the ridge, so Newton's method must follow from this start.
+    """
+    logs, collinear = criterion.hyperprior.to_logs(rho), False
+    blocks = [block for block in criterion.penalty.blocks if isinstance(block, EffectsBlock)]
+    for block in blocks:
+        information = curvature.block(np.r_[block.span].reshape(block.copies, -1)).mean(axis=0)
+        scale = np.sqrt(np.abs(information.diagonal()) + 1e-200)
+        values, vectors = np.linalg.eigh(information / np.outer(scale, scale))
+        collinear |= values[0] < _COLLINEAR
+        covariance = vectors / np.maximum(values, 1e-11) @ vectors.T
+        sds = np.sqrt(covariance.diagonal())
+        logs[block.sds] = np.log(sds / scale)
+        logs[block.shapes] = np.log(shares_of(covariance / np.outer(sds, sds)))
+    return [criterion.hyperprior.to_rho(logs)] if collinear else []
 
 
 def _processes(criterion: Criterion) -> list[ProcessBlock]:

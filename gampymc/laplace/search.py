@@ -10,7 +10,7 @@ from gampymc.laplace.criterion import Criterion, Point, descend
 from gampymc.laplace.marginal import Marginal
 from gampymc.laplace.modes import Mode, downhill, find_modes, leading, minimise
 from gampymc.laplace.robust import Guess
-from gampymc.laplace.scan import initial_rho
+from gampymc.laplace.scan import initial_rho, orthogonal_starts
 from gampymc.latent.hyperprior import unpack
 from gampymc.latent.likelihood import Expansion, Quadratic, RowLikelihood
 from gampymc.linalg.design import Design
@@ -37,6 +37,8 @@ def gaussian_modes(
         lifted = replace(sums, squares=sums.squares + max(floor, 1e-12 * sums.squares))
         criterion = replace(criterion, likelihood=lifted)
         modes = find_modes(criterion, starts)
+        if ridges := _on_ridges(criterion, modes[:1], 1e-6):
+            modes = find_modes(criterion, [], [*modes, *ridges])
         if not modes or lifted.residual_squares(modes[0].point.latent) > 1e-4 * sums.squares:
             break
         sums = Quadratic.from_gaussian(design, modes[0].point.latent)
@@ -78,7 +80,18 @@ def general_modes(criterion: Criterion, rows: int) -> list[Mode]:
             break
     else:
         return []
-    return leading(_other_smoothings(criterion, mode, first[0], rows))
+    known = _other_smoothings(criterion, mode, first[0], rows)
+    return leading([*known, *_on_ridges(criterion, [mode], tolerance)])
+
+
+def _on_ridges(criterion: Criterion, modes: list[Mode], tolerance: float) -> list[Mode]:
+    """The modes that Newton's method reaches from the `orthogonal_starts` of these."""
+    found = (
+        minimise(criterion, rho, mode.point.latent, tolerance)
+        for mode in modes
+        for rho in orthogonal_starts(criterion, mode.rho, mode.point.expansion.curvature)
+    )
+    return [mode for mode in found if mode]
 
 
 def further_modes(

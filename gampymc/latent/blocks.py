@@ -86,7 +86,7 @@ def compiled(blocks: tuple[PriorBlock, ...]) -> Blocks:
 
 @kernel
 def factor(blocks: Blocks, b: int, logs: Floats, orders: np.ndarray) -> Floats:
-    """PriorBlock b's lower triangular L, differentiated `orders[i]` times in each log i, up to twice."""
+    """Block b's lower triangular L, differentiated `orders[i]` times in each log i, up to twice."""
     own = blocks.records[b]
     out = np.zeros((own.size, own.size))
     if own.last:

@@ -95,7 +95,8 @@ def bounded(s: Floats, lower: Floats, width: Floats) -> Floats:
 
 
 def unbounded(value: Floats, lower: Floats, width: Floats) -> Floats:
-    above = np.clip(value - lower, 1e-3 * np.minimum(lower, width) + 1e-300, 0.999 * width)
+    above = np.maximum(value - lower, 1e-3 * np.minimum(lower, width) + 1e-300)
+    above = np.where(above < (1 - 1e-12) * width, above, 0.999 * width)
     return -np.log(1 / above - 1 / width)
 
 

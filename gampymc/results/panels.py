@@ -114,6 +114,16 @@ def term_panels(fit: Fitted, label: str, ci_prob: float) -> list[Panel]:
         random = term.kind == "group"
         return [replace(panel, level_seen=codes[rows], factor=factor, levels=levels, random=random)]
 
+    if term.shrinkage.effects:  # a plane for each group, shown along each axis through the means
+        middle = {name: np.full(len(levels), table.columns[name].values.mean()) for name in names}
+        examples, seen = with_values(examples, middle, table), table.take(rows)
+        grids = [curve_grid(table, examples, codes, name, term.basis.size) for name in names]
+        lines = (_panel(fit, term, grid, seen, ci_prob) for grid in grids)
+        return [
+            replace(panel, level_seen=codes[rows], factor=factor, levels=levels, random=True)
+            for panel in lines
+        ]
+
     check_panel_count(len(levels))
     panels, inputs = [], [x[name] for name in names]
     for code, level in enumerate(levels):

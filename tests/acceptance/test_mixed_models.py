@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import gampymc as gm
+from gampymc.results.panels import term_panels
 
 LABEL, FORMULA = "re(subject, 1 + days)", "y ~ days + (days|subject)"
 # lme4 2.0.6, by REML on `study()`: the sds, the correlation and sigma; then the fixed effects.
@@ -121,6 +122,23 @@ def test_reports_name_the_correlation_and_a_saved_fit_keeps_it(fit, tmp_path):
     loaded, new = gm.load(tmp_path / "fit.nc"), {"subject": [3, 99], "days": [4, 4]}
     assert str(loaded.summary()) == text
     assert_allclose(loaded.predict_interval(new), fit.predict_interval(new))
+
+
+@pytest.mark.parametrize(
+    ("origin", "family"), [(2000, "gaussian"), (-500, "gaussian"), (2000, "gamma")]
+)
+def test_slopes_on_a_covariate_far_from_zero_are_found(origin, family):
+    data = study(60)
+    model = gm.GAM(FORMULA, family)
+    near, far = model.laplace(data), model.laplace(data.assign(days=data.days + origin))
+    name = f"{LABEL}_sd[days]"
+    assert far.hyperparameters[name] == pytest.approx(near.hyperparameters[name], rel=0.15)
+
+
+def test_several_slopes_are_plotted_one_at_a_time():
+    data = study(70).assign(z=np.cos(np.arange(700)))
+    fit = gm.GAM("y ~ days + (days + z|subject)").fit(data, random_seed=0)
+    assert len(term_panels(fit, "re(subject, 1 + days + z)", 0.9)) == 2
 
 
 def test_a_correlation_pinned_at_zero_gives_independent_effects():
