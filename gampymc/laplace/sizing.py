@@ -152,7 +152,8 @@ class SizeTest:
         if field.rms < _RESOLUTION * sd or (growth := worth_trying(field)) is None:
             return None
         larger = smoother.enlarged(size, growth, rows, copies(self.term.basis))
-        return larger if np.prod(larger) > np.prod(size) else None
+        allowed = np.prod(larger) / np.prod(size)  # Far short of the guess, it is bound to fail.
+        return larger if allowed > max(growth.prod() / 1.5, 1) else None
 
     @property
     def fixed_kernel(self) -> bool:
