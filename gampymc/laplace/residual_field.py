@@ -152,6 +152,8 @@ class Field:
             return 1.0
         level = max((squares / scatter)[elsewhere].mean(), 1.0)
         places = (elsewhere / inner).sum()
+        if 8 * bounded.max() < (level - 1) * places:
+            return 1.0  # A basis that followed it would take up far more of the noise elsewhere.
         # Noise that depends on one input alone has no more freedom than the places along it.
         freedom = 1.5 * min(places, scores.shape[1] / width)
         return float(2 * stdtr(freedom, -np.sqrt(bounded.max() / level)) * 2 * (places + 1))

@@ -197,3 +197,8 @@ def test_a_stated_k_too_small_for_a_slow_curve_warns(k, speed):
     y = np.random.default_rng(1).normal(np.sin(speed * x), 0.3)
     with pytest.warns(gm.GAMWarning, match="k is too small"):
         gm.GAM(f"y ~ s(x, k={k})").laplace({"x": x, "y": y})
+
+
+def test_a_bump_of_skewed_red_noise_is_no_feature():
+    data = simulate("autocorrelated counts", "by", 10_000, 5)
+    assert size(gm.GAM("y ~ s(x, by=g)", "poisson").laplace(data)) == 20
