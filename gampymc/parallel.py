@@ -72,11 +72,15 @@ def _pool() -> ThreadPoolExecutor:
 
 
 def _forked() -> None:
-    """A child has only the thread that forked, so the others' holds have ended."""
+    """A child has only the thread that forked, so the others' holds have ended.
+
+    BLAS then stays at one thread: another may have held the lock that raising the limit takes.
+    """
     _pool.cache_clear()
     for hold, thread in list(_holds.items()):
         if thread != threading.get_ident():
-            _release(hold)
+            del _holds[hold]
+            _shared_limits.clear()
 
 
 def _release(hold: object) -> bool:

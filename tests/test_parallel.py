@@ -52,7 +52,7 @@ def test_a_limit_that_the_user_lifts_meanwhile_stays_lifted():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks by default")
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
-def test_a_child_forked_beside_a_thread_that_compiles_gets_its_blas_and_its_compiler():
+def test_a_child_forked_beside_a_thread_that_compiles_keeps_one_blas_thread_and_compiles():
     started, forked = threading.Event(), threading.Event()
 
     def fit():
@@ -63,8 +63,8 @@ def test_a_child_forked_beside_a_thread_that_compiles_gets_its_blas_and_its_comp
             forked.wait(60)
 
     def work():
-        assert limits() == {2}
-        assert list(thread_map(limits, [0, 1])) == [{1}, {1}] and limits() == {2}
+        assert limits() == {1}
+        assert list(thread_map(limits, [0, 1])) == [{1}, {1}] and limits() == {1}
         assert njit(lambda: 1)() == 1
 
     (thread := threading.Thread(target=fit)).start()
