@@ -15,6 +15,8 @@ from scipy import sparse
 
 from gampymc.storage.archive import NUMERIC, Record
 
+FORMATS = (1, 2)
+
 _TYPES = {
     "dict": "map",
     "own": "function",

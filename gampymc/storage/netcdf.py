@@ -88,7 +88,7 @@ def load[F: Fitted](kind: type[F], source: Any, formula: Any, family: Any) -> F:
                     f"{name} has format {version}, but this release of gampymc reads formats up "
                     f"to {schema.VERSION}. Upgrade gampymc."
                 )
-            if version < schema.VERSION:
+            if version in migration.FORMATS:
                 record, posterior = migration.read(groups[GROUP], is_checksum), {}
             else:
                 record = archive.unpack(np.asarray(groups[GROUP]["archive"]).tobytes())

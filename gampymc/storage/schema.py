@@ -2,7 +2,8 @@
 
 The names of the types and of their fields are the format. A class or an attribute may be renamed,
 merged or split, as long as its entry here gives and takes the same fields. To change the fields of
-a released format, or what they mean, raise `VERSION` and add a step to `migration`.
+a released format, or what they mean, raise `VERSION`. A new field goes last, and its attribute's
+default is the value that every older fit had. Any other change needs a step in `migration`.
 """
 
 from collections.abc import Callable
@@ -35,7 +36,7 @@ from gampymc.latent.hypers import Hyper
 from gampymc.latent.structure import Part, Structure
 from gampymc.priors import DefaultPrior, UserPrior
 
-VERSION = 3
+VERSION = 4
 
 
 @dataclass(frozen=True)
