@@ -4,14 +4,15 @@ import sys
 import tempfile
 import time
 
+from tests.benchmarks.contenders import SAMPLERS
 from tests.benchmarks.harness import Record, peak_megabytes
 from tests.benchmarks.problems import grouped, larger_models, process_and_line, reference
 from tests.benchmarks.processes import race, run
 
 FAMILIES = ("gaussian", "poisson", "bernoulli")
 OURS = ("`laplace`", "`fit`")
-DISCRETE = ("bam discrete, 2 threads",)
-MGCV = ("gam REML", "bam", "bam discrete", *DISCRETE)
+DISCRETE = ("bam discrete", "bam discrete, 2 threads")
+MGCV = ("gam REML", "bam", *DISCRETE)
 OTHERS = ("gamfit", "pyGAM grid search")
 
 IMPORT, MCYCLE = "import pymc, arviz", "import and fit `mcycle`"
@@ -33,10 +34,8 @@ def million(effort):
 
 
 def draws(effort):
-    without_null, whole = reference("gaussian", 400, terms=3), reference("gaussian", 400)
-    yield from race(without_null, ("`fit`, importance forced", "joint NUTS"), effort)
-    yield from race(whole, ("`fit`, NUTS forced", "joint NUTS", "bambi HSGP"), effort)
-    yield from race(reference("gaussian", 10_000), ("`fit`", "joint NUTS"), effort, limit=90)
+    for family, rows in [("gaussian", 400), ("poisson", 400), ("gaussian", 10_000)]:
+        yield from race(reference(family, rows), ("`fit`", *SAMPLERS), effort)
 
 
 def predictions(effort):
@@ -75,5 +74,4 @@ def terms(effort):
 
 def long(effort):
     for problem in (reference("poisson", 5000), reference("bernoulli", 5000), grouped(5000)):
-        yield from race(problem, ("`fit`", "joint NUTS"), effort, limit=600)
-    yield from race(reference("gaussian", 10_000), ("bambi HSGP",), effort, limit=600)
+        yield from race(problem, ("`fit`", *SAMPLERS), effort, limit=600)

@@ -38,23 +38,34 @@ class Entry:
     compile: Callable | None = None
 
 
-def smallest_ess(idata, most=200):
-    """The smallest bulk ESS in the posterior, over at most `most` elements of each variable."""
+def _some(idata, most=200):
+    """The posterior, with at most `most` elements of each variable."""
+    posterior = idata["posterior"].to_dataset()
+    return posterior.isel({d: slice(most) for d in posterior.dims if d not in ("chain", "draw")})
+
+
+def smallest_ess(idata):
     import arviz as az
 
-    posterior = idata["posterior"].to_dataset()
-    some = {dim: slice(most) for dim in posterior.dims if dim not in ("chain", "draw")}
-    return min(float(values.min()) for values in az.ess(posterior.isel(some)).values())
+    return min(float(values.min()) for values in az.ess(_some(idata)).values())
 
 
 def _sampler_notes(idata):
-    return {"ess": smallest_ess(idata), "sampling": idata["posterior"].attrs["sampling_time"]}
+    import arviz as az
+
+    return {
+        "ess": smallest_ess(idata),
+        "sampling": idata["posterior"].attrs["sampling_time"],
+        "r_hat": max(float(values.max()) for values in az.rhat(_some(idata)).values()),
+        "divergent": float(idata["sample_stats"]["diverging"].mean()),
+    }
 
 
 def _model(task):
+    """The task's model with our defaults, so its bases size themselves."""
     import gampymc as gm
 
-    return gm.GAM(task.formula, task.family)
+    return gm.GAM(re.sub(r", k=\d+", "", task.formula), task.family)
 
 
 def laplace(task, _):
@@ -62,11 +73,11 @@ def laplace(task, _):
     return Entry(("gampymc",), _model(task).laplace, lambda step, data: link(step.predict(data)))
 
 
-def fit(task, _, inference="auto"):
+def fit(task, _):
     model = _model(task)
 
     def call(data):
-        fitted = model.fit(data, inference=inference, progressbar=False)
+        fitted = model.fit(data, progressbar=False)
         return SimpleNamespace(fit=fitted, idata=fitted.idata)
 
     return Entry(
@@ -84,14 +95,36 @@ def predict_interval(task, everything):
     )
 
 
-def joint_nuts(task, everything):
+def _pymc_model(solution, centred):
+    """The model of `to_pymc`, or the same with its coefficients centred."""
     import pymc as pm
 
-    model = _model(task)
-    joint, solution = model.to_pymc(everything), model.laplace(everything).solution
+    from gampymc.backend.joint import declare_coefficients
+    from gampymc.backend.variables import coordinates, declare_hypers, observe, prior_sds
+    from gampymc.latent.structure import ROW
+
+    structure, seen = solution.structure, solution.problem.observations
+
+    def standard(part):
+        sds = prior_sds(part, values)
+        return pm.Normal(f"{part.name}_u", 0, sds, shape=part.size) / sds
+
+    with pm.Model(coords=coordinates(structure) | {ROW: seen.rows}) as model:
+        values = declare_hypers(structure)
+        coefficients = declare_coefficients(structure, values, standard if centred else None)
+        felt = structure.felt(solution.mode.rho)
+        observe(structure, seen, solution.problem.response, coefficients, values, felt)
+    return model
+
+
+def joint_nuts(task, everything, centred, adaptation):
+    import pymc as pm
+
+    solution = _model(task).laplace(everything).solution
+    options = NUTS | {"model": _pymc_model(solution, centred), "nuts": {"adaptation": adaptation}}
 
     def call(_, draws=task.draws):
-        return pm.sample(draws, tune=draws, model=joint, nuts_sampler="nutpie", **NUTS)
+        return pm.sample(2 * draws, tune=draws, nuts_sampler="nutpie", **options)
 
     def link(idata, data):
         table = solution.problem.observations.table.take(slice(len(data)))
@@ -107,24 +140,6 @@ def joint_nuts(task, everything):
 def _smooths(task):
     """The column and the basis size of each `s(x, k=)` in the formula."""
     return {name: int(k) for name, k in re.findall(r"s\((\w+), k=(\d+)\)", task.formula)}
-
-
-def bambi_hsgp(task, everything):
-    import bambi
-
-    terms = {f"hsgp({name}, m={k}, c=1.5)": f"f_{name}" for name, k in _smooths(task).items()}
-    model = bambi.Model("y ~ " + " + ".join(terms), everything, task.family)
-    model.set_alias(terms)  # nutpie cannot name dimensions that hold commas
-    model.build()
-
-    def call(_, draws=task.draws):
-        return model.fit(draws, draws, inference_method="nutpie", **NUTS)
-
-    def link(idata, data):
-        posterior = model.predict(idata, data=data, inplace=False)["posterior"]
-        return LINKS[task.family](posterior[model.family.likelihood.parent]).mean(axis=(0, 1))
-
-    return Entry(("bambi",), call, link, _sampler_notes, partial(call, draws=5))
 
 
 def gamfit_reml(task, _):
@@ -179,16 +194,18 @@ def gammy_algebra(task, _, sigma=None):
     return _algebra("gammy", gammy, gammy.arraymapper.x, pinned or gammy.bayespy.GAM)
 
 
+SAMPLERS = {
+    f"NUTS, {form}, {adaptation}": partial(joint_nuts, centred=centred, adaptation=adaptation)
+    for form, centred in [("centred", True), ("non-centred", False)]
+    for adaptation in ("diag", "low_rank")
+}
 CONTENDERS = {
     "`laplace`": laplace,
     "`fit`": fit,
-    "`fit`, importance forced": partial(fit, inference="importance"),
-    "`fit`, NUTS forced": partial(fit, inference="nuts"),
     "`predict_interval`": predict_interval,
     "`fit`, `predict`": our_algebra,
     "`fit`, `predict`, noise pinned": partial(our_algebra, sigma=0.3),
-    "joint NUTS": joint_nuts,
-    "bambi HSGP": bambi_hsgp,
+    **SAMPLERS,
     "gamfit": gamfit_reml,
     "pyGAM grid search": pygam_search,
     "gammy BayesPy": gammy_algebra,

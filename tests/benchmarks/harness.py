@@ -20,7 +20,8 @@ MOST_CALLS = 100
 class Record:
     """One measurement. `failure` says why the figures are missing, if they are.
 
-    `sampling` is the part of `seconds` that a sampler spent after compiling.
+    `sampling` is the part of `seconds` that a sampler spent after compiling, and `divergent` the
+    share of its draws that diverged.
     """
 
     case: str
@@ -31,9 +32,15 @@ class Record:
     rmse: float | None = None
     ess: float | None = None
     sampling: float | None = None
+    r_hat: float | None = None
+    divergent: float | None = None
     route: str | None = None
     library: str | None = None
     failure: str | None = None
+
+    @property
+    def converged(self):
+        return self.r_hat is None or (self.r_hat <= 1.01 and self.divergent <= 0.01)
 
 
 @dataclass(frozen=True)

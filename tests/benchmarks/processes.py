@@ -14,11 +14,8 @@ from tests.benchmarks.harness import MOST_CALLS, WARM_UP_ROWS, Record
 ROOT = Path(__file__).parents[2]
 SCORED_ROWS = 10_000
 
-# pyGAM caps SciPy below our version, and bambi's HSGP passes an argument that PyMC has dropped.
-OWN_ENVIRONMENTS = {
-    "pyGAM grid search": ["pygam==0.12.0", "pandas"],
-    "bambi HSGP": ["bambi==0.21.0", "pymc<6.4", "nutpie", "numba>=0.63"],
-}
+# pyGAM caps SciPy below our version.
+OWN_ENVIRONMENTS = {"pyGAM grid search": ["pygam==0.12.0", "pandas"]}
 HINDRANCES = ("PYTHONDONTWRITEBYTECODE", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
@@ -31,12 +28,18 @@ def run(command, **variables):
 
 
 def _command(task):
-    """The command that measures a task. Without R, `env` fails as any other peer would."""
+    """The command that measures a task. R is fastest with one BLAS thread."""
     contender = task["contender"]
     if contender not in CONTENDERS:
         path = Path(task["folder"], "task")
         path.write_text("".join(f"{name}: {value}\n" for name, value in task.items()))
-        return ["env", "Rscript", Path(__file__).with_name("mgcv.R"), path]
+        return [
+            "env",
+            "OPENBLAS_NUM_THREADS=1",
+            "Rscript",
+            Path(__file__).with_name("mgcv.R"),
+            path,
+        ]
     python = [sys.executable]
     if contender in OWN_ENVIRONMENTS:
         python += ["-m", "uv", "run", "--isolated", "--no-project", "--python", sys.executable]

@@ -1,9 +1,8 @@
-"""Records as the Markdown of docs/speed.md."""
+"""Records as Markdown tables."""
 
-import re
 from collections import Counter
 
-from tests.benchmarks.targets import growth, rate, targets
+from tests.benchmarks.ratios import beside_the_best, growth, rate
 
 ROUTES = {"nuts": "NUTS over ρ", "joint_nuts": "joint NUTS"}
 
@@ -38,16 +37,12 @@ def _by(records, field):
     return {value: [r for r in records if getattr(r, field) == value] for value in values}
 
 
-def goals(records):
-    def cells(target):
-        goal = f"{number(target.goal)}×"
-        if target.ratio is None:
-            return target.call, target.peer, "", goal, "**not measured**"
-        verdict = "met" if target.ratio >= target.goal else "**missed**"
-        ratio = f"{target.ratio:.2f}" if target.ratio < 20 else number(target.ratio)
-        return target.call, target.peer, f"{ratio}×", goal, verdict
-
-    return table(["Call", "Against", "Ratio", "Goal", "Verdict"], map(cells, targets(records)))
+def ratios(records):
+    rows = [
+        [f"{ours.case}, {ours.rows:,} rows", ours.contender, peer.contender, f"{ratio:.3g}×"]
+        for ours, peer, ratio in beside_the_best(records)
+    ]
+    return table(["Problem", "Call", "Best peer", "Speed over it"], rows) if rows else ""
 
 
 def side_by_side(records):
@@ -71,12 +66,13 @@ def samplers(records):
         route = f" ({ROUTES.get(record.route, record.route)})" * (record.contender == "`fit`")
         first = f"{record.case}, {record.rows:,} rows", record.contender + route, summary(record)
         if record.failure:
-            return *first, "", "", ""
+            return *first, "", "", "", ""
         sampling = number(record.ess / record.sampling) if record.sampling else ""
-        return *first, number(record.ess), number(rate(record)), sampling
+        health = f"{record.r_hat:.3f}, {record.divergent:.1%}" if record.r_hat else ""
+        return *first, number(record.ess), number(rate(record)), sampling, health
 
     header = ["Problem", "Sampler", "Time · memory · RMSE", "ESS", "ESS/s", "Without compiling"]
-    return table(header, map(cells, records))
+    return table([*header, "R-hat, divergent"], map(cells, records))
 
 
 def processes(records):
@@ -86,7 +82,7 @@ def processes(records):
 
 def by_size(records):
     """Calls by sizes, then whether any call's time grows faster than its rows."""
-    sizes, ratios = list(_by(records, "rows")), growth(records)
+    sizes, factors = list(_by(records, "rows")), growth(records)
 
     def cells(name, own):
         times = {r.rows: seconds(r.seconds) for r in own}
@@ -97,12 +93,10 @@ def by_size(records):
 
     header = ["Call", *(f"{rows:,} rows" for rows in sizes), "Memory at the largest"]
     rows = [cells(name, own) for name, own in _by(records, "case").items()]
-    worst = max(ratios, key=ratios.get)
-    over = [f"{name} ({ratio:.1f})" for name, ratio in ratios.items() if ratio > 10]
-    verdict = f"**missed** by {'; '.join(over)}" if over else "met"
+    over = [f"{name} ({factor:.1f})" for name, factor in factors.items() if factor > 10]
     return (
-        f"{table(header, rows)}\n\nTen times the rows costs at worst {ratios[worst]:.1f} times the "
-        f"time, for {worst}.\nThe goal of at most ten is {verdict}."
+        f"{table(header, rows)}\n\n"
+        f"Ten times the rows costs over ten times the time for: {'; '.join(over) or 'none'}."
     )
 
 
@@ -111,9 +105,3 @@ def route_counts(records):
     taken = Counter((record.case, record.route) for record in records)
     rows = [[case, *(str(taken[case, route]) for route in names)] for case in _by(records, "case")]
     return table(["Family", *names.values()], rows)
-
-
-def replace_block(page, name, text):
-    """The page with `text` between the comments `<!-- name -->` and `<!-- /name -->`."""
-    before, _, after = re.split(f"<!-- /?{name} -->", page)
-    return f"{before}<!-- {name} -->\n\n{text}\n\n<!-- /{name} -->{after}"
