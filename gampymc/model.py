@@ -48,6 +48,11 @@ class GAM:
         By label, a PyMC distribution such as `pm.HalfCauchy.dist(5)`, or a number that pins the
         value. It concerns a penalised term's sd, an unpenalised term's coefficients, a parameter
         of the family, or a length scale (`"gp(x)_corrlen"`), in the data's units.
+    constants : dict, optional
+        Values that a string may name: data as an option's value (`knots=K`), or a formula of the
+        algebra as a term. They are copied, never evaluated, and saved with the fit.
+    select : bool
+        Whether to penalise the straight part of every smooth too, so that a term can vanish.
     """
 
     formula: str | Formula | Sequence[str]
@@ -55,12 +60,14 @@ class GAM:
     _: KW_ONLY
     link: str | None = None
     priors: Mapping[str, Any] | None = None
+    constants: Mapping[str, Any] | None = field(default=None, repr=False)
+    select: bool = False
     _specification: Specification = field(init=False, repr=False)
     _family: Family = field(init=False, repr=False)
     _priors: UserPriors = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        specification = Specification.from_formula(self.formula)
+        specification = Specification.from_formula(self.formula, self.constants, self.select)
         family = get_family(self.family, self.link)
         parameters = [parameter.name for parameter in family.parameters]
         for name in specification.predictors:
@@ -69,6 +76,7 @@ class GAM:
         if not isinstance(self.priors, Mapping | None):
             raise GAMError(f"priors is {self.priors!r}. Give a dict from labels to priors.")
         priors = {label: read_prior(label, prior) for label, prior in (self.priors or {}).items()}
+        object.__setattr__(self, "constants", dict(specification.constants) or None)
         object.__setattr__(self, "_specification", specification)
         object.__setattr__(self, "_family", family)
         object.__setattr__(self, "_priors", priors)

@@ -61,7 +61,7 @@ class _Estimator(BaseEstimator):
                 raise GAMError(f"sample_weight has the shape {weights.shape}. Give one a row.")
         check_consistent_length(X, y, weights)
         self.formula_ = _default_formula(data, weights) if self.formula is None else self.formula
-        specification = Specification.from_formula(self.formula_)
+        specification = Specification.from_formula(self.formula_, self.constants)
         outcome = specification.outcome
         if outcome and (outcome.value != x[outcome.name] or outcome.trials or outcome.event):
             raise GAMError(
@@ -70,7 +70,14 @@ class _Estimator(BaseEstimator):
             )
         self._inputs = specification.inputs
         self._require_complete(data)
-        model = GAM(self.formula_, family, link=self.link, priors=self.priors)
+        model = GAM(
+            self.formula_,
+            family,
+            link=self.link,
+            priors=self.priors,
+            constants=self.constants,
+            select=self.select,
+        )
         if self.inference == "laplace":
             self.fit_: Any = model.laplace(data, y, weights=weights)
             return self
@@ -123,7 +130,9 @@ class GAMRegressor(RegressorMixin, _Estimator):
         As for `GAM`.
     link : str, optional
         As for `GAM`.
-    priors : dict, optional
+    priors, constants : dict, optional
+        As for `GAM`.
+    select : bool
         As for `GAM`.
     inference : str
         "laplace" is the quick point fit, which offers no uncertainty. "auto" is the full, checked
@@ -147,11 +156,14 @@ class GAMRegressor(RegressorMixin, _Estimator):
         family: Any = "gaussian",
         link: str | None = None,
         priors: Mapping[str, Any] | None = None,
+        constants: Mapping[str, Any] | None = None,
+        select: bool = False,
         inference: str = "laplace",
         draws: int = 1000,
         random_state: Any = DEFAULT_SEED,
     ) -> None:
         self.formula, self.family, self.link, self.priors = formula, family, link, priors
+        self.constants, self.select = constants, select
         self.inference, self.draws, self.random_state = inference, draws, random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -183,11 +195,14 @@ class GAMClassifier(ClassifierMixin, _Estimator):
         *,
         link: str | None = None,
         priors: Mapping[str, Any] | None = None,
+        constants: Mapping[str, Any] | None = None,
+        select: bool = False,
         inference: str = "laplace",
         draws: int = 1000,
         random_state: Any = DEFAULT_SEED,
     ) -> None:
         self.formula, self.link, self.priors = formula, link, priors
+        self.constants, self.select = constants, select
         self.inference, self.draws, self.random_state = inference, draws, random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -1,24 +1,38 @@
 """A string formula, read into its outcome and its predictor."""
 
 import ast
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.observations import Outcome
 from gampymc.errors import GAMError
+from gampymc.formula.algebra import Formula
 from gampymc.formula.bars import bar
 from gampymc.formula.calls import OPTIONS, penalised
 from gampymc.formula.expansion import atoms, expand
 from gampymc.formula.predictor import Predictor, TermRequest
 from gampymc.formula.syntax import Side, split
-from gampymc.formula.variables import Variable, arguments, variable
+from gampymc.formula.variables import Variable, arguments, stands_for_terms, variable
 
 
-def parse(formula: str) -> tuple[Outcome | None, Predictor]:
+def parse(
+    formula: str, constants: Mapping[str, Any] | None = None
+) -> tuple[Outcome | None, Predictor]:
     """The left side of a formula, if it has one, and the predictor on its right."""
     left, right = split(formula)
+    right = replace(right, constants=constants or {})
     return None if left is None else _outcome(left), _predictor(right)
+
+
+def algebra_terms(formula: Formula, stem: str, numbered: bool) -> tuple[TermRequest, ...]:
+    """A formula of the algebra, whose terms with no name are labelled after `stem`."""
+    return tuple(
+        TermRequest.of(replace(term, label=term.label or (f"{stem}_{i}" if numbered else stem)))
+        for i, term in enumerate(formula.terms)
+    )
 
 
 def _outcome(side: Side) -> Outcome:
@@ -75,7 +89,8 @@ def _predictor(side: Side) -> Predictor:
     first_use: dict[tuple[ArrayMapper, str | None], int] = {}
     whole_terms: dict[int, ast.expr] = {}
     for number, node in enumerate(atoms(side)):
-        if isinstance(node, ast.BoolOp) or side.called(node) in (*OPTIONS, "offset"):
+        called = side.called(node) in (*OPTIONS, "offset")
+        if called or isinstance(node, ast.BoolOp) or stands_for_terms(side, node):
             whole_terms[number] = node
         else:
             found = variable(side, node)
@@ -100,6 +115,9 @@ def _predictor(side: Side) -> Predictor:
             )
         if isinstance(node, ast.BoolOp):
             requests += bar(side, node)
+        elif stands_for_terms(side, node):
+            formula = side.constants[side.text(node)]
+            requests += algebra_terms(formula, side.text(node), numbered=len(formula) > 1)
         elif isinstance(node, ast.Call) and side.called(node) != "offset":
             requests.append(penalised(side, node))
         else:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
 
 from gampymc.arrays import Booleans
 from gampymc.data.expression import ArrayMapper, x
@@ -16,8 +18,9 @@ from gampymc.data.source import is_dask
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula.algebra import Formula
-from gampymc.formula.parser import parse
-from gampymc.formula.predictor import Predictor, TermRequest
+from gampymc.formula.constants import read_constants
+from gampymc.formula.parser import algebra_terms, parse
+from gampymc.formula.predictor import Predictor
 from gampymc.formula.term import TermSpec
 
 
@@ -33,29 +36,38 @@ class Specification:
         By distribution parameter, with ``"mu"`` first.
     outcome
         The left side of the first string; None where the response is passed as ``y``.
+    constants
+        The values that the strings name.
+    select : bool
+        Whether the straight parts of all smooths are penalised.
     """
 
     formula: Any
     predictors: dict[str, Predictor]
     outcome: Outcome | None = None
+    constants: dict[str, Any] = field(default_factory=dict)
+    select: bool = False
 
     @classmethod
-    def from_formula(cls, formula: Any) -> Specification:
+    def from_formula(
+        cls, formula: Any, constants: Any = None, select: bool = False
+    ) -> Specification:
         """Check a string, a list of strings (one a distribution parameter) or a `Formula`."""
-        if isinstance(formula, str):
-            return cls(formula, *_parse_all([formula]))
-        if isinstance(formula, list | tuple) and {isinstance(f, str) for f in formula} == {True}:
-            return cls(tuple(formula), *_parse_all(formula))
+        if not isinstance(select, bool | np.bool_):
+            raise GAMError(f"select is {select!r:.80}. Give True or False.")
+        texts = list(formula) if isinstance(formula, list | tuple) else [formula]
+        if {isinstance(text, str) for text in texts} == {True}:
+            named = read_constants(constants, texts)
+            source = formula if isinstance(formula, str) else tuple(texts)
+            return cls(source, *_parse_all(texts, named), named, bool(select))
         if not isinstance(formula, Formula):
             raise GAMError(
                 "The formula must be a string such as 'y ~ s(x)', a list of strings, or a "
                 f"Formula with at least one term, not {formula!r:.200}."
             )
-        requests = tuple(
-            TermRequest.of(replace(term, label=term.label or f"term_{position}"))
-            for position, term in enumerate(formula.terms)
-        )
-        return cls(formula, {"mu": Predictor((), requests)})
+        if constants or select:
+            raise GAMError("constants= and select= concern strings, not a formula of the algebra.")
+        return cls(formula, {"mu": Predictor((), algebra_terms(formula, "term", numbered=True))})
 
     @property
     def response_name(self) -> str:
@@ -109,11 +121,13 @@ class Specification:
         }
 
 
-def _parse_all(formulas: Sequence[str]) -> tuple[dict[str, Predictor], Outcome | None]:
-    outcome, mean = parse(formulas[0])
+def _parse_all(
+    formulas: Sequence[str], constants: dict[str, Any]
+) -> tuple[dict[str, Predictor], Outcome | None]:
+    outcome, mean = parse(formulas[0], constants)
     predictors = {"mu": mean}
     for formula in formulas[1:]:
-        left, predictor = parse(formula)
+        left, predictor = parse(formula, constants)
         if left is None or left != Outcome(left.name, x[left.name]):
             raise GAMError(
                 f"Each formula after the first names a parameter of the family, as in "

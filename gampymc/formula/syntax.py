@@ -8,7 +8,8 @@ lets a node's offset lead back to what the user wrote.
 import ast
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from gampymc.errors import GAMError
 
@@ -50,10 +51,11 @@ class Token:
 
 @dataclass(frozen=True)
 class Side:
-    """One side of a formula: its tokens and their tree."""
+    """One side of a formula: its tokens, their tree, and the constants that it may name."""
 
     tokens: tuple[Token, ...]
     tree: ast.expr
+    constants: Mapping[str, Any] = field(default_factory=dict)
 
     def token(self, node: ast.expr | ast.keyword) -> Token:
         """The first token of `node`."""
@@ -99,6 +101,11 @@ def split(formula: str) -> tuple[Side | None, Side]:
     if not right:
         raise GAMError(f"{_quote(formula)} has no terms. Write one such as 'y ~ s(x)' or 'y ~ 1'.")
     return _side(left, formula) if left else None, _side(right, formula)
+
+
+def names_in(formula: str) -> set[str]:
+    """Every name in a formula that is not in backticks."""
+    return {match["name"] for match in _TOKEN.finditer(formula) if match["name"]}
 
 
 def summands(node: ast.expr) -> list[ast.expr]:

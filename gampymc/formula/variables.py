@@ -2,6 +2,7 @@
 
 import ast
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Literal
@@ -11,6 +12,7 @@ import numpy as np
 from gampymc.data.expression import ArrayMapper, crossed, x
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
+from gampymc.formula.algebra import Formula
 from gampymc.formula.syntax import MAX_DEPTH, Side
 
 TERM_FUNCTIONS = ("s", "te", "ti", "gp", "re", "fs", "offset")
@@ -96,6 +98,8 @@ def variable(side: Side, node: ast.expr) -> Variable:
     label = side.text(node)
     if label == "." and side.leaf(node, "name"):
         raise GAMError("'.' for every other column is not supported. List the terms.")
+    if stands_for_terms(side, node):
+        raise GAMError(f"{label} is a formula of the algebra, so it can only be added as a term.")
     if (name := side.leaf(node, "name", "quoted")) is not None:
         return Variable(label, x[name], None)
     if side.called(node) in _FACTOR_MARKS:
@@ -106,6 +110,11 @@ def variable(side: Side, node: ast.expr) -> Variable:
     if not isinstance(mapper, ArrayMapper) or not mapper.columns:
         raise GAMError(f"{label} uses no column. Put a column name that is a number in backticks.")
     return Variable(label, mapper, "number")
+
+
+def stands_for_terms(side: Side, node: ast.expr) -> bool:
+    """Whether it names a constant that is a formula of the algebra."""
+    return isinstance(side.constants.get(side.leaf(node, "name") or ""), Formula)
 
 
 def arguments(side: Side, call: Any, count: int, fix: str = "") -> list[ast.expr]:
@@ -119,34 +128,41 @@ def arguments(side: Side, call: Any, count: int, fix: str = "") -> list[ast.expr
 
 
 def constant(side: Side, node: ast.expr) -> Any:
-    """An option's value: None, a string, a finite number, or a tuple of such values."""
+    """An option's value: None, text, a finite number, a tuple of those, or one of the constants."""
     if (text := side.leaf(node, "string")) is not None:
         return text
-    if (name := side.leaf(node, "name")) in _CONSTANTS:
+    if (name := side.leaf(node, "name")) in side.constants:
+        return side.constants[str(name)]
+    if name in _CONSTANTS:
         return _CONSTANTS[str(name)]
     if isinstance(node, ast.Tuple | ast.List):
         return tuple(constant(side, item) for item in node.elts)
     if isinstance(node, ast.Call) and side.called(node) in ("c", "list") and not node.keywords:
         return tuple(constant(side, item) for item in node.args)
     mapper = _expression(side, node)
-    if isinstance(mapper, ArrayMapper) and mapper.columns:
-        raise GAMError(
-            f"An option cannot refer to {mapper.columns[0]!r}, since a formula sees no Python "
-            "variables. Write the value itself, and put text in quotes."
-        )
+    for name in mapper.columns if isinstance(mapper, ArrayMapper) else ():
+        if name not in side.constants:
+            raise GAMError(
+                f"An option cannot refer to {name!r}, since a formula sees no Python variables. "
+                f"Pass constants={{{name!r}: ...}}, or write the value itself, with text in quotes."
+            )
+        if not isinstance(side.constants[name], int | float):
+            raise GAMError(f"In {side.text(node)}, the constant {name!r} must be a single number.")
     with np.errstate(all="ignore"):
-        value = _fold(mapper)
+        value = _fold(mapper, side.constants)
     if not math.isfinite(value):
         raise GAMError(f"The option value {side.text(node)} is not a finite number.")
     return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
-def _fold(node: Any) -> float:
+def _fold(node: Any, constants: Mapping[str, Any]) -> float:
     if not isinstance(node, ArrayMapper):
         return float(node)
     if node.op == "pi":
         return math.pi
-    return float(getattr(np, str(node.op))(*map(_fold, node.args)))
+    if node.op == "index":
+        return float(constants[node.args[1]])
+    return float(getattr(np, str(node.op))(*(_fold(each, constants) for each in node.args)))
 
 
 def _expression(side: Side, node: ast.expr, depth: int = 0) -> ArrayMapper | float:

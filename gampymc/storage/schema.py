@@ -29,6 +29,7 @@ from gampymc.errors import GAMError
 from gampymc.families import Response
 from gampymc.formula import algebra_priors
 from gampymc.formula.algebra import AlgebraTerm, Formula
+from gampymc.formula.constants import FrozenMapping
 from gampymc.formula.specification import Specification
 from gampymc.formula.term import Covariate, Term
 from gampymc.inference.certificate import Certificate
@@ -92,7 +93,8 @@ TYPES: dict[str, Stored] = {
         "formula=specification family response terms parts hyperparameters=hypers "
         "user_priors variables=names floor",
     ),
-    "formula": stored(Specification, "source=formula", Specification.from_formula),
+    "formula": stored(Specification, "source=formula constants select", Specification.from_formula),
+    "mapping": stored(FrozenMapping, "pairs"),
     "term": stored(Term, "label kind basis prior=shrinkage centre covariates sd size"),
     "covariate": stored(Covariate, "input role levels low high period date"),
     "expression": stored(ArrayMapper, "op args"),

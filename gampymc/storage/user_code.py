@@ -3,6 +3,7 @@
 A file holds some of their values instead, by which to tell that the same ones have come back.
 """
 
+from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
@@ -25,13 +26,15 @@ type Fingerprints = dict[str, Floats]
 
 
 def require(count: int, formula: Any) -> list[Any]:
-    """The `count` functions that a saved model needs, from the formula that the user gave."""
-    functions = functions_of(formula) if count and isinstance(formula, Formula) else []
+    """The `count` functions that a saved model needs, from the formula or the constants given."""
+    given = [formula[k] for k in sorted(formula)] if isinstance(formula, Mapping) else [formula]
+    functions = functions_of(tuple(each for each in given if count and isinstance(each, Formula)))
     if len(functions) != count:
-        given = "" if formula is None else f", but the formula given has {len(functions)}"
+        found = "" if formula is None else f", but the formula given has {len(functions)}"
         raise GAMError(
-            f"The saved model has {count} function(s) of your own{given}. A file holds no code: "
-            "pass the Formula that was fitted, as in gm.load(path, formula=formula)."
+            f"The saved model has {count} function(s) of your own{found}. A file holds no code: "
+            "pass the Formula that was fitted, as in gm.load(path, formula=formula), or the dict "
+            "of constants that held it."
         )
     return functions
 
