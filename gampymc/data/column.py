@@ -40,12 +40,15 @@ class Column:
     zone
         The time zone that dates were given in, or "" if they had none. It is None for other
         values, and in files that did not record it.
+    ordered
+        Whether it was declared as an ordered categorical.
     """
 
     values: NDArray[Any]
     kind: Literal["number", "boolean", "date", "duration", "text", "category"]
     levels: tuple[Level, ...] = ()
     zone: str | None = None
+    ordered: bool = False
 
     @property
     def is_factor(self) -> bool:
@@ -58,7 +61,7 @@ class Column:
 
     def take(self, rows: slice | Integers | Booleans) -> Column:
         """The column at some of its rows."""
-        return Column(self.values[rows], self.kind, self.levels, self.zone)
+        return Column(self.values[rows], self.kind, self.levels, self.zone, self.ordered)
 
     def pruned(self) -> Column:
         """A complete column with only the levels that its rows hold."""
@@ -204,7 +207,8 @@ def _from_pandas(name: str, series: pd.Series) -> Column:
         labels = dtype.categories
         inferred = not dtype.ordered and labels.is_monotonic_increasing
         column = _labelled(series.array.codes, "category", _levels(labels), inferred)
-        return replace(column, zone=read_column(name, labels).zone if _are_dates(labels) else None)
+        zone = read_column(name, labels).zone if _are_dates(labels) else None
+        return replace(column, zone=zone, ordered=bool(dtype.ordered))
     if isinstance(dtype, pd.PeriodDtype):
         return _from_pandas(name, series.dt.start_time)
     if dtype.kind == "M":

@@ -122,6 +122,11 @@ class Table(InMemory):
         """Any column as a factor of the levels present, in declared order or else sorted."""
         return self._column(mapper).factor()
 
+    def is_ordered(self, mapper: ArrayMapper) -> bool:
+        """Whether `mapper` is a column that was declared as an ordered categorical."""
+        picked = self._pick(mapper)
+        return isinstance(picked, str) and self.columns[picked].ordered
+
     def kind(self, mapper: ArrayMapper) -> Kind:
         """What `mapper` gives. Whole numbers are ``"integer"``, whatever their dtype."""
         if mapper.op == "cross":

@@ -147,7 +147,7 @@ TYPES: dict[str, Stored] = {
         Observations, "table response response_name event trials weights weighted dropped n_dropped"
     ),
     "table": stored(Table, "columns rows names flat named"),
-    "column": stored(Column, "values kind levels zone"),
+    "column": stored(Column, "values kind levels zone ordered"),
     "response": stored(Response, "y weights trials event discrete"),
     # The check of the draws, which `draws` saves
     "certificate": stored(Certificate, "k_hat weights k_hat_joint"),
