@@ -17,14 +17,14 @@ from gampymc.errors import GAMError
 from gampymc.inference.certificate import DEFAULT_SEED, Certificate
 from gampymc.latent.structure import ROW
 from gampymc.plot import term_plot
-from gampymc.results import effects, residuals
+from gampymc.results import contrasts, effects, residuals
 from gampymc.results.draw_summaries import NO_QUANTILES
 from gampymc.results.fitted import Fitted
 from gampymc.results.grid import prediction_grid
-from gampymc.results.idata import SAMPLE, inference_data
+from gampymc.results.idata import inference_data
 from gampymc.results.lazy import lazy_prediction
 from gampymc.results.loo import loo
-from gampymc.results.request import Labels, at_data, beside, level, tails
+from gampymc.results.request import Labels, at_data, beside, level, probabilities_of, tails
 from gampymc.results.summary import Summary, summarise
 from gampymc.storage import netcdf
 from gampymc.storage.without_data import without_data
@@ -44,7 +44,11 @@ class Fit(Fitted):
     missing covariate. Without `data`, they use the rows that were fitted. They share these options:
 
     exclude : label or labels
-        Terms to leave out, such as ``"re(g)"``. Their columns are then not needed.
+        Terms to leave out, such as ``"re(g)"``, or ``"offset"`` for a rate. Their columns are then
+        not needed.
+    kind : str
+        The "mean", the "link", an "observation", or a parameter of the family, such as "sigma".
+        "mu" is the inverse link of the predictor.
     weights : number, array or column name
         The weights of new observations. A fit with weights needs them.
     random_seed : int, Generator or None
@@ -90,6 +94,7 @@ class Fit(Fitted):
     def predict(
         self,
         data: Any = None,
+        kind: str = "mean",
         *,
         exclude: Labels = None,
         weights: Any = None,
@@ -101,9 +106,10 @@ class Fit(Fitted):
         It is an array, or for a Dask DataFrame a lazy Series with the same index.
         """
         if is_dask(data):
-            return lazy_prediction(self, Fit.predict, data, weights, random_seed, exclude=exclude)
-        model, rows = at_data(self, data, "mean", exclude, weights, random_seed)
-        return rows.spread(model.mean())
+            options = {"kind": kind, "exclude": exclude}
+            return lazy_prediction(self, Fit.predict, data, weights, random_seed, **options)
+        model, rows = at_data(self, data, kind, exclude, weights, random_seed)
+        return rows.spread(model.mean() if kind == "mean" else model.band(kind, NO_QUANTILES)[:, 0])
 
     def predict_variance(
         self,
@@ -131,7 +137,7 @@ class Fit(Fitted):
         weights: Any = None,
         random_seed: Any = DEFAULT_SEED,
     ) -> pd.DataFrame:
-        """`mean`, `sd`, `lower` and `upper` of the "mean", the "link" or an "observation".
+        """`mean`, `sd`, `lower` and `upper` of any `kind` of prediction.
 
         The link includes the offset. The frame has the index of `data`, if that has one. For a
         Dask DataFrame it is a lazy one.
@@ -145,6 +151,29 @@ class Fit(Fitted):
         model, rows = at_data(self, data, kind, exclude, weights, random_seed)
         return rows.band(model.band(kind, tails(ci_prob)), ci_prob)
 
+    def predict_quantiles(
+        self,
+        data: Any = None,
+        q: float | Sequence[float] = (0.1, 0.5, 0.9),
+        kind: str = "observation",
+        *,
+        exclude: Labels = None,
+        weights: Any = None,
+        random_seed: Any = DEFAULT_SEED,
+    ) -> pd.DataFrame:
+        """Quantiles of a new observation, with a column for each of the probabilities `q`.
+
+        For a Dask DataFrame the frame is a lazy one.
+        """
+        probabilities = probabilities_of(q)
+        if is_dask(data):
+            options = {"q": probabilities, "kind": kind, "exclude": exclude}
+            return lazy_prediction(
+                self, Fit.predict_quantiles, data, weights, random_seed, **options
+            )
+        model, rows = at_data(self, data, kind, exclude, weights, random_seed)
+        return rows.frame(model.band(kind, probabilities)[:, 2:], probabilities.tolist())
+
     def predict_draws(
         self,
         data: Any = None,
@@ -154,15 +183,10 @@ class Fit(Fitted):
         weights: Any = None,
         random_seed: Any = DEFAULT_SEED,
     ) -> "DataArray":
-        """Draws of the "mean", the "link" or an "observation", over chain, draw and row."""
-        from xarray import DataArray
-
+        """Draws of any `kind` of prediction, over chain, draw and row."""
         model, rows = at_data(self, data, kind, exclude, weights, random_seed)
-        draws = rows.spread(model.draws(kind), axis=-1)
-        coords: dict[str, Any] = dict(zip((*SAMPLE, ROW), map(np.arange, draws.shape), strict=True))
-        if data is None:
-            coords[ROW] = self.observations.rows
-        return DataArray(draws, coords, name=kind)
+        draws = rows.draws(model.draws(kind), kind)
+        return draws.assign_coords({ROW: self.observations.rows}) if data is None else draws
 
     def predict_grid(
         self,
@@ -193,13 +217,12 @@ class Fit(Fitted):
         *,
         derivative: int = 0,
         along: str | None = None,
+        scale: str = "link",
         simultaneous: bool = False,
         ci_prob: float | None = None,
         random_seed: Any = DEFAULT_SEED,
     ) -> pd.DataFrame:
-        """One term on the link scale: its columns, then `mean`, `sd`, `lower` and `upper`.
-
-        A smooth is centred over the training rows.
+        """One term: its columns, then `mean`, `sd`, `lower` and `upper`.
 
         Parameters
         ----------
@@ -209,15 +232,30 @@ class Fit(Fitted):
             Per unit of the data's own column, or per day of a date.
         along : column name, optional
             The direction of the derivative, for a term with several axes.
+        scale : {"link", "response"}
+            On the link scale, what the term adds; a smooth is centred over the training rows. On
+            the response's, the expected response, or the parameter that the term belongs to.
+            Columns that `data` lacks are then held as in `predict_grid`, and their group effects
+            are left out.
         simultaneous : bool
             Whether the band holds the whole curve with probability `ci_prob`, or each point.
         """
-        if data is None:
-            self.require_data("The default grid of effect()")
-        options = effects.EffectOptions(
-            derivative, along, simultaneous, level(ci_prob), random_seed
-        )
-        return effects.effect(self, label, data, options)
+        options = effects.EffectOptions(derivative, along, scale, random_seed)
+        return effects.effect(self, label, data, options, level(ci_prob), simultaneous)
+
+    def effect_draws(
+        self,
+        label: str,
+        data: Any = None,
+        derivative: int = 0,
+        *,
+        along: str | None = None,
+        scale: str = "link",
+        random_seed: Any = DEFAULT_SEED,
+    ) -> "DataArray":
+        """The draws behind `effect`, over chain, draw and row, with its columns as coordinates."""
+        options = effects.EffectOptions(derivative, along, scale, random_seed)
+        return effects.effect_draws(self, label, data, options)
 
     def difference(
         self,
@@ -234,10 +272,8 @@ class Fit(Fitted):
     ) -> pd.DataFrame:
         """Level `a` minus level `b` of a smooth by a factor, group means included; see `effect`."""
         self.require_data("difference()")
-        options = effects.EffectOptions(
-            derivative, along, simultaneous, level(ci_prob), random_seed
-        )
-        return effects.difference(self, label, (a, b), data, options)
+        options = effects.EffectOptions(derivative, along, "link", random_seed)
+        return effects.difference(self, label, (a, b), data, options, level(ci_prob), simultaneous)
 
     def contrast(
         self,
@@ -246,21 +282,37 @@ class Fit(Fitted):
         kind: str = "difference",
         ci_prob: float | None = None,
         *,
+        average: bool = False,
         exclude: Labels = None,
         random_seed: Any = DEFAULT_SEED,
     ) -> pd.DataFrame:
         """The "difference" or "ratio" of two expected responses, or their difference on the "link".
 
-        Rows are paired by position, and a single row is paired with each of the other's.
+        Rows are paired by position, and a single row is paired with each of the other's. With
+        `average`, each side is first averaged over the complete pairs, draw by draw.
         """
-        return effects.contrast(self, (data_a, data_b), kind, exclude, level(ci_prob), random_seed)
+        data, ci_prob = (data_a, data_b), level(ci_prob)
+        return contrasts.contrast(self, data, kind, exclude, ci_prob, average, random_seed)
 
-    def residuals(self, *, random_seed: Any = DEFAULT_SEED) -> pd.DataFrame:
-        """`observed`, `fitted`, `link`, `residual` and `quantile_residual` of each training row.
+    def residuals(
+        self,
+        data: Any = None,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        random_seed: Any = DEFAULT_SEED,
+    ) -> pd.DataFrame:
+        """`observed`, `fitted`, `link`, `residual` and `quantile_residual` of each row.
 
-        All are at the posterior mean of the link. Quantile residuals are standard normal under a
-        right model of any family; those of counts are randomised.
+        Quantile residuals are standard normal under a right model of any family; those of counts
+        are randomised. The training rows' are taken at the posterior mean of the link. Those of
+        `data`, whose `y` and `weights` are as in `GAM.fit`, are z-scores of new observations: they
+        invert `predict_quantiles`.
         """
+        if data is not None:
+            return residuals.new_residuals(self, data, y, weights, random_seed)
+        if y is not None or weights is not None:
+            raise GAMError("y and weights are those of new rows. Pass the rows as data.")
         return residuals.residual_table(self, random_seed)
 
     def partial_residuals(self, label: str) -> pd.DataFrame:

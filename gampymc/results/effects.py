@@ -1,8 +1,8 @@
-"""One term at a time, differences between its levels, and contrasts between predictions."""
+"""One term at a time, and differences between its levels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,17 +10,21 @@ import pandas as pd
 from gampymc.arrays import Floats
 from gampymc.bases.composite import leaves
 from gampymc.bases.eigenbasis import Eigenbasis
-from gampymc.data.spelling import tidy
+from gampymc.data.source import open_source
+from gampymc.data.spelling import matches, tidy
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
 from gampymc.formula.term import Covariate, Term
-from gampymc.parallel import slices, thread_map
+from gampymc.inference.certificate import DEFAULT_SEED
+from gampymc.results.combination import Combination
 from gampymc.results.fitted import Fitted
 from gampymc.results.grid import interleave, numeric_axes, term_grid, with_values
-from gampymc.results.linear_predictor import WINDOW, LinearPredictor, PredictorBlock
-from gampymc.results.predictive import IDENTITY, Predictive, band_of, bounded
-from gampymc.results.request import Labels, NewRows, at_data, seed_of, tails
-from gampymc.results.robust import plain_band, robust_band
+from gampymc.results.linear_predictor import LinearPredictor
+from gampymc.results.predictive import Predictive
+from gampymc.results.request import NewRows, Selection, seed_of, tails
+
+if TYPE_CHECKING:
+    from xarray import DataArray
 
 # Central differences by the order of the derivative: the shifts, their weights, and the step as a
 # share of the covariate's range. Draws of a process beyond its grid resolve only a longer step.
@@ -30,25 +34,88 @@ _PROCESS_STEP = 2.0**-9
 
 @dataclass(frozen=True)
 class EffectOptions:
-    """What `Fit.effect` and `Fit.difference` both take."""
+    """Which function of a term is wanted; see `Fit.effect`."""
 
-    derivative: int
-    along: str | None
-    simultaneous: bool
-    ci_prob: float
-    random_seed: Any
+    derivative: int = 0
+    along: str | None = None
+    scale: str = "link"
+    random_seed: Any = DEFAULT_SEED
+
+    def __post_init__(self) -> None:
+        if self.derivative not in (0, 1, 2):
+            raise GAMError(f"derivative is {self.derivative!r}. Give 0, 1 or 2.")
+        if self.scale not in (scales := ("link", "response")):
+            raise unknown("scale", self.scale, scales)
 
 
-def effect(fit: Fitted, label: str, data: Any, options: EffectOptions) -> pd.DataFrame:
+def effect(
+    fit: Fitted, label: str, data: Any, options: EffectOptions, ci_prob: float, simultaneous: bool
+) -> pd.DataFrame:
     """See `Fit.effect`."""
-    term = fit.structure.term(label)
+    values, rows, names = _effect(fit, label, data, options)
+    return rows.band(_band(values, ci_prob, simultaneous), ci_prob, names)
+
+
+def effect_draws(fit: Fitted, label: str, data: Any, options: EffectOptions) -> "DataArray":
+    """See `Fit.effect_draws`."""
+    values, rows, names = _effect(fit, label, data, options)
+    return rows.draws(values.draws(), "effect", names)
+
+
+def effect_at(fit: Fitted, term: Term, table: Table, options: EffectOptions) -> Combination:
+    """A term, or its derivative, at the table's rows.
+
+    On the response's scale it is the prediction, with the columns that the table lacks at typical
+    values, and without the group effects that read them.
+    """
+    training, seed = fit.observations.table, seed_of(options.random_seed)
+    if options.scale == "link":
+        linear = LinearPredictor(fit.ensemble, (term,), table, centred=True, seed=seed)
+        return _differentiate(Combination.of(linear), term, training, options)
+    fit.require_data('scale="response"')
+    ungiven = [
+        label
+        for label, each in fit.structure.by_label.items()
+        if each.kind == "group" and not set(training.sources(*each.inputs)) <= set(table.columns)
+    ]
+    kind = _kind_of(fit, term)
+    kept, typical = Selection.of(fit.structure, kind, ungiven), training.typical()
+    table = replace(table, columns=typical.take(np.zeros(len(table), int)).columns | table.columns)
+    model = Predictive.at(fit.ensemble, table, kept.terms, None, seed, kept.offsets)
+    return _differentiate(Combination(model, kind), term, training, options)
+
+
+def _kind_of(fit: Fitted, term: Term) -> str:
+    """The prediction that shows a term on the response's scale."""
+    return "mean" if (name := fit.predictor_of(term)) == "mu" else name
+
+
+def _effect(
+    fit: Fitted, label: str, data: Any, options: EffectOptions
+) -> tuple[Combination, NewRows, list[str]]:
+    """The effect, its rows, and the names of the columns that they have."""
+    term, training = fit.structure.term(label), fit.observations.table
+    if data is None:
+        fit.require_data("The default grid of effect()")
     rows, names = _rows(fit, [term], data, ())
-    linear = LinearPredictor(fit.ensemble, (term,), rows.table, centred=True)
-    return rows.band(_band(linear, fit.observations.table, options), options.ci_prob, names)
+    if options.scale == "response" and data is not None:
+        given, inputs = (
+            open_source(data).names,
+            Selection.of(fit.structure, _kind_of(fit, term)).inputs,
+        )
+        inputs = [each for each in inputs if all(matches(k, given) for k in training.sources(each))]
+        rows = NewRows.read(fit.structure, training, data, [*term.inputs, *inputs])
+    return effect_at(fit, term, rows.table, options), rows, names
 
 
 def difference(
-    fit: Fitted, label: str, levels: tuple[Any, Any], data: Any, options: EffectOptions
+    fit: Fitted,
+    label: str,
+    levels: tuple[Any, Any],
+    data: Any,
+    options: EffectOptions,
+    ci_prob: float,
+    simultaneous: bool,
 ) -> pd.DataFrame:
     """See `Fit.difference`."""
     term, training = fit.structure.term(label), fit.observations.table
@@ -63,33 +130,10 @@ def difference(
     own = training.sources(factor.input)
     rows, names = _rows(fit, terms, data, own)
     both = [_at_level(rows.table, training, factor, each) for each in levels]
-    linear = LinearPredictor(fit.ensemble, tuple(terms), interleave(both), stencil=(1.0, -1.0))
-    return rows.band(_band(linear, training, options), options.ci_prob, names)
-
-
-def contrast(
-    fit: Fitted,
-    data: tuple[Any, Any],
-    kind: str,
-    exclude: Labels,
-    ci_prob: float,
-    random_seed: Any,
-) -> pd.DataFrame:
-    """See `Fit.contrast`."""
-    if kind not in (kinds := ("difference", "ratio", "link")):
-        raise unknown("kind", kind, kinds)
-    needs = "link" if kind == "link" else "mean"
-    (model, a), (_, b) = (at_data(fit, each, needs, exclude, None, random_seed) for each in data)
-    a, b = _paired(a, b)
-    table, family = interleave([a.table, b.table]), model.family
-    pairs = Predictive({k: replace(each, table=table) for k, each in model.predictors.items()}, {})
-    linear = (kind, family.link.name) in (("difference", "identity"), ("ratio", "log"))
-    if kind == "link" or (linear and family.link_gives_mean):
-        outer = family.link if kind == "ratio" else IDENTITY
-        band = band_of(replace(pairs.mu, stencil=(1.0, -1.0)), outer, tails(ci_prob))
-    else:
-        band = _compare_draws(pairs, kind, tails(ci_prob))
-    return a.band(band, ci_prob)
+    seed = seed_of(options.random_seed)
+    linear = LinearPredictor(fit.ensemble, tuple(terms), interleave(both), seed=seed)
+    values = _differentiate(Combination.of(linear, (1.0, -1.0)), term, training, options)
+    return rows.band(_band(values, ci_prob, simultaneous), ci_prob, names)
 
 
 def predict_marginals(fit: Fitted, data: Any) -> list[Floats]:
@@ -132,14 +176,12 @@ def _at_level(table: Table, training: Table, factor: Covariate, wanted: Any) -> 
 
 
 def _differentiate(
-    linear: LinearPredictor, training: Table, order: int, along: str | None
-) -> LinearPredictor:
-    """The derivative along one of the first term's columns, per unit of that column."""
-    if order not in (0, 1, 2):
-        raise GAMError(f"derivative is {order!r}. Give 0, 1 or 2.")
+    values: Combination, term: Term, training: Table, options: EffectOptions
+) -> Combination:
+    """The derivative along one of the term's columns, per unit of that column."""
+    order, along, table = options.derivative, options.along, values.model.mu.table
     if order == 0:
-        return linear
-    term = linear.terms[0]
+        return values
     axes = numeric_axes(training, term)
     if not axes:
         raise GAMError(f"{term.label} has no numeric covariate, so it has no derivative.")
@@ -148,63 +190,36 @@ def _differentiate(
     if along is not None and along not in axes:
         raise unknown(f"axis of {term.label}:", along, axes)
     name, (shifts, weights, share) = along or axes[0], _STENCILS[order]
-    if any(isinstance(leaf, Eigenbasis) for leaf in leaves(term.basis)):
+    terms = (each for linear in values.model.predictors.values() for each in linear.terms)
+    if any(isinstance(leaf, Eigenbasis) for each in terms for leaf in leaves(each.basis)):
         share = _PROCESS_STEP
-    seen, at = training.columns[name].values, linear.table.columns[name].values
+    seen, at = training.columns[name].values, table.columns[name].values
     low, high = float(seen.min()), float(seen.max())
     step = 2.0 ** np.round(np.log2(share * (high - low or 1.0)))  # a power of two adds exactly
     # At the data's ends the difference is taken from inside, where every transform is defined.
     at = np.where((low <= at) & (at <= high), np.clip(at, low + step, high - step), at)
-    shifted = [with_values(linear.table, {name: at + k * step}, training) for k in shifts]
-    stencil = tuple(np.kron(linear.stencil, weights) / step**order)
-    return replace(linear, table=interleave(shifted), stencil=stencil, centred=False)
+    shifted = interleave([with_values(table, {name: at + k * step}, training) for k in shifts])
+    stencil = tuple(np.kron(values.stencil, weights) / step**order)
+    return Combination(values.model.moved(shifted), values.kind, stencil)
 
 
-def _band(linear: LinearPredictor, training: Table, options: EffectOptions) -> Floats:
+def _band(values: Combination, ci_prob: float, simultaneous: bool) -> Floats:
     """(n, 4). A simultaneous band holds that share of the draws at every row at once."""
-    linear, ci_prob = replace(linear, seed=seed_of(options.random_seed)), options.ci_prob
-    linear = _differentiate(linear, training, options.derivative, options.along)
-    band = band_of(linear, IDENTITY, tails(ci_prob))
-    if not options.simultaneous:
+    band = values.band(tails(ci_prob))
+    if not simultaneous:
         return band
     mean, sd, lower, upper = band.T
 
-    def furthest(block: PredictorBlock) -> Floats:
-        own = sd[block.span, None]
-        distance = np.abs(block.draws() - mean[block.span, None])
+    def furthest(span: slice, draws: Floats) -> Floats:
+        own = sd[span, None]
+        distance = np.abs(draws - mean[span, None])
         return (distance / np.where(own > 1e-9 * sd.max(initial=0), own, np.inf)).max(0, initial=0)
 
-    reach = np.quantile(np.max(list(linear.map(furthest, WINDOW)), axis=0), ci_prob) * sd
-    return np.column_stack([mean, sd, np.fmin(lower, mean - reach), np.fmax(upper, mean + reach)])
+    def extremes(span: slice, draws: Floats) -> Floats:
+        return np.column_stack([draws.min(axis=1), draws.max(axis=1)])
 
-
-def _paired(a: NewRows, b: NewRows) -> tuple[NewRows, NewRows]:
-    """The rows that are complete on both sides. A single row is paired with each of the other's."""
-
-    def repeated(one: NewRows, other: NewRows) -> NewRows:
-        if len(one.complete) != 1 or len(other.complete) == 1:
-            return one
-        complete = np.repeat(one.complete, len(other.complete))
-        return NewRows(one.table.take(np.zeros(complete.sum(), int)), complete, other.index)
-
-    a, b = repeated(a, b), repeated(b, a)
-    if len(a.complete) != len(b.complete):
-        raise GAMError(
-            f"data_a has {len(a.complete)} rows and data_b has {len(b.complete)}. "
-            "Give both the same number, or give one of them a single row."
-        )
-    return a.only(b.complete), b.only(a.complete)
-
-
-def _compare_draws(pairs: Predictive, kind: str, probabilities: Floats) -> Floats:
-    """The band of the "ratio" or the "difference" of the means at rows 2i and 2i + 1."""
-
-    @np.errstate(all="ignore")
-    def band(span: slice) -> Floats:
-        means = pairs.block(slice(2 * span.start, 2 * span.stop)).means()
-        draws = (np.divide if kind == "ratio" else np.subtract)(means[::2], means[1::2])
-        if kind == "difference" and bounded(pairs.family.link):
-            return plain_band(draws, probabilities)
-        return robust_band(draws, probabilities, signed=True)
-
-    return np.concatenate(list(thread_map(band, slices(len(pairs.mu) // 2, WINDOW // 2))))
+    reach = np.quantile(np.max(list(values.map(furthest)), axis=0), ci_prob) * sd
+    ends = np.column_stack([np.fmin(lower, mean - reach), np.fmax(upper, mean + reach)])
+    if values.linear is None:  # no draw is beyond the response's range, so neither is the band
+        ends = np.clip(ends.T, *np.concatenate(list(values.map(extremes))).T).T
+    return np.column_stack([mean, sd, ends])

@@ -12,13 +12,12 @@ from gampymc.data.representative_rows import levels_only
 from gampymc.data.source import is_dask
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
-from gampymc.formula.term import Term
 from gampymc.laplace.solution import Solution
 from gampymc.results.ensemble import Ensemble
 from gampymc.results.fitted import needs_rows
 from gampymc.results.lazy import lazily
 from gampymc.results.predictive import Predictive
-from gampymc.results.request import Labels, NewRows, inputs_of, kept_terms
+from gampymc.results.request import Labels, NewRows, Selection
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,14 +88,12 @@ class Laplace:
         problem = self.solution.problem
         if data is None and not problem.in_memory:
             raise needs_rows("A prediction without data")
-        training, terms = (
-            problem.observations.table,
-            kept_terms(self.solution.structure, exclude, "mean"),
-        )
+        training = problem.observations.table
+        kept = Selection.of(self.solution.structure, "mean", exclude)
         if not is_dask(data):
-            return _predict(self._ensemble, terms, training, data)
+            return _predict(self._ensemble, kept, training, data)
         training = levels_only(training)
-        return lazily(partial(_predict, self._ensemble, terms, training), data, training)
+        return lazily(partial(_predict, self._ensemble, kept, training), data, training)
 
     def __repr__(self) -> str:
         family, rows = self.solution.structure.family, self.solution.design.n_rows
@@ -114,10 +111,7 @@ class Laplace:
         return Ensemble(self.solution.structure, rho, latent, point.latent, point.factor)
 
 
-def _predict(
-    ensemble: Ensemble, terms: dict[str, tuple[Term, ...]], training: Table, data: Any
-) -> Floats:
-    structure = ensemble.structure
-    rows = NewRows.read(structure, training, data, inputs_of(structure, terms))
-    model = Predictive.at(ensemble, rows.table, terms)
+def _predict(ensemble: Ensemble, kept: Selection, training: Table, data: Any) -> Floats:
+    rows = NewRows.read(ensemble.structure, training, data, kept.inputs)
+    model = Predictive.at(ensemble, rows.table, kept.terms, offsets=kept.offsets)
     return rows.spread(model.mean_at(model.mu.mean()))

@@ -177,6 +177,15 @@ class PredictorBlock:
                 draws += self.predictor.combine(new)[rows - rows[0]]
         return draws
 
+    def total(self) -> Floats:
+        """The (S,) draws of the sum over the rows, centred on the sum of `mean`."""
+        total = self.rows.matrix().sum(axis=0) @ self.predictor.ensemble.deviations
+        for rows in windows(self._novel):
+            for extra in self.predictor.out_of_sample.values():
+                new = extra.draws(self._table_rows(rows[0], rows[-1] + 1))
+                total += self.predictor.combine(new).sum(axis=0)
+        return total - total.mean() + self.mean.sum()
+
     def summary(self, probabilities: Floats = NO_QUANTILES, moments: bool = True) -> DrawSummary:
         """Each row's posterior. Its draws are formed in double precision only where need be."""
         ensemble = self.predictor.ensemble

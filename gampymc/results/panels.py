@@ -24,7 +24,7 @@ from gampymc.results.plot_grids import (
     surface_grids,
 )
 from gampymc.results.predictive import IDENTITY, Predictive, band_of
-from gampymc.results.request import NewRows, inputs_of, per_row, tails
+from gampymc.results.request import NewRows, Selection, per_row, tails
 from gampymc.results.residuals import on_link_scale
 
 MOST_DOTS = 3_000
@@ -145,7 +145,7 @@ def validation(
     structure, training, terms = fit.structure, fit.observations.table, fit.structure.terms["mu"]
     limits = read_limits(grid_limits, training)
     grids = grids_within(limits, maps, [term.inputs for term in terms], points)
-    needed = [*inputs_of(structure, {"mu": terms}), *(i for grid in grids for i in grid.inputs)]
+    needed = [*Selection.of(structure, "link").inputs, *(i for grid in grids for i in grid.inputs)]
     given = NewRows.read(structure, training, data, needed)
     observed = per_row("y", y, data, len(given.complete))
     given = given.only(~np.isnan(observed))

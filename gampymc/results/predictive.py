@@ -1,7 +1,7 @@
 """The posterior of the link, the mean and a new observation, at some rows."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any, Self
@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import ndtri
 
-from gampymc.arrays import Floats, Integers
+from gampymc.arrays import Booleans, Floats, Integers
+from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
 from gampymc.families import Family, Link
@@ -80,9 +81,15 @@ def _band(block: PredictorBlock, link: Link, probabilities: Floats) -> Floats:
     return band
 
 
-def check_kind(kind: str) -> None:
-    if not isinstance(kind, str) or kind not in KINDS:
-        raise unknown("kind", kind, KINDS)
+def parameter_links(family: Family) -> dict[str, Link]:
+    """The link of "mu", and of each of the family's parameters."""
+    return {"mu": family.link} | {each.name: each.link for each in family.parameters}
+
+
+def check_kind(kind: str, family: Family) -> None:
+    kinds = [*KINDS, *parameter_links(family)]
+    if not isinstance(kind, str) or kind not in kinds:
+        raise unknown("kind", kind, kinds)
 
 
 def empty_draws(count: int, n_rows: int) -> Floats:
@@ -103,7 +110,8 @@ class Predictive:
     Attributes
     ----------
     predictors : by distribution parameter
-        Only "mu" is needed for the link, and for a mean that the link gives.
+        Only "mu" is needed for the link, and for a mean that the link gives. For another
+        parameter, "mu" may have no terms.
     sizes : (n,) arrays
         An observation's "weights" and "trials", where it has them.
     """
@@ -119,14 +127,21 @@ class Predictive:
         terms: Mapping[str, tuple[Term, ...]] | None = None,
         sizes: dict[str, Floats] | None = None,
         seed: int = 0,
+        offsets: Mapping[str, tuple[ArrayMapper, ...]] | None = None,
     ) -> Self:
-        """The model at the table's rows, with its offsets, and with all its terms by default."""
+        """The model at the table's rows, with all its terms and offsets by default."""
         asked = ensemble.structure.specification.predictors
+        offsets = offsets or {name: each.offsets for name, each in asked.items()}
         predictors = {
-            name: LinearPredictor(ensemble, group, table, asked[name].offsets, seed=seed)
+            name: LinearPredictor(ensemble, group, table, offsets[name], seed=seed)
             for name, group in (terms or ensemble.structure.terms).items()
         }
         return cls(predictors, sizes or {})
+
+    def moved(self, table: Table) -> "Predictive":
+        """The same predictors, uncentred and with no sizes, at other rows."""
+        own = self.predictors.items()
+        return Predictive({k: replace(each, table=table, centred=False) for k, each in own}, {})
 
     @property
     def mu(self) -> LinearPredictor:
@@ -161,7 +176,13 @@ class Predictive:
         return self.band("mean", NO_QUANTILES)[:, 0]
 
     def band(self, kind: str, probabilities: Floats) -> Floats:
-        """The mean, sd and quantiles (n, 2 + q) of one of `KINDS`."""
+        """The mean, sd and quantiles (n, 2 + q) of one of `KINDS`, or of a parameter."""
+        if kind not in KINDS:
+            if kind in self.predictors:
+                link = parameter_links(self.family)[kind]
+                return band_of(self.predictors[kind], link, probabilities)
+            shared = plain_band(self.mu.ensemble.values[kind].T, probabilities)
+            return shared.repeat(len(self.mu), axis=0)
         if kind == "mean" and not self.family.link_gives_mean:
             bands = self.map(lambda at: robust_band(at.means(), probabilities, True), WINDOW)
             return np.concatenate(list(bands))
@@ -171,7 +192,7 @@ class Predictive:
         return np.concatenate(list(self.map(lambda at: at.band(probabilities), most)))
 
     def draws(self, kind: str) -> Floats:
-        """The (chains, draws, n) draws of one of `KINDS`."""
+        """The (chains, draws, n) draws of one of `KINDS`, or of a parameter."""
         return self.fill(lambda at: at.draws(kind))
 
     def fill(self, function: Callable[["PredictiveBlock"], Floats]) -> Floats:
@@ -234,6 +255,10 @@ class PredictiveBlock:
     blocks: dict[str, PredictorBlock]
     sizes: dict[str, Floats]
 
+    def part(self, span: slice) -> "PredictiveBlock":
+        """Those of the rows that are in a `span` of the whole."""
+        return self.whole._place(span, self.blocks)
+
     def arguments(self, rows: Integers | None = None) -> list[Floats]:
         """The draws (m, S) or (1, S) of η and the linked parameters, at one of `windows`."""
         found = self.whole.shared_linked | {
@@ -259,6 +284,12 @@ class PredictiveBlock:
 
     def draws(self, kind: str) -> Floats:
         """(S, n)."""
+        if kind not in KINDS:
+            own = (
+                self.blocks[kind].draws() if kind in self.blocks else self.whole.shared_linked[kind]
+            )
+            values = parameter_links(self.whole.family)[kind].inverse(own).T
+            return np.broadcast_to(values, (len(values), len(self.blocks["mu"])))
         if kind != "observation":
             return (self.blocks["mu"].draws() if kind == "link" else self.means()).T
         rng = np.random.default_rng([self.whole.mu.seed, self.span.start, self.span.stop])
@@ -267,6 +298,20 @@ class PredictiveBlock:
 
     def band(self, probabilities: Floats) -> Floats:
         """The mean, sd and quantiles (n, 2 + q) of a new observation."""
+        family, (mean, sd, noise) = self.whole.family, self._observation_moments
+        total = np.hypot(sd, np.sqrt(noise))
+        if not len(probabilities) or (self.whole.mu.ensemble.exact is not None and family.exact):
+            quantiles = mean[:, None] + total[:, None] * ndtri(probabilities)
+        else:
+            quantiles = np.empty((len(mean), len(probabilities)))
+            for rows, rule in self.observation_rules():
+                sizes = self._sizes(rows)
+                quantiles[rows] = observation_quantiles(family, rule, sizes, probabilities)
+        return np.column_stack([mean, total, quantiles])
+
+    @cached_property
+    def _observation_moments(self) -> tuple[Floats, Floats, Floats]:
+        """The mean and sd of an observation's expectation, and the expected variance about it."""
         family, mu = self.whole.family, self.blocks["mu"]
         trials = self.sizes.get("trials", 1.0)
         if family.link_gives_mean:
@@ -276,12 +321,7 @@ class PredictiveBlock:
             mean, sd, noise = moments = np.empty((3, len(mu)))
             for rows in windows(np.ones(len(mu), bool)):
                 moments[:, rows] = self._moments(rows).T
-        total = np.hypot(sd * trials, np.sqrt(noise))
-        if not len(probabilities) or (mu.predictor.ensemble.exact is not None and family.exact):
-            quantiles = mean[:, None] + total[:, None] * ndtri(probabilities)
-        else:
-            quantiles = self._quantiles(probabilities, _NOISE_RATIO * (sd * trials) ** 2 < noise)
-        return np.column_stack([mean * trials, total, quantiles])
+        return mean * trials, sd * trials, noise
 
     def _moments(self, rows: Integers) -> Floats:
         """The mean and sd of the expected response, and the expected variance about it, (m, 3)."""
@@ -324,19 +364,18 @@ class PredictiveBlock:
             noise[rows] = robust_band(np.ascontiguousarray(both.mean(axis=0).T), NO_QUANTILES)[:, 0]
         return np.maximum(noise, 0.0)
 
-    def _quantiles(self, probabilities: Floats, noisy: np.ndarray) -> Floats:
+    def observation_rules(self) -> Iterator[tuple[Booleans, QuadratureRule]]:
+        """Sets of rows, each with a rule for η and the linked parameters of its observations."""
         family, rule = self.whole.family, QuadratureRule.matching(self.blocks["mu"].summary())
-        out = np.empty((len(noisy), len(probabilities)))
+        _, sd, noise = self._observation_moments
+        noisy = _NOISE_RATIO * sd**2 < noise
         simple = noisy & nearly_linear(rule, family.link) & ~self._uncertain
         if simple.any():
-            few = self._with_parameters(rule).take(simple)
-            out[simple] = observation_quantiles(family, few, self._sizes(simple), probabilities)
+            yield simple, self._with_parameters(rule).take(simple)
         if not simple.all():
             parts = [QuadratureRule.stratified(self.arguments(rows)) for rows in windows(~simple)]
             nodes = tuple(map(np.hstack, zip(*(part.nodes for part in parts), strict=True)))
-            many, sizes = QuadratureRule(parts[0].weights, nodes), self._sizes(~simple)
-            out[~simple] = observation_quantiles(family, many, sizes, probabilities)
-        return out
+            yield ~simple, QuadratureRule(parts[0].weights, nodes)
 
     def _sizes(self, rows: np.ndarray) -> dict[str, Floats]:
         return {name: size[rows] for name, size in self.sizes.items()}

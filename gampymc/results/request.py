@@ -1,9 +1,10 @@
 """From a user's arguments to the rows, terms and levels that they mean, and back to tables."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,10 +19,13 @@ from gampymc.families import Response
 from gampymc.families.response import is_count
 from gampymc.formula.term import Term
 from gampymc.inference.certificate import DEFAULT_SEED, generator
-from gampymc.latent.structure import Structure
+from gampymc.latent.structure import ROW, Structure
 from gampymc.results.ensemble import Ensemble
 from gampymc.results.fitted import Fitted
-from gampymc.results.predictive import Predictive, check_kind
+from gampymc.results.predictive import KINDS, Predictive, check_kind
+
+if TYPE_CHECKING:
+    from xarray import DataArray
 
 COLUMNS = ("mean", "sd", "lower", "upper")
 
@@ -58,7 +62,7 @@ class NewRows:
         return np.insert(values, gaps - np.arange(len(gaps)), np.nan, axis=axis)
 
     def frame(
-        self, values: Floats, columns: Iterable[str], covariates: Iterable[str] = ()
+        self, values: Floats, columns: Iterable[Any], covariates: Iterable[str] = ()
     ) -> pd.DataFrame:
         """Some covariates, then `values` (n, columns), with NaN in the incomplete rows."""
         frame = pd.DataFrame(self.spread(values), columns=list(columns))
@@ -72,6 +76,16 @@ class NewRows:
         frame = self.frame(values, COLUMNS, covariates)
         frame.attrs["ci_prob"] = ci_prob
         return frame
+
+    def draws(self, values: Floats, name: str, covariates: Iterable[str] = ()) -> "DataArray":
+        """`values` (chains, draws, n) over chain, draw and row, with some covariates."""
+        from xarray import DataArray
+
+        values, dims = self.spread(values, axis=-1), ("chain", "draw", ROW)
+        coords: dict[str, Any] = dict(zip(dims, map(np.arange, values.shape), strict=True))
+        for column, shown in self.frame(np.empty((len(self.table), 0)), (), covariates).items():
+            coords[f"{column}_covariate" if column in dims else str(column)] = ROW, shown.to_numpy()
+        return DataArray(values, coords, dims, name)
 
 
 def beside(covariates: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
@@ -103,27 +117,54 @@ def seed_of(random_seed: Any) -> int:
     return int(generator(random_seed).integers(2**63))
 
 
-def kept_terms(structure: Structure, exclude: Labels, kind: str) -> dict[str, tuple[Term, ...]]:
-    """The terms not in `exclude`, for each predictor that this kind of prediction needs."""
-    every = kind == "observation" or (kind == "mean" and not structure.family.link_gives_mean)
-    labels = () if exclude is None else exclude if pd.api.types.is_list_like(exclude) else [exclude]
-    dropped = {structure.term(str(label)).label for label in labels}
-    return {
-        name: tuple(term for term in terms if term.label not in dropped)
-        for name, terms in structure.terms.items()
-        if every or name == "mu"
-    }
+def probabilities_of(q: Any) -> Floats:
+    """The argument `q` as an array of probabilities."""
+    listed = list(q) if pd.api.types.is_list_like(q) else [q]
+    if not listed or not all(isinstance(each, Real) and 0 < float(each) < 1 for each in listed):
+        raise GAMError(f"q is {q!r:.200}. Give numbers between 0 and 1, such as [0.1, 0.5, 0.9].")
+    return np.array(listed, float)
 
 
-def inputs_of(structure: Structure, terms: Mapping[str, tuple[Term, ...]]) -> list[ArrayMapper]:
-    """What these predictors' terms and offsets read."""
-    offsets = [each for name in terms for each in structure.specification.predictors[name].offsets]
-    return [each for group in terms.values() for term in group for each in term.inputs] + offsets
+@dataclass(frozen=True)
+class Selection:
+    """The terms and the offsets of each predictor that a prediction needs."""
+
+    terms: dict[str, tuple[Term, ...]]
+    offsets: dict[str, tuple[ArrayMapper, ...]]
+
+    @classmethod
+    def of(cls, structure: Structure, kind: str, exclude: Labels = None) -> "Selection":
+        """What `kind` needs, but for `exclude`, in which "offset" is every offset of the mean."""
+        every = kind == "observation" or (kind == "mean" and not structure.family.link_gives_mean)
+        needed = [k for k in structure.terms if every or k == ("mu" if kind in KINDS else kind)]
+        asked = structure.specification.predictors
+        terms = {"mu": ()} | {name: structure.terms[name] for name in needed}
+        offsets = {"mu": ()} | {name: tuple(asked[name].offsets) for name in needed}
+        listed = pd.api.types.is_list_like(exclude)
+        for label in map(str, () if exclude is None else exclude if listed else [exclude]):
+            named = [each for each in asked["mu"].offsets if _names_offset(label, each)]
+            if named and label not in structure.by_label:
+                offsets["mu"] = tuple(each for each in offsets["mu"] if each not in named)
+            else:
+                gone = structure.term(label).label
+                terms = {k: tuple(t for t in own if t.label != gone) for k, own in terms.items()}
+        return cls(terms, offsets)
+
+    @property
+    def inputs(self) -> list[ArrayMapper]:
+        """What they read."""
+        read = [each for group in self.terms.values() for term in group for each in term.inputs]
+        return read + [each for group in self.offsets.values() for each in group]
+
+
+def _names_offset(label: str, offset: ArrayMapper) -> bool:
+    spellings = [re.sub(r"[\s`]|np\.", "", text) for text in (label, f"offset({offset})")]
+    return spellings[0] in ("offset", spellings[1])
 
 
 def at_training(ensemble: Ensemble, table: Table, response: Response, seed: int = 0) -> Predictive:
     """The whole model at rows that it was fitted to."""
-    return Predictive.at(ensemble, table, sizes=_training_sizes(response), seed=seed)
+    return Predictive.at(ensemble, table, sizes=sizes_of(response), seed=seed)
 
 
 def at_data(
@@ -135,17 +176,17 @@ def at_data(
     random_seed: Any = DEFAULT_SEED,
 ) -> tuple[Predictive, NewRows]:
     """As much of the model as `kind` needs, at the complete rows of `data`."""
-    check_kind(kind)
+    check_kind(kind, fit.structure.family)
     if data is None:
         fit.require_rows("A prediction without data")
     structure, observed = fit.structure, kind == "observation"
-    terms = kept_terms(structure, exclude, kind)
+    kept = Selection.of(structure, kind, exclude)
     trials = structure.specification.trials if observed and data is not None else None
-    inputs = inputs_of(structure, terms) + ([] if trials is None else [trials])
+    inputs = kept.inputs + ([] if trials is None else [trials])
     rows = NewRows.read(structure, fit.observations.table, data, inputs)
     sizes = {}
     if observed and data is None and weights is None:
-        sizes = _training_sizes(fit.response)
+        sizes = sizes_of(fit.response)
     elif observed:
         given = _new_weights(fit, data, weights, len(rows.complete))
         rows = rows.only(~np.isnan(given))
@@ -154,7 +195,8 @@ def at_data(
             sizes["trials"] = _new_trials(rows.table, trials)
         elif fit.response.trials is not None:
             sizes["trials"] = sizes["weights"]
-    return Predictive.at(fit.ensemble, rows.table, terms, sizes, seed_of(random_seed)), rows
+    seed = seed_of(random_seed)
+    return Predictive.at(fit.ensemble, rows.table, kept.terms, sizes, seed, kept.offsets), rows
 
 
 def per_row(name: str, values: Any, data: Any, n_rows: int) -> Floats:
@@ -173,17 +215,23 @@ def per_row(name: str, values: Any, data: Any, n_rows: int) -> Floats:
     return np.resize(column.values.astype(float), n_rows)
 
 
-def _training_sizes(response: Response) -> dict[str, Floats]:
+def sizes_of(response: Response) -> dict[str, Floats]:
+    """The weights and the trials, as the family's methods take them."""
     trials = {} if response.trials is None else {"trials": response.trials}
     return {"weights": response.weights} | trials
 
 
-def _new_weights(fit: Fitted, data: Any, weights: Any, n_rows: int) -> Floats:
+def require_weights(fit: Fitted, weights: Any) -> None:
+    """Refuse new observations without weights, if the model was fitted with them."""
     if weights is None and fit.observations.weighted:
         raise GAMError(
             "The model was fitted with weights, so a new observation needs one too. Pass weights=: "
             "a number, one a row, or the name of a column."
         )
+
+
+def _new_weights(fit: Fitted, data: Any, weights: Any, n_rows: int) -> Floats:
+    require_weights(fit, weights)
     given = per_row("weights", 1.0 if weights is None else weights, data, n_rows)
     if (wrong := (given <= 0) | np.isinf(given)).any():
         raise GAMError(

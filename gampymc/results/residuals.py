@@ -1,5 +1,6 @@
-"""Residuals at the posterior mean, for checks and plots."""
+"""Residuals, for checks and plots: of the training rows at the posterior mean, and of new ones."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,36 +9,70 @@ from scipy.special import ndtri
 
 from gampymc.arrays import Floats
 from gampymc.data.table import Table
-from gampymc.families import Jet
+from gampymc.families import Family, Jet, Response
 from gampymc.inference.certificate import generator
 from gampymc.laplace.working import working_values
 from gampymc.results.fitted import Fitted
 from gampymc.results.linear_predictor import LinearPredictor
-from gampymc.results.predictive import Predictive
+from gampymc.results.new_observations import observed_at
+from gampymc.results.predictive import Predictive, PredictiveBlock
 from gampymc.results.quadrature_rule import location_at
-from gampymc.results.request import NewRows, at_data, per_row
+from gampymc.results.request import NewRows, at_data, per_row, sizes_of
 
 
 def residual_table(fit: Fitted, random_seed: Any) -> pd.DataFrame:
     """See `Fit.residuals`."""
     fit.require_rows("Each row's residual")
     family, response = fit.structure.family, fit.response
-    eta, *linked = Predictive.at(fit.ensemble, fit.observations.table).mean_arguments()
-    values = [location_at(family, eta), *family.parameter_values(linked)]
-    mean = family.mean(*values)
-    sizes: dict[str, Any] = {"weights": response.weights, "trials": response.trials}
-    below = family.cdf(response.observed, *values, **sizes)
-    if family.discrete:
-        before = family.cdf(response.observed - 1, *values, **sizes)
-        below = before + generator(random_seed).random(len(eta)) * (below - before)
-    columns = {
+    arguments = Predictive.at(fit.ensemble, fit.observations.table).mean_arguments()
+    values = _values(family, arguments)
+    bounds = cdf_bounds(family, response, values)
+    columns = _columns(response, family.mean(*values), arguments[0], bounds, random_seed)
+    return pd.DataFrame(columns, pd.Index(fit.observations.rows))
+
+
+def new_residuals(fit: Fitted, data: Any, y: Any, weights: Any, random_seed: Any) -> pd.DataFrame:
+    """`residual_table` for new rows, under their posterior predictive distribution."""
+    model, response, rows = observed_at(fit, data, y, weights, random_seed)
+
+    def averaged(at: PredictiveBlock) -> Floats:
+        own = response.take(at.span)
+        out = np.empty((2, len(own)))
+        for chosen, rule in at.observation_rules():
+            bounds = cdf_bounds(model.family, own.take(chosen), _values(model.family, rule.nodes))
+            out[:, chosen] = [rule.expect(each) for each in bounds]
+        return out
+
+    before, below = np.hstack(list(model.map(averaged, 2048)))
+    columns = _columns(response, model.mean(), model.mu.mean(), (before, below), random_seed)
+    return rows.frame(np.column_stack(list(columns.values())), columns)
+
+
+def cdf_bounds(family: Family, response: Response, values: Sequence[Any]) -> tuple[Floats, Floats]:
+    """The probabilities of less than each observation, and of at most that."""
+    below = family.cdf(response.observed, *values, **sizes_of(response))
+    if not family.discrete:
+        return below, below
+    return family.cdf(response.observed - 1, *values, **sizes_of(response)), below
+
+
+def _values(family: Family, arguments: Sequence[Any]) -> list[Any]:
+    return [location_at(family, arguments[0]), *family.parameter_values(arguments[1:])]
+
+
+def _columns(
+    response: Response, mean: Floats, eta: Floats, bounds: tuple[Floats, Floats], random_seed: Any
+) -> dict[str, Floats]:
+    """The quantile residuals are those of Dunn and Smyth (1996)."""
+    before, below = bounds
+    below = before + generator(random_seed).random(len(eta)) * (below - before)
+    return {
         "observed": response.y,
         "fitted": mean,
         "link": eta,
         "residual": response.y - mean,
         "quantile_residual": ndtri(np.clip(below, 1e-16, 1 - 1e-16)),
     }
-    return pd.DataFrame(columns, pd.Index(fit.observations.rows))
 
 
 def partial_residuals(fit: Fitted, label: str) -> pd.DataFrame:

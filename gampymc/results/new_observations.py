@@ -1,0 +1,44 @@
+"""New rows together with their responses, read so that those mean what they meant in training."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gampymc.data.observations import Observations, Screened
+from gampymc.data.source import open_source
+from gampymc.errors import GAMError, unknown
+from gampymc.families import Response
+from gampymc.results.fitted import Fitted
+from gampymc.results.predictive import Predictive
+from gampymc.results.request import NewRows, Selection, require_weights, seed_of, sizes_of
+
+
+def observed_at(
+    fit: Fitted, data: Any, y: Any, weights: Any, random_seed: Any
+) -> tuple[Predictive, Response, NewRows]:
+    """The whole model and the response, at the rows of `data` that are complete and have weight."""
+    structure, seen = fit.structure, read_responses(fit, data, y, weights)
+    inputs = Selection.of(structure, "observation").inputs
+    rows = NewRows.read(structure, fit.observations.table, data, inputs)
+    if len(seen) and seen.rows[-1] >= len(rows.complete):
+        raise GAMError(f"The data have {len(rows.complete)} rows, and y has more. Give one a row.")
+    name = seen.response_name
+    response = structure.family.read(seen.response, seen.trials, seen.weights, name, seen.rows)
+    response = response.take(rows.complete[seen.rows])
+    rows = rows.only(np.isin(np.arange(len(rows.complete)), seen.rows))
+    model = Predictive.at(fit.ensemble, rows.table, None, sizes_of(response), seed_of(random_seed))
+    return model, response, rows
+
+
+def read_responses(fit: Fitted, data: Any, y: Any, weights: Any) -> Observations:
+    """The responses and weights of the rows that have them. Categories are those of training."""
+    require_weights(fit, weights)
+    outcome = fit.structure.specification.outcome
+    screened = Screened.read(open_source(data), (), outcome, y, weights)
+    if not isinstance(known := fit.observations.response, pd.Categorical):
+        return screened.observations()
+    for level in screened.tables[1].factor(screened.outcome.value).categories:
+        if level not in known.categories:
+            raise unknown(f"level of {screened.outcome.name}:", level, known.categories)
+    return screened.observations(known.categories)
