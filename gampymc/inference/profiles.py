@@ -70,7 +70,7 @@ class Profiles(NamedTuple):
 
 def profile(criterion: Values, prior: Hyperprior, modes: Sequence[Mode]) -> Profiles:
     """Profile the exact `criterion` through the first mode, as far as the others and beyond."""
-    mode, curves, axes = modes[0], prior, _axes(modes[0])
+    mode, curves, axes = modes[0], {}, _axes(modes[0])
     shear, hessian = np.linalg.inv(axes), axes.T @ mode.hessian @ axes
     sds = np.linalg.norm(shear @ mode.scale, axis=1)
     others = np.array([each.rho - mode.rho for each in modes]) @ shear.T
@@ -83,10 +83,10 @@ def profile(criterion: Values, prior: Hyperprior, modes: Sequence[Mode]) -> Prof
         offsets, rises = np.append(near, offsets), np.append(hessian[k, k] * near**2 / 2, rises)
         heights = rises + mode.point.value / len(sds)
         ends = np.array([offsets.min(), offsets.max()]) + np.array([-1, 1]) * min(3 * sds[k], 0.3)
-        curves = curves.replacing(k, _curve(prior, mode.rho, axes[:, k], offsets, heights), ends)
+        curves[k] = _curve(prior, mode.rho, axes[:, k], offsets, heights), ends
     coupling, length = hessian - np.diag(hessian.diagonal()), np.minimum(5 * sds, _BEND)
     arrays = mode.rho, shear, coupling, length, np.empty((0, len(sds))), np.empty(0)
-    return Profiles(curves, *map(np.ascontiguousarray, arrays))
+    return Profiles(prior.replacing(curves), *map(np.ascontiguousarray, arrays))
 
 
 def _axes(mode: Mode) -> Floats:

@@ -209,6 +209,7 @@ def _family_marginals(exact: Criterion, mode: Mode, point: Point) -> Hyperprior:
     cost /= 1 + min(0.3, 3 * point.edf().sum() / rows.design.n_rows)
     # They are drawn independently, so each must also span the long axis of their correlation.
     cost /= np.linalg.norm(directions, 2) ** 2
+    curves = {}
     for axis, k in enumerate(own.tolist()):
         pair = pairs[axis]
         marginal = np.moveaxis(cost[list(planes).index(pair)], pair.index(axis), 0)
@@ -219,5 +220,5 @@ def _family_marginals(exact: Criterion, mode: Mode, point: Point) -> Hyperprior:
         # The end slopes go on for ever, so they must rise as the last values do.
         slopes = np.gradient(heights, axes[axis])[[0, -1]]
         tamed = CubicSpline(axes[axis], heights, bc_type=[(1, slope) for slope in slopes])
-        prior = prior.replacing(k, lambda r, f=tamed: 30 * np.sinh(f(r)), axes[axis, [0, -1]])  # type: ignore[misc]
-    return prior
+        curves[k] = lambda r, f=tamed: 30 * np.sinh(f(r)), axes[axis, [0, -1]]
+    return prior.replacing(curves)

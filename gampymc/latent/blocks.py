@@ -105,7 +105,7 @@ def _process(own: Any, table: Floats, logs: Floats, order: int, out: Floats) -> 
     if order and not 0 <= position <= intervals:
         return
     first, weights = spline_weights(position, intervals)
-    a, b, c, d = weights[order] * (np.exp(logs[own.sd]) / own.step**order)
+    a, b, c, d = np.array(weights[order]) * (np.exp(logs[own.sd]) / own.step**order)
     for i in range(q):
         for j in range(i + 1):
             low = a * nodes[first, i, j] + b * nodes[first + 1, i, j]

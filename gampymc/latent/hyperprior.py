@@ -10,7 +10,7 @@ which is exp(power · ρ) for the usual prior on (0, ∞). Under a log or logit 
 real parameter is unit · sinh(log t), so that its table also spans many decades.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,8 @@ from gampymc.jit import jit
 
 _STEP = 0.01
 _OFFSETS = _STEP * np.arange(-2003, 2004)
+
+type Cost = Callable[[Floats], Floats]
 
 
 class Hyperprior(NamedTuple):
@@ -80,12 +82,13 @@ class Hyperprior(NamedTuple):
         logs[self.free[held]] = self.to_logs(rho)[self.free[held]]
         return Hyperprior(logs, *(field[~held] for field in self[1:]))  # type: ignore[arg-type]
 
-    def replacing(self, k: int, cost: Callable[[Floats], Floats], ends: Floats) -> "Hyperprior":
-        """This prior with −log π(ρ_k) = `cost` between the two `ends`, and linear beyond them."""
+    def replacing(self, costs: Mapping[int, tuple[Cost, Floats]]) -> "Hyperprior":
+        """This prior with −log π(ρ_k) = cost between two ends, and linear beyond them, by k."""
         low, step, table = self.low.copy(), self.step.copy(), self.table.copy()
-        first, last = np.sort(self.power[k] * ends)
-        s = np.linspace(first, last, len(_OFFSETS))
-        low[k], step[k], table[k] = s[3], s[1] - s[0], _coefficients(cost(s / self.power[k]))
+        for k, (cost, ends) in costs.items():
+            first, last = np.sort(self.power[k] * ends)
+            s = np.linspace(first, last, len(_OFFSETS))
+            low[k], step[k], table[k] = s[3], s[1] - s[0], _coefficients(cost(s / self.power[k]))
         return self._replace(low=low, step=step, table=table)
 
 
@@ -123,7 +126,7 @@ def _coefficients(values: Floats) -> Floats:
 
 
 @jit()
-def spline_weights(position: float, intervals: int) -> tuple[int, Floats]:
+def spline_weights(position: float, intervals: int) -> tuple[int, tuple[tuple[float, ...], ...]]:
     """Where a uniform cubic B-spline is read: the first of four coefficients, and their weights.
 
     The weights (3, 4) give the value and two derivatives. `position` counts intervals, and is
@@ -133,11 +136,11 @@ def spline_weights(position: float, intervals: int) -> tuple[int, Floats]:
     first = min(int(inside), intervals - 1)
     f = inside - first
     g = 1 - f
-    weights = np.empty((3, 4))
-    weights[0] = g**3 / 6, 2 / 3 - f * f * (1 - f / 2), 2 / 3 - g * g * (1 - g / 2), f**3 / 6
-    weights[1] = -g * g / 2, f * (1.5 * f - 2), g * (2 - 1.5 * g), f * f / 2
-    weights[2] = g, 3 * f - 2, 3 * g - 2, f
-    return first, weights
+    return first, (
+        (g * g * g / 6, 2 / 3 - f * f * (1 - f / 2), 2 / 3 - g * g * (1 - g / 2), f * f * f / 6),
+        (-g * g / 2, f * (1.5 * f - 2), g * (2 - 1.5 * g), f * f / 2),
+        (g, 3 * f - 2, 3 * g - 2, f),
+    )
 
 
 @jit(error_model="numpy")
@@ -172,7 +175,7 @@ def unpack(prior: Hyperprior, rho: Floats) -> tuple[Floats, Floats, Floats]:
         first, weights = spline_weights(position, intervals)
         for order in range(3):
             for j in range(4):
-                cost[order, k] += weights[order, j] * prior.table[k, first + j]
+                cost[order, k] += weights[order][j] * prior.table[k, first + j]
         beyond = position - min(max(position, 0.0), intervals)
         cost[0, k] += beyond * cost[1, k]
         cost[1, k] *= power / prior.step[k]

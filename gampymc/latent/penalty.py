@@ -17,10 +17,14 @@ from gampymc.linalg.lapack import invert_lower
 
 
 class PenaltyArrays(NamedTuple):
-    """A `Penalty` for compiled code. `fixed` and `strengths` are zero in the blocks."""
+    """A `Penalty` for compiled code. `fixed` and `strengths` are zero in the blocks.
+
+    Row k of `strengths` is also zero outside `range(*spans[k])`: one term, or one of its levels.
+    """
 
     fixed: Floats
     strengths: Floats
+    spans: Integers
     blocks: Blocks
 
 
@@ -71,7 +75,10 @@ class Penalty:
     @cached_property
     def arrays(self) -> PenaltyArrays:
         strengths = np.ascontiguousarray(self.strengths * self.independent)
-        return PenaltyArrays(self.fixed * self.independent, strengths, blocks.compiled(self.blocks))
+        used = map(np.flatnonzero, strengths > 0)
+        spans = np.array([(own[0], own[-1] + 1) if len(own) else (0, 0) for own in used], np.int64)
+        fixed = self.fixed * self.independent
+        return PenaltyArrays(fixed, strengths, spans.reshape(-1, 2), blocks.compiled(self.blocks))
 
     def diagonal(self, logs: Floats) -> Floats:
         """The precisions without the blocks' correlations, from logs along the last axis."""
@@ -123,11 +130,10 @@ class Penalty:
         gradient[:count] = -2 * shares.sum(axis=1)
         hessian[:count, :count] = 4 * (np.diag(shares.sum(axis=1)) - shares @ shares.T)
         out = PenaltyDerivatives(defaultdict(list), defaultdict(list), gradient, hessian)
-        for k, part in enumerate(parts):
-            if len(used := np.flatnonzero(part)):
-                own = part[used[0] : used[-1] + 1]
-                out.first[k].append(Entries(int(used[0]), -2 * own))
-                out.second[k, k].append(Entries(int(used[0]), 4 * own))
+        for k, (start, stop) in enumerate(self.arrays.spans.tolist()):
+            if start < stop:
+                out.first[k].append(Entries(start, -2 * parts[k, start:stop]))
+                out.second[k, k].append(Entries(start, 4 * parts[k, start:stop]))
         for b in range(len(self.blocks)):
             self._differentiate_block(b, logs, out)
         return out
@@ -157,7 +163,7 @@ def diagonal_at(a: PenaltyArrays, logs: Floats) -> Floats:
     diagonal = a.fixed.copy()
     for k in range(len(a.strengths)):
         strength = np.exp(-2 * logs[k])
-        for j in range(len(diagonal)):
+        for j in range(np.uint64(a.spans[k, 0]), np.uint64(a.spans[k, 1])):
             diagonal[j] += strength * a.strengths[k, j]
     return diagonal
 
@@ -166,7 +172,10 @@ def diagonal_at(a: PenaltyArrays, logs: Floats) -> Floats:
 def add_diagonal_gradient(a: PenaltyArrays, logs: Floats, by_diagonal: Floats, out: Floats) -> None:
     """The chain rule through `diagonal_at`."""
     for k in range(len(a.strengths)):
-        out[k] -= 2 * np.exp(-2 * logs[k]) * (a.strengths[k] @ by_diagonal)
+        total = 0.0
+        for j in range(np.uint64(a.spans[k, 0]), np.uint64(a.spans[k, 1])):
+            total += a.strengths[k, j] * by_diagonal[j]
+        out[k] -= 2 * np.exp(-2 * logs[k]) * total
 
 
 @kernel

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from llvmlite.binding import add_symbol
 from numba import types
-from numba.core.cgutils import alloca_once_value, voidptr_t
 from numba.extending import get_cython_function_address, intrinsic
 
 from gampymc.arrays import Floats
@@ -40,7 +39,10 @@ def _ref(context: Any, value: Any) -> Any:
     """A pointer to a copy of a scalar, as Fortran takes its arguments."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(alloca_once_value(builder, arguments[0]), voidptr_t)
+        with builder.goto_entry_block():  # or a loop would fill the stack
+            slot = builder.alloca(arguments[0].type)
+        builder.store(arguments[0], slot)
+        return builder.bitcast(slot, context.get_value_type(types.voidptr))
 
     return types.voidptr(value), generate
 

@@ -1,7 +1,7 @@
-"""Four adjacent doubles as one vector register, for compiled code.
+"""Adjacent values as one vector, for compiled code: four doubles, or `SINGLES` singles.
 
-Numba vectorises only long loops, and these are several times faster than its scalar code. Arrays
-must be C-contiguous, and places in them are flat.
+Numba vectorises only long loops, and keeps their sums in memory. These stay in registers, and are
+several times faster. Arrays must be C-contiguous, and places in them are flat.
 """
 
 from typing import Any
@@ -10,69 +10,91 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
-_VECTOR = ir.VectorType(ir.DoubleType(), 4)
-_LANES = [ir.IntType(32)(lane) for lane in range(4)]
+SINGLES = 64
+
+_VECTORS = {
+    types.float64: ir.VectorType(ir.DoubleType(), 4),
+    types.float32: ir.VectorType(ir.FloatType(), SINGLES),
+}
+_LANE = ir.IntType(32)
 _FUSED = ("contract",)
 
 
-class Four(types.Type):
-    def __init__(self) -> None:
-        super().__init__("Four")
+class Vector(types.Type):
+    def __init__(self, dtype: types.Float) -> None:
+        self.dtype = dtype
+        super().__init__(f"Vector({dtype})")
 
 
-register_model(Four)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+@register_model(Vector)
+def _model(manager: Any, kind: Vector) -> Any:
+    return models.PrimitiveModel(manager, kind, _VECTORS[kind.dtype])
 
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """To the place in the array that the first two arguments give."""
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.bitcast(builder.gep(array.data, [arguments[1]]), _VECTOR.as_pointer())
+    kind = signature.args[0]
+    place = builder.gep(
+        context.make_array(kind)(context, builder, arguments[0]).data, arguments[1:2]
+    )
+    return builder.bitcast(place, _VECTORS[kind.dtype].as_pointer())
 
 
 @intrinsic
 def load(typing: Any, array: Any, at: Any) -> Any:
-    """array[at : at + 4]"""
-    return Four()(array, types.intp), lambda *call: call[1].load(_pointer(*call), align=8)
+    """The vector that starts at array[at]."""
+    signature = Vector(array.dtype)(array, types.intp)
+    return signature, lambda *call: call[1].load(_pointer(*call), align=4)
 
 
 @intrinsic
-def add_to(typing: Any, array: Any, at: Any, four: Any) -> Any:
-    """array[at : at + 4] += four"""
+def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
+    """Write the vector from array[at] on."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _pointer(context, builder, signature, arguments), align=4)
+
+    return types.void(array, types.intp, vector), generate
+
+
+@intrinsic
+def add_to(typing: Any, array: Any, at: Any, vector: Any) -> Any:
+    """Add the vector from array[at] on."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         target = _pointer(context, builder, signature, arguments)
-        total = builder.fadd(builder.load(target, align=8), arguments[2], flags=_FUSED)
-        builder.store(total, target, align=8)
+        total = builder.fadd(builder.load(target, align=4), arguments[2], flags=_FUSED)
+        builder.store(total, target, align=4)
 
-    return types.void(array, types.intp, four), generate
+    return types.void(array, types.intp, vector), generate
 
 
 @intrinsic
 def plus(typing: Any, left: Any, right: Any) -> Any:
     """left + right"""
-    return Four()(left, right), lambda _, builder, __, pair: builder.fadd(*pair, flags=_FUSED)
+    return left(left, right), lambda _, builder, __, pair: builder.fadd(*pair, flags=_FUSED)
 
 
 @intrinsic
-def scaled(typing: Any, scale: Any, four: Any) -> Any:
-    """scale * four"""
+def scaled(typing: Any, scale: Any, vector: Any) -> Any:
+    """scale * vector"""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        scales = ir.Constant(_VECTOR, None)
-        for lane in _LANES:
-            scales = builder.insert_element(scales, arguments[0], lane)
+        kind = _VECTORS[vector.dtype]
+        first = builder.insert_element(kind(None), arguments[0], _LANE(0))
+        scales = builder.shuffle_vector(first, first, ir.VectorType(_LANE, kind.count)(None))
         return builder.fmul(scales, arguments[1], flags=_FUSED)
 
-    return Four()(types.float64, four), generate
+    return vector(vector.dtype, vector), generate
 
 
 @intrinsic
 def dot(typing: Any, left: Any, right: Any) -> Any:
-    """left @ right"""
+    """left @ right, for doubles."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         product = builder.fmul(*arguments)
-        a, b, c, d = (builder.extract_element(product, lane) for lane in _LANES)
+        a, b, c, d = (builder.extract_element(product, _LANE(lane)) for lane in range(4))
         return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
 
     return types.float64(left, right), generate

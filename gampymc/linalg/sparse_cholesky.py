@@ -69,12 +69,25 @@ def _seek(t: Pattern, at: int, column: int, row: int) -> int:
     return at
 
 
+@inlined
+def _same_rows(t: Pattern, j: int, e: int) -> bool:
+    """Whether the column of value e's row has just the rows of column j from e on.
+
+    So it is within a level's block. The values then pair off in order, which compiles to vectors.
+    """
+    return t.ends[t.rows[e]] - t.starts[t.rows[e]] == t.ends[j] - e
+
+
 @kernel
 def _update(t: Pattern, x: Floats, j: int, other: Floats) -> None:
     """Subtract (ab' + ba') / 2 from x, where a and b are x and `other` below column j's pivot."""
     for e in range(t.starts[j] + 1, t.ends[j]):
         column, a, b = t.rows[e], x[e] / 2, other[e] / 2
         at = t.starts[column]
+        if _same_rows(t, j, e):
+            for f in range(t.ends[j] - e):
+                x[np.uint64(at + f)] -= a * other[np.uint64(e + f)] + b * x[np.uint64(e + f)]
+            continue
         for f in range(e, t.ends[j]):
             at = _seek(t, at, column, t.rows[f])
             x[at] -= a * other[f] + b * x[f]

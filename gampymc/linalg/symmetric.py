@@ -272,14 +272,17 @@ class Cholesky(_Stored):
         """tr(A⁻¹B) for each B, and tr(A⁻¹BA⁻¹C) for each pair. Each is a matrix plus entries."""
         p = len(self.head)
         traces, heads = np.zeros(len(changes)), np.zeros((len(changes), p, p))
-        crosses, tails = [], []
+        pairs, earlier = np.zeros((len(changes),) * 2), []
         for k, (matrix, pieces) in enumerate(changes):
             heads[k], cross, tail, dual = self._whiten(matrix, pieces)
             traces[k] = heads[k].trace() + (tail[self.pattern.starts].sum() if len(tail) else 0)
-            crosses.append(_trimmed(cross.ravel(), cross.ravel()))
-            tails.append(_trimmed(tail, dual))
+            if len(tail):
+                earlier.append((k, *_nonzero(np.append(2 * cross, tail))))
+                dual = np.append(cross, dual)
+                for m, used, values in earlier:
+                    pairs[k, m] = pairs[m, k] = values @ dual[used]
         flat = heads.reshape(len(changes), p * p)
-        return traces, flat @ flat.T + 2 * _products(crosses) + _products(tails)
+        return traces, flat @ flat.T + pairs
 
     def _whiten(
         self, matrix: Symmetric | None, pieces: Sequence[Entries]
@@ -306,23 +309,8 @@ class Cholesky(_Stored):
         return head, product[p:], tail, dual
 
 
-type _Trimmed = tuple[int, int, Floats, Floats]
-
-
-def _trimmed(vector: Floats, dual: Floats) -> _Trimmed:
-    """The range outside which two vectors are zero, and their values in it."""
-    used = (vector != 0) | (dual != 0)
-    start, stop = (used.argmax(), len(used) - used[::-1].argmax()) if used.any() else (0, 0)
-    own = vector[start:stop].copy()
-    return int(start), int(stop), own, dual[start:stop].copy()
-
-
-def _products(vectors: Sequence[_Trimmed]) -> Floats:
-    """Each vector times each dual. A penalty on one level overlaps few of the others."""
-    starts, stops = (np.array([each[i] for each in vectors], int) for i in (0, 1))
-    lows, highs = np.maximum.outer(starts, starts), np.minimum.outer(stops, stops)
-    out = np.zeros(lows.shape)
-    for k, m in np.argwhere(np.tril(lows < highs)):
-        left, right = (slice(lows[k, m] - starts[i], highs[k, m] - starts[i]) for i in (k, m))
-        out[k, m] = out[m, k] = vectors[k][2][left] @ vectors[m][3][right]
-    return out
+def _nonzero(vector: Floats) -> tuple[Integers | slice, Floats]:
+    """Its places and values, or all of them unless those are few, as in a penalty on one level."""
+    mask = vector != 0
+    used = np.flatnonzero(mask) if 4 * np.count_nonzero(mask) < len(vector) else slice(None)
+    return used, vector[used]

@@ -5,18 +5,15 @@ in single precision, so that one row's stay in the fastest cache, and a quantile
 counting the draws below a trial value, which compiles to vector code.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from gampymc.arrays import Floats, Integers
 from gampymc.jit import jit
+from gampymc.linalg import simd
 
 type Singles = NDArray[np.float32]
 
@@ -25,13 +22,11 @@ DEGREE = 12
 
 NO_QUANTILES = np.empty(0)
 
-_TILE = 64  # the draws that are summed as one vector
+_TILE = simd.SINGLES  # the draws that are summed as one vector
 _BATCH = 128  # rows that share one reading of the tiles
 _PATIENCE = 5  # guesses before ties are suspected
 _MOST_TRIALS = 200  # more than bisection needs in single precision
 _CACHE_LINE = 64
-_VECTOR = ir.VectorType(ir.FloatType(), _TILE)
-_LANES = ir.VectorType(ir.IntType(32), _TILE)
 
 
 class DrawSummary(NamedTuple):
@@ -102,36 +97,6 @@ def tiled(table: Floats, factors: Floats) -> Singles:
     return out
 
 
-@intrinsic
-def _sum_tile(typing: Any, value: Any, index: Any, tiles: Any, out: Any, i: Any, k: Any) -> Any:
-    """out[i, k] = value[i] @ tiles[k, index[i]], for C-contiguous `tiles` and `out`.
-
-    One tile of every coefficient fits in the fastest cache, and the sum in the registers. A loop in
-    Numba would keep the sum in memory, which takes twice as long.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        kinds, (i, k), zero = signature.args, arguments[4:], cgutils.intp_t(0)
-        arrays = [context.make_array(kinds[n])(context, builder, arguments[n]) for n in range(4)]
-
-        def pointer(n: int, *place: Any) -> Any:
-            return cgutils.get_item_pointer(context, builder, kinds[n], arrays[n], place)
-
-        total = cgutils.alloca_once_value(builder, _VECTOR(None))
-        rows = builder.bitcast(pointer(2, k, zero, zero), _VECTOR.as_pointer())
-        with cgutils.for_range(builder, builder.extract_value(arrays[0].shape, 1)) as loop:
-            weight, column = (builder.load(pointer(n, i, loop.index)) for n in (0, 1))
-            first = builder.insert_element(_VECTOR(None), weight, zero)
-            weights = builder.shuffle_vector(first, first, _LANES(None))
-            row = builder.load(builder.gep(rows, [column]), align=4)
-            product = builder.fmul(weights, row, flags=["contract"])
-            builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
-        target = builder.bitcast(pointer(3, i, k, zero), _VECTOR.as_pointer())
-        builder.store(builder.load(total), target, align=4)
-
-    return types.void(value, index, tiles, out, types.intp, types.intp), generate
-
-
 @jit()
 def _of_sums(
     value: Singles,
@@ -143,14 +108,18 @@ def _of_sums(
     moments: Floats,
     quantiles: Floats,
 ) -> None:
-    sums = np.empty((_BATCH, len(tiles), _TILE), np.float32)
+    """One tile of every coefficient fits in the fastest cache, so a batch of rows shares it."""
+    draws, zeros = np.empty((_BATCH, len(tiles) * _TILE), np.float32), np.zeros(_TILE, np.float32)
     for start in range(0, len(value), _BATCH):
         rows = slice(start, start + _BATCH)
         values, indices = value[rows], index[rows]
-        for k in range(len(tiles)):
+        for k, tile in enumerate(tiles):
             for i in range(len(values)):
-                _sum_tile(values, indices, tiles, sums, i, k)
-        draws = sums.reshape(_BATCH, -1)
+                total = simd.load(zeros, 0)
+                for a in range(values.shape[1]):
+                    column = simd.load(tile, indices[i, a] * _TILE)
+                    total = simd.plus(total, simd.scaled(values[i, a], column))
+                simd.store(draws, (i * len(tiles) + k) * _TILE, total)
         _describe(draws, count, probabilities, scores, moments[rows], quantiles[rows])
 
 
