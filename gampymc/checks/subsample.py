@@ -117,5 +117,6 @@ def _joined(first: Batch, second: Batch) -> Batch:
         y=np.concatenate([a.y, b.y]),
         weights=np.concatenate([a.weights, b.weights]),
         trials=None if a.trials is None or b.trials is None else np.append(a.trials, b.trials),
+        censoring=a.censoring and b.censoring and a.censoring.followed_by(b.censoring),
     )
     return Batch(joined(first.table, second.table), response, {})

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gampymc.arrays import Floats, Integers
+from gampymc.data.censoring import Censoring, read_censored, require_both_ends
 from gampymc.data.column import Column, Level, read_column
 from gampymc.data.expression import ArrayMapper, x
 from gampymc.data.parts import InMemory
@@ -19,17 +20,22 @@ from gampymc.errors import GAMError, unknown, warn
 
 @dataclass(frozen=True)
 class Outcome:
-    """The left side of a formula: what is modelled, out of how many trials, and which event."""
+    """The left side of a formula: what is modelled, out of how many trials, and which event.
+
+    A censored one has the name of its `form`, such as "Surv", and the `arguments` of that call.
+    """
 
     name: str
     value: ArrayMapper
     trials: ArrayMapper | None = None
     event: Level | None = None
+    form: str | None = None
+    arguments: tuple[ArrayMapper, ...] = ()
 
     @property
     def inputs(self) -> list[ArrayMapper]:
         """The expressions that it reads."""
-        return [self.value] if self.trials is None else [self.value, self.trials]
+        return [*(self.arguments or [self.value]), *([] if self.trials is None else [self.trials])]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +57,8 @@ class Observations(InMemory):
         The number of missing values, by column.
     n_dropped : int
         The number of rows left out for them.
+    censoring : optional
+        The bounds of a censored response, which then holds some value within them.
     """
 
     table: Table
@@ -62,6 +70,7 @@ class Observations(InMemory):
     weighted: bool
     dropped: dict[str, int]
     n_dropped: int
+    censoring: Censoring | None = None
 
     def __len__(self) -> int:
         return len(self.table)
@@ -139,13 +148,16 @@ class Screened:
             if len(seen):
                 trials, value = seen.numbers(outcome.trials), seen.numbers(outcome.value)
                 counted[known] = (trials != 0) | (value != 0)
+        if outcome.form == "interval":
+            require_both_ends(left.take(counted), *outcome.arguments)
         complete, dropped = counted.copy(), {}
         for part in tables:
             for name, missing in part.missing().items():
                 if count := int((missing & counted).sum()):
                     dropped[name] = count
                     complete &= ~missing
-        kept = [part.keep(complete).copy() for part in tables]
+        unbounded = left if outcome.form == "interval" else None
+        kept = [(t.take(complete) if t is unbounded else t.keep(complete)).copy() for t in tables]
         n_rows = len(kept[0])
         return cls(kept, outcome, dropped, int(counted.sum()) - n_rows, len(table), n_rows)
 
@@ -174,13 +186,17 @@ class Screened:
     def observations(self, levels: pd.Index | None = None) -> Observations:
         """These rows. `levels` are those of a categorical response in all the data."""
         (table, left, weighing), outcome = self.tables, self.outcome
+        response: Floats | pd.Categorical
+        censoring = None
+        if outcome.form is not None:
+            response, censoring = read_censored(outcome.form, outcome.arguments, left)
+        elif levels is None:
+            response = _response(left, outcome)
+        else:
+            response = left.factor(outcome.value).set_categories(levels)
         return Observations(
             table=table,
-            response=(
-                _response(left, outcome)
-                if levels is None
-                else left.factor(outcome.value).set_categories(levels)
-            ),
+            response=response,
             response_name=outcome.name,
             event=outcome.event,
             trials=None if outcome.trials is None else left.numbers(outcome.trials),
@@ -188,6 +204,7 @@ class Screened:
             weighted=bool(weighing.columns),
             dropped=self.dropped,
             n_dropped=self.n_dropped,
+            censoring=censoring,
         )
 
 
@@ -202,7 +219,7 @@ def _read_outcome(
     outcome = outcome or Outcome(label, x[label])
     first = outcome.value.columns[0]
     in_data = first if y is None and outcome.value == x[first] else y
-    if isinstance(in_data, str) and in_data in table.columns:
+    if isinstance(in_data, str) and in_data in table.columns and outcome.form != "Surv":
         raise GAMError(
             f"Column {in_data!r} is both the response and an input. Remove it from the terms, or "
             "pick their columns by name, as in x['name']."

@@ -99,7 +99,9 @@ def _thinned(
     if len(rows.lots) <= SAMPLE_ROWS:
         return rows
     (table, left, weighing), outcome = rows.tables, rows.outcome
-    sides = [(each,) for each in outcome.inputs]
+    # The ends of an interval may be infinite, which only a plain column can show.
+    ends = [x[name] for name in left.columns] if outcome.form == "interval" else outcome.inputs
+    sides = [(each,) for each in ends]
     found = [
         np.argpartition(rows.lots, SAMPLE_ROWS)[:SAMPLE_ROWS],
         *representative_rows(table, groups, factors),

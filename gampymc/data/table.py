@@ -118,6 +118,11 @@ class Table(InMemory):
         """Finite values, (n,) or (n, d), with dates as days since 1970 UTC. Not a copy."""
         return self._finite(mapper).astype(np.float64, copy=False)
 
+    @np.errstate(all="ignore")
+    def unbounded(self, mapper: ArrayMapper) -> Floats:
+        """`numbers`, which may be infinite, and are NaN where they are undefined."""
+        return np.asarray(self._evaluate(mapper), np.float64)
+
     def factor(self, mapper: ArrayMapper) -> pd.Categorical:
         """Any column as a factor of the levels present, in declared order or else sorted."""
         return self._column(mapper).factor()

@@ -13,11 +13,13 @@ from gampymc.arrays import Floats, Integers
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
+from gampymc.families.censored import censored_likelihood, censored_logp
 from gampymc.families.jet import Jet
 from gampymc.families.links import LINKS, Link
 from gampymc.families.parameter import Parameter
 from gampymc.families.response import REAL, Response, ResponseSource, Support
 from gampymc.families.start import Batch, ResidualSums, totals_of, weighted_offsets
+from gampymc.families.tails import tail_from_cdf
 from gampymc.priors import DefaultPrior
 
 type Guesses = dict[str, tuple[float, DefaultPrior]]
@@ -131,6 +133,19 @@ class Family:
         """The terms of each row's log-likelihood that are free of η and the parameters, (n,)."""
         return np.zeros(len(response))
 
+    def log_tail(self, response: Response, upper: bool, eta: Any, *linked: Any) -> Any:
+        """log P(Y > y) if `upper`, and otherwise log P(Y ≤ y), for one observation at each row.
+
+        It comes from `cdf`. A closed form in ufuncs, as for `log_likelihood`, is quicker.
+        """
+        return tail_from_cdf(self, response, upper, eta, *linked)
+
+    def log_probability(self, response: Response, eta: Any, *linked: Any) -> Any:
+        """`log_likelihood`, but for a censored row that of its bounds, and given any late entry."""
+        if response.censoring is None:
+            return self.log_likelihood(response, eta, *linked)
+        return censored_likelihood(self, response, eta, *linked)
+
     def distribution(self, eta: Any, *values: Any, **sizes: Any) -> tuple[Any, dict[str, Any]]:
         """The PyMC distribution's class and its arguments, from tensors; see `variance`."""
         raise self._lacks("distribution", "a PyMC model")
@@ -199,7 +214,7 @@ class Family:
     def expand(self, response: Response, arguments: Sequence[Floats | float], order: int) -> Jet:
         """The log-likelihood with its derivatives up to `order`, in η and then the parameters."""
         seeds = (Jet.variable(value, index, order) for index, value in enumerate(arguments))
-        return self.log_likelihood(response, *seeds)
+        return self.log_probability(response, *seeds)
 
     def read(
         self,
@@ -319,16 +334,20 @@ class Family:
             trials=response.trials,
         )
         data = {"observed": response.observed, "dims": dims}
-        if self.precision_weights or (response.repeats == 1).all():
+        known = response.censoring
+        repeats = np.ones(len(response)) if self.precision_weights else response.repeats
+        if known is None and (repeats == 1).all():
             return kind(name, **arguments, **data)
 
         def draw(_: Any, *inputs: Any) -> Any:
             return kind.dist(**dict(zip([*arguments, "size"], inputs, strict=True)))
 
         def logp(value: Any, repeats: Any, *inputs: Any) -> Any:
-            return repeats * pm.logp(draw(repeats, *inputs, None), value)
+            if known is None:
+                return repeats * pm.logp(draw(repeats, *inputs, None), value)
+            return repeats * censored_logp(known, lambda *own: draw(1, *own, None), value, *inputs)
 
-        inputs = response.repeats, *arguments.values()
+        inputs, prefix = (repeats, *arguments.values()), "Censored" if known else "Weighted"
         return pm.CustomDist(
-            name, *inputs, dist=draw, logp=logp, class_name=f"Weighted{kind.__name__}", **data
+            name, *inputs, dist=draw, logp=logp, class_name=prefix + kind.__name__, **data
         )

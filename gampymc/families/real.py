@@ -48,6 +48,10 @@ class Gaussian(_LocationScale):
     def log_likelihood(self, response: Response, eta: Any, log_sigma: Any) -> Any:
         return self._squares(response, eta) * (-0.5 * np.exp(-2 * log_sigma)) - log_sigma
 
+    def log_tail(self, response: Response, upper: bool, eta: Any, log_sigma: Any) -> Any:
+        scale = np.exp(response.log_weights / 2 - log_sigma) * (1 - 2 * upper)
+        return special.log_ndtr((response.y - self.link.inverse(eta)) * scale)
+
     def distribution(self, eta: Any, sigma: Any, *, weights: Any = 1.0, **_: Any) -> Any:
         import pymc as pm
 

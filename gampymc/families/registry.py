@@ -7,11 +7,15 @@ from gampymc.families.binary import Bernoulli, Binomial
 from gampymc.families.bounded import Beta, Gamma
 from gampymc.families.counts import NegativeBinomial, Poisson
 from gampymc.families.family import Family
+from gampymc.families.lifetimes import LogNormal, Weibull
 from gampymc.families.real import Gaussian, StudentT
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
-    for family in (Gaussian, StudentT, Bernoulli, Binomial, Poisson, NegativeBinomial, Gamma, Beta)
+    for family in (
+        *(Gaussian, StudentT, Bernoulli, Binomial, Poisson, NegativeBinomial, Gamma, Beta),
+        *(LogNormal, Weibull),
+    )
 }
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gampymc.arrays import Booleans, Floats, Integers
+from gampymc.data.censoring import Censoring
 from gampymc.errors import GAMError
 
 
@@ -31,6 +32,8 @@ class Response:
         What counts as 1 in binary data.
     discrete
         Whether the observations are whole numbers.
+    censoring : optional
+        The bounds of censored rows, whose `y` is only some value within them.
     """
 
     y: Floats
@@ -38,6 +41,7 @@ class Response:
     trials: Floats | None = None
     event: str | None = None
     discrete: bool = False
+    censoring: Censoring | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -45,7 +49,8 @@ class Response:
     def take(self, rows: slice | Integers | Booleans) -> Response:
         """Some of the rows. A slice copies nothing."""
         trials = None if self.trials is None else self.trials[rows]
-        return Response(self.y[rows], self.weights[rows], trials, self.event, self.discrete)
+        known = self.censoring and self.censoring.take(rows)
+        return Response(self.y[rows], self.weights[rows], trials, self.event, self.discrete, known)
 
     @property
     def observed(self) -> NDArray[Any]:

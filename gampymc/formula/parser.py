@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
+from gampymc.data.censoring import FORMS
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.observations import Outcome
 from gampymc.errors import GAMError
@@ -41,6 +42,8 @@ def _outcome(side: Side) -> Outcome:
         successes, other = (variable(side, argument) for argument in arguments(side, node, 2))
         trials = _total(successes.input, other.input) if function == "cbind" else other.input
         return Outcome(successes.label, successes.input, trials)
+    if function in FORMS:
+        return _censored(side, node, str(function))
     if isinstance(node, ast.Subscript):
         response, number = variable(side, node.value), side.leaf(node.slice, "number")
         event = (
@@ -58,6 +61,15 @@ def _outcome(side: Side) -> Outcome:
     if response.role == "factor":
         raise GAMError(f"In place of {response.label}, name the event, as in status['case'] ~ ...")
     return Outcome(response.label, response.input)
+
+
+def _censored(side: Side, call: Any, form: str) -> Outcome:
+    counts, usage = FORMS[form]
+    count = len(call.args) if len(call.args) in counts else counts[0]
+    given = [variable(side, node) for node in arguments(side, call, count, f" Write {usage}.")]
+    value = given[-2]
+    name = side.text(call) if form == "interval" else value.label
+    return Outcome(name, value.input, form=form, arguments=tuple(each.input for each in given))
 
 
 def _total(successes: ArrayMapper, failures: ArrayMapper) -> ArrayMapper:

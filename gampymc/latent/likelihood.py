@@ -169,7 +169,7 @@ class RowLikelihood:
     def values(self, block: Block, eta: Floats, phi: Floats) -> Floats:
         """f over one block, summed over the last axis."""
         arguments = self.arguments(eta, phi)
-        rows = self.family.log_likelihood(block.response, *arguments)
+        rows = self.family.log_probability(block.response, *arguments)
         if self.floor:
             rows += self._rounding(arguments[1])
         return -rows.sum(axis=-1)

@@ -28,7 +28,7 @@ class Pooled:
     @classmethod
     def of(cls, problem: Problem, structure: Structure, larger: Sequence[Term]) -> "Pooled | None":
         """The sums, or None where they do not apply or would save nothing."""
-        gaussian = problem.family.exact and len(structure.terms) == 1 and not structure.non_normal
+        gaussian = not problem.by_rows and not structure.non_normal
         affordable = sum(term.basis.size for term in larger) <= _MOST_POOLED
         affordable &= not any(map(is_grouped, larger))
         if problem.in_memory or len(larger) < 2 or not (gaussian and affordable):

@@ -10,7 +10,9 @@ from gampymc.arrays import Floats
 from gampymc.data.observations import Observations
 from gampymc.data.parts import InMemory, Parts
 from gampymc.data.table import Table
+from gampymc.errors import GAMError
 from gampymc.families import Family, Response, Start
+from gampymc.families.censored import bounded_sides, read_response, require_bounded
 from gampymc.families.start import Batch
 from gampymc.formula.specification import Specification
 from gampymc.priors import UserPrior
@@ -54,10 +56,11 @@ class Problem:
         observations: Parts[Observations],
     ) -> "Problem":
         name = specification.response_name
+        _refuse_outcome_as_input(specification, observations.sample.table)
         asked = {key: each.offsets for key, each in specification.predictors.items()}
 
         def batch(seen: Observations) -> Batch:
-            response = family.read(seen.response, seen.trials, seen.weights, name, seen.rows)
+            response = read_response(family, seen, name)
             offsets = {
                 key: reduce(np.add, map(seen.table.numbers, own)) if own else 0.0
                 for key, own in asked.items()
@@ -70,12 +73,18 @@ class Problem:
                 return family.start(rows.response, None if isinstance(offset, float) else offset)
             return family.start_from(rows)
 
-        def totals(part: Batch) -> tuple[float, ...]:
-            return part.response.weights.sum(), *map(np.sum, part.offsets.values())
+        def totals(part: Batch) -> tuple[Any, ...]:
+            response = part.response
+            return (
+                bounded_sides(response),
+                response.weights.sum(),
+                *map(np.sum, part.offsets.values()),
+            )
 
         rows = observations.map(batch)
         jobs = [started, lambda own: own.fold(totals)]
-        start, (mass, *sums) = rows.each(lambda own, job: job(own), jobs)
+        start, (sides, mass, *sums) = rows.each(lambda own, job: job(own), jobs)
+        require_bounded(name, sides)
         shifts = {key: float(total / rows.n_rows) for key, total in zip(asked, sums, strict=True)}
         return cls(specification, family, priors, observations.sample, rows, start, mass, shifts)
 
@@ -92,7 +101,8 @@ class Problem:
     @property
     def by_rows(self) -> bool:
         """Whether the likelihood needs the rows again and again, as Gaussian sums do not."""
-        return not self.family.exact or len(self.specification.predictors) > 1
+        plain = self.family.exact and self.response.censoring is None
+        return not plain or len(self.specification.predictors) > 1
 
     @property
     def in_memory(self) -> bool:
@@ -102,3 +112,13 @@ class Problem:
     def algebraic(self) -> bool:
         """Whether the formula is one of the algebra, and not strings."""
         return not isinstance(self.specification.formula, str | tuple)
+
+
+def _refuse_outcome_as_input(specification: Specification, table: Table) -> None:
+    """Refuse terms that read a censored response. Only the time of entry is known beforehand."""
+    known_after = specification.outcome.arguments[-2:] if specification.outcome else ()
+    for name in (name for each in known_after for name in each.columns if name in table.columns):
+        raise GAMError(
+            f"Column {name!r} is both in the response and an input. Remove it from the terms. For "
+            "effects that vary with time, use family='cox'."
+        )

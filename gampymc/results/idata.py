@@ -9,6 +9,7 @@ from gampymc.arrays import Floats
 from gampymc.data.observations import Observations
 from gampymc.errors import unknown
 from gampymc.families import Response
+from gampymc.families.censored import log_constant
 from gampymc.families.series import LOG_ROOT_TWO_PI
 from gampymc.inference.certificate import DEFAULT_SEED, generator
 from gampymc.latent.structure import ROW, Structure
@@ -130,6 +131,8 @@ def data_groups(
     by_row = {"weights": observations.weights} if observations.weighted else {}
     if response.trials is not None:
         by_row["trials"] = response.trials
+    if known := observations.censoring:
+        by_row |= {"lower_bound": known.lower, "upper_bound": known.upper, "entry": known.entry}
     taken = {*SAMPLE, ROW, *pinned, *(dims[-1].dim for dims in structure.dims.values())}
     for column, values in observations.table.to_dict().items():
         name = column.replace("/", "∕")
@@ -159,7 +162,7 @@ def log_likelihood(at: PredictiveBlock, response: Response) -> Floats:
     """The (S, n) log-likelihood of the training rows at one block of them."""
     family, own = at.whole.family, response.take(at.span)
     arguments = (each.T for each in at.arguments())
-    return family.log_likelihood(own, *arguments) + family.log_constant(own)
+    return family.log_probability(own, *arguments) + log_constant(family, own)
 
 
 def log_likelihood_group(fit: Fitted) -> "Dataset":

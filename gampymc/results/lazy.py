@@ -44,9 +44,8 @@ def lazy_prediction[F: Fitted](
             f"{type(weights).__name__}. Add the column with assign, and give its name."
         )
     table, seen = levels_only(fit.observations.table), fit.observations
-    none = replace(
-        seen, table=table, response=seen.response[:0], trials=None, weights=seen.weights[:0]
-    )
+    none = replace(seen, table=table, response=seen.response[:0], weights=seen.weights[:0])
+    none = replace(none, trials=None, censoring=None)
     light = replace(fit, observations=none, response=fit.response.take(slice(0)))
     # Every partition must draw the same effect for a new group.
     seed = random_seed if isinstance(random_seed, Integral) else seed_of(random_seed)

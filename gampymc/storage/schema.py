@@ -20,6 +20,7 @@ from gampymc.bases.levels import Levels, LevelsWithin
 from gampymc.bases.shrinkage import Correlation, Shrinkage
 from gampymc.bases.spline import Spline
 from gampymc.bases.thin_plate import ThinPlate
+from gampymc.data.censoring import Censoring
 from gampymc.data.column import Column
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.observations import Observations
@@ -144,11 +145,13 @@ TYPES: dict[str, Stored] = {
     "algebra.crossed": stored(algebra_priors.Crossed, "parts"),
     # The rows
     "observations": stored(
-        Observations, "table response response_name event trials weights weighted dropped n_dropped"
+        Observations,
+        "table response response_name event trials weights weighted dropped n_dropped censoring",
     ),
     "table": stored(Table, "columns rows names flat named"),
     "column": stored(Column, "values kind levels zone ordered"),
-    "response": stored(Response, "y weights trials event discrete"),
+    "response": stored(Response, "y weights trials event discrete censoring"),
+    "censoring": stored(Censoring, "lower upper entry closed"),
     # The check of the draws, which `draws` saves
     "certificate": stored(Certificate, "k_hat weights k_hat_joint"),
     # Types of other libraries

@@ -28,6 +28,7 @@ def without_data[F: Fitted](fit: F) -> F:
         table=replace(seen.table, columns=columns, rows=np.arange(size)),
         response=seen.response[none],
         trials=None,
+        censoring=None,
         weights=seen.weights[none],
     )
     return replace(
