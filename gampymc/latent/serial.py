@@ -1,0 +1,148 @@
+"""The Gaussian likelihood with autocorrelated errors, from sums that are taken once."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from gampymc.arrays import Floats, Integers
+from gampymc.bases.series import Autoregression, Timeline
+from gampymc.data.parts import add
+from gampymc.errors import GAMError
+from gampymc.latent.lag_weights import SIGNS, Band, Nodes, bands, lag_weights
+from gampymc.latent.likelihood import Expansion, HessianDerivatives, Quadratic, gaussian_sums
+from gampymc.linalg import Symmetric, packed
+from gampymc.linalg.combined import combined
+from gampymc.linalg.design import Block, Design
+from gampymc.parallel import slices, thread_map
+
+MOST_SUMS = 100_000_000
+
+
+@dataclass(frozen=True)
+class Series:
+    """The rows of a design as series of errors, with a sd of σ / √weight in each row."""
+
+    errors: Autoregression
+    timeline: Timeline
+
+    def whitened(self, design: Design, value: float) -> Design:
+        """The design whose rows are independent at this value of the parameter."""
+        line = self.timeline
+        r, previous = map(line.by_row, (self.errors.correlation(value, line.gaps), line.previous))
+
+        def block(batch: Any, span: slice) -> Block:
+            scale = (1 - r[span] ** 2) ** -0.5
+            own, before = design.evaluate(batch, span), design.evaluate(batch, previous[span])
+            return _less(own, before, r[span], scale)
+
+        return replace(design, evaluate=block, _cache={})
+
+    def pair_sums(self, design: Design, centre: Floats, band: Band, lags: Floats) -> list[Floats]:
+        """For each node and sign, the packed sums of a band's rows less that sign times the last."""
+        coefficients, loadings = design.lift(centre), band.loadings(lags)
+
+        def sums(span: slice) -> tuple[Any, ...]:
+            places: Integers = band.pairs[span]
+            own, before = (
+                design.evaluate(design.rows, self.timeline.order[places - lag]) for lag in (0, 1)
+            )
+            blocks = [_less(own, before, sign, np.ones(len(places))) for sign in SIGNS]
+            return tuple(
+                gaussian_sums(block, coefficients, loading[span])
+                for loading in loadings
+                for block in blocks
+            )
+
+        totals = reduce(add, thread_map(sums, slices(len(band.pairs), design.block_rows // 2)))
+        return [
+            _packed(design.lower_gram(gram), design.lower(score), squares)
+            for squares, score, gram in totals
+        ]
+
+
+def _packed(gram: Symmetric, score: Floats, squares: float) -> Floats:
+    return np.concatenate([packed.pack(gram), score, [squares]])
+
+
+def _less(own: Block, before: Block, share: Floats | float, scale: Floats) -> Block:
+    """Rows less a share of the rows before them, which are first brought to the same weight."""
+    ratio = np.sqrt(before.response.weights / own.response.weights)
+    return combined(own, before, scale, -scale * share * ratio)
+
+
+@dataclass(frozen=True)
+class SerialQuadratic(Quadratic):
+    """A `Quadratic` of independent errors, with what the correlation adds to its sums.
+
+    φ is log σ, and then the correlation's parameter on the scale of its link.
+
+    Attributes
+    ----------
+    pairs : (1 + 2K, values)
+        The packed gram, the score and the squares that each of the `lag_weights` multiplies. The
+        first leaves the squares to `squares`.
+    """
+
+    series: Series
+    nodes: Nodes
+    pairs: Floats
+
+    @classmethod
+    def of(cls, series: Series, design: Design, centre: Floats) -> "SerialQuadratic":
+        plain, errors = Quadratic.from_gaussian(design, centre), series.errors
+        lags = errors.lags(series.timeline.gaps)
+        every = list(bands(lags, errors.odd(lags)))
+        nodes = Nodes(
+            np.concatenate([band.lags for band in every]),
+            np.concatenate([band.counts for band in every]),
+            np.concatenate([np.full(len(band.lags), band.odd) for band in every]),
+            errors.parameter == "corrlen",
+        )
+        pairs = [_packed(plain.gram, plain.score, 0.0)]
+        if 2 * len(nodes.lags) * len(pairs[0]) > MOST_SUMS:
+            raise GAMError(
+                f"{errors.label} has gaps of too many lengths for a model of {design.size:,} "
+                "coefficients. Round the times to a common step, or simplify the model."
+            )
+        pairs += [row for band in every for row in series.pair_sums(design, centre, band, lags)]
+        sums = plain.squares, plain.score, plain.gram, plain.count
+        return cls(centre, *sums, series, nodes, np.array(pairs))
+
+    def around(self, design: Design, centre: Floats) -> "SerialQuadratic":
+        return self.of(self.series, design, centre)
+
+    def _orders(self, phi: Floats) -> tuple[list[Quadratic], Floats]:
+        """The sums at φ and their two derivatives in its last element, and the log determinant's."""
+        weights, determinant = lag_weights(self.nodes, phi[1])
+        size, totals = len(self.centre), weights @ self.pairs
+        totals[0, -1] += self.squares
+        sums = [(row[-1], row[-1 - size : -1], packed.unpack(row, self.gram)) for row in totals]
+        return [Quadratic(self.centre, *each, self.count) for each in sums], determinant
+
+    def expand(self, u: Floats, phi: Floats) -> Expansion:
+        (sums, first, second), determinant = self._orders(phi)
+        f, tau = sums.expand(u, phi[:1]), np.exp(-2 * phi[0])
+        slope, bend = (tau * float(each.residual_squares(u)) for each in (first, second))
+        return f._replace(
+            value=f.value + determinant[0] / 2,
+            phi_gradient=np.append(f.phi_gradient, (slope + determinant[1]) / 2),
+            phi_hessian=np.array(
+                [[f.phi_hessian[0, 0], -slope], [-slope, (bend + determinant[2]) / 2]]
+            ),
+            mixed=np.vstack([f.mixed, tau * (first.gram @ (u - self.centre) - first.score)]),
+        )
+
+    def hessian_derivatives(
+        self, u: Floats, phi: Floats, v: Symmetric, du: Floats, dphi: Floats
+    ) -> HessianDerivatives:
+        grams = [float(np.exp(-2 * phi[0])) * each.gram for each in self._orders(phi)[0]]
+        trace, slope, bend = (v.product_diagonal(gram).sum() for gram in grams)
+        return HessianDerivatives(
+            gradient=np.zeros(len(u)),
+            phi_gradient=np.array([-2 * trace, slope]),
+            hessian=dphi @ np.array([[4 * trace, -2 * slope], [-2 * slope, bend]]) @ dphi.T,
+            changes=tuple(-2 * a * grams[0] + b * grams[1] if a or b else None for a, b in dphi),
+            mixed=np.zeros((*dphi.shape, len(u))),
+        )

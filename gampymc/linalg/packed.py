@@ -1,0 +1,38 @@
+"""Symmetric matrices on one pattern as plain vectors, so that one product gives any weighted sum."""
+
+import numpy as np
+
+from gampymc.arrays import Floats
+from gampymc.linalg import solver
+from gampymc.linalg.sparse_cholesky import kernel
+from gampymc.linalg.symmetric import Symmetric
+
+
+def pack(matrix: Symmetric) -> Floats:
+    return np.concatenate([matrix.head.ravel(), matrix.cross.ravel(), matrix.tail])
+
+
+def unpack(values: Floats, like: Symmetric) -> Symmetric:
+    """The matrix with which `values` start."""
+    return Symmetric(*view(values, like.storage))
+
+
+@kernel
+def view(values: Floats, like: solver.Storage) -> solver.Storage:
+    """`unpack`, for compiled code."""
+    head, cross = like.head.size, like.head.size + like.cross.size
+    return solver.Storage(
+        values[:head].reshape(like.head.shape),
+        values[head:cross].reshape(like.cross.shape),
+        values[cross : cross + len(like.tail)],
+        like.pattern,
+    )
+
+
+@kernel
+def trace(v: solver.SelectedInverse, b: solver.Storage) -> float:
+    """tr(A⁻¹B)."""
+    total = (v.root * solver.product(b, v.root)).sum() + 2 * (v.tail * b.tail).sum()
+    for at in b.pattern.starts:
+        total -= v.tail[at] * b.tail[at]
+    return total
