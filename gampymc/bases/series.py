@@ -103,6 +103,8 @@ class Autoregression:
 
     Attributes
     ----------
+    variable : str
+        The label, as the names of variables start with it.
     parameter : "corr", "step_corr" or "corrlen"
         The correlation one unit apart, or one `step` apart, or the time in which it falls to 1/e.
     step : float
@@ -112,6 +114,7 @@ class Autoregression:
     """
 
     label: str
+    variable: str
     time: ArrayMapper
     by: ArrayMapper | None
     parameter: str
@@ -122,18 +125,25 @@ class Autoregression:
     def over(cls, label: str, time: ArrayMapper, by: ArrayMapper | None, gaps: Floats) -> Self:
         """With the parameter that suits these gaps, whatever their unit."""
         step = float(np.quantile(gaps, _COMMON, method="lower"))
-        if (counts := np.rint(gaps / step)).all():
-            step = float(gaps.sum() / counts.sum())
-            if _whole(gaps / step):
-                unit = abs(step - 1) < TIED
-                return cls(label, time, by, *(("corr", 1.0) if unit else ("step_corr", step)), True)
-        return cls(label, time, by, "corrlen", float(np.median(gaps)), False)
+        step = float(gaps.sum() / np.rint(gaps / step).sum())  # with less rounding error
+        if not _whole(gaps / step):
+            return cls(label, label, time, by, "corrlen", float(np.median(gaps)), False)
+        if abs(step - 1) < _WHOLE and _whole(gaps):
+            return cls(label, label, time, by, "corr", 1.0, True)
+        return cls(label, label, time, by, "step_corr", step, True)
 
     def with_parameter(self, parameter: str, gaps: Floats) -> Self:
-        """With the parameter for which the user has stated a prior."""
-        if parameter == self.parameter:
-            return self
+        """With the parameter "corr" or "corrlen", for which the user has stated a prior."""
         return replace(self, parameter=parameter, whole=parameter == "corr" and _whole(gaps))
+
+    @property
+    def name(self) -> str:
+        """The parameter's variable."""
+        return f"{self.variable}_{self.parameter}"
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return (0.0, np.inf) if self.parameter == "corrlen" else (-1.0, 1.0)
 
     @property
     def inputs(self) -> tuple[ArrayMapper, ...]:
@@ -169,6 +179,7 @@ class Autoregression:
 
 
 def _whole(lags: Floats) -> bool:
+    lags = lags[np.isfinite(lags)]
     return bool((np.abs(lags - np.maximum(np.rint(lags), 1)) < _WHOLE).all())
 
 
@@ -181,10 +192,13 @@ def bridge(before: Floats, after: Floats) -> tuple[Floats, Floats, Floats]:
     return before * late / across, after * early / across, early * late / across
 
 
-def linked_noise(correlations: Floats, rng: np.random.Generator) -> Floats:
-    """Standard normal values (n, S), each with this correlation with the one in the row before."""
+def linked_noise(correlations: Floats, last: Any, rng: np.random.Generator) -> Floats:
+    """Standard normal values that go on from the `last`, along the first axis.
+
+    Each has its correlation with the one before.
+    """
     noise = rng.standard_normal(correlations.shape)
     noise *= np.sqrt(np.maximum(1 - correlations**2, 0))
-    for i in range(1, len(noise)):
-        noise[i] += correlations[i] * noise[i - 1]
+    for i, correlation in enumerate(correlations):
+        last = noise[i] = noise[i] + correlation * last
     return noise

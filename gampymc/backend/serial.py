@@ -1,0 +1,41 @@
+"""The observed variable of a Gaussian model with autocorrelated errors."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from gampymc.arrays import Floats
+from gampymc.bases.series import Autoregression, linked_noise
+from gampymc.data.table import Table
+from gampymc.families import Response
+
+type Tensor = Any
+
+
+def observe_series(
+    name: str,
+    errors: Autoregression,
+    table: Table,
+    response: Response,
+    arguments: tuple[Tensor, Tensor, Tensor],
+    dim: str,
+) -> None:
+    """Add the response to the current model, given its mean, σ and the correlation's parameter.
+
+    Its log density is that of each row given the one before it. Its draws are whole new series.
+    """
+    line, roots = errors.timeline(table), np.sqrt(response.weights)
+    gaps, previous = line.by_row(line.gaps), line.by_row(line.previous)
+
+    def logp(y: Tensor, mean: Tensor, sigma: Tensor, value: Tensor) -> Tensor:
+        r, scaled = errors.correlation(value, gaps, pt), (y - mean) * roots
+        noise = pm.Normal.dist(r * scaled[previous], sigma * pt.sqrt(1 - r**2))
+        return pm.logp(noise, scaled) + np.log(roots)
+
+    def random(mean: Floats, sigma: Floats, value: Floats, rng: Any, size: Any) -> Floats:
+        links = errors.correlation(np.ravel(value)[0], line.gaps)
+        return mean + sigma / roots * line.by_row(linked_noise(links, 0.0, rng))
+
+    pm.CustomDist(name, *arguments, logp=logp, random=random, observed=response.y, dims=dim)
