@@ -12,11 +12,12 @@ from gampymc.arrays import Floats
 from gampymc.latent import penalty
 from gampymc.latent.blocks import kernel
 from gampymc.latent.hyperprior import Hyperprior, unpack
-from gampymc.linalg import solver
+from gampymc.latent.lag_weights import Nodes, lag_weights
+from gampymc.linalg import packed, solver
 
 
 class Arrays(NamedTuple):
-    """A `Quadratic` and a `Penalty`, for compiled code."""
+    """A `Quadratic` and a `Penalty`, for compiled code. Only a `SerialQuadratic` has `pairs`."""
 
     gram: solver.Storage
     centre: Floats
@@ -24,6 +25,8 @@ class Arrays(NamedTuple):
     squares: float
     count: float  # type: ignore[assignment]
     penalty: penalty.PenaltyArrays
+    nodes: Nodes
+    pairs: Floats
 
 
 class Solved(NamedTuple):
@@ -48,11 +51,23 @@ class Solved(NamedTuple):
 
 
 @kernel
+def _sums(a: Arrays, logs: Floats, order: int) -> tuple[solver.Storage, Floats, float, float]:
+    """The gram, score, squares and log determinant at the errors' correlation, or derivatives."""
+    if not len(a.pairs):
+        return a.gram, a.score, a.squares, 0.0
+    weights, determinant = lag_weights(a.nodes, logs[len(a.penalty.strengths) + 1])
+    total = weights[order] @ a.pairs
+    squares = total[-1] + weights[order, 0] * a.squares
+    return packed.as_storage(total, a.gram), total[-1 - len(a.score) : -1], squares, determinant[order]
+
+
+@kernel
 def _solve(a: Arrays, logs: Floats) -> Solved:
     """Everything at one ρ but its prior. The value is infinite where ρ is infeasible."""
     log_sigma = logs[len(a.penalty.strengths)] if a.count else 0.0
     tau = np.exp(-2 * log_sigma)
-    factor, u = solver.scaled(tau, a.gram), tau * a.score
+    gram, score, squares, determinant = _sums(a, logs, 0)
+    factor, u = solver.scaled(tau, gram), tau * score
     precision = penalty.add_precision(a.penalty, logs, factor)
     log_ratio = solver.factorise(factor) - precision.log_determinant
     if not abs(log_ratio) < np.inf:
@@ -63,12 +78,12 @@ def _solve(a: Arrays, logs: Floats) -> Solved:
     solver.backward(factor, step)
 
     # Both sums are evaluated at the solution, so that its own error enters only squared.
-    squares, product = a.squares, solver.product(a.gram, step).ravel()
+    product = solver.product(gram, step).ravel()
     for j in range(len(u)):
-        squares += u[j] * (product[j] - 2 * a.score[j])
+        squares += u[j] * (product[j] - 2 * score[j])
         u[j] += a.centre[j]
     shrinkage = penalty.subtract_product(a.penalty, precision, u, product)
-    value = (tau * squares + shrinkage + log_ratio) / 2 + a.count * log_sigma
+    value = (tau * squares + shrinkage + log_ratio + determinant) / 2 + a.count * log_sigma
     if not abs(value) < np.inf or (a.count and squares < 0):  # rounding has taken over
         value = np.inf
     return Solved(value, tau * squares, shrinkage, u, precision, factor)
@@ -94,6 +109,12 @@ def differentiate(a: Arrays, prior: Hyperprior, rho: Floats) -> tuple[float, Flo
     by_logs, edf = penalty.expected_gradient(a.penalty, logs, s.precision, s.mean, inverse)
     if a.count:
         by_logs[len(a.penalty.strengths)] = a.count - s.misfit - edf.sum()
+    if len(a.pairs):
+        at, step = len(a.penalty.strengths), s.mean - a.centre
+        gram, score, squares, determinant = _sums(a, logs, 1)
+        squares += step @ (solver.product(gram, step.reshape((-1, 1))).ravel() - 2 * score)
+        squares += packed.trace(inverse, gram)
+        by_logs[at + 1] = (np.exp(-2 * logs[at]) * squares + determinant) / 2
     for k in range(len(rho)):
         gradient[k] = chain[0, k] * by_logs[prior.free[k]] + cost[1, k]
     return s.value + cost[0].sum(), gradient, edf

@@ -10,8 +10,10 @@ from gampymc.arrays import Floats, Integers
 from gampymc.laplace import descent, kernel
 from gampymc.laplace.criterion import Criterion
 from gampymc.latent.hyperprior import Hyperprior, unpack
+from gampymc.latent.lag_weights import NO_NODES
 from gampymc.latent.likelihood import Quadratic
 from gampymc.latent.penalty import Penalty
+from gampymc.latent.serial import SerialQuadratic
 from gampymc.parallel import slices, thread_map
 from gampymc.progress import track
 
@@ -46,6 +48,9 @@ class Marginal:
         """Rotating pays from some tens of evaluations on."""
         f, penalty = criterion.likelihood, criterion.penalty
         assert isinstance(f, Quadratic)
+        nodes, pairs = NO_NODES, np.empty((0, 0))
+        if isinstance(f, SerialQuadratic):  # no one rotation serves every correlation
+            nodes, pairs, rotate = f.nodes, f.pairs, False
         order, rotation, gram = np.arange(len(f.centre)), None, f.gram
         centre, score, sds = f.centre, f.score, len(penalty.strengths) * (rotate and gram.is_dense)
         if len(block := max(map(penalty.exclusive, range(sds)), key=len, default=order[:0])):
@@ -55,11 +60,10 @@ class Marginal:
             rotation, centre, score = turn.T / scale[:, None], centre[order], score[order]
             centre[p:], score[p:] = turn @ (scale * centre[p:]), score[p:] @ rotation
             penalty = _rotated(penalty, order, p)
-        arrays = kernel.Arrays(
-            gram.storage, centre, score, float(f.squares), float(f.count), penalty.arrays
-        )
+        sums = gram.storage, centre, score, float(f.squares), float(f.count)
+        arrays = kernel.Arrays(*sums, penalty.arrays, nodes, pairs)
         work = gram.work + 500 * len(order) + sum(each.size**3 for each in penalty.blocks)
-        return cls(arrays, criterion.hyperprior, order, rotation, work)
+        return cls(arrays, criterion.hyperprior, order, rotation, work + 4 * pairs.size)
 
     def _in_parts[R](self, function: Callable[[slice], R], count: int, task: str) -> list[R]:
         parts = slices(count, int(_WORK_PER_TASK / self.work))
@@ -92,6 +96,8 @@ class Marginal:
         strengths = a.penalty.strengths
         counts[: len(strengths)] = (strengths > 0) @ edf**2
         counts[len(strengths) : len(strengths) + (a.count > 0)] = a.count
+        if len(a.pairs):
+            counts[len(strengths) + 1] = a.count / 10
         for own in a.penalty.blocks.records:
             total = (edf[own["start"] :][: own["copies"] * own["size"]] ** 2).sum()
             counts[own["sd"] :][: own["sds"]] = total / own["sds"]

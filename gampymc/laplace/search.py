@@ -13,12 +13,14 @@ from gampymc.laplace.robust import Guess
 from gampymc.laplace.scan import initial_rho, orthogonal_starts
 from gampymc.latent.hyperprior import unpack
 from gampymc.latent.likelihood import Expansion, Quadratic, RowLikelihood
+from gampymc.latent.serial import SerialQuadratic
 from gampymc.linalg.design import Design
 
 _WORKING_STEPS = 15
 _MOST_STARTS = 6
 _CLOSE_ANYWAY = 200_000  # rows, from which the working model's mode is within the tolerance
 _CONFLICT = 2.0  # in sds of the data
+_SLOW = 30.0  # how many times longer the errors are remembered than at the first start
 
 
 def gaussian_modes(
@@ -41,7 +43,7 @@ def gaussian_modes(
             modes = find_modes(criterion, [], [*modes, *ridges])
         if not modes or lifted.residual_squares(modes[0].point.latent) > 1e-4 * sums.squares:
             break
-        sums = Quadratic.from_gaussian(design, modes[0].point.latent)
+        sums = sums.around(design, modes[0].point.latent)
         starts = [mode.rho for mode in modes]
     return replace(criterion, likelihood=replace(sums, squares=sums.squares + floor)), modes
 
@@ -49,14 +51,19 @@ def gaussian_modes(
 def _gaussian_starts(criterion: Criterion, sums: Quadratic) -> list[Floats]:
     """A start at the data's own noise, and another if the prior mean lies far from the data.
 
-    The posterior may then believe the prior, and put the whole distance down to noise.
+    The posterior may then believe the prior, and put the whole distance down to noise. With
+    autocorrelated errors there is one more, at which those are slow, and the curves are not.
     """
-    prior, family = criterion.hyperprior, criterion.family
+    prior, family = criterion.hyperprior, criterion.family.start
     noise = np.exp(prior.logs[family])
     starts = [initial_rho(criterion, sums.gram.diagonal() / noise**2)]
-    if (distance := np.sqrt(sums.squares / sums.count)) > _CONFLICT * noise[0]:
+    if (distance := np.sqrt(sums.squares / sums.count)) > _CONFLICT * noise:
         logs = prior.to_logs(initial_rho(criterion, sums.gram.diagonal() / distance**2))
         logs[family] = np.log(distance)
+        starts.append(prior.to_rho(logs))
+    if isinstance(sums, SerialQuadratic):
+        logs = prior.to_logs(initial_rho(criterion, sums.gram.diagonal() / (_SLOW * noise) ** 2))
+        logs[family + 1] += np.log(_SLOW)
         starts.append(prior.to_rho(logs))
     return starts
 

@@ -11,6 +11,7 @@ from gampymc.families.start import Batch
 from gampymc.laplace.sizing import SizeTest
 from gampymc.laplace.solution import Solution
 from gampymc.latent.likelihood import RowLikelihood
+from gampymc.latent.serial import SerialQuadratic
 from gampymc.linalg.design import Block
 
 
@@ -38,6 +39,9 @@ def tally(solution: Solution, questions: Sequence[Question]) -> tuple[Any, ...]:
     """Each test's totals, and its count of influential rows, in one pass or two."""
     criterion, design, point = solution.criterion, solution.design, solution.mode.point
     rows = criterion.likelihood if isinstance(criterion.likelihood, RowLikelihood) else None
+    if isinstance(serial := criterion.likelihood, SerialQuadratic):
+        value = solution.structure.values(point.rho)[serial.series.errors.name]
+        design = serial.series.whitened(design, value[0])
     coefficients = design.lift(point.latent)
     phi, inverse = criterion.phi(point.rho), point.factor.inverse
     own = {
@@ -53,7 +57,7 @@ def tally(solution: Solution, questions: Sequence[Question]) -> tuple[Any, ...]:
         )
         doubts, squares = 0, np.zeros(1)
         if rows is None:
-            values = [(response.y - eta[0], response.weights * np.exp(-2 * phi))]
+            values = [(response.y - eta[0], response.weights * np.exp(-2 * phi[0]))]
         else:
             _, first, second = rows.tensors(response, eta, phi, 2)
             scores = -first[: len(eta)]

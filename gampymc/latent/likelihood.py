@@ -83,18 +83,13 @@ class Quadratic:
     def from_gaussian(cls, design: Design, centre: Floats) -> "Quadratic":
         """One pass over Gaussian data. The sums are most accurate near `centre`."""
         coefficients = design.lift(centre)
-
-        def sums(block: Block) -> tuple[float, Floats, Symmetric]:
-            eta = block.predictors(coefficients) if centre.any() else block.offset
-            weights, residual = block.response.weights, block.response.y - eta
-            weighted = weights * residual
-            matrix = block.matrix
-            gram = matrix.gram(weights[None, None])
-            return float(weighted[0] @ residual[0]), matrix.transpose_times(weighted), gram
-
-        squares, score, gram = design.sum(sums)
+        squares, score, gram = design.sum(lambda block: gaussian_sums(block, coefficients))
         gram = design.lower_gram(gram).definite()
         return cls(centre, squares, design.lower(score), gram, design.n_rows)
+
+    def around(self, design: Design, centre: Floats) -> "Quadratic":
+        """The same sums, taken again about another centre."""
+        return self.from_gaussian(design, centre)
 
     def residual_squares(self, u: Floats) -> Floats:
         """The bracket in f, for u of shape (size,) or (m, size)."""
@@ -133,6 +128,17 @@ class Quadratic:
             changes=tuple(-2 * tau * step * self.gram if step else None for step in along),
             mixed=np.zeros((*dphi.shape, len(u))),  # it only ever multiplies the zero gradient
         )
+
+
+def gaussian_sums(
+    block: Block, coefficients: Floats, scale: Floats | None = None
+) -> tuple[float, Floats, Symmetric]:
+    """A block's squares, score and gram about the coefficients, with its weights times `scale`."""
+    eta = block.predictors(coefficients) if coefficients.any() else block.offset
+    weights = block.response.weights if scale is None else scale * block.response.weights
+    residual, matrix = block.response.y - eta, block.matrix
+    weighted, gram = weights * residual, matrix.gram(weights[None, None])
+    return float(weighted[0] @ residual[0]), matrix.transpose_times(weighted), gram
 
 
 @dataclass(frozen=True)

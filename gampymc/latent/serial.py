@@ -40,7 +40,7 @@ class Series:
         return replace(design, evaluate=block, _cache={})
 
     def pair_sums(self, design: Design, centre: Floats, band: Band, lags: Floats) -> list[Floats]:
-        """For each node and sign, the packed sums of a band's rows less that sign times the last."""
+        """For each node and sign, the packed sums of rows less that sign times the row before."""
         coefficients, loadings = design.lift(centre), band.loadings(lags)
 
         def sums(span: slice) -> tuple[Any, ...]:
@@ -114,7 +114,7 @@ class SerialQuadratic(Quadratic):
         return self.of(self.series, design, centre)
 
     def _orders(self, phi: Floats) -> tuple[list[Quadratic], Floats]:
-        """The sums at φ and their two derivatives in its last element, and the log determinant's."""
+        """The sums and the log determinant at φ, each with two derivatives in its last element."""
         weights, determinant = lag_weights(self.nodes, phi[1])
         size, totals = len(self.centre), weights @ self.pairs
         totals[0, -1] += self.squares

@@ -18,7 +18,9 @@ def combined(own: Block, other: Block, a: Floats, b: Floats) -> Block:
     The rows keep the weights of `own`. Levels that meet in a row must be linked on the pattern.
     """
     response = replace(own.response, y=a * own.response.y + b * other.response.y)
-    return Block(_matrix(own.matrix, other.matrix, a, b), a * own.offset + b * other.offset, response)
+    return Block(
+        _matrix(own.matrix, other.matrix, a, b), a * own.offset + b * other.offset, response
+    )
 
 
 def _matrix(own: Matrix, other: Matrix, a: Floats, b: Floats) -> Matrix:

@@ -1,4 +1,4 @@
-"""Symmetric matrices on one pattern as plain vectors, so that one product gives any weighted sum."""
+"""Symmetric matrices on one pattern as plain vectors, so that a weighted sum is one product."""
 
 import numpy as np
 
@@ -14,11 +14,11 @@ def pack(matrix: Symmetric) -> Floats:
 
 def unpack(values: Floats, like: Symmetric) -> Symmetric:
     """The matrix with which `values` start."""
-    return Symmetric(*view(values, like.storage))
+    return Symmetric(*as_storage(values, like.storage))
 
 
 @kernel
-def view(values: Floats, like: solver.Storage) -> solver.Storage:
+def as_storage(values: Floats, like: solver.Storage) -> solver.Storage:
     """`unpack`, for compiled code."""
     head, cross = like.head.size, like.head.size + like.cross.size
     return solver.Storage(
