@@ -58,7 +58,12 @@ def _sums(a: Arrays, logs: Floats, order: int) -> tuple[solver.Storage, Floats, 
     weights, determinant = lag_weights(a.nodes, logs[len(a.penalty.strengths) + 1])
     total = weights[order] @ a.pairs
     squares = total[-1] + weights[order, 0] * a.squares
-    return packed.as_storage(total, a.gram), total[-1 - len(a.score) : -1], squares, determinant[order]
+    return (
+        packed.as_storage(total, a.gram),
+        total[-1 - len(a.score) : -1],
+        squares,
+        determinant[order],
+    )
 
 
 @kernel
