@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gampymc.arrays import Booleans, Floats, Integers
-from gampymc.latent import blocks
+from gampymc.latent import blocks, fields
 from gampymc.latent.blocks import Blocks, PriorBlock, kernel
+from gampymc.latent.fields import FieldBlock, Fields, Whitener
 from gampymc.linalg import Entries, Symmetric, solver
 from gampymc.linalg.lapack import invert_lower
 
@@ -26,13 +27,15 @@ class PenaltyArrays(NamedTuple):
     strengths: Floats
     spans: Integers
     blocks: Blocks
+    fields: Fields
 
 
 class Precision(NamedTuple):
-    """P at some hyperparameters: its diagonal outside the blocks, and each block's L⁻¹."""
+    """P at some hyperparameters: its diagonal, each dense block's L⁻¹, and the fields' entries."""
 
     diagonal: Floats
     whiteners: list[Floats]
+    entries: Floats
     log_determinant: float
 
 
@@ -47,7 +50,7 @@ class PenaltyDerivatives(NamedTuple):
 
 @dataclass(frozen=True)
 class Penalty:
-    """P = diag(fixed + Σ_k strengths[k] / sd_k²), but for the dense `blocks`.
+    """P = diag(fixed + Σ_k strengths[k] / sd_k²), but for dense `blocks` and sparse `fields`.
 
     The logs of the hyperparameters come in the order: sds, the family's, the blocks' shapes.
 
@@ -63,12 +66,13 @@ class Penalty:
     strengths: Floats
     blocks: tuple[PriorBlock, ...]
     levels: Integers
+    fields: tuple[FieldBlock, ...] = ()
 
     @cached_property
     def independent(self) -> Booleans:
-        """Which coordinates are in no block."""
+        """Which coordinates are in no block or field."""
         mask = np.ones(len(self.fixed), bool)
-        for block in self.blocks:
+        for block in (*self.blocks, *self.fields):
             mask[block.span] = False
         return mask
 
@@ -78,7 +82,12 @@ class Penalty:
         used = map(np.flatnonzero, strengths > 0)
         spans = np.array([(own[0], own[-1] + 1) if len(own) else (0, 0) for own in used], np.int64)
         fixed = self.fixed * self.independent
-        return PenaltyArrays(fixed, strengths, spans.reshape(-1, 2), blocks.compiled(self.blocks))
+        coupled = blocks.compiled(self.blocks), fields.compiled(self.fields)
+        return PenaltyArrays(fixed, strengths, spans.reshape(-1, 2), *coupled)
+
+    @cached_property
+    def whitener(self) -> Whitener:
+        return fields.whitener(self.fields, len(self.fixed))
 
     def diagonal(self, logs: Floats) -> Floats:
         """The precisions without the blocks' correlations, from logs along the last axis."""
@@ -108,6 +117,8 @@ class Penalty:
         z = u * np.where(self.independent, np.sqrt(self.diagonal(logs)), 1)
         if self.blocks:
             _transform(self.arrays.blocks, np.ascontiguousarray(logs), z, True)
+        if self.fields:
+            fields.transform(self.arrays.fields, self.whitener, np.ascontiguousarray(logs), z, True)
         return z
 
     def unstandardise(self, logs: Floats, z: Floats) -> Floats:
@@ -115,6 +126,10 @@ class Penalty:
         u = z / np.where(self.independent, np.sqrt(self.diagonal(logs)), 1)
         if self.blocks:
             _transform(self.arrays.blocks, np.ascontiguousarray(logs), u, False)
+        if self.fields:
+            fields.transform(
+                self.arrays.fields, self.whitener, np.ascontiguousarray(logs), u, False
+            )
         return u
 
     def precision(self, logs: Floats, like: Symmetric) -> tuple[Symmetric, float]:
@@ -136,6 +151,8 @@ class Penalty:
                 out.second[k, k].append(Entries(start, 4 * parts[k, start:stop]))
         for b in range(len(self.blocks)):
             self._differentiate_block(b, logs, out)
+        for field in self.fields:
+            _differentiate_field(field, logs, out)
         return out
 
     def _differentiate_block(self, b: int, logs: Floats, out: PenaltyDerivatives) -> None:
@@ -156,6 +173,21 @@ class Penalty:
             out.second[i, j].append(Entries(block.start, t.T @ (half + half.T) @ t, block.copies))
             out.hessian[i, j] -= 2 * block.copies * np.trace(change)
             out.hessian[j, i] = out.hessian[i, j]
+
+
+def _differentiate_field(block: FieldBlock, logs: Floats, out: PenaltyDerivatives) -> None:
+    """P is proportional to 1 / sd²."""
+    (value, slope, curve), by_shape, twice = block.along_shape(logs)
+    (k,), start = block.sds, block.start
+    out.first[k].append(Entries(start, -2 * value))
+    out.second[k, k].append(Entries(start, 4 * value))
+    out.gradient[k] -= 2 * block.field.size
+    for i in block.shapes:
+        out.first[i].append(Entries(start, slope))
+        out.second[k, i].append(Entries(start, -2 * slope))
+        out.second[i, i].append(Entries(start, curve))
+        out.gradient[i] += by_shape
+        out.hessian[i, i] += twice
 
 
 @kernel
@@ -192,7 +224,9 @@ def add_precision(a: PenaltyArrays, logs: Floats, matrix: solver.Storage) -> Pre
         solver.add_blocks(matrix, own.start, own.copies, whitener.T @ whitener)
         for i in range(own.size):
             log_determinant += own.copies * np.log(whitener[i, i] ** 2)
-    return Precision(diagonal, whiteners, log_determinant)
+    entries, volume = fields.entries_at(a.fields, fields.weights_at(a.fields.weights, logs))
+    solver.add_entries(matrix, a.fields.places[0], a.fields.places[1], entries)
+    return Precision(diagonal, whiteners, entries, log_determinant + volume)
 
 
 @kernel
@@ -209,7 +243,7 @@ def copies_of(own: Any, u: Floats) -> Floats:
 @kernel
 def subtract_product(a: PenaltyArrays, precision: Precision, u: Floats, out: Floats) -> float:
     """Subtract Pu from `out`, and return u'Pu."""
-    total = 0.0
+    total = fields.subtract_product(a.fields, precision.entries, u, out)
     for j in range(len(u)):
         out[j] -= precision.diagonal[j] * u[j]
         total += precision.diagonal[j] * u[j] ** 2
@@ -234,6 +268,7 @@ def expected_gradient(
         excess[j] = (edf[j] + mean[j] ** 2 - 1 / value) / 2 if value else 0.0
         edf[j] = 1 - edf[j] * value
     add_diagonal_gradient(a, logs, excess, gradient)
+    fields.add_expected_gradient(a.fields, logs, mean, v, gradient, edf)
     for b, own in enumerate(a.blocks.records):
         whitener = precision.whiteners[b]
         moment = solver.block_covariance(v, own.start, own.copies, whitener)

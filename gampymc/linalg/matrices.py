@@ -179,7 +179,7 @@ def stack(
         return DenseMatrix(tuple(np.hstack([r.dense() for _, r in part]) for part in predictors))
     n, groups = len((grouped or predictors[0])[0][1].value), []
     for d, rows in grouped:
-        steps = np.minimum(np.arange(rows.value.shape[1]), rows.width[:, None] - 1)
+        steps = np.minimum(np.arange(rows.value.shape[1]), rows.width[:, None] - 1).clip(0)
         plain = Rows(rows.value, rows.first[:, None] + steps, len(pattern.order))
         groups.append((d, sparse_kernels.pack([(head, plain)], n), rows))
     parts = tuple(sparse_kernels.pack(pieces, n) for pieces in predictors)

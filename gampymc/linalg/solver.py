@@ -74,6 +74,14 @@ def add_blocks(a: Storage, start: int, copies: int, block: Floats) -> None:
 
 
 @kernel
+def add_entries(a: Storage, rows: Integers, columns: Integers, values: Floats) -> None:
+    """Add values at these places on the tail's pattern, and so at their mirror images."""
+    p = len(a.head)
+    for e, value in enumerate(values):
+        a.tail[find(a.pattern, rows[e] - p, columns[e] - p)] += value
+
+
+@kernel
 def entries(a: Storage, rows: Integers, columns: Integers) -> Floats:
     """A's entries at these places, which must be on its pattern."""
     p, out = len(a.head), np.empty(len(rows))
@@ -160,6 +168,18 @@ def variances(v: SelectedInverse) -> Floats:
         for j in range(p):
             total += v.root[i, j] ** 2
         out[i] = total
+    return out
+
+
+@kernel
+def covariances(v: SelectedInverse, rows: Integers, columns: Integers) -> Floats:
+    """The entries of A⁻¹ at these places on the tail's pattern."""
+    p, out = v.root.shape[1], np.empty(len(rows))
+    for e in range(len(rows)):
+        total = v.tail[find(v.pattern, rows[e] - p, columns[e] - p)]
+        for j in range(p):
+            total += v.root[rows[e], j] * v.root[columns[e], j]
+        out[e] = total
     return out
 
 

@@ -19,19 +19,24 @@ from gampymc.linalg.pattern import Pattern, analyse, diagonal_pattern
 
 
 class Entries(NamedTuple):
-    """A matrix that is zero but for copies of one block, or for a vector, along its diagonal."""
+    """A matrix that is zero but for copies of one block, or for a vector, along its diagonal.
+
+    A sparse block has one copy, and lies on the pattern of the tail.
+    """
 
     start: int
-    values: Floats
+    values: Floats | sparse.csr_array
     copies: int = 1
 
     @property
     def span(self) -> slice:
-        return slice(self.start, self.start + self.copies * len(self.values))
+        return slice(self.start, self.start + self.copies * self.values.shape[0])
 
     def times(self, other: Floats) -> Floats:
         """The rows in `span` of the product with a vector or a matrix."""
         own = other[self.span]
+        if isinstance(self.values, sparse.csr_array):
+            return self.values @ own
         if self.values.ndim == 1:
             return (self.values * own.T).T
         stacked = own.reshape(self.copies, len(self.values), math.prod(own.shape[1:]))
@@ -135,6 +140,9 @@ class Symmetric(_Stored):
     def trace(self, other: Entries) -> float:
         """tr(AB), where B is `other`."""
         index = np.arange(other.span.start, other.span.stop)
+        if isinstance(other.values, sparse.csr_array):
+            own = other.values.tocoo()
+            return float(solver.entries(self.storage, index[own.row], index[own.col]) @ own.data)
         if other.values.ndim == 1:
             return float(self.block(index[:, None]).ravel() @ other.values)
         return float((self.block(index.reshape(other.copies, -1)) * other.values).sum())
@@ -209,7 +217,10 @@ def _as_sparse(t: Pattern, values: Floats) -> sparse.csr_array:
 
 def _add(matrix: solver.Storage, pieces: Iterable[Entries]) -> None:
     for piece in pieces:
-        if piece.values.ndim == 1:
+        if isinstance(piece.values, sparse.csr_array):
+            lower, index = sparse.tril(piece.values), np.r_[piece.span]
+            solver.add_entries(matrix, index[lower.row], index[lower.col], lower.data)
+        elif piece.values.ndim == 1:
             diagonal = np.zeros(sum(matrix.cross.shape))
             diagonal[piece.span] = piece.values
             solver.add_diagonal(matrix, diagonal)
@@ -224,6 +235,13 @@ class Cholesky(_Stored):
     @property
     def log_determinant(self) -> float:
         return solver.log_determinant(self.storage)
+
+    @property
+    def lower(self) -> sparse.csr_array:
+        """The tail's part of L, which is triangular in the order of elimination."""
+        t, used = self.pattern, self.tail != 0
+        entries = self.tail[used], (t.rows[used], t.columns[used])
+        return sparse.csr_array(entries, (len(t.order),) * 2)
 
     def solve(self, right: Floats) -> Floats:
         """A⁻¹ right, for a vector or a matrix."""
