@@ -17,7 +17,9 @@ from gampymc.errors import GAMError
 from gampymc.inference.certificate import DEFAULT_SEED, Certificate
 from gampymc.latent.structure import ROW
 from gampymc.plot import term_plot
+from gampymc.progress import showing_progress
 from gampymc.results import contrasts, effects, residuals
+from gampymc.results.cross_validation import cross_validate
 from gampymc.results.draw_summaries import NO_QUANTILES
 from gampymc.results.fitted import Fitted
 from gampymc.results.grid import prediction_grid
@@ -31,7 +33,7 @@ from gampymc.storage.without_data import without_data
 
 if TYPE_CHECKING:
     import pymc as pm
-    from arviz_stats.utils import ELPDDataLOO
+    from arviz_stats.utils import ELPDDataLOO, ELPDDataLOOKFold
     from matplotlib.figure import Figure
     from xarray import DataArray, DataTree
 
@@ -335,6 +337,36 @@ class Fit(Fitted):
         """
         self.require_rows("loo()")
         return loo(self)
+
+    def cross_validate(
+        self,
+        data: Any,
+        folds: int = 5,
+        groups: Any = None,
+        time: Any = None,
+        *,
+        y: Any = None,
+        weights: Any = None,
+        inference: str = "auto",
+        random_seed: Any = DEFAULT_SEED,
+        progressbar: bool = True,
+    ) -> "ELPDDataLOOKFold":
+        """The log predictive density of held-out rows, for `az.compare`.
+
+        The model is fitted afresh for each fold, bases and default priors included. The same seed
+        gives every model the same folds. `y`, `weights` and `inference` are as in `GAM.fit`.
+
+        Parameters
+        ----------
+        groups : array or column name, optional
+            Whole groups are held out, and scored as new ones.
+        time : array or column name, optional
+            The distinct times are cut into `folds` + 1 stretches, and each but the first is
+            forecast from those before it.
+        """
+        with showing_progress(progressbar):
+            options = folds, groups, time, inference, random_seed
+            return cross_validate(self, data, (y, weights), *options)
 
     def save(self, path: str | os.PathLike[str], *, data: bool = True) -> None:
         """Write one netCDF file, for `gm.load` or `az.from_netcdf`.

@@ -25,7 +25,7 @@ from gampymc.priors import read_prior
 from gampymc.progress import bar, showing_progress
 from gampymc.results.idata import prior_predictive
 from gampymc.results.laplace import Laplace
-from gampymc.results.summary import effect_rms
+from gampymc.results.term_sizes import effect_rms
 
 if TYPE_CHECKING:
     import pymc as pm

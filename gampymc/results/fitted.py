@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from gampymc.arrays import Floats
 from gampymc.data.observations import Observations
 from gampymc.errors import GAMError
 from gampymc.families import Response
@@ -36,6 +37,8 @@ class Fitted:
         For such a fit, the rms over all the rows of each term's effect.
     has_data : bool
         If not, there is no response, and the table is made up: see `storage.without_data`.
+    sizes, explained : optional
+        For such a fit, its `term_sizes.size_draws` and the share of the deviance that it explains.
     """
 
     structure: Structure
@@ -45,6 +48,8 @@ class Fitted:
     total_rows: int | None = None
     rms: dict[str, float] | None = None
     has_data: bool = True
+    sizes: dict[str, Floats] | None = None
+    explained: float | None = None
 
     @property
     def n_rows(self) -> int:

@@ -9,6 +9,7 @@ from gampymc.data.observations import Observations, Screened
 from gampymc.data.source import open_source
 from gampymc.errors import GAMError, unknown
 from gampymc.families import Response
+from gampymc.families.censored import read_response
 from gampymc.results.fitted import Fitted
 from gampymc.results.predictive import Predictive
 from gampymc.results.request import NewRows, Selection, require_weights, seed_of, sizes_of
@@ -23,8 +24,7 @@ def observed_at(
     rows = NewRows.read(structure, fit.observations.table, data, inputs)
     if len(seen) and seen.rows[-1] >= len(rows.complete):
         raise GAMError(f"The data have {len(rows.complete)} rows, and y has more. Give one a row.")
-    name = seen.response_name
-    response = structure.family.read(seen.response, seen.trials, seen.weights, name, seen.rows)
+    response = read_response(structure.family, seen, seen.response_name)
     response = response.take(rows.complete[seen.rows])
     rows = rows.only(np.isin(np.arange(len(rows.complete)), seen.rows))
     model = Predictive.at(fit.ensemble, rows.table, None, sizes_of(response), seed_of(random_seed))

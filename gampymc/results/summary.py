@@ -1,7 +1,7 @@
 """The term table, the coefficients, the priors, and how the draws were made."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,19 +9,17 @@ from scipy.special import ndtri
 
 from gampymc.arrays import Floats
 from gampymc.console import printable
-from gampymc.data.parts import Parts
-from gampymc.data.table import Table
 from gampymc.formula.term import Term
-from gampymc.inference.certificate import K_HAT_LIMIT, Tier
+from gampymc.inference.certificate import Tier
 from gampymc.inference.posterior import Posterior
 from gampymc.latent.hypers import Hyper
-from gampymc.parallel import slices, thread_map
 from gampymc.priors import UserPrior
+from gampymc.results.deviance import deviance_explained
 from gampymc.results.fitted import Fitted
 from gampymc.results.report import Report, Section, number, percent
 from gampymc.results.request import COLUMNS, tails
+from gampymc.results.term_sizes import effect_rms, size_draws
 
-_BLOCK = 8192
 _TIERS = {
     Tier.plug_in_certified: "fits it well",
     Tier.importance_correct: "is close enough for importance weights to correct it",
@@ -42,6 +40,11 @@ class Summary(Report):
 
     Attributes
     ----------
+    deviance_explained : float
+        The share of a constant's deviance that the model removes: R², for Gaussian data.
+    sizes : DataFrame
+        For each term that varies: its `edf`, and the `median`, `lower` and `upper` of its size,
+        which is the rms of its effect on the link scale, over the training rows and draw by draw.
     terms : DataFrame
         For each penalised term: its `edf` out of `size` coefficients; the `rms` of its fitted
         effect over the training rows; and the median and interval of its `sd`, which is the prior
@@ -65,13 +68,18 @@ class Summary(Report):
     priors: pd.DataFrame
     verdict: str
     ci_prob: float
+    sizes: pd.DataFrame
+    deviance_explained: float
 
     def sections(self) -> Iterator[Section]:
         interval = f"{percent(self.ci_prob)} equal-tailed intervals"
         yield "Model", self.model
-        yield f"Terms (median sd, {interval})", self.terms
+        sizes = self.sizes.rename(columns={"median": "rms"})
+        yield f"Terms (rms of the effect on the link scale, {interval})", sizes
         yield f"Coefficients ({interval})", self.coefficients
         yield f"Parameters ({interval})", self.parameters
+        scales = self.terms[["sd", "lower", "upper"]].dropna().rename(columns={"sd": "median"})
+        yield f"Smoothing parameters (the scale of each term's prior, {interval})", scales
         yield "Priors", self.priors
         yield "Inference", self.verdict
 
@@ -88,57 +96,45 @@ def summarise(fit: Fitted, ci_prob: float) -> Summary:
     sds = {f"{name}_sd" for name in structure.names.values()}
     others = [hyper for hyper in structure.reported(fit.ensemble.values) if hyper.name not in sds]
     rms = fit.rms or effect_rms(fit, penalised, fit.observations.table)
+    sizes, explained = from_rows(fit)
+    edf, none = fit.edf, np.full(1, np.nan)  # older files without data hold no sizes
+    varying = (label for label, term in structure.by_label.items() if term.inputs)
+    ranges = ((k, [edf[k], *np.quantile(sizes.get(k, none), [0.5, *ends])]) for k in varying)
     return Summary(
-        _model(fit),
+        _model(fit, explained),
         _table((row for t in penalised for row in _term_rows(fit, t, rms, ends)), _TERM_COLUMNS),
         _table((row for label in plain for row in _coefficient_rows(fit, label, ends)), COLUMNS),
         _table((row for hyper in others for row in _parameter_rows(hyper, ends)), COLUMNS),
         _table(_prior_rows(fit, plain), ("prior", "source")),
         verdict(fit.posterior),
         ci_prob,
+        _table(ranges, ("edf", "median", "lower", "upper")),
+        np.nan if explained is None else explained,
     )
 
 
-def effect_rms(fit: Fitted, terms: Iterable[Term], rows: Parts[Table]) -> dict[str, float]:
-    """The rms over the training rows of each term's centred posterior mean, by label."""
-    mean, spans = fit.ensemble.mean, fit.structure.spans
-    effects = {term.label: (term.basis, term.centre, mean[spans[term.label]]) for term in terms}
-
-    def squares(table: Table) -> Floats:
-        totals = np.zeros(len(effects))
-        for i, (basis, centre, coefficients) in enumerate(effects.values()):
-            own = basis.rows(table)
-            centred = replace(own, value=own.value - centre[own.columns]) if centre.any() else own
-            totals[i] = np.sum((centred.matrix() @ coefficients) ** 2)
-        return totals
-
-    totals = rows.fold(
-        lambda part: sum(
-            thread_map(lambda span: squares(part.take(span)), slices(len(part), _BLOCK))
-        )
-    )
-    return dict(zip(effects, np.sqrt(totals / rows.n_rows).tolist(), strict=True))
+def from_rows(fit: Fitted) -> tuple[dict[str, Floats], float | None]:
+    """The draws of each term's size, and the deviance explained: computed, or else as saved."""
+    if fit.has_data:
+        return size_draws(fit), deviance_explained(fit)
+    return fit.sizes or {}, fit.explained
 
 
 def verdict(posterior: Posterior) -> str:
-    """The certificate and the route, in plain words."""
+    """The certificate and the route, in plain words. Only the route says why a method ran."""
     certificate, (chains, draws) = posterior.certificate, posterior.latent.shape[:2]
     if certificate is None:
         lines = [] if len(posterior.rho_hat) else ["No hyperparameter is free: nothing to certify."]
     else:
+        decisive = certificate.tier == Tier.escalate or posterior.method in ("plugin", "importance")
+        meaning = _TIERS[certificate.tier] if decisive else "passed this first test"
         lines = [
             f"Certificate: {certificate.tier} (k̂ = {certificate.k_hat:.2f}, effective sample size "
             f"{certificate.ess:,.0f} of {certificate.n_samples:,}). The Laplace approximation to "
-            f"the hyperparameters' posterior {_TIERS[certificate.tier]}."
+            f"the hyperparameters' posterior {meaning}."
         ]
-        if (joint := certificate.k_hat_joint) is not None:
-            side = "within" if joint <= K_HAT_LIMIT else "above"
-            lines.append(
-                f"The joint check of the coefficients gave k̂ = {joint:.2f}, {side} the limit of "
-                f"{K_HAT_LIMIT}."
-            )
     source = "are exact" if posterior.exact is not None else _METHODS[posterior.method]
-    lines += [f"The {chains} × {draws:,} draws {source}.", f"Route: {posterior.reason}"]
+    lines += [f"Route: {posterior.reason}", f"The {chains} × {draws:,} draws {source}."]
     lines += [f"Warning: {posterior.problem}"] if posterior.problem else []
     return printable("\n".join(lines))
 
@@ -153,7 +149,7 @@ def _table(rows: Iterator[_Row], columns: tuple[str, ...]) -> pd.DataFrame:
     return pd.DataFrame(list(found.values()), list(found), list(columns))
 
 
-def _model(fit: Fitted) -> str:
+def _model(fit: Fitted, explained: float | None) -> str:
     structure, seen = fit.structure, fit.observations
     formula, family = structure.specification.formula, structure.family
     rows = f"Rows: {fit.n_rows:,}" + (", weighted" if seen.weighted else "")
@@ -169,6 +165,10 @@ def _model(fit: Fitted) -> str:
         outcome, named = structure.specification.outcome, seen.event is not None
         name = outcome.value if outcome and named else seen.response_name
         lines.append(f"Event: {name} = {seen.event if named else fit.response.event}")
+    if explained is not None and np.isfinite(explained):
+        lines.append(f"Deviance explained: {explained:.1%}")
+    if fit.has_data and len(seen) < fit.n_rows:
+        lines.append(f"That and the terms' sizes are over a sample of {len(seen):,} rows.")
     return "\n".join(lines)
 
 

@@ -25,6 +25,8 @@ def to_record(fit: Fitted, posterior_group: Mapping[str, Any]) -> Record:
         "has_data": fit.has_data,
         "functions": supplied,
         "fingerprints": user_code.fingerprints(fit),
+        "size_draws": fit.sizes,
+        "deviance_explained": fit.explained,
     }
     record = Record("fit", {name: writer.write(field) for name, field in fields.items()})
     for stray in writer.functions[supplied:]:
@@ -46,5 +48,7 @@ def from_record[F: Fitted](
         total_rows=saved["total_rows"],
         rms=saved["effect_rms"],
         has_data=saved["has_data"],
+        sizes=saved.get("size_draws"),  # Formats 1 to 3 have neither this nor the next.
+        explained=saved.get("deviance_explained"),
     )
     return fit, saved["fingerprints"]

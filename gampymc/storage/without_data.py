@@ -6,7 +6,8 @@ import numpy as np
 
 from gampymc.data.column import Column
 from gampymc.results.fitted import Fitted
-from gampymc.results.summary import effect_rms
+from gampymc.results.summary import from_rows
+from gampymc.results.term_sizes import effect_rms
 
 _STEPS = 16
 
@@ -31,6 +32,7 @@ def without_data[F: Fitted](fit: F) -> F:
         censoring=None,
         weights=seen.weights[none],
     )
+    sizes, explained = from_rows(fit)
     return replace(
         fit,
         observations=observations,
@@ -38,6 +40,8 @@ def without_data[F: Fitted](fit: F) -> F:
         total_rows=fit.n_rows,
         rms=fit.rms or effect_rms(fit, fit.structure.by_label.values(), seen.table),
         has_data=False,
+        sizes=sizes,
+        explained=explained,
     )
 
 

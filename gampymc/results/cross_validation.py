@@ -1,0 +1,173 @@
+"""Held-out scores by refitting: on random folds, on whole groups, or on later times."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import logsumexp
+
+from gampymc.arrays import Booleans, Floats, Integers
+from gampymc.data.column import Column, read_column
+from gampymc.data.observations import Screened
+from gampymc.data.source import open_source
+from gampymc.errors import GAMError, positive_count, unknown
+from gampymc.inference.certificate import generator
+from gampymc.inference.ladder import METHODS, infer
+from gampymc.inference.target import Request
+from gampymc.laplace.growth import solve
+from gampymc.latent.problem import Problem, UserPriors
+from gampymc.latent.structure import ROW, Structure
+from gampymc.parallel import one_blas_thread
+from gampymc.priors import UserPrior, read_prior
+from gampymc.progress import track
+from gampymc.results.fitted import Fitted
+from gampymc.results.idata import log_likelihood
+from gampymc.results.new_observations import observed_at
+from gampymc.results.request import require_weights
+
+if TYPE_CHECKING:
+    from arviz_stats.utils import ELPDDataLOOKFold
+
+_BLOCK_ROWS = 32  # so that a block's draws stay in cache
+
+
+def cross_validate(
+    fit: Fitted,
+    data: Any,
+    given: tuple[Any, Any],
+    folds: int,
+    groups: Any,
+    time: Any,
+    inference: str,
+    random_seed: Any,
+) -> "ELPDDataLOOKFold":
+    """See `Fit.cross_validate`. `given` are `y` and the weights."""
+    from arviz_stats.utils import ELPDDataLOOKFold
+    from xarray import DataArray
+
+    (y, weights), rng = given, generator(random_seed)
+    if inference not in ("auto", *METHODS):
+        raise unknown("inference", inference, ["auto", *METHODS])
+    if positive_count("folds", folds) < 2 and time is None:
+        raise GAMError("folds is 1, which leaves no rows to fit. Give 2 or more.")
+    if groups is not None and time is not None:
+        raise GAMError("Give groups or time, not both: each decides the folds.")
+    require_weights(fit, weights)
+    source = open_source(data)
+    seen = fit.structure.specification.observe(data, y, weights).sample
+    name, values = ("groups", groups) if time is None else ("time", time)
+    n_given = Screened.read(source, (), fit.structure.specification.outcome, y, weights).n_given
+    units: Integers = np.arange(len(seen))
+    if values is not None:
+        column = source.read([values])[0][values] if isinstance(values, str) else None
+        units = _units(name, column or read_column(name, values), n_given, seen.rows)
+    fold = _later_times(units, folds) if time is not None else _dealt(units, folds, rng)
+
+    def weights_of(chosen: Booleans) -> Floats:
+        """A row that weighs nothing is never read."""
+        out = np.zeros(n_given)
+        out[seen.rows[chosen]] = seen.weights[chosen]
+        return out
+
+    scored, scores = fold >= 0, np.empty(len(seen))
+    for k in track(range(folds), folds, "Cross-validation"):
+        training = fold != k if time is None else fold < k
+        try:
+            refitted = _refit(fit, data, y, weights_of(training), inference, rng)
+            scores[fold == k] = _scores(refitted, data, y, weights_of(fold == k), rng)
+        except GAMError as error:
+            raise GAMError(f"Without the rows of fold {k + 1} of {folds}: {error}") from error
+    elpd, within = scores[scored], _scores(fit, data, y, weights_of(scored), rng)
+    # The rows of one group, or of one time, are not independent.
+    totals = np.bincount(np.unique(units[scored], return_inverse=True)[1], elpd - elpd.mean())
+    coords = {ROW: seen.rows[scored], "fold": (ROW, fold[scored])}
+    return ELPDDataLOOKFold(
+        elpd=float(elpd.sum()),
+        se=float(np.sqrt(len(totals) * totals.var(ddof=min(1, len(totals) - 1)))),
+        p=float((within - elpd).sum()),
+        n_samples=fit.ensemble.count,
+        n_data_points=len(elpd),
+        scale="log",
+        warning=False,
+        good_k=None,
+        elpd_i=DataArray(elpd, coords, ROW, "elpd_i"),
+        n_folds=folds,
+    )
+
+
+def _units(name: str, column: Column, n_given: int, rows: Integers) -> Integers:
+    """The rank of each fitted row's group or time."""
+    if len(column.values) != n_given:
+        raise GAMError(
+            f"{name} has {len(column.values)} values, but the data have {n_given} rows. Give one "
+            "a row, or the name of a column."
+        )
+    column = column.take(rows)
+    if (missing := column.missing()).any():
+        raise GAMError(f"{name} is missing in row {rows[missing.argmax()]}. Drop that row.")
+    if name == "time" and column.is_factor:
+        raise GAMError(f"time holds labels, such as {column.levels[0]!r}. Give numbers or dates.")
+    return column.factor().codes.astype(int)
+
+
+def _dealt(units: Integers, folds: int, rng: np.random.Generator) -> Integers:
+    """Each row's fold, with the units dealt at random."""
+    if (count := units.max() + 1) < folds:
+        raise GAMError(f"folds is {folds}, but there are only {count} rows or groups to hold out.")
+    return rng.permutation(count)[units] % folds
+
+
+def _later_times(times: Integers, folds: int) -> Integers:
+    """Each row's stretch of the distinct times. The first, −1, is only fitted."""
+    if (count := times.max() + 1) <= folds:
+        raise GAMError(f"{folds} folds need {folds + 1} distinct times, but there are {count}.")
+    return times * (folds + 1) // count - 1
+
+
+def _refit(
+    fit: Fitted, data: Any, y: Any, weights: Floats, inference: str, rng: np.random.Generator
+) -> Fitted:
+    """The model as it was asked for, fitted afresh: its bases and its default priors too."""
+    structure, (chains, draws) = fit.structure, fit.ensemble.shape
+    seen: Any = structure.specification.observe(data, y, weights)
+    seen = replace(seen, weighted=fit.observations.weighted)
+    with one_blas_thread():
+        problem = Problem.pose(structure.specification, structure.family, _stated(structure), seen)
+        solution = solve(problem)
+        posterior = infer(solution, inference, Request(draws, chains, rng, "nutpie"))
+    return Fitted(solution.structure, problem.observations, problem.response, posterior)
+
+
+def _stated(structure: Structure) -> UserPriors:
+    """The priors that were given as `priors=`."""
+    return structure.user_priors | dict(_stated_hyperpriors(structure))
+
+
+def _stated_hyperpriors(structure: Structure) -> Iterator[tuple[str, UserPrior | Floats]]:
+    labels = {name: label for label, name in structure.names.items()}
+    pinned = structure.correlations({hyper.name: hyper.value for hyper in structure.hypers})
+    for hyper in structure.hypers:
+        if not isinstance(hyper.prior, UserPrior | None):
+            continue
+        name, _, role = hyper.name.rpartition("_")
+        prior = hyper.prior or (hyper.value if hyper.coordinates else hyper.value.reshape(()))
+        if name not in labels:
+            yield hyper.name, prior
+        elif role == "partial" and hyper.prior is None:
+            yield f"{labels[name]}_corr", pinned[f"{name}_corr"]
+        elif role == "partial":
+            import pymc as pm
+
+            beta: Any = hyper.prior
+            count, eta = len(pinned[f"{name}_corr"]), beta.spec.arguments["alpha"][-1]
+            yield f"{labels[name]}_corr", read_prior(name, pm.LKJCorr.dist(n=count, eta=eta))
+        elif role != "sd" or structure.by_label[labels[name]].sd is None:
+            yield f"{labels[name]}_{role}", prior
+
+
+def _scores(fit: Fitted, data: Any, y: Any, weights: Floats, rng: np.random.Generator) -> Floats:
+    """The log predictive density of each row that has a weight."""
+    model, response, _ = observed_at(fit, data, y, weights, rng)
+    blocks = model.map(lambda at: logsumexp(log_likelihood(at, response), axis=0), _BLOCK_ROWS)
+    return np.concatenate(list(blocks)) - np.log(fit.ensemble.count)
