@@ -21,6 +21,9 @@ ROUGHNESS_SPREAD = 2.5
 AMPLITUDE_REACH = 1.0
 """The sd of a group effect or of a Gaussian process is close to its rms."""
 
+SELECTED_SHARE = 0.1
+"""Times the usual reach, and over √rows, it is the reach of a smooth that may vanish."""
+
 _EVERYWHERE = 1e-10  # The measure's share that is not on the data, which keeps it definite.
 
 
@@ -123,6 +126,36 @@ def rescaled(prior: Shrinkage, gram: Floats, which: Booleans | None = None) -> S
     return replace(prior, penalties=penalties * np.where(wanted, total, 1)[:, None])
 
 
+def without_penalties(prior: Shrinkage) -> Shrinkage:
+    """The same functions, all free."""
+    free = unpenalised(len(prior.fixed), prior.constant)
+    return replace(free, mean=prior.mean, root=prior.root)
+
+
+def penalised_straight(prior: Shrinkage, which: Booleans, name: str, reach: float) -> Shrinkage:
+    """The prior with one more sd, for some coordinates that were free, if there are any."""
+    if not which.any():
+        return prior
+    names = tuple(each or "wiggle" for each in prior.names)
+    return replace(
+        prior,
+        penalties=np.vstack([prior.penalties, which]),
+        names=(*names, f"{name}:{len(names)}" if name in names else name),
+        reach=np.append(prior.reach, reach),
+        straight=prior.straight + 1,
+    )
+
+
+def selected(prior: Shrinkage, n_rows: int) -> Shrinkage:
+    """A smooth's prior under which all of it can vanish (Marra and Wood 2011).
+
+    The sds' medians lie below what the rows can detect, as for a horseshoe (Piironen and Vehtari
+    2017), so that they rise only for an effect that the data show.
+    """
+    prior = penalised_straight(prior, prior.free, "slope", ROUGHNESS_REACH)
+    return replace(prior, reach=prior.reach * SELECTED_SHARE / np.sqrt(n_rows), rough=True)
+
+
 def split(prior: Shrinkage, count: int) -> Shrinkage:
     """A lone roughness penalty, with one sd for its `count` slowest bends and one for the rest.
 
@@ -179,6 +212,17 @@ def joined(parts: Sequence[Shrinkage], names: Sequence[str]) -> Shrinkage:
         correlation=parts[0].correlation,
         constant=None if ones is None else np.concatenate(runs),
         rough=any(part.rough for part in parts),
+    )
+
+
+def sharing_sds(parts: Sequence[Shrinkage]) -> Shrinkage:
+    """Independent priors of one form on consecutive runs of coefficients, with the same sds."""
+    return replace(
+        parts[0],
+        mean=np.concatenate([part.mean for part in parts]),
+        root=sparse.block_diag([sparse.coo_array(root_of(part)) for part in parts], format="csr"),
+        fixed=np.concatenate([part.fixed for part in parts]),
+        penalties=np.hstack([part.penalties for part in parts]),
     )
 
 

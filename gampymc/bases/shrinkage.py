@@ -62,6 +62,8 @@ class Shrinkage:
     effects : int
         If not zero, u is that many correlated effects for each level in turn, and `penalties[k]`
         is 1 on each level's k-th. See `partial_correlations`.
+    straight : int
+        So many of the last penalties are on a smooth's slopes and level, and not on its bends.
     """
 
     mean: Floats
@@ -74,6 +76,7 @@ class Shrinkage:
     constant: Floats | None = None
     rough: bool = False
     effects: int = 0
+    straight: int = 0
 
     @property
     def free(self) -> Booleans:

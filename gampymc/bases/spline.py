@@ -106,47 +106,65 @@ class Spline(OneInput):
         rows[out] = share * rows[out] + (1 - share) * (value + beyond[out, None] * slope)
         return Rows(rows, None, self.size)
 
-    def penalty_root(self) -> tuple[Floats, Floats]:
+    def penalty_root(self, order: int = 2) -> tuple[Floats, Floats]:
         """The prior ∝ exp(−½ ∫ stiffness · f″²), with the breaks' span as the unit of length.
 
+        Another `order` puts that derivative in place of f″.
         The penalty is never formed, since uneven knots make it too ill-conditioned to decompose.
         The jumps in the control polygon's slope have a well-conditioned covariance, and two
         running sums turn them into coefficients. Below degree 2 the jumps stand in for f″.
 
         Returns
         -------
-        lines : (size, 0 or 1)
-            The coefficients of a sloping line, which costs nothing. A cycle has none.
+        lines : (size, 0 or order − 1)
+            The coefficients of a sloping line, and any other power that costs nothing. A cycle has
+            none.
         root : (size, r)
             A root of the covariance, up to lines and constants.
         """
-        degree, size = self.degree, self.size
-        gaps = np.diff(self.knots) / (self.breaks[-1] - self.breaks[0])
-        if degree == 0:
-            steps = (gaps[1:] + gaps[:-1]) / 2
-        else:
-            steps = np.convolve(gaps[1:-1], np.ones(degree) / degree, "valid")
+        size, order = self.size, min(order, max(self.degree, 2))
+        root = self._jumps(order)
         if self.period:
-            jumps, steps = self._jumps(gaps), steps[:size]
-            jumps = jumps @ null_space(jumps.sum(axis=0, keepdims=True))
-            slopes = _running_sum(jumps[:-1])
-            slopes -= steps @ slopes / steps.sum()
-            return np.empty((size, 0)), _running_sum(steps[:-1, None] * slopes[:-1])
-        jumps = self._jumps(gaps) if degree > 1 else np.diag(np.sqrt((steps[1:] + steps[:-1]) / 2))
+            root = root @ null_space(root.sum(axis=0, keepdims=True))
+            for lower in range(order - 1, 0, -1):
+                steps, slopes = self._steps(lower)[:size], _running_sum(root[:-1])
+                root = steps[:, None] * (slopes - steps @ slopes / steps.sum())
+            return np.empty((size, 0)), _running_sum(root[:-1])
         if self.stiffness is not None:
-            jumps /= np.sqrt(self.stiffness)[:, None]
-        return _running_sum(steps[:, None]), _running_sum(steps[:, None] * _running_sum(jumps))
+            at = np.linspace(0, len(self.stiffness) - 1, len(root))
+            weights = np.interp(at, np.arange(len(self.stiffness)), self.stiffness)
+            root /= np.sqrt(weights ** ((2 * order - 1) / 3))[:, None]
+        lines = np.empty((len(root), 0))
+        for lower in range(order - 1, 0, -1):
+            steps = self._steps(lower)[:, None]
+            root, lines = (
+                steps * _running_sum(root),
+                np.hstack([steps, steps * _running_sum(lines)]),
+            )
+        return _running_sum(lines), _running_sum(root)
 
-    def _jumps(self, gaps: Floats) -> Floats:
-        """A root of the covariance of the jumps in slope: f″ is a spline two degrees lower."""
-        lower = self.degree - 2
-        count = self.size if self.period else self.size - 2
-        widths = gaps[self.degree : -self.degree]
-        mass = _mass(_polynomials(self.knots[2:-2], lower), widths, count)
-        spans = np.convolve(gaps[2:-2], np.ones(lower + 1) / (lower + 1), "valid")[:count]
+    @property
+    def _gaps(self) -> Floats:
+        return np.diff(self.knots) / (self.breaks[-1] - self.breaks[0])
+
+    def _steps(self, order: int) -> Floats:
+        """What turns this derivative's coefficients into differences of the next lower one's."""
+        gaps, width = self._gaps, self.degree - order + 1
+        if self.degree == 0:
+            return (gaps[1:] + gaps[:-1]) / 2
+        return np.convolve(gaps[order:-order], np.ones(width) / width, "valid")
+
+    def _jumps(self, order: int) -> Floats:
+        """A root of the covariance of those differences: a derivative is a lower spline."""
+        if self.degree < order:
+            steps = self._steps(1)
+            return np.diag(np.sqrt((steps[1:] + steps[:-1]) / 2))
+        count = self.size if self.period else self.size - order
+        pieces = _polynomials(self.knots[order:-order], self.degree - order)
+        mass = _mass(pieces, self._gaps[self.degree : -self.degree], count)
         scale = np.sqrt(np.diag(mass))
         inverse = np.linalg.inv(np.linalg.cholesky(mass / scale / scale[:, None]))
-        return (spans / scale)[:, None] * inverse.T
+        return (self._steps(order)[:count] / scale)[:, None] * inverse.T
 
 
 def wrap(values: Floats, start: float, period: float) -> Floats:

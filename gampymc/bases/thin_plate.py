@@ -55,15 +55,25 @@ class ThinPlate:
         return len(self.knots)
 
     def rows(self, table: Table) -> Rows:
-        scaled = (points(table, self.inputs) - self.origin) / self.scale
+        return self.at(points(table, self.inputs))
+
+    def at(self, places: Floats) -> Rows:
+        """The functions at (n, d) values of the inputs."""
+        scaled = (places - self.origin) / self.scale
         return Rows(_features(scaled, self.knots) @ self.cardinal, None, self.size)
 
-    def penalty_root(self) -> tuple[Floats, Floats]:
-        """The planes (size, d), which cost nothing, and a root of the covariance of the rest."""
+    def penalty_root(self, order: int = 2) -> tuple[Floats, Floats]:
+        """The planes (size, d), which cost nothing, and a root of the covariance of the rest.
+
+        At `order` 1 the planes are penalised too, and the radial function is −r (Duchon 1977).
+        """
         radial, flat = np.hsplit(_features(self.knots, self.knots), [self.size])
+        if order == 1:
+            radial, flat = -cdist(self.knots, self.knots), flat[:, :1]
         contrasts = null_space(flat.T)
         variances, vectors = np.linalg.eigh(contrasts.T @ radial @ contrasts)
-        return self.knots, contrasts @ vectors[:, variances > 0] * np.sqrt(variances[variances > 0])
+        kept = variances > 0
+        return flat[:, 1:], contrasts @ vectors[:, kept] * np.sqrt(variances[kept])
 
 
 def _features(at: Floats, knots: Floats) -> Floats:

@@ -21,6 +21,13 @@ def whole(owner: str | None, name: str, value: Any, least: int) -> int:
     return int(value)
 
 
+def flag(owner: str | None, name: str, value: Any) -> bool:
+    """It is off if left out."""
+    if value not in (None, True, False):
+        raise GAMError(f"{owner} has {name}={value!r}. Give TRUE or FALSE.")
+    return bool(value)
+
+
 def share(owner: str | None, name: str, value: Any) -> float:
     if positive(owner, name, value) > 1:
         raise GAMError(f"{owner} has {name}={value!r}. Give a share above 0 and at most 1.")

@@ -1,7 +1,7 @@
 """One linear predictor as it was asked for, and the decisions about it that wait for data."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 from gampymc.data.expression import ArrayMapper
@@ -9,6 +9,7 @@ from gampymc.data.table import Table
 from gampymc.formula.expansion import full_rank
 from gampymc.formula.groups import CorrelatedEffects, RandomEffect
 from gampymc.formula.parametric import CodedInput, Parametric
+from gampymc.formula.smooths import Smoother, Tensor
 from gampymc.formula.term import TermSpec
 from gampymc.formula.variables import Variable
 from gampymc.formula.varying import By, FactorSmooth
@@ -62,11 +63,11 @@ class Predictor:
     def inputs(self) -> tuple[ArrayMapper, ...]:
         return tuple(v.input for variables in self.variables for v in variables)
 
-    def resolve(self, table: Table) -> tuple[TermSpec, ...]:
+    def resolve(self, table: Table, select: bool = False) -> tuple[TermSpec, ...]:
         """The terms for these data: the parametric ones of a string first, then the others.
 
         A smooth by a factor is centred in each level, so the factor is added unless a term holds
-        the levels' means.
+        the levels' means. With `select`, every smooth may vanish.
         """
         interactions = list(self.interactions)
         asked = [(each, spec) for each in self.requests for spec in each.resolve(table)]
@@ -76,12 +77,32 @@ class Predictor:
                 own = (term for term in interactions if spec.by in [v.input for v in term])
                 if not any(all(v.is_factor(table) for v in term) for term in own):
                     interactions.append(request.variables[-1:])
-        return (*parametric(interactions, table), *(spec for _, spec in asked))
+        overall = {_domain(spec) for _, spec in asked if isinstance(spec, Smoother)}
+        penalised = (_beside(spec, overall, select) for _, spec in asked)
+        return (*parametric(interactions, table), *penalised)
+
+
+def _beside(spec: TermSpec, overall: set[Hashable], select: bool) -> TermSpec:
+    """The term in a predictor whose plain smooths have the domains `overall`."""
+    if isinstance(spec, By):
+        departure = spec.factor and _domain(spec.term) in overall
+        term = replace(spec.term, shrink=spec.term.shrink or select)
+        return replace(spec, term=term, departure=departure)
+    return replace(spec, shrink=True) if select and isinstance(spec, Smoother) else spec
+
+
+def _domain(term: Smoother) -> Hashable:
+    """What it is a function of: its inputs with their periods, and whether only jointly."""
+    parts = term.margins if isinstance(term, Tensor) else (term,)
+    axes = ((input, getattr(part, "period", None)) for part in parts for input in part.inputs)
+    return frozenset(axes), isinstance(term, Tensor) and term.interaction_only
 
 
 def _means_of(spec: TermSpec) -> ArrayMapper | None:
     """The group for each of whose levels a term has a random intercept."""
     match spec:
+        case FactorSmooth(term=Tensor(interaction_only=True)):
+            return None
         case FactorSmooth() | RandomEffect(slope=None, factors=()):
             return spec.group
         case CorrelatedEffects(effects=[Parametric(factors=()), *_]):

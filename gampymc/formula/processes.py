@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.bases.basis import MOST_COEFFICIENTS, Basis, Sums
+from gampymc.bases.basis import MOST_COEFFICIENTS, Basis, Sums, check_size
 from gampymc.bases.eigenbasis import ENERGY
 from gampymc.bases.kernels import Stationary
 from gampymc.bases.penalties import exchangeable
@@ -58,6 +58,7 @@ class GaussianProcess(Smoother):
     corrlen: float | None = None
     period: float | None = None
     energy: float | None = None
+    k: int | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.kernel, str) or self.kernel not in KERNELS:
@@ -67,6 +68,8 @@ class GaussianProcess(Smoother):
                 options.positive(self.label, name, getattr(self, name))
         if self.energy is not None:
             options.share(self.label, "energy", self.energy)
+        if self.k is not None:
+            check_size(self.label, options.whole(self.label, "k", self.k, 3), "Lower k.")
         if self.kernel == "periodic" and self.period is None:
             raise GAMError(f"{self.label} has a periodic kernel but no period. Give period=.")
         if self.period is not None and len(self.inputs) > 1:
@@ -74,9 +77,11 @@ class GaussianProcess(Smoother):
 
     @property
     def automatic(self) -> bool:
-        return self.energy is None
+        return self.energy is None and self.k is None
 
     def too_small(self, size: Size) -> str:
+        if self.k:
+            return super().too_small(size)
         return (
             f"The basis of {self.label} is too small for the data: its energy is too low. "
             "Leave out energy so that the basis sizes itself."
@@ -98,7 +103,7 @@ class GaussianProcess(Smoother):
             nodes, step = lattice(at, NODES_PER_FUNCTION * count)
             return nodes, step, step * len(nodes) ** (1 / dimensions)
 
-        most = self.largest(copies)
+        most, size = self.largest(copies), self.k or size
         count = cast(int, size) or min(most, rule.size if dimensions == 1 else _SURFACE_SIZE)
         nodes, step, length = nodes_for(count)
         if self.corrlen and size is None:
@@ -112,7 +117,7 @@ class GaussianProcess(Smoother):
         corrlen = self.corrlen or density * length / across
         kernel = Stationary(rule.profile, corrlen, 1.0, rule.shape, self.period, radius)
         energy = self.energy or (ENERGY if size is None or learned else 1.0)
-        kept = count if self.automatic else most
+        kept = count if self.energy is None else most
         basis = covering(self.inputs, kernel, nodes, step, energy, kept, learned)
         prior = exchangeable(basis.size)
         if learned:

@@ -2,8 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -17,7 +17,16 @@ from gampymc.bases.knots import (
     require_variation,
     spread_points,
 )
-from gampymc.bases.penalties import centred, kronecker_sum, rescaled, roughness, without_constant
+from gampymc.bases.penalties import (
+    centred,
+    kron,
+    kronecker_sum,
+    rescaled,
+    roughness,
+    selected,
+    without_constant,
+    without_penalties,
+)
 from gampymc.bases.quantile_sketch import distinct_of, points_of
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spline import Spline
@@ -58,9 +67,23 @@ class PlacedBasis:
 
 @dataclass(frozen=True)
 class Smoother(ABC):
-    """A smooth function of some inputs, which may stand alone or vary by another input."""
+    """A smooth function of some inputs, which may stand alone or vary by another input.
+
+    Attributes
+    ----------
+    point
+        Where it is zero, if it is not centred over the rows.
+    shrink
+        Whether its straight part is penalised too, so that it can vanish.
+    id
+        Smooths with the same one share their sds.
+    """
 
     label: str
+    _: KW_ONLY
+    point: tuple[float, ...] | None = None
+    shrink: bool = False
+    id: Any = None
 
     if TYPE_CHECKING:  # A field of some smoothers, and a property of the others.
 
@@ -83,6 +106,11 @@ class Smoother(ABC):
         """A lower bound on the functions of a stated size, from some rows. It builds nothing."""
         return 1
 
+    @property
+    def selectable(self) -> bool:
+        """Whether it has a roughness penalty, which leaves a straight part free."""
+        return False
+
     def largest(self, copies: int) -> int:
         """The most functions that each of `copies` may grow to."""
         most = LARGEST_CURVE if isinstance(self, Smooth) else LARGEST_SURFACE
@@ -95,9 +123,19 @@ class Smoother(ABC):
     def prior(
         self, placed: PlacedBasis, sums: tuple[Sums, ...], multiplied: bool = False
     ) -> Shrinkage:
-        """The prior, centred over the rows of `sums` unless the function is `multiplied`."""
-        prior = roughness(*cast(Spline | ThinPlate, placed.basis).penalty_root(), sums[0].gram)
-        return prior if multiplied else centred(without_constant(prior), sums[0].means)
+        """The prior: zero at any `point`, or else centred over the rows unless `multiplied`."""
+        prior = self._prior(placed.basis, sums, multiplied and self.point is None)
+        return centred(prior, _row_at(placed.basis, self.point)) if self.point else prior
+
+    def _prior(self, basis: Basis, sums: tuple[Sums, ...], uncentred: bool) -> Shrinkage:
+        own = cast(Smooth | Surface, self)
+        prior = roughness(*cast(Spline | ThinPlate, basis).penalty_root(own.order), sums[0].gram)
+        prior = without_penalties(prior) if own.fixed else prior
+        return prior if uncentred else centred(without_constant(prior), sums[0].means)
+
+    def finished(self, prior: Shrinkage, n_rows: int) -> Shrinkage:
+        """The prior of the whole term, with any penalty on its straight part."""
+        return selected(prior, n_rows) if self.shrink and self.selectable else prior
 
     def centre(self, sums: tuple[Sums, ...]) -> Floats:
         return np.zeros(len(sums[0].first))
@@ -106,7 +144,8 @@ class Smoother(ABC):
         placed = self.place(rows, size)
         basis = placed.basis
         sums = rows.fold(lambda table: self.sums(basis, table))
-        prior, covariates = self.prior(placed, sums), describe(basis, rows.sample)
+        prior = self.finished(self.prior(placed, sums), rows.n_rows)
+        covariates = describe(basis, rows.sample)
         return Term(
             self.label, "smooth", basis, prior, self.centre(sums), covariates, size=placed.size
         )
@@ -123,13 +162,16 @@ class Smooth(Smoother):
     """A cubic spline with `k` functions, penalised by its integrated squared second derivative.
 
     `knots` are the breaks between its pieces, and the data's ends join them if they lie outside.
-    Without them, the penalty is heavier where the input's values are unusually sparse.
+    Without them, the penalty is heavier where the input's values are unusually sparse. Another
+    `order` penalises that derivative, and if `fixed`, nothing is penalised.
     """
 
     input: ArrayMapper
     k: int | None = None
     knots: tuple[float, ...] | None = None
     period: float | None = None
+    order: int = 2
+    fixed: bool = False
 
     def __post_init__(self) -> None:
         if self.period is not None:
@@ -153,6 +195,10 @@ class Smooth(Smoother):
     def automatic(self) -> bool:
         return self.k is None and self.knots is None
 
+    @property
+    def selectable(self) -> bool:
+        return not self.fixed
+
     def fewest(self, table: Table) -> int:
         if self.k is None:
             return len(self.knots or ()) or 1
@@ -161,6 +207,8 @@ class Smooth(Smoother):
     def place(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> PlacedBasis:
         distinct = distinct_of(rows, self.input, self.period)
         require_variation(self.label, self.input, distinct[[0, -1]])
+        if self.point and not self.period and not distinct[0] <= self.point[0] <= distinct[-1]:
+            distinct = distinct_values(np.append(distinct, self.point))
         if self.knots is None:
             count = (
                 self.k or cast(int, size) or max(3, min(CURVE_SIZE, MOST_COEFFICIENTS // copies))
@@ -182,10 +230,12 @@ class Smooth(Smoother):
 
 @dataclass(frozen=True)
 class Surface(Smoother):
-    """An isotropic thin-plate spline through `k` knots."""
+    """An isotropic thin-plate spline through `k` knots. `order` and `fixed` are a curve's."""
 
     inputs: tuple[ArrayMapper, ...]  # type: ignore[misc]
     k: int | None = None
+    order: int = 2
+    fixed: bool = False
 
     def __post_init__(self) -> None:
         if self.k is not None:
@@ -195,6 +245,10 @@ class Surface(Smoother):
     @property
     def automatic(self) -> bool:
         return self.k is None
+
+    @property
+    def selectable(self) -> bool:
+        return not self.fixed
 
     def fewest(self, table: Table) -> int:
         return min(self.k, len(np.unique(points(table, self.inputs), axis=0))) if self.k else 1
@@ -222,14 +276,10 @@ class Surface(Smoother):
 class Tensor(Smoother):
     """The tensor product of one spline for each input, with one penalty a margin.
 
-    `k`, `period` and `knots` have one entry a margin. `interaction_only` leaves out every function
-    that is constant along a margin.
+    `interaction_only` leaves out every function that is constant along a margin.
     """
 
-    inputs: tuple[ArrayMapper, ...]  # type: ignore[misc]
-    k: tuple[int | None, ...] | None = None
-    period: tuple[float | None, ...] | None = None
-    knots: tuple[tuple[float, ...] | None, ...] | None = None
+    margins: tuple[Smooth, ...]
     interaction_only: bool = False
 
     def __post_init__(self) -> None:
@@ -237,12 +287,12 @@ class Tensor(Smoother):
         check_size(self.label, math.prod(least), "Lower k, or use fewer margins.")
 
     @property
-    def margins(self) -> tuple[Smooth, ...]:
-        unset = (None,) * len(self.inputs)
-        each = zip(
-            self.inputs, self.k or unset, self.knots or unset, self.period or unset, strict=True
-        )
-        return tuple(Smooth(self.label, *options) for options in each)
+    def inputs(self) -> tuple[ArrayMapper, ...]:
+        return tuple(margin.input for margin in self.margins)
+
+    @property
+    def selectable(self) -> bool:
+        return any(margin.selectable for margin in self.margins)
 
     @property
     def automatic(self) -> bool:
@@ -256,6 +306,10 @@ class Tensor(Smoother):
         room = int((MOST_COEFFICIENTS / copies) ** (1 / count))
         sizes = cast(tuple, size) or (max(3, min(MARGIN_SIZES.get(count, 3), room)),) * count
         margins = self.margins
+        if self.point:
+            margins = tuple(
+                replace(a, point=(b,)) for a, b in zip(margins, self.point, strict=True)
+            )
         parts = list(rows.each(lambda own, i: margins[i].place(own, sizes[i]).basis, range(count)))
         basis = Product(tuple(parts))
         check_size(self.label, basis.size, "Lower k, or use fewer margins.")
@@ -265,16 +319,14 @@ class Tensor(Smoother):
         margins = (Sums.of(each, table) for each in cast(Product, basis).parts)
         return Sums.of(basis, table, by), *margins
 
-    def prior(
-        self, placed: PlacedBasis, sums: tuple[Sums, ...], multiplied: bool = False
-    ) -> Shrinkage:
-        splines = cast(tuple[Spline, ...], cast(Product, placed.basis).parts)
+    def _prior(self, basis: Basis, sums: tuple[Sums, ...], uncentred: bool) -> Shrinkage:
         whole, *own = sums
-        margins = [roughness(*a.penalty_root(), b.gram) for a, b in zip(splines, own, strict=True)]
+        each = zip(self.margins, cast(Product, basis).parts, own, strict=True)
+        margins = [margin._prior(spline, (sums,), True) for margin, spline, sums in each]
         if self.interaction_only:
             margins = [without_constant(margin) for margin in margins]
         prior = kronecker_sum(margins, [str(input) for input in self.inputs])
-        if not multiplied:
+        if not uncentred:
             prior = centred(
                 prior if self.interaction_only else without_constant(prior), whole.means
             )
@@ -291,6 +343,14 @@ class Tensor(Smoother):
         while wanted.prod() > self.largest(copies) and (wanted > sizes).any():
             wanted[np.argmax(wanted / sizes)] -= 1
         return tuple(wanted.tolist())
+
+
+def _row_at(basis: Basis, point: tuple[float, ...]) -> Floats:
+    """The functions of a spline, a surface or a product of splines at one point."""
+    if isinstance(basis, Product):
+        return kron(_row_at(part, (at,)) for part, at in zip(basis.parts, point, strict=True))
+    at = np.array(point if isinstance(basis, Spline) else [point])
+    return cast(Spline | ThinPlate, basis).at(at).dense()[0]
 
 
 def varying_points(label: str, rows: Parts[Table], inputs: tuple[ArrayMapper, ...]) -> Cloud:

@@ -116,7 +116,9 @@ class Specification:
             return spec if label == spec.label else replace(spec, label=label)
 
         return {
-            parameter: tuple(labelled(spec, parameter) for spec in predictor.resolve(table))
+            parameter: tuple(
+                labelled(spec, parameter) for spec in predictor.resolve(table, self.select)
+            )
             for parameter, predictor in self.predictors.items()
         }
 

@@ -13,11 +13,15 @@ from gampymc.data.expression import ArrayMapper, crossed, x
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
 from gampymc.formula.algebra import Formula
+from gampymc.formula.constants import FrozenMapping
+from gampymc.formula.foreign import FUNCTIONS_INSTEAD
 from gampymc.formula.syntax import MAX_DEPTH, Side
 
-TERM_FUNCTIONS = ("s", "te", "ti", "gp", "re", "fs", "offset")
+TERM_FUNCTIONS = ("s", "te", "ti", "t2", "gp", "re", "fs", "offset")
 
-_FACTOR_MARKS = ("C", "factor", "as.factor")
+_ORDER_MARKS = ("ordered", "as.ordered")
+_FACTOR_MARKS = ("C", "factor", "as.factor", *_ORDER_MARKS)
+_NUMBER_MARKS = ("I", "as.numeric", "as.double")
 _UFUNCS = (
     *("log", "log2", "log10", "log1p", "exp", "exp2", "expm1", "sqrt", "cbrt", "square", "power"),
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "tanh"),
@@ -32,6 +36,7 @@ _FUNCTIONS = {name: name for name in _UFUNCS} | {
     "atan2": "arctan2",
     "asinh": "arcsinh",
     "ceiling": "ceil",
+    "as.integer": "trunc",
     "pmin": "minimum",
     "pmax": "maximum",
 }
@@ -55,18 +60,8 @@ _OPERATORS = {
     ast.Gt: "greater",
     ast.GtE: "greater_equal",
 }
-_CONSTANTS = {"None": None, "NULL": None, "NA": None, "pi": math.pi, "np.pi": math.pi}
-_TRUTHS = {"True": 1.0, "TRUE": 1.0, "False": 0.0, "FALSE": 0.0}
-_INSTEAD = {
-    "t2": "Use 'te' for a tensor product.",
-    "poly": "Use s(x) for a curve, or x + I(x**2) for a polynomial.",
-    "hsgp": "Use 'gp' for a Gaussian process.",
-    **dict.fromkeys(("bs", "ns", "cr", "cs", "cc", "lo"), "Use s(x) for a spline."),
-    **dict.fromkeys(
-        ("scale", "center", "standardize"),
-        "The default priors follow each column's location and scale, so leave it out.",
-    ),
-}
+_TRUTHS = {"True": True, "TRUE": True, "False": False, "FALSE": False}
+_CONSTANTS = {"None": None, "NULL": None, "NA": None, "T": True, "F": False} | _TRUTHS
 
 
 @dataclass(frozen=True)
@@ -76,6 +71,7 @@ class Variable:
     label: str
     input: ArrayMapper
     role: Literal["factor", "number"] | None
+    ordered: bool = False
 
     def is_factor(self, table: Table, group: bool = False) -> bool:
         """Whether it is a factor in these data, or with `group`, may group a random effect."""
@@ -105,7 +101,9 @@ def variable(side: Side, node: ast.expr) -> Variable:
     if side.called(node) in _FACTOR_MARKS:
         fix = " To choose the reference level, put it first in a categorical column."
         (inner,) = arguments(side, node, 1, fix)
-        return Variable(label, variable(side, inner).input, "factor")
+        return Variable(
+            label, variable(side, inner).input, "factor", side.called(node) in _ORDER_MARKS
+        )
     mapper = _expression(side, node)
     if not isinstance(mapper, ArrayMapper) or not mapper.columns:
         raise GAMError(f"{label} uses no column. Put a column name that is a number in backticks.")
@@ -128,7 +126,7 @@ def arguments(side: Side, call: Any, count: int, fix: str = "") -> list[ast.expr
 
 
 def constant(side: Side, node: ast.expr) -> Any:
-    """An option's value: None, text, a finite number, a tuple of those, or one of the constants."""
+    """An option's value: None, text, a flag, a finite number, a list of those, or a constant."""
     if (text := side.leaf(node, "string")) is not None:
         return text
     if (name := side.leaf(node, "name")) in side.constants:
@@ -139,6 +137,14 @@ def constant(side: Side, node: ast.expr) -> Any:
         return tuple(constant(side, item) for item in node.elts)
     if isinstance(node, ast.Call) and side.called(node) in ("c", "list") and not node.keywords:
         return tuple(constant(side, item) for item in node.args)
+    if isinstance(node, ast.Call) and side.called(node) in ("c", "list") and not node.args:
+        pairs = ((side.token(each).text, constant(side, each.value)) for each in node.keywords)
+        return FrozenMapping(tuple(pairs))
+    if isinstance(node, ast.Subscript) and side.leaf(node.value, "name") in side.constants:
+        raise GAMError(
+            f"R counts from 1 and Python from 0, so {side.text(node)} is ambiguous. Give that "
+            "entry a name of its own in constants=."
+        )
     mapper = _expression(side, node)
     for name in mapper.columns if isinstance(mapper, ArrayMapper) else ():
         if name not in side.constants:
@@ -180,7 +186,7 @@ def _expression(side: Side, node: ast.expr, depth: int = 0) -> ArrayMapper | flo
     if (name := side.leaf(node, "name")) in ("pi", "np.pi"):
         return ArrayMapper("pi") if name == "pi" else math.pi
     if name in _TRUTHS:
-        return _TRUTHS[str(name)]
+        return float(_TRUTHS[str(name)])
     if (name := side.leaf(node, "name", "quoted")) is not None:
         return x[name]
     match node:
@@ -197,7 +203,7 @@ def _expression(side: Side, node: ast.expr, depth: int = 0) -> ArrayMapper | flo
                 return ArrayMapper(_OPERATORS[type(op)], (x[column], text))
             return apply(_OPERATORS[type(op)], left, right)
         case ast.Call() if (function := side.called(node)) is not None:
-            if function == "I":
+            if function in _NUMBER_MARKS:
                 return _expression(side, arguments(side, node, 1)[0], depth + 1)
             ufunc = _ufunc(function)
             return apply(ufunc, *arguments(side, node, getattr(np, ufunc).nin))
@@ -213,6 +219,6 @@ def _ufunc(function: str) -> str:
         return _FUNCTIONS[name]
     if function in (*TERM_FUNCTIONS, *_FACTOR_MARKS):
         raise GAMError(f"{function}() cannot be used inside a transform, a smooth or the response.")
-    if function in _INSTEAD:
-        raise GAMError(f"The function {function!r} is not supported. {_INSTEAD[function]}")
+    if function in FUNCTIONS_INSTEAD:
+        raise GAMError(f"The function {function!r} is not supported. {FUNCTIONS_INSTEAD[function]}")
     raise unknown("function", function, (*TERM_FUNCTIONS, "C", "I", *_FUNCTIONS))

@@ -3,25 +3,34 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import null_space
 
 from gampymc.arrays import Floats
-from gampymc.bases.basis import Sums, check_size, moments, points
+from gampymc.bases.basis import Sums, check_size, points
 from gampymc.bases.composite import Product, distinct
 from gampymc.bases.knots import ROUNDING
 from gampymc.bases.levels import Levels
-from gampymc.bases.penalties import AMPLITUDE_REACH, joined, root_of, roughness, unpenalised
+from gampymc.bases.penalties import (
+    AMPLITUDE_REACH,
+    ROUGHNESS_REACH,
+    centred,
+    joined,
+    penalised_straight,
+    root_of,
+    sharing_sds,
+    unpenalised,
+)
 from gampymc.bases.plain import Columns
 from gampymc.bases.shrinkage import Shrinkage
-from gampymc.bases.spline import Spline
-from gampymc.data.expression import ArrayMapper
+from gampymc.data.expression import ArrayMapper, crossed
 from gampymc.data.parts import Parts, add
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
-from gampymc.formula.parametric import require_nonzero
+from gampymc.formula.parametric import CodedInput, require_nonzero
 from gampymc.formula.smooths import PlacedBasis, Smooth, Smoother
 from gampymc.formula.term import Size, Term, describe
 
@@ -33,12 +42,23 @@ _UNSEEN_WIDTH = 0.2
 
 @dataclass(frozen=True)
 class By:
-    """A smooth times a number, or a separate smooth, with its own sds, for each level."""
+    """A smooth times a number, or a separate smooth for each level, with its own sds unless `id`.
+
+    Attributes
+    ----------
+    ordered
+        Whether the factor's levels have an order.
+    departure
+        Whether the levels depart from a smooth that all share. To identify that one, an ordered
+        factor's first level has no departure, and otherwise their straight parts are penalised.
+    """
 
     label: str
     term: Smoother
     by: ArrayMapper
     factor: bool
+    ordered: bool = False
+    departure: bool = False
 
     @property
     def inputs(self) -> tuple[ArrayMapper, ...]:
@@ -55,7 +75,8 @@ class By:
         table = rows.sample
         smoother = replace(self.term, label=self.label)
         if self.factor:
-            levels = Levels.of(table, self.by, "full")
+            coding: Any = "contrast" if self.departure and self.ordered else "full"
+            levels = cast(Levels, CodedInput(self.by, coding).basis(table))
             placed = smoother.place(rows, size, levels.size)
             basis = Product((levels, placed.basis))
             dense = placed.prior is not None and placed.prior.correlation is not None
@@ -63,6 +84,8 @@ class By:
                 self.label, basis.size if dense else levels.size, "Lower k, or merge levels."
             )
             prior, centre = self._by_level(placed, levels, rows)
+            if self.departure and not self.ordered and smoother.selectable:
+                prior = penalised_straight(prior, prior.free, "slope", ROUGHNESS_REACH)
         else:
             require_nonzero(self.label, table, self.by)
             placed = smoother.place(rows, size)
@@ -70,6 +93,7 @@ class By:
             sums = rows.fold(lambda part: smoother.sums(placed.basis, part, self.by))
             prior = replace(smoother.prior(placed, sums, multiplied=True), constant=None)
             centre = np.zeros(basis.size)
+        prior = smoother.finished(prior, rows.n_rows)
         covariates = describe(basis, table, by=(self.by,))
         return Term(self.label, "smooth", basis, prior, centre, covariates, size=placed.size)
 
@@ -79,14 +103,16 @@ class By:
         """The prior and the centre, each level's over its own rows.
 
         A level with a constant input, or no more rows than inputs, has no spread of its own to
-        scale a spline's prior by, and takes that of all the rows.
+        scale a spline's prior by, and takes that of all the rows. So do levels that share sds.
         """
         term, basis = self.term, placed.basis
 
         def apart(table: Table) -> Iterator[Table]:
             codes = levels.codes(table)
-            ends = np.cumsum(np.bincount(codes, minlength=levels.size))
-            return map(table.take, np.split(np.argsort(codes, stable=True), ends[:-1]))
+            ends = np.cumsum(np.bincount(codes, minlength=len(levels.levels)))
+            return map(
+                table.take, np.split(np.argsort(codes, stable=True), ends[:-1])[-levels.size :]
+            )
 
         def by_level(table: Table) -> tuple[tuple[Sums, ...], ...]:
             return tuple(term.sums(basis, own) for own in apart(table))
@@ -100,12 +126,16 @@ class By:
             )
         parts, centres, each = [], [], rows.fold(by_level)
         whole, *margins = reduce(add, each)
+        if term.id is not None:
+            common = term.prior(placed, (whole, *margins))
+            parts = [common if term.point else centred(common, sums[0].means) for sums in each]
+            return sharing_sds(parts), np.zeros(levels.size * basis.size)
         for sums, varying in zip(each, varies, strict=True):
             if placed.prior is not None or (varying.all() and sums[0].count > len(varying)):
                 prior = term.prior(placed, sums)
             else:
-                centred = replace(whole, first=sums[0].means * whole.count)
-                prior = term.prior(placed, (centred, *margins))
+                shifted = replace(whole, first=sums[0].means * whole.count)
+                prior = term.prior(placed, (shifted, *margins))
                 prior = prior if varying.any() else _unseen(prior)
             parts.append(replace(prior, reach=prior.reach * np.sqrt(sums[0].count / rows.n_rows)))
             centres.append(term.centre(sums))
@@ -121,56 +151,79 @@ def _unseen(prior: Shrinkage) -> Shrinkage:
 
 @dataclass(frozen=True)
 class FactorSmooth:
-    """A random curve for each group. All share the sds of their wiggle, slope and level."""
+    """A copy of `term` for each group. All share the sds of their wiggle, slope and level.
+
+    Attributes
+    ----------
+    factors
+        The groups are the combinations of their levels.
+    sum_to_zero
+        Whether the copies sum to zero over each factor. If not, they are random, and a new group
+        gets a new one.
+    """
 
     label: str
-    input: ArrayMapper
-    group: ArrayMapper
-    k: int | None = None
-    period: float | None = None
-
-    def __post_init__(self) -> None:
-        Smooth(self.label, self.input, self.k, period=self.period)  # It checks the options.
+    term: Smoother
+    factors: tuple[ArrayMapper, ...]
+    sum_to_zero: bool = False
 
     @property
-    def term(self) -> Smooth:
-        """The smooth that each group has a copy of."""
-        return Smooth(self.label, self.input, self.k, period=self.period)
+    def group(self) -> ArrayMapper:
+        return self.factors[0] if len(self.factors) == 1 else crossed(*self.factors)
 
     @property
     def inputs(self) -> tuple[ArrayMapper, ...]:
-        return self.input, self.group
+        return distinct((*self.term.inputs, self.group))
 
     @property
     def automatic(self) -> bool:
-        return self.k is None
+        return self.term.automatic
 
     def too_small(self, size: Size) -> str:
         return self.term.too_small(size)
 
     def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
-        table = rows.sample
-        levels = Levels.of(table, self.group, "random")
-        spline = cast(Spline, self.term.place(rows, size or GROUP_CURVE_SIZE).basis)
-        basis = Product((levels, spline))
+        table, term = rows.sample, self.term
+        levels = Levels.of(table, self.group, "full" if self.sum_to_zero else "random")
+        placed = term.place(rows, size or (GROUP_CURVE_SIZE if isinstance(term, Smooth) else None))
+        basis = Product((levels, placed.basis))
 
-        curve = roughness(*spline.penalty_root(), moments(spline, rows)[1])
-        unit = np.eye(len(curve.fixed))
-        parts: dict[str, tuple[Floats, float]] = {}
-        if curve.names:
-            parts["wiggle"] = curve.penalties[0], curve.reach[0]
-        if not self.period:
-            parts["slope"] = unit[1], AMPLITUDE_REACH
-        parts["level"] = unit[0], AMPLITUDE_REACH
-        penalties, reach = zip(*parts.values(), strict=True)
+        one = term.prior(placed, rows.fold(lambda own: term.sums(placed.basis, own)), True)
+        level = (np.arange(len(one.fixed)) == 0) & (one.constant is not None)
+        one = penalised_straight(one, one.free & ~level, "slope", AMPLITUDE_REACH)
+        one = penalised_straight(one, level, "level", AMPLITUDE_REACH)
+        if self.sum_to_zero:
+            check_size(self.label, basis.size, "Lower k, or write fs(x, g).")
+            root = np.kron(self._contrasts(levels, table), root_of(one))
+        else:
+            root = sparse.kron(sparse.eye_array(levels.size), root_of(one), format="csr")
+        copies = root.shape[1] // len(one.fixed)
         prior = Shrinkage(
             mean=np.zeros(basis.size),
-            root=sparse.kron(sparse.eye_array(levels.size), root_of(curve), format="csr"),
-            fixed=np.tile(curve.fixed, levels.size),
-            penalties=np.tile(penalties, levels.size),
-            names=tuple(parts),
-            reach=np.array(reach),
-            rough=curve.rough,
+            root=root,
+            fixed=np.tile(one.fixed, copies),
+            penalties=np.tile(one.penalties, copies),
+            names=one.names,
+            reach=one.reach,
+            rough=one.rough,
+            straight=one.straight,
         )
+        kind = "smooth" if self.sum_to_zero else "group"
         centre, covariates = np.zeros(basis.size), describe(basis, table, by=(self.group,))
-        return Term(self.label, "group", basis, prior, centre, covariates, size=spline.size)
+        return Term(self.label, kind, basis, prior, centre, covariates, size=placed.size)
+
+    def _contrasts(self, levels: Levels, table: Table) -> Floats:
+        """Orthonormal columns over the groups that sum to zero along each factor."""
+        first = table.take(np.unique(levels.codes(table), return_index=True)[1])
+        sums = []
+        for factor in self.factors:
+            others = [each for each in self.factors if each != factor]
+            codes = first.factor(crossed(*others)).codes if others else np.zeros(len(first))
+            sums.append(codes == np.unique(codes)[:, None])
+        contrasts = null_space(np.vstack(sums).astype(float))
+        if not contrasts.size:
+            raise GAMError(
+                f"{self.label} has no departures to fit, since {self.group} has too few levels "
+                "to sum to zero. Leave it out."
+            )
+        return contrasts

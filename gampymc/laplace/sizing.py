@@ -80,7 +80,7 @@ class SizeTest:
             ends = [edf[last_coordinates(basis, prior, leaf)] for leaf in self._processes]
             use, limit = max(end.max(initial=0) for end in ends), _PROCESS_USE
         else:
-            penalised = prior.penalties[: 1 if isinstance(self.spec, FactorSmooth) else None] > 0
+            penalised = prior.penalties[: len(prior.penalties) - prior.straight] > 0
             use, limit = (penalised @ edf / penalised.sum(axis=1)).max(initial=0), _SPLINE_USE
         return max(use / max(1 - use, 1e-12) - limit / (1 - limit), 0.0)
 
@@ -293,7 +293,7 @@ class _Probe:
         widths = [np.diff(axis.marks) for axis in axes]
         uneven = any(each.max() > _UNEVEN * each.min() for each in widths)
         for own in [axes, even] if uneven else [even]:
-            grid = Grid.over(own, levels.size if levels else 1, n_rows)
+            grid = Grid.over(own, len(levels.levels) if levels else 1, n_rows)
             yield cls(grid, tuple(inputs), levels, tuple(multipliers), uneven and own is even)
 
     def tally(self, table: Table, residuals: Floats, weights: Floats) -> Floats:

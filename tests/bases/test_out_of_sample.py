@@ -79,7 +79,7 @@ def test_a_new_groups_draws_do_not_depend_on_the_other_rows(alone, among):
 
 def test_a_new_groups_curve_has_the_prior_of_a_known_one():
     rng = np.random.default_rng(0)
-    term = FactorSmooth("fs", x["t"], x["g"]).build(TRAIN)
+    term = FactorSmooth("fs", Smooth("fs", x["t"]), (x["g"],)).build(TRAIN)
     draws, at = prior_draws(term, [2.0, 0.5, 1.0], rng), np.linspace(0, 1, 6)
     known = term.basis.rows(Table.read({"t": at, "g": ["b"] * 6})).dense() @ term.shrinkage.root
     expected = known / (draws.sd[0] ** -2 @ term.shrinkage.penalties) @ known.T

@@ -27,7 +27,11 @@ DATA = {
     "day": np.arange("2020-01-01", "2020-01-05", dtype="datetime64[D]"),
 }
 TABLE = Table.read(DATA)
-NONE = (None, None)
+
+
+def tensor(label, k=(None, None), period=(None, None)):
+    margins = (Smooth(label, *each) for each in zip((A, B), k, (None, None), period, strict=True))
+    return Tensor(label, tuple(margins), interaction_only=label.startswith("ti"))
 
 
 def terms(right):
@@ -42,10 +46,33 @@ def terms(right):
         ("s(a, knots=c(-1, 1/2, 3))", Smooth("s(a)", A, knots=(-1, 0.5, 3))),
         ('s(a, bs="cc", period=2*pi)', Smooth("s(a)", A, period=2 * math.pi)),
         ("s(a, b, k=30, bs='tp')", Surface("s(a, b)", (A, B), k=30)),
-        ("te(a, b, k=5)", Tensor("te(a, b)", (A, B), (5, 5), NONE, NONE)),
-        ("ti(a, b, k=[4, 6])", Tensor("ti(a, b)", (A, B), (4, 6), NONE, NONE, True)),
-        ("te(a, b, period=(None, 24))", Tensor("te(a, b)", (A, B), NONE, (None, 24), NONE)),
-        ("te(a, b, bs=c('cc', 'cr'), period=7)", Tensor("te(a, b)", (A, B), NONE, (7, None), NONE)),
+        ("te(a, b, k=5)", tensor("te(a, b)", (5, 5))),
+        ("ti(a, b, k=[4, 6])", tensor("ti(a, b)", (4, 6))),
+        ("te(a, b, period=(None, 24))", tensor("te(a, b)", period=(None, 24))),
+        ("te(a, b, bs=c('cc', 'cr'), period=7)", tensor("te(a, b)", period=(7, None))),
+        ("t2(a, b, k=c(5, -1), full=TRUE)", tensor("t2(a, b)", (5, None))),
+        ("s(a, k=-1, fx=F, by=NA, m=NA)", Smooth("s(a)", A)),
+        ("s(a, fx=T)", Smooth("s(a)", A, k=10, fixed=True)),
+        ("s(a, m=1, bs='cs')", Smooth("s(a)", A, order=1, shrink=True)),
+        ("s(a, bs='bs', m=c(3, 1))", Smooth("s(a)", A, order=1)),
+        ("s(a, bs='bs', m=3)", Smooth("s(a)", A)),
+        ("s(a, bs='cp', m=c(2, 3), period=4)", Smooth("s(a)", A, period=4, order=3)),
+        ("s(a, b, bs='ds', m=c(1, .5))", Surface("s(a, b)", (A, B), order=1)),
+        ("s(a, b, pc=list(b=2, a=1))", Surface("s(a, b)", (A, B), point=(1, 2))),
+        ("s(a, bs='gp', k=9)", GaussianProcess("s(a)", (A,), "matern32", k=9)),
+        ("s(a, bs='gp', m=c(2, 3))", GaussianProcess("s(a)", (A,), "ou", 3)),
+        ("s(g, bs='re', k=2)", RandomEffect("re(g)", G)),
+        ("s(g, bs='re', by=h)", RandomEffect("re(g, by=h)", G, by=H)),
+        ("s(g, bs='re', by=a)", RandomEffect("re(g, a)", G, A)),
+        (
+            "s(a, g, bs='fs', xt=list(bs='cc'), period=4)",
+            FactorSmooth("fs(a, g)", Smooth("fs(a, g)", A, period=4), (G,)),
+        ),
+        (
+            "t2(g, a, bs=c('re', 'tp'), k=c(2, 4), m=1)",
+            FactorSmooth("t2(g, a)", Smooth("t2(g, a)", A, k=4, order=1), (G,)),
+        ),
+        ("s(g, a, bs='sz')", FactorSmooth("s(g, a)", Smooth("s(g, a)", A), (G,), True)),
         ("ti(a, k=6)", Smooth("ti(a)", A, k=6)),
         ("gp(a, b)", GaussianProcess("gp(a, b)", (A, B))),
         (
@@ -60,8 +87,8 @@ def terms(right):
         ("s(a, g, bs='re')", RandomEffect("re(g, a)", G, A)),
         ("s(g, h, bs='re')", RandomEffect("re(g:h)", ArrayMapper("cross", (G, H)))),
         ("(1|g/h)", RandomEffect("re(g:h)", ArrayMapper("cross", (G, H)))),
-        ("fs(a, g, k=5)", FactorSmooth("fs(a, g)", A, G, k=5)),
-        ("s(a, g, bs='fs')", FactorSmooth("fs(a, g)", A, G)),
+        ("fs(a, g, k=5)", FactorSmooth("fs(a, g)", Smooth("fs(a, g)", A, k=5), (G,))),
+        ("s(a, g, bs='fs')", FactorSmooth("fs(a, g)", Smooth("fs(a, g)", A), (G,))),
         ("s(a, by=b, k=5)", By("s(a, by=b)", Smooth("s(a, by=b)", A, k=5), B, False)),
         ("gp(a, by=g)", By("gp(a, by=g)", GaussianProcess("gp(a, by=g)", (A,)), G, True)),
     ],
@@ -195,8 +222,18 @@ def test_offsets():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("s(a, bs='mpi')", "'mpi'.*'ps'"),
-        ("t2(a, b)", "'t2'.*'te'"),
+        ("s(a, bs='pz')", "'pz'.*'ps'"),
+        ("s(a, bs='mpi')", "'mpi'.*shape='increasing'"),
+        ("s(a, m=c(2, 0))", "no counterpart"),
+        ("s(a, b, m=3)", "no counterpart"),
+        ("s(a, bs='gp', m=1)", "kernel that is lacking"),
+        ("s(a, xt=list(max.knots=5))", "Leave it out"),
+        ("s(a, fx='yes')", "TRUE or FALSE"),
+        ("ti(a, b, pc=c(0, 0))", "each margin is centred"),
+        ("s(a, b, bs='sz')", "takes a factor"),
+        ("s(a, g, bs='fs', pc=0)", "pc= is not supported"),
+        ("corAR1(a)", r"ar\(t\)"),
+        ("varIdent(g)", "sigma ~ g"),
         ("s(a, perod=2)", "'perod'.*Did you mean 'period'"),
         ("s(a, sp=2)", "'sp'"),
         ("gp(a, kernel='matern')", "Did you mean 'matern"),
@@ -205,7 +242,7 @@ def test_offsets():
         ("te(a, b, period=24)", "one entry a variable"),
         ("te(a, b, k=(4, 5, 6))", "each of the 2"),
         ("s(a, b, period=2)", "period= is not supported"),
-        ("s(g, bs='re', k=3)", "k= is not supported"),
+        ("s(g, bs='re', m=3)", "m= is not supported"),
         ("s(a, b, bs='re')", "neither variable is a factor"),
         ("s(a, k=2.5)", "whole number"),
         ("s(a, k=n)", "'n'.*no Python variables"),
@@ -221,7 +258,6 @@ def test_offsets():
         ("re(g, 1 + a, by=h)", "take no options"),
         ("re(g, by=g)", "another factor"),
         ("re(g, by=I(a))", "another factor"),
-        ("s(g, bs='re', by=h)", r"re\(g, by=h\)"),
         ("s(a):g", "by=g"),
         ("s(a) - s(a)", "subtracted"),
         ("log(s(a))", "inside a transform"),

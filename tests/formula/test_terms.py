@@ -23,14 +23,20 @@ A, B, G = x["a"], x["b"], x["g"]
 RNG = np.random.default_rng(0)
 DATA = {"a": RNG.random(120), "b": RNG.random(120), "g": RNG.choice(list("uvw"), 120)}
 GRIDDED = DATA | {"a": np.arange(120) % 12 / 11, "b": np.arange(120) // 12 / 11}
+
+
+def margins(*sizes):
+    return tuple(Smooth("te", input, k) for input, k in zip((A, B), sizes, strict=True))
+
+
 TABLE = Table.read(DATA)
 SMOOTHS = [
     Smooth("s", A),
     Surface("tp", (A, B)),
-    Tensor("te", (A, B)),
-    Tensor("ti", (A, B), interaction_only=True),
+    Tensor("te", margins(None, None)),
+    Tensor("ti", margins(None, None), interaction_only=True),
     By("by", Smooth("s", A), G, True),
-    FactorSmooth("fs", A, G),
+    FactorSmooth("fs", Smooth("fs", A), (G,)),
     GaussianProcess("gp", (A,)),
     GaussianProcess("gp2", (A, B)),
 ]
@@ -150,7 +156,7 @@ def test_each_level_is_centred_and_scaled_over_its_own_rows():
         assert reach == pytest.approx(0.3 * np.sqrt(len(own) / 120))
 
 
-@pytest.mark.parametrize("inner", [Smooth("s", A), Tensor("te", (A, B), k=(4, 4))])
+@pytest.mark.parametrize("inner", [Smooth("s", A), Tensor("te", margins(4, 4))])
 def test_a_numeric_by_keeps_the_constant(inner):
     term = By("by", inner, B + 2, False).build(TABLE)
     free = columns(term, TABLE)[:, term.shrinkage.free]
@@ -159,7 +165,7 @@ def test_a_numeric_by_keeps_the_constant(inner):
 
 
 def test_a_tensor_penalises_each_margin_alone():
-    term = Tensor("te", (A, B), k=(6, 5)).build(TABLE)
+    term = Tensor("te", margins(6, 5)).build(TABLE)
     design = np.c_[np.ones(120), columns(term, TABLE)]
     u = np.linalg.lstsq(design, DATA["a"] ** 3 * DATA["b"])[0][1:]
     along_a, along_b = term.shrinkage.penalties @ u**2
@@ -261,7 +267,7 @@ def test_pickles_and_takes_any_number_of_rows(spec):
         (lambda: Smooth("s(a)", A, k=5, knots=(1, 2)), "both k and knots"),
         (lambda: Smooth("s(a)", A * 0).build(TABLE), "two distinct values of a"),
         (lambda: Surface("s", (A, 2 * A)).build(TABLE), "on a line"),
-        (lambda: Tensor("te", (A, B, A, B), k=(30,) * 4), "810,000.*3,000"),
+        (lambda: Tensor("te", margins(30, 30) * 2), "810,000.*3,000"),
         (lambda: GaussianProcess("gp", (A,), "matern"), "Did you mean 'matern"),
         (lambda: GaussianProcess("gp", (A,), "periodic"), "no period"),
         (lambda: GaussianProcess("gp", (A,), energy=2), "energy=2"),

@@ -57,10 +57,10 @@ def test_jumps_to_enough_for_a_fast_wave(spec, n, noise):
     "spec",
     [
         CURVE,
-        Tensor("te", (A, B)),
+        Tensor("te", (CURVE, Smooth("s", B))),
         Surface("s", (A, B)),
         By("by", CURVE, G, True),
-        FactorSmooth("fs", A, G),
+        FactorSmooth("fs", CURVE, (G,)),
     ],
     ids=lambda spec: spec.label,
 )
@@ -86,7 +86,9 @@ def test_finds_a_wave_in_one_level_and_in_a_varying_coefficient():
 
 def test_a_tensor_grows_the_margin_that_needs_it():
     table, a, b, errors = sample(3_000)
-    along_a, along_b = asked(Tensor("te", (A, B)), table, np.sin(40 * a) * b + 0.5 * errors)
+    along_a, along_b = asked(
+        Tensor("te", (CURVE, Smooth("s", B))), table, np.sin(40 * a) * b + 0.5 * errors
+    )
     assert along_a >= 25
     assert along_b == 8
 

@@ -1,0 +1,68 @@
+"""One call in a string, such as ``s(x, k=10)``: its variables and its options."""
+
+import ast
+from collections.abc import Collection
+from typing import Any
+
+from gampymc.data.expression import ArrayMapper
+from gampymc.errors import GAMError, unknown
+from gampymc.formula.foreign import OPTIONS_INSTEAD
+from gampymc.formula.syntax import Side
+from gampymc.formula.variables import Variable, combination, constant
+
+
+class Call:
+    """The variables and the options of one term. An option that is None counts as left out."""
+
+    def __init__(self, side: Side, node: ast.Call, known: Collection[str]) -> None:
+        self.function, self.text = str(side.called(node)), side.text(node)
+        self.variables = [combination(side, argument) for argument in node.args]
+        given: dict[str, Any] = {}
+        for keyword in node.keywords:
+            name = side.token(keyword).text
+            if name not in known and name in OPTIONS_INSTEAD:
+                raise self.error(f"{name!r} is not an option here. {OPTIONS_INSTEAD[name]}")
+            if name not in known:
+                raise unknown(f"{self.function}() option", name, known)
+            if name in given:
+                raise self.error(f"{name}= is given twice. Remove one")
+            column = name == "by" and side.leaf(keyword.value, "name") not in ("NA", "NULL")
+            given[name] = (combination if column else constant)(side, keyword.value)
+        self.options = {name: value for name, value in given.items() if value is not None}
+        if len({v.input for v in self.variables}) < len(self.variables):
+            raise self.error("a variable is given twice. Remove one")
+
+    def error(self, fault: str) -> GAMError:
+        return GAMError(f"In {self.text}, {fault}.")
+
+    def label(self, function: str) -> str:
+        """The call without its options, but for ``by``."""
+        by = [f"by={self.options['by'].label}"] if "by" in self.options else []
+        return f"{function}({', '.join([*(v.label for v in self.variables), *by])})"
+
+    def count(self, fewest: int, most: int, usage: str) -> list[Variable]:
+        if not fewest <= len(self.variables) <= most:
+            raise self.error(f"the number of variables is wrong. Write {usage}")
+        return self.variables
+
+    def numeric(self, *variables: Variable) -> tuple[ArrayMapper, ...]:
+        for v in variables:
+            if v.role == "factor":
+                raise self.error(f"{v.label} is a factor where numbers are needed. Use by= or re()")
+        return tuple(v.input for v in variables)
+
+    def allow(self, *names: str, context: str) -> None:
+        for name in self.options:
+            if name not in names:
+                raise self.error(f"{name}= is not supported {context}. Remove it")
+
+    def get(self, *names: str) -> list[Any]:
+        return [self.options.get(name) for name in names]
+
+    def margins(self, name: str) -> tuple[Any, ...]:
+        """An option with one entry for each variable; a single value serves them all."""
+        value, count = self.options.get(name), len(self.variables)
+        values = value if isinstance(value, tuple) else (value,)
+        if len(values) not in (1, count):
+            raise self.error(f"{name} needs one entry for each of the {count} variables")
+        return values * (count // len(values))

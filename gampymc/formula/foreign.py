@@ -1,0 +1,60 @@
+"""Names from mgcv, brms, lme4, nlme and others that are lacking here, and what to write instead."""
+
+
+def _table(advice: dict[str, str]) -> dict[str, str]:
+    return {name: text for names, text in advice.items() for name in names.split()}
+
+
+FUNCTIONS_INSTEAD = _table(
+    {
+        "hsgp": "Use gp(x) for a Gaussian process.",
+        "bs ns cr cs cc lo rcs pb pspline splines.bs": "Use s(x) for a spline.",
+        "polym": "Write poly(a, 2) * poly(b, 2), or te(a, b).",
+        "center standardize": "Use scale(x), or scale(x, scale=FALSE) to centre alone.",
+        "cut ifelse np.where lag diff rank mean sd as.Date": "Compute that column beforehand.",
+        "relevel Treatment": "Put the reference level first in a categorical column.",
+        "interaction": "Write a:b.",
+        "mo": "Write C(x), or give s(x) a shape=.",
+        "me mi": "Measurement error and imputation need a PyMC model of your own: see Additive.",
+        "gr": "Write (1|g), or re(g, by=h) for one sd for each level of h.",
+        "mm mmc": "Multiple membership needs a PyMC model of your own: see Additive.",
+        "dummy": "Write I(g == 'a') for one level's indicator.",
+        "random ranef frailty cluster Error pdIdent": "Write (1|g) for a random intercept.",
+        "us pdSymm pdLogChol unstr corSymm": "Write (1 + x|g) for correlated effects.",
+        "diag pdDiag": "Write (1 + x||g) for independent effects.",
+        "cosy corCompSymm": "Write (1|g): a random intercept is compound symmetry.",
+        "ar1 ou corAR1 corCAR1": "Write ar(t), or ar(t, by=g) for several series.",
+        "ma arma corARMA toep": "Only first-order autocorrelation is built in: ar(t, by=g).",
+        "corExp corGaus corSpher corRatio corLin Matern": "Write gp(a, b) with a kernel=.",
+        "car sar icar": "Write mrf(region, graph=W), with W in constants=.",
+        "varIdent varPower varExp varFixed varConstPower": (
+            "Give the noise a formula, as in ['y ~ s(x)', 'sigma ~ g'], or pass weights= to fit."
+        ),
+        "bf lf": "Give a list of formulas, as in ['y ~ s(x)', 'sigma ~ s(x)'].",
+        "nlf SSlogis SSasymp": "Nonlinear parameters need a PyMC model of your own: see Additive.",
+        "mvbind": "Fit one model for each response.",
+    }
+)
+
+OPTIONS_INSTEAD = _table(
+    {
+        "sp": "Pin the term's sd instead, as in priors={'s(x)': 0.5}, or write fx=TRUE for sp=0",
+        "df": "Write k=df + 1 with fx=TRUE for so many degrees of freedom",
+        "mc": "ti() centres every margin. For fewer constraints, write te() and drop main effects",
+        "np": "The penalties do not depend on how a margin is parameterised, so leave it out",
+        "ord": "Write s(a) + s(b) for the main effects, and ti(a, b) for the interaction",
+        "cov": "Write kernel=",
+        "iso": "The inputs share one length scale, so scale() each, or write te(a, b)",
+        "k m c gr": "Leave it out: this term sizes its own basis",
+    }
+)
+
+BASES_INSTEAD = _table(
+    {
+        "so sf sw": "There is no soap film. Write s(a, b), with by= for parts that are cut off",
+        "mrf": "Write mrf(region, graph=W), with W in constants=",
+        "mpi micx micv": "Write s(x, shape='increasing')",
+        "mpd mdcx mdcv": "Write s(x, shape='decreasing')",
+        "cx cv": "Write s(x, shape='convex') or s(x, shape='concave')",
+    }
+)

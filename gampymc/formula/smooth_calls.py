@@ -1,0 +1,219 @@
+"""mgcv's spellings of a smooth, mapped to the curve, surface, tensor and process that are here."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from gampymc.data.table import Table
+from gampymc.errors import unknown
+from gampymc.formula import options
+from gampymc.formula.call import Call
+from gampymc.formula.foreign import BASES_INSTEAD
+from gampymc.formula.predictor import TermRequest
+from gampymc.formula.processes import GaussianProcess
+from gampymc.formula.smooths import Smooth, Smoother, Surface, Tensor
+from gampymc.formula.variables import Variable
+from gampymc.formula.varying import FactorSmooth
+
+_SPLINES = ("ps", "cr", "tp", "cc", "cp", "bs", "ds", "ts", "cs")
+_CYCLIC, _SHRINKING, _ISOTROPIC = ("cc", "cp"), ("ts", "cs"), ("tp", "ts", "ds")
+_BY_GROUP = ("k", "knots", "period", "bs", "m", "xt", "id", "full")
+
+# With fx=TRUE, k is the model itself, so it has mgcv's defaults: for s() by its inputs, and te().
+_FIXED_SIZES, _FIXED_MARGIN = {1: 10, 2: 30, 3: 110}, 5
+
+# By the first entry of mgcv's m for bs="gp", and any power: the kernel, and its length / range.
+_KERNELS = {
+    (2, 1): ("ou", 1.0),
+    (2, 2): ("expsquared", math.sqrt(0.5)),
+    (3, 1): ("matern32", math.sqrt(3)),
+    (4, 1): ("matern52", math.sqrt(5)),
+}
+
+
+def smoother(call: Call) -> Smoother:
+    """The term of s, te, ti or t2, before any ``by``."""
+    label, basis = call.label(call.function), call.options.get("bs")
+    if "xt" in call.options:
+        raise call.error("xt= only names the basis of bs='fs' or 'sz'. Leave it out")
+    if call.function == "s":
+        call.count(1, 3, "s(x), s(a, b) or s(a, b, c); te() takes more")
+    else:
+        call.count(1, 8, f"{call.function}(a, b), with at most 8 variables")
+    if call.function == "s" and basis == "gp":
+        return _process(call, label)
+    if call.function == "s" or len(call.variables) == 1:  # mgcv's ti(x) is a plain smooth.
+        term = _isotropic(call, label, call.variables, basis)
+    else:
+        term = _tensor(call, label)
+    point = _point(call)
+    if point and call.function == "ti" and len(point) > 1:
+        raise call.error("pc= is not supported, since each margin is centred. Write te()")
+    shrink = any(each in _SHRINKING for each in (basis if isinstance(basis, tuple) else [basis]))
+    return replace(term, point=point, shrink=shrink, id=call.options.get("id"))
+
+
+def has_group_margin(call: Call) -> bool:
+    """Whether it is a tensor product with a margin that is ``bs="re"``."""
+    return call.function in ("te", "ti", "t2") and "re" in call.margins("bs")
+
+
+def factor_smooth(call: Call) -> TermRequest:
+    """``fs(x, g)``, which is also ``s(x, g, bs="fs")``."""
+    call.allow(*_BY_GROUP, context="for a curve in each group")
+    *along, group = call.count(2, 4, "fs(x, g), or fs(a, b, g) for surfaces")
+    term = _isotropic(call, call.label("fs"), along, _inner_basis(call))
+    return TermRequest.of(FactorSmooth(term.label, term, (group.input,)), group.input)
+
+
+def group_tensor(call: Call) -> TermRequest:
+    """A tensor product with a random factor as one margin."""
+    call.allow(*set(_BY_GROUP) - {"xt"}, context="with a margin that is bs='re'")
+    groups = [v for v, bs in zip(call.variables, call.margins("bs"), strict=True) if bs == "re"]
+    if len(groups) != 1 or len(call.variables) == 1:
+        raise call.error("one margin can be bs='re', beside others. Write a:b for two factors")
+    term = _tensor(call, call.label(call.function))
+    if len(term.inputs) == 1 and not term.interaction_only:
+        term = term.margins[0]
+    return TermRequest.of(FactorSmooth(term.label, term, (groups[0].input,)), groups[0].input)
+
+
+def sum_to_zero(call: Call) -> TermRequest:
+    """``s(x, g, bs="sz")``, whose variables may come in any order."""
+    call.allow(*_BY_GROUP, context="with bs='sz'")
+    return TermRequest(tuple(call.count(2, 6, "s(x, g, bs='sz')")), partial(_sum_to_zero, call))
+
+
+def _sum_to_zero(call: Call, table: Table) -> list[FactorSmooth]:
+    groups = [v for v in call.variables if v.is_factor(table)]
+    along = [v for v in call.variables if v not in groups]
+    if not groups or not 1 <= len(along) <= 3:
+        raise call.error(
+            "bs='sz' takes a factor and 1 to 3 numbers. Write C(g) for numbered groups"
+        )
+    term = _isotropic(call, call.label("s"), along, _inner_basis(call))
+    return [FactorSmooth(term.label, term, tuple(v.input for v in groups), sum_to_zero=True)]
+
+
+def _inner_basis(call: Call) -> Any:
+    """The basis that ``xt`` names: as text, or as ``list(bs=)``."""
+    named = call.options.get("xt")
+    if isinstance(named, Mapping) and set(named) == {"bs"}:
+        return named["bs"]
+    if not isinstance(named, str | None):
+        raise call.error("xt= only names the basis, as in xt='cc' or xt=list(bs='cc')")
+    return named
+
+
+def _isotropic(call: Call, label: str, variables: list[Variable], basis: Any) -> Smoother:
+    inputs = call.numeric(*variables)
+    k, knots, period, m, fx = call.get("k", "knots", "period", "m", "fx")
+    _check_basis(call, basis, period)
+    fixed, order = options.flag(label, "fx", fx), _order(call, basis, m, len(inputs))
+    k = _size(k, _FIXED_SIZES[len(inputs)] if fixed and knots is None else None)
+    if len(inputs) == 1:
+        return Smooth(label, inputs[0], k, knots, period, order, fixed)
+    for name in ("knots", "period"):
+        if name in call.options:
+            raise call.error(f"{name}= is not supported for a surface, only for te(). Remove it")
+    if basis not in (None, *_ISOTROPIC):
+        raise call.error(f"bs={basis!r} is not supported: a surface is 'tp'. Use te() for others")
+    return Surface(label, inputs, k, order, fixed)
+
+
+def _tensor(call: Call, label: str) -> Any:
+    """The product of the margins that are not random factors."""
+    options.flag(label, "full", call.options.get("full"))
+    bases, periods = call.margins("bs"), call.margins("period")
+    if isinstance(shared := call.options.get("period"), int | float):
+        if not any(basis in _CYCLIC for basis in bases):
+            raise call.error("period needs one entry a variable, as in period=(None, 24)")
+        periods = tuple(shared if basis in _CYCLIC else None for basis in bases)
+    margins = []
+    given = zip(
+        call.variables, bases, periods, *map(call.margins, ("k", "knots", "m", "fx")), strict=True
+    )
+    for variable, basis, period, k, knots, m, fx in given:
+        if basis == "re":
+            if (period, knots) != (None, None):
+                raise call.error("the margin that is bs='re' takes None for its period and knots")
+            continue
+        _check_basis(call, basis, period)
+        fixed = options.flag(label, "fx", fx)
+        k = _size(k, _FIXED_MARGIN if fixed and knots is None else None)
+        (input,) = call.numeric(variable)
+        margins.append(Smooth(label, input, k, knots, period, _order(call, basis, m, 1), fixed))
+    return Tensor(label, tuple(margins), interaction_only=call.function == "ti")
+
+
+def _check_basis(call: Call, basis: Any, period: Any) -> None:
+    if isinstance(basis, str) and basis in BASES_INSTEAD:
+        raise call.error(f"bs={basis!r} is not supported. {BASES_INSTEAD[basis]}")
+    if basis is not None and basis not in _SPLINES:
+        whole = call.function == "s" and basis == call.options.get("bs")
+        others = ("gp", "re", "fs", "sz") if whole else ()
+        raise unknown(f"{call.function}() basis", basis, (*_SPLINES, *others))
+    if basis in _CYCLIC and period is None:
+        raise call.error(
+            f"bs={basis!r} needs period=, since a period is never guessed from the data"
+        )
+
+
+def _size(k: Any, default: int | None) -> Any:
+    """mgcv's k=-1 asks for the default."""
+    return default if k is None or k == -1 else k
+
+
+def _order(call: Call, basis: Any, m: Any, dimensions: int) -> int:
+    """The order of the penalised derivative, from an ``m`` whose meaning depends on the basis."""
+    given = [each for each in (m if isinstance(m, tuple) else [m]) if each is not None]
+    if not given:
+        return 2
+    match basis, options.numbers(call.text, "m", given, 1).tolist():
+        case "bs", [degree]:
+            order = degree - 1 if degree > 1 else 0
+        case "bs", [degree, order] if degree > 1:
+            pass
+        case "ps" | "cp", [pieces, order] if pieces > 0:
+            pass
+        case "ds", [order, shift] if shift == (dimensions - 1) / 2 * (order == 1):
+            pass
+        case _, [order]:
+            pass
+        case _:
+            order = 0
+    if order not in (1, 2, 3)[: 3 if dimensions == 1 else 2]:
+        raise call.error(
+            f"m={m} has no counterpart. A curve is cubic, with a penalty on derivative 1, 2 or 3, "
+            "and a surface has one on derivative 1 or 2. Leave out bs, and give that number as m"
+        )
+    return int(order)
+
+
+def _point(call: Call) -> tuple[float, ...] | None:
+    """``pc``: a number for each variable, in order or by name."""
+    given, labels = call.options.get("pc"), [v.label for v in call.variables]
+    if given is None:
+        return None
+    if isinstance(given, Mapping):
+        given = tuple(map(given.get, labels)) if len(given) == len(labels) else ()
+    values = options.numbers(call.text, "pc", given if isinstance(given, tuple) else [given], 1)
+    if len(values) != len(labels):
+        raise call.error("pc needs one number for each variable")
+    return tuple(values.tolist())
+
+
+def _process(call: Call, label: str) -> Smoother:
+    """mgcv's ``m`` is the kernel, its range and its power. With no range, that is learned."""
+    call.allow("bs", "k", "m", "by", "period", context="with bs='gp'")
+    k, m, period = call.get("k", "m", "period")
+    given = options.numbers(label, "m", m if isinstance(m, tuple) else [m or 3], 1).tolist()
+    kind, reach, power = [*given, *(3, -1, 1)[len(given) :]][:3]
+    if (abs(kind), power) not in _KERNELS or len(given) > 3:
+        raise call.error(f"m={m} is a kernel that is lacking. Write gp(x, kernel=, corrlen=)")
+    kernel, factor = _KERNELS[abs(kind), power]
+    corrlen = factor * reach if reach > 0 else None
+    inputs = call.numeric(*call.variables)
+    return GaussianProcess(label, inputs, kernel, corrlen, period, k=_size(k, None))
