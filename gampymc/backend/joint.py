@@ -1,6 +1,7 @@
 """The joint PyMC model of coefficients and hyperparameters, non-centred."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pymc as pm
@@ -20,6 +21,7 @@ from gampymc.backend.variables import (
 )
 from gampymc.data.observations import Observations
 from gampymc.families import Response
+from gampymc.families.cox import Cox
 from gampymc.latent.structure import ROW, Part, Structure
 from gampymc.priors import UserPrior
 
@@ -28,6 +30,9 @@ def joint_model(
     structure: Structure, observations: Observations, response: Response, rho_hat: Floats
 ) -> pm.Model:
     """The model whose variables are those of `Structure.variables`."""
+    if isinstance(structure.family, Cox):
+        table, response = structure.family.episodes(observations.table, response)
+        observations = replace(observations, table=table)
     with pm.Model(coords=coordinates(structure) | {ROW: observations.rows}, model=None) as model:
         values = declare_hypers(structure)
         record_rho(structure, values)

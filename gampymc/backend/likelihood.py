@@ -63,14 +63,14 @@ def _model(solution: Solution) -> pm.Model:
     spans = {label: structure.user_prior_spans[label] for label in structure.non_normal}
     sizes = [rows] * len(structure.terms) + [len(hyper.value) for hyper in structure.hypers]
     ends = np.cumsum([0, *sizes, *(span.stop - span.start for span in spans.values())]).tolist()
-    with pm.Model(coords={ROW: problem.observations.rows}, model=None) as model:
+    with pm.Model(coords={ROW: problem.rows.sample.table.rows}, model=None) as model:
         inputs = pm.Flat("inputs", shape=ends[-1], dtype="float64")
         pieces = (inputs[start:stop] for start, stop in pairwise(ends))
         predictors = {key: next(pieces) for key in structure.terms}
         values = {hyper.name: hyper.link.inverse(next(pieces)) for hyper in structure.hypers}
         for label, prior in structure.non_normal.items():
             pm.Potential(structure.names[label], pm.logp(prior.distribution(), next(pieces)).sum())
-        likelihood(structure, problem.response, predictors, values, structure.floor)
+        likelihood(structure, problem.rows.sample.response, predictors, values, structure.floor)
     return model
 
 

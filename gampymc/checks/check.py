@@ -12,11 +12,14 @@ from gampymc.checks.concurvity import concurvity
 from gampymc.checks.dependence import lag_table
 from gampymc.checks.misfit import TOO_NARROW, Misfit, misfit_rows
 from gampymc.checks.prior_conflict import prior_conflict
+from gampymc.checks.proportional_hazards import proportional_hazards
 from gampymc.checks.sampler_health import sampler_health
 from gampymc.checks.subsample import Subsample
 from gampymc.errors import warn
+from gampymc.families.cox import Cox
 from gampymc.families.start import Batch
 from gampymc.results.fitted import Fitted
+from gampymc.results.hazards import by_episode
 from gampymc.results.report import Report, Section
 
 
@@ -37,6 +40,7 @@ class Check(Report):
     residuals : DataFrame
         Each test's `value`, the one `expected` of a right model, its p-value, whether it passed,
         and `where` it looked. Only the likeliest cause of the failures is among the `problems`.
+        A cox model has a test of proportional hazards for each term instead.
     autocorrelation : DataFrame
         Of the residuals in the order of the rows, by lag, with the limit for a problem.
     priors : DataFrame
@@ -70,13 +74,17 @@ class Check(Report):
 
 
 def check(fit: Fitted) -> Check:
-    rows = Batch(fit.observations.table, fit.response, {})
-    misfit = Misfit.of(fit, replace(misfit_rows(fit.structure, rows), suspects=rows))
+    if isinstance(family := fit.structure.family, Cox):
+        fitted, stretches = by_episode(fit)
+        tests = [proportional_hazards(fitted, stretches, family.time), (pd.DataFrame(), [])]
+    else:
+        fitted, rows = fit, Batch(fit.observations.table, fit.response, {})
+        misfit = Misfit.of(fit, replace(misfit_rows(fit.structure, rows), suspects=rows))
+        tests = [(misfit.table(), advice(misfit)), (lag_table(misfit.runs), [])]
     findings = [
-        basis_sizes(fit),
+        basis_sizes(fitted),
         concurvity(fit),
-        (misfit.table(), advice(misfit)),
-        (lag_table(misfit.runs), []),
+        *tests,
         prior_conflict(fit),
         sampler_health(fit),
     ]
@@ -86,6 +94,8 @@ def check(fit: Fitted) -> Check:
 
 def warn_of_misfit(fit: Fitted, rows: Subsample) -> None:
     """Give one warning if the residuals show that the bands are clearly too narrow."""
+    if isinstance(fit.structure.family, Cox):  # whose baseline leaves no distribution to test
+        return
     with suppress(NotImplementedError):  # a family of the user's own that has only a likelihood
         misfit = Misfit.of(fit, rows)
         if misfit.cause and misfit.results[misfit.cause].factor >= TOO_NARROW:

@@ -84,7 +84,9 @@ def unequal_variance(residuals: Residuals) -> Iterator[ResidualTest]:
         return
     terms = structure.terms.get(structure.family.parameters[0].name, ())
     known = {name for term in terms for name in table.sources(*term.inputs)}
-    sizes = pd.Series(residuals.deleted)
+    sizes = pd.Series(
+        abs(residuals.quantile) if residuals.response.censoring else residuals.deleted
+    )
     ranks = sizes.rank(pct=True)
     for name, column in table.columns.items():
         if name in known:

@@ -53,15 +53,16 @@ class Misfit:
         dominant = worst**2 > fit.n_rows * max(excess, 2 * dependence.LEAST_CORRELATION)
         if variance and variance.failed and not dominant:  # The noisiest rows only seem far out.
             outliers = replace(outliers, factor=1.0)
+        tied = len(rows.ties) and runs.response.censoring is None  # limits tie many rows
         ranked = [
-            ("repeats", dependence.repeats(at(rows.ties)) if len(rows.ties) else None),
+            ("repeats", dependence.repeats(at(rows.ties)) if tied else None),
             ("outliers", dominant and outliers),
             ("dispersion", excess > 0 and scatter),
             ("clusters", dependence.clusters(dict.fromkeys([runs, *windows.values()]))),
             ("autocorrelation", _autocorrelation(runs, windows)),
             ("variance", variance),
             ("outliers", outliers),
-            ("zeros", distribution.zeros(runs)),
+            ("zeros", runs.response.censoring is None and distribution.zeros(runs)),
             ("tails", distribution.tails(runs)),
             ("dispersion", scatter),
         ]

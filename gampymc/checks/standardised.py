@@ -75,7 +75,11 @@ class Residuals:
         """The chances of an observation below each row's, and of one that is at most each row's."""
         observed = self.response.observed
         upper = self.cdf(observed)
-        return self.cdf(observed - 1) if self.response.discrete else upper, upper
+        lower, known = (
+            self.cdf(observed - 1) if self.response.discrete else upper,
+            self.response.censoring,
+        )
+        return (lower, upper) if known is None else known.chances(self.cdf, lower, upper)
 
     @cached_property
     def quantile(self) -> Floats:
@@ -87,8 +91,8 @@ class Residuals:
 
     @cached_property
     def pearson(self) -> Floats:
-        """Pearson residuals, or quantile residuals where the variance is infinite."""
-        if np.isfinite(self._sd).all():
+        """Pearson residuals, or quantile residuals with censoring or an infinite variance."""
+        if np.isfinite(self._sd).all() and self.response.censoring is None:
             return self.raw / self._sd
         return special.ndtri(np.clip(sum(self.interval) / 2, 1e-16, 1 - 1e-16))
 
@@ -202,7 +206,7 @@ class Residuals:
     def _jet(self) -> Jet:
         """The log-likelihood, with two derivatives in η."""
         eta, *linked = self._arguments
-        return self._family.log_likelihood(self.response, Jet.variable(eta, 0, 2), *linked)
+        return self._family.log_probability(self.response, Jet.variable(eta, 0, 2), *linked)
 
     @cached_property
     def _location(self) -> Floats:

@@ -62,10 +62,12 @@ class Censoring:
             finite = np.isfinite(bound)
             return np.where(finite, cdf(np.where(finite, bound, 0.0)), bound > 0)
 
-        ends = np.where(self.exact, [below, at_most], [at(self.lower), at(self.upper)])
+        def given_entry(exact: Floats, bound: Floats) -> Floats:
+            chance = np.where(self.exact, exact, at(bound))
+            return np.clip((chance - before) / np.maximum(1 - before, 1e-300), 0, 1)
+
         before = at(self.entry)
-        lower, upper = np.clip((ends - before) / np.maximum(1 - before, 1e-300), 0, 1)
-        return lower, upper
+        return given_entry(below, self.lower), given_entry(at_most, self.upper)
 
 
 def read_censored(

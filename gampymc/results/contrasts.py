@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from gampymc.arrays import Floats
+from gampymc.data.source import open_source
 from gampymc.errors import GAMError, unknown
+from gampymc.families.cox import Cox
 from gampymc.results.combination import Combination
 from gampymc.results.fitted import Fitted
 from gampymc.results.grid import interleave
@@ -30,6 +32,8 @@ def contrast(
     if kind not in (kinds := ("difference", "ratio", "link")):
         raise unknown("kind", kind, kinds)
     needs = "link" if kind == "link" else "mean"
+    if isinstance(family := fit.structure.family, Cox) and kind != "difference":
+        exclude = _with_baseline(fit, family.time, data, exclude)
     (model, a), (_, b) = (at_data(fit, each, needs, exclude, None, random_seed) for each in data)
     a, b = _paired(a, b)
     pairs = Combination(model.moved(interleave([a.table, b.table])), needs, (1.0, -1.0))
@@ -41,6 +45,15 @@ def contrast(
     frame = pd.DataFrame(_average(pairs, kind, tails(ci_prob)), columns=list(COLUMNS))
     frame.attrs["ci_prob"] = ci_prob
     return frame
+
+
+def _with_baseline(fit: Fitted, time: str, data: tuple[Any, Any], exclude: Labels) -> Labels:
+    """`exclude` and the baseline hazard, which cancels unless the data give times of their own."""
+    if any(each is None or time in open_source(each).names for each in data):
+        return exclude
+    sources, terms = fit.observations.table.sources, fit.structure.by_label.items()
+    given = [] if exclude is None else [exclude] if isinstance(exclude, str) else exclude
+    return [*given, *(label for label, term in terms if sources(*term.inputs) == (time,))]
 
 
 def _ratios(pairs: Combination, probabilities: Floats) -> Floats:

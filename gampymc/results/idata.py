@@ -10,6 +10,7 @@ from gampymc.data.observations import Observations
 from gampymc.errors import unknown
 from gampymc.families import Response
 from gampymc.families.censored import log_constant
+from gampymc.families.cox import Cox
 from gampymc.families.series import LOG_ROOT_TWO_PI
 from gampymc.inference.certificate import DEFAULT_SEED, generator
 from gampymc.latent.structure import ROW, Structure
@@ -17,6 +18,7 @@ from gampymc.parallel import one_blas_thread
 from gampymc.priors import UserPrior
 from gampymc.results.ensemble import Ensemble
 from gampymc.results.fitted import Fitted
+from gampymc.results.hazards import Hazards
 from gampymc.results.predictive import PredictiveBlock
 from gampymc.results.prior import PRIOR_DRAWS, prior_ensemble
 from gampymc.results.request import at_training, seed_of
@@ -161,6 +163,8 @@ def predictive_group(
 def log_likelihood(at: PredictiveBlock, response: Response) -> Floats:
     """The (S, n) log-likelihood of the training rows at one block of them."""
     family, own = at.whole.family, response.take(at.span)
+    if isinstance(family, Cox):
+        return Hazards.at(at.whole.mu, at.span).log_likelihood(own)
     arguments = (each.T for each in at.arguments())
     return family.log_probability(own, *arguments) + log_constant(family, own)
 

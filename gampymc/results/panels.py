@@ -85,6 +85,7 @@ def scale_of(fit: Fitted, predictor: str) -> str:
     link, name = fit.structure.family.link.name, fit.observations.response_name
     if predictor != "mu":
         return f"log({predictor})"
+    name = "hazard" if fit.structure.family.name == "cox" else name
     return name if link == "identity" else f"{link}({name})"
 
 
@@ -109,7 +110,8 @@ def term_panels(fit: Fitted, label: str, ci_prob: float) -> list[Panel]:
         grid, y = PlotGrid(examples, (len(levels),)), None
         if names:
             grid = curve_grid(table, examples, codes, names[0], term.basis.size)
-            y = fit.response.y[rows] if fit.predictor_of(term) == "mu" and by is None else None
+            plain = fit.predictor_of(term) == "mu" and by is None and not fit.response.censoring
+            y = fit.response.y[rows] if plain else None
         panel = _panel(fit, term, grid, table.take(rows), ci_prob, y, by)
         random = term.kind == "group"
         return [replace(panel, level_seen=codes[rows], factor=factor, levels=levels, random=random)]

@@ -1,6 +1,7 @@
 """Residuals, for checks and plots: of the training rows at the posterior mean, and of new ones."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ from scipy.special import ndtri
 from gampymc.arrays import Floats
 from gampymc.data.table import Table
 from gampymc.families import Family, Jet, Response
+from gampymc.families.cox import Cox
 from gampymc.inference.certificate import generator
 from gampymc.laplace.working import working_values
 from gampymc.results.fitted import Fitted
+from gampymc.results.hazards import expected_events
 from gampymc.results.linear_predictor import LinearPredictor
 from gampymc.results.new_observations import observed_at
 from gampymc.results.predictive import Predictive, PredictiveBlock
@@ -24,10 +27,13 @@ def residual_table(fit: Fitted, random_seed: Any) -> pd.DataFrame:
     """See `Fit.residuals`."""
     fit.require_rows("Each row's residual")
     family, response = fit.structure.family, fit.response
-    arguments = Predictive.at(fit.ensemble, fit.observations.table).mean_arguments()
-    values = _values(family, arguments)
-    bounds = cdf_bounds(family, response, values)
-    columns = _columns(response, family.mean(*values), arguments[0], bounds, random_seed)
+    model = Predictive.at(fit.ensemble, fit.observations.table)
+    if isinstance(family, Cox):
+        columns = _martingale_columns(model, response, random_seed)
+    else:
+        values = _values(family, arguments := model.mean_arguments())
+        bounds = cdf_bounds(family, response, values)
+        columns = _columns(response, family.mean(*values), arguments[0], bounds, random_seed)
     return pd.DataFrame(columns, pd.Index(fit.observations.rows))
 
 
@@ -43,17 +49,32 @@ def new_residuals(fit: Fitted, data: Any, y: Any, weights: Any, random_seed: Any
             out[:, chosen] = [rule.expect(each) for each in bounds]
         return out
 
-    before, below = np.hstack(list(model.map(averaged, 2048)))
-    columns = _columns(response, model.mean(), model.mu.mean(), (before, below), random_seed)
+    if isinstance(model.family, Cox):
+        columns = _martingale_columns(model, response, random_seed)
+    else:
+        before, below = np.hstack(list(model.map(averaged, 2048)))
+        columns = _columns(response, model.mean(), model.mu.mean(), (before, below), random_seed)
     return rows.frame(np.column_stack(list(columns.values())), columns)
 
 
 def cdf_bounds(family: Family, response: Response, values: Sequence[Any]) -> tuple[Floats, Floats]:
-    """The probabilities of less than each observation, and of at most that."""
+    """The probabilities of less than each observation, and of at most that or its upper bound."""
+    if (known := response.censoring) is not None:
+        exact = cdf_bounds(family, replace(response, censoring=None), values)
+        return known.chances(lambda y: family.cdf(y, *values, **sizes_of(response)), *exact)
     below = family.cdf(response.observed, *values, **sizes_of(response))
     if not family.discrete:
         return below, below
     return family.cdf(response.observed - 1, *values, **sizes_of(response)), below
+
+
+def _martingale_columns(model: Predictive, response: Response, seed: Any) -> dict[str, Floats]:
+    """`_columns` of a cox model: each row's events, against its cumulative hazard."""
+    assert response.censoring is not None
+    expected, events = expected_events(model.mu, response), response.censoring.exact
+    passed = -np.expm1(-expected)
+    bounds = passed, np.where(events, passed, 1.0)
+    return _columns(replace(response, y=events * 1.0), expected, model.mu.mean(), bounds, seed)
 
 
 def _values(family: Family, arguments: Sequence[Any]) -> list[Any]:
@@ -80,7 +101,10 @@ def partial_residuals(fit: Fitted, label: str) -> pd.DataFrame:
     fit.require_rows("partial_residuals()")
     structure, table = fit.structure, fit.observations.table
     term = structure.term(label)
-    if (name := fit.predictor_of(term)) == "mu":
+    name = fit.predictor_of(term)
+    if isinstance(structure.family, Cox):
+        residuals = residual_table(fit, 0)["residual"].to_numpy()
+    elif name == "mu" and fit.response.censoring is None:
         residuals = on_link_scale(fit, table, fit.response.y)
     else:
         residuals = working(fit)[name][0]

@@ -1,0 +1,135 @@
+"""Proportional hazards, as a Poisson model of each row's episodes at risk (Holford 1980).
+
+η is the log hazard. Time is cut into a few stretches, and within each the terms are read at its
+middle, so any term may depend on time. The number of stretches does not grow with the rows.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from gampymc.arrays import Floats, Integers
+from gampymc.data.table import Table
+from gampymc.errors import GAMError
+from gampymc.families.family import Family
+from gampymc.families.response import Response, Support
+
+# Shares of the events at which time is cut. They are closer at the ends, where hazards bend most.
+_EVENT_SHARES = np.sin(np.linspace(0, np.pi / 2, 17)[1:-1]) ** 2
+_TIME_SHARES = np.arange(1, 10) / 10
+_LEAST_TIED = 0.002  # of the events
+_INSTANT = 1e-9  # of a stretch: the time at risk of a row that ends as the stretch begins
+
+
+@dataclass(frozen=True)
+class Cox(Family):
+    """Times to an event whose hazard is exp η. A row's weight multiplies its log-likelihood.
+
+    Attributes
+    ----------
+    time
+        The column that terms read as the time.
+    edges
+        The ends of the stretches of time. The last stretch goes on beyond its end.
+    tied, leads
+        Times that several events share, and how long before each they happened on average.
+    """
+
+    time: str = ""
+    edges: tuple[float, ...] = ()
+    tied: tuple[float, ...] = ()
+    leads: tuple[float, ...] = ()
+
+    name = "cox"
+    links = ("log",)
+    support = Support(lambda y: y >= 0, "times of 0 or more.", lower=0)
+
+    def placed(self, time: str, response: Response) -> "Cox":
+        """The family with its stretches fitted to some rows, among which are events.
+
+        Tied events are spread over the gap since the event before them, as Efron (1977) does.
+        """
+        starts, stops, events = _spans(response)
+        times, which, counts = np.unique(stops[events], return_inverse=True, return_counts=True)
+        masses, first, last = (
+            np.bincount(which, response.weights[events]),
+            starts.min(),
+            stops.max(),
+        )
+        by_events = np.searchsorted(masses.cumsum() / masses.sum(), _EVENT_SHARES)
+        by_time = np.searchsorted(times, first + (last - first) * _TIME_SHARES, "right") - 1
+        cuts = times[np.append(by_events, by_time.clip(0))]
+        counts = (
+            masses if (response.weights % 1 == 0).all() else counts
+        )  # whole weights repeat rows
+        leads = np.diff(times, prepend=first) * (1 - 1 / counts) / 2
+        tied = (counts > 1) & (counts > _LEAST_TIED * counts.sum())
+        found = np.unique([first, *cuts, last]), times[tied], leads[tied]
+        return Cox(self.link_name, time, *(tuple(each.tolist()) for each in found))
+
+    @property
+    def middles(self) -> Floats:
+        return np.convolve(self.edges, [0.5, 0.5], "valid")
+
+    def stretch_of(self, times: Floats) -> Integers:
+        """The stretch that each time is in. An edge belongs to the one that it ends."""
+        return np.searchsorted(self.edges[1:-1], times)
+
+    def time_within(self, starts: Any, stops: Floats) -> Floats:
+        """How much of each span (...) lies in each stretch, (..., J)."""
+        lower, upper = np.array(self.edges[:-1]), np.array([*self.edges[1:-1], np.inf])
+        starts = np.expand_dims(starts, -1)
+        return np.maximum(np.minimum(stops[..., None], upper) - np.maximum(starts, lower), 0)
+
+    def at_risk(self, response: Response) -> tuple[Floats, Floats]:
+        """Each row's time at risk in each stretch, and its events there, both (n, J)."""
+        starts, stops, events = _spans(response)
+        last = np.arange(len(stops)), self.stretch_of(stops)
+        place = np.searchsorted(self.tied, stops)
+        tied = events & (np.append(self.tied, np.nan)[place] == stops)
+        leads = tied * np.minimum(np.append(self.leads, 0)[place], (stops - starts) / 2)
+        exposures = self.time_within(starts, stops - leads)
+        exposures[last] = np.maximum(exposures[last], _INSTANT * np.diff(self.edges)[last[1]])
+        counts = np.zeros_like(exposures)
+        counts[last] = events
+        return exposures, counts
+
+    def with_time(self, table: Table, times: Floats) -> Table:
+        """The table with other values in the time's column."""
+        column = replace(table.columns[self.time], values=times)
+        return replace(table, columns=table.columns | {self.time: column})
+
+    def episodes(self, table: Table, response: Response) -> tuple[Table, Response]:
+        """A row for each stretch that a row reaches. Its `trials` are its time at risk."""
+        exposures, counts = self.at_risk(response)
+        rows, stretches = at = np.nonzero(exposures)
+        times = exposures[at]
+        rates = Response(counts[at] / times, response.weights[rows] * times, times, discrete=True)
+        return self.with_time(table.take(rows), self.middles[stretches]), rates
+
+    def log_likelihood(self, response: Response, eta: Any) -> Any:
+        """That of `episodes`."""
+        return (response.y * eta - np.exp(eta)) * response.weights
+
+    def observe(self, name: str, eta: Any, _: Any, response: Response, dims: Any = None) -> Any:
+        from gampymc.families.counts import Poisson
+
+        assert response.trials is not None
+        events = Response(response.observed, response.repeats, discrete=True)
+        return Poisson().observe(name, eta + np.log(response.trials), {}, events, dims)
+
+    def cdf(self, *_: Any, **__: Any) -> NoReturn:
+        raise GAMError(
+            "A cox model says nothing of times beyond its follow-up, so it has no distribution of "
+            "a new observation. Use predict_survival(), or family='weibull'."
+        )
+
+    variance = random = cdf
+
+
+def _spans(response: Response) -> tuple[Floats, Floats, Any]:
+    """When each row starts and stops being at risk, and whether an event stops it."""
+    known = response.censoring
+    assert known is not None
+    return np.maximum(known.entry, 0), response.y, known.exact

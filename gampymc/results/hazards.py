@@ -1,0 +1,85 @@
+"""A cox model's hazard at some rows through all of time, and what follows from that."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gampymc.arrays import Floats, Integers
+from gampymc.data.expression import ArrayMapper
+from gampymc.families import Response
+from gampymc.families.cox import Cox
+from gampymc.results.fitted import Fitted
+from gampymc.results.linear_predictor import LinearPredictor
+
+
+@dataclass(frozen=True)
+class Hazards:
+    """S draws of the log hazard of m rows in J stretches of time: `level` plus `course`.
+
+    Attributes
+    ----------
+    level : (m, S)
+        The terms that do not read the time.
+    course : (m, J, S), or (1, J, S) where hazards are proportional
+    """
+
+    family: Cox
+    level: Floats
+    course: Floats
+
+    @classmethod
+    def at(cls, linear: LinearPredictor, span: slice, mean: bool = False) -> "Hazards":
+        """At a few rows. With `mean`, the posterior mean is the only draw."""
+        family, table = linear.ensemble.structure.family, linear.table.take(span)
+        assert isinstance(family, Cox)
+
+        def timed(*inputs: ArrayMapper) -> bool:
+            return family.time in table.sources(*inputs)
+
+        def part(of_time: bool) -> LinearPredictor:
+            terms = tuple(term for term in linear.terms if timed(*term.inputs) == of_time)
+            offsets = tuple(offset for offset in linear.offsets if timed(offset) == of_time)
+            return replace(linear, terms=terms, offsets=offsets, table=table)
+
+        def values(own: LinearPredictor) -> Floats:
+            block = own.block(slice(0, len(own)))
+            return block.mean[:, None] if mean else block.draws()
+
+        course, middles = part(True), family.middles
+        read = table.sources(*(i for term in course.terms for i in term.inputs), *course.offsets)
+        rows = np.arange(len(table) if len(read) > 1 else min(len(table), 1))
+        repeated = table.take(rows.repeat(len(middles)))
+        course = replace(course, table=family.with_time(repeated, np.tile(middles, len(rows))))
+        level = values(part(False))
+        return cls(family, level, values(course).reshape(len(rows), len(middles), level.shape[1]))
+
+    def cumulative(self, exposures: Floats) -> Floats:
+        """The (m, T, S) hazards summed over T spans of time at risk, (m or 1, T, J)."""
+        peak = self.course.max(axis=1, keepdims=True)
+        return exposures @ np.exp(self.course - peak) * np.exp(self.level[:, None] + peak)
+
+    def log_likelihood(self, response: Response) -> Floats:
+        """(S, m)."""
+        exposures, counts = (each[:, None] for each in self.family.at_risk(response))
+        events = counts @ self.course + counts.sum(axis=2)[..., None] * self.level[:, None]
+        return response.weigh((events - self.cumulative(exposures))[:, 0].T)
+
+
+def expected_events(linear: LinearPredictor, response: Response) -> Floats:
+    """Each row's (n,) cumulative hazard over its time at risk, at the posterior mean."""
+
+    def some(span: slice) -> Floats:
+        hazards = Hazards.at(linear, span, mean=True)
+        exposures, _ = hazards.family.at_risk(response.take(span))
+        return hazards.cumulative(exposures[:, None]).ravel()
+
+    return np.concatenate([some(span) for span in linear.blocks(2048)])
+
+
+def by_episode(fit: Fitted) -> tuple[Fitted, Integers]:
+    """A cox fit with the rows that its likelihood has, and the stretch of time of each."""
+    family = fit.structure.family
+    assert isinstance(family, Cox)
+    table, response = family.episodes(fit.observations.table, fit.response)
+    episodes = replace(fit, observations=replace(fit.observations, table=table), response=response)
+    return episodes, family.stretch_of(table.columns[family.time].values)
