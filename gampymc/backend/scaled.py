@@ -188,11 +188,12 @@ def _predictors(frame: Frame) -> density.Predictors:
     structure, (offsets, columns) = frame.solution.structure, frame.columns
     table, p = frame.solution.problem.observations.table, columns.shape[1]
     grouped = [sparse.csr_array((len(table), len(frame.sds))) for _ in offsets]
-    for part, span in zip(structure.parts, structure.latent_spans.values(), strict=True):
-        if span.stop > p:
-            root, axes = part.shrinkage.root, frame.axes[span]
-            rows = structure.by_label[part.labels[0]].basis.rows(table).matrix()
-            grouped[frame.owner[span.start]] += rows @ (axes if root is None else root @ axes)
+    start = p
+    for each in structure.grouped:
+        root, axes = each.prior.root, frame.axes[start : start + each.widths.sum()]
+        rows = each.term.basis.rows(table).matrix()
+        grouped[frame.owner[start]] += rows @ (axes if root is None else root @ axes)
+        start += axes.shape[0]
     own = np.ascontiguousarray(columns[frame.owner[:p], np.arange(p)])
     stacked = Compressed.of(sparse.vstack(grouped, format="csr"))
     return density.Predictors(np.ascontiguousarray(offsets), own, stacked)

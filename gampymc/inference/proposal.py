@@ -1,11 +1,11 @@
 """Proposals for ρ: one Gaussian or Student-t component a mode."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, logsumexp
 
 from gampymc.arrays import Floats, Integers
 from gampymc.laplace.modes import Mode, shares
@@ -16,12 +16,17 @@ _FARTHEST = 6.0  # the scale of an excursion in ρ, unless the posterior itself 
 
 @dataclass(frozen=True)
 class Proposal:
-    """A mixture with `centres` (modes, K), lower triangular `scales` (modes, K, K) and `shares`."""
+    """A mixture with `centres` (modes, K), lower triangular `scales` (modes, K, K) and `shares`.
+
+    With `excursions` (modes, K), half the draws have one element, chosen at random, drawn apart
+    from the others at that scale.
+    """
 
     centres: Floats
     scales: Floats
     shares: Floats
     df: float = np.inf
+    excursions: Floats | None = None
 
     @classmethod
     def laplace(cls, modes: Sequence[Mode]) -> Self:
@@ -31,27 +36,43 @@ class Proposal:
         )
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        z = rng.standard_normal((count, self.centres.shape[1]))
+        k = self.centres.shape[1]
+        z = rng.standard_normal((count, k + (self.excursions is not None)))
         if np.isfinite(self.df):
             z /= np.sqrt(rng.chisquare(self.df, (count, 1)) / self.df)
-        component = rng.choice(len(self.shares), count, p=self.shares)
-        for i, (centre, scale) in enumerate(zip(self.centres, self.scales, strict=True)):
-            z[component == i] = centre + z[component == i] @ scale.T
-        return z
+        component, steps = rng.choice(len(self.shares), count, p=self.shares), np.empty((count, k))
+        for i, scale in enumerate(self.scales):
+            steps[component == i] = z[component == i, :k] @ scale.T
+        if self.excursions is not None:
+            rows = np.flatnonzero(rng.random(count) < 0.5)
+            axes = rng.integers(k, size=len(rows))
+            steps[rows, axes] = z[rows, k] * self.excursions[component[rows], axes]
+        return self.centres[component] + steps
+
+    def _standard(self, squares: Floats) -> Floats:
+        """The log density with a unit scale, at these squared distances."""
+        k, df = self.centres.shape[1], self.df
+        if not np.isfinite(df):
+            return -(squares + k * np.log(2 * np.pi)) / 2
+        constant = gammaln((df + k) / 2) - gammaln(df / 2) - k / 2 * np.log(df * np.pi)
+        return constant - (df + k) / 2 * np.log1p(squares / df)
+
+    def _component(self, i: int, rho: Floats) -> Floats:
+        """The log of one component's share times its density."""
+        steps, inverse = rho - self.centres[i], np.linalg.inv(self.scales[i])
+        white = steps @ inverse.T
+        squares = np.vecdot(white, white)
+        logs = self._standard(squares)
+        if self.excursions is not None:
+            # An element's conditional given the others makes way for its excursion.
+            wide, given = self.excursions[i], 1 / np.linalg.norm(inverse, axis=0)
+            changed = squares[:, None] - (white @ inverse * given) ** 2 + (steps / wide) ** 2
+            roaming = logsumexp(self._standard(changed), axis=1, b=given / wide / len(wide))
+            logs = np.logaddexp(logs, roaming) - np.log(2)
+        return logs + np.log(self.shares[i]) - np.log(self.scales[i].diagonal()).sum()
 
     def _components(self, rho: Floats) -> Floats:
-        """The log of each component's share times its density, of shape (modes, m)."""
-        k, df = rho.shape[1], self.df
-        pairs = zip(self.centres, np.linalg.inv(self.scales), strict=True)
-        whitened = ((rho - centre) @ inverse.T for centre, inverse in pairs)
-        squares = np.array([np.vecdot(white, white) for white in whitened])
-        if np.isfinite(df):
-            constant = gammaln((df + k) / 2) - gammaln(df / 2) - k / 2 * np.log(df * np.pi)
-            logs = constant - (df + k) / 2 * np.log1p(squares / df)
-        else:
-            logs = -(squares + k * np.log(2 * np.pi)) / 2
-        volumes = np.log(self.scales.diagonal(axis1=1, axis2=2)).sum(axis=1)
-        return logs + (np.log(self.shares) - volumes)[:, None]
+        return np.array([self._component(i, rho) for i in range(len(self.shares))])
 
     def log_density(self, rho: Floats) -> Floats:
         return np.logaddexp.reduce(self._components(rho))
@@ -87,15 +108,6 @@ class Proposal:
         Where a term may just as well be straight, its ρ has a long, low shoulder that is no mode
         and that the Hessian does not show.
         """
-        count, axes = self.centres.shape[1], np.eye(self.centres.shape[1])
-        covariances = self.scales @ self.scales.swapaxes(1, 2)
-        variances = covariances.diagonal(axis1=1, axis2=2)
+        variances = np.vecdot(self.scales, self.scales)
         wide = np.minimum(25 * variances, np.maximum(_FARTHEST**2, 2 * variances))
-        roaming = covariances[:, None] * (1 - axes)[:, :, None] * (1 - axes)[:, None, :]
-        roaming += (wide[:, :, None] * axes)[..., None] * axes
-        return Proposal(
-            np.vstack([self.centres, np.repeat(self.centres, count, axis=0)]),
-            np.vstack([self.scales, np.linalg.cholesky(roaming).reshape(-1, count, count)]),
-            np.append(self.shares, np.repeat(self.shares / count, count)) / 2,
-            self.df,
-        )
+        return replace(self, excursions=np.sqrt(wide))

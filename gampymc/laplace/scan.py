@@ -143,7 +143,8 @@ def _updated(
         grown = 1 - values + ratio * values
         added += (ratio - 1) / grown @ np.vecmat(root * point.latent[group], vectors).ravel() ** 2
         volume += np.log(grown / (1 - shares + ratio * shares)).sum(axis=1)
-    cost = prior.tables(rho).sum(axis=1)
+    moved = prior.free == index
+    cost = prior.holding(~moved, point.rho).tables(rho[:, moved])[:, 0]
     return point.value + (added + volume) / 2 + cost[1:] - cost[0], misfit + added
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 
 import numpy as np
+from scipy import sparse
 
 from gampymc.arrays import Floats
 from gampymc.bases.shrinkage import Shrinkage
@@ -20,13 +21,17 @@ from gampymc.formula.term import Term
 from gampymc.parallel import slices, thread_map
 
 _FAINT, _ALIASED = 1e-6, 1e-15  # eigenvalues of the columns' correlation matrix
+_SPARSE = 20  # columns for each entry of a row, from which sparse products are the quicker
 
 type Normal = tuple[Floats, Floats]  # means and sds; an sd of zero pins the coefficient
 
 
-def columns(terms: Sequence[Term], table: Table) -> Floats:
-    """The terms' dense columns, side by side."""
-    return np.hstack([term.basis.rows(table).dense() for term in terms])
+def columns(terms: Sequence[Term], table: Table) -> Floats | sparse.csr_array:
+    """The terms' columns, side by side."""
+    rows = [term.basis.rows(table) for term in terms]
+    if sum(each.size - _SPARSE * each.value.shape[1] for each in rows) > 0:
+        return sparse.hstack([sparse.csr_array(each.matrix()) for each in rows], format="csr")
+    return np.hstack([each.dense() for each in rows])
 
 
 type _Scatter = tuple[float, Floats, Floats]  # the mass, the mean, and the products about it
@@ -41,12 +46,14 @@ def _moments(
     def scatter(part: Batch, span: slice) -> _Scatter:
         x, w = columns(terms, part.table.take(span)), part.response.weights[span]
         x = x if along is None else x @ along
-        mean = x[0] + w @ (x - x[0]) / w.sum()
-        x = (x - mean) * np.sqrt(w)[:, None]
-        return w.sum(), mean, x.T @ x
+        # Measured from the heaviest row, little cancels, and sparse columns stay so.
+        origin = np.full(len(w), w.argmax())
+        first, x = np.ones(1) @ x[origin[:1]], x - x[origin]
+        shift, x = w @ x / w.sum(), x * np.sqrt(w)[:, None]
+        return w.sum(), first + shift, x.T @ x - w.sum() * np.outer(shift, shift)
 
     def of_part(part: Batch) -> _Scatter:
-        spans = slices(len(part), 2**19 // size)
+        spans = slices(len(part), max(2**19 // size, 4096))
         return reduce(_pooled, thread_map(lambda span: scatter(part, span), spans))
 
     constant = not any(term.inputs for term in terms)
@@ -90,6 +97,17 @@ class Linear:
         """Which columns have the default prior."""
         return np.concatenate([np.full(t.basis.size, t.label not in stated) for t in self.terms])
 
+    def _owned(self, term: Term) -> np.ndarray:
+        """Which columns are a term's."""
+        return np.concatenate([np.full(t.basis.size, t is term) for t in self.terms])
+
+    def _levels_last(self, whitener: Floats, factor: Term) -> Floats:
+        """Turn orthonormal columns until the last are the factor's, which are orthogonal too."""
+        x, own = self.root[:, 1:], self._owned(factor)
+        levels = np.eye(len(own))[:, own] / np.linalg.norm(x[:, own], axis=0)
+        turn = np.linalg.qr((x @ whitener).T @ (x @ levels), mode="complete").Q
+        return np.hstack([whitener @ turn[:, own.sum() :], levels])
+
     def _whiten(self, default: np.ndarray) -> tuple[Floats, Floats, Floats]:
         """For those columns: W that makes them orthonormal, their pseudo-inverse, null vectors."""
         if (key := default.tobytes()) in self._whitened:
@@ -114,7 +132,7 @@ class Linear:
 
     def spread(self, term: Term) -> Floats:
         """The sd of each of a term's columns; of a constant one, its size."""
-        root = self.root[:, 1:][:, np.concatenate([[t is term] * t.basis.size for t in self.terms])]
+        root = self.root[:, 1:][:, self._owned(term)]
         sds = np.linalg.norm(root[1:], axis=0)
         return np.where(sds > 0, sds, np.abs(root[0]) + (root[0] == 0))
 
@@ -125,17 +143,25 @@ class Linear:
         return bool(np.linalg.norm(one - self.root[:, 1:] @ (inverse @ one)) < 1e-6)
 
     def shrinkage(
-        self, stated: Mapping[str, Normal], location: float, unit: float, width: float
+        self,
+        stated: Mapping[str, Normal],
+        location: float,
+        unit: float,
+        width: float,
+        factor: Term | None = None,
     ) -> Shrinkage:
         """The prior of all the columns: default coordinates first, then the stated ones in order.
 
         The default columns take up whatever part of the stated ones they can, so that a stated
-        slope on a calendar year does not fight the intercept's default.
+        slope on a calendar year does not fight the intercept's default. The levels of a `factor`
+        get the last default coordinates, one each.
         """
         default, x = self._split(stated), self.root[:, 1:]
         given = [stated[term.label] for term in self.terms if term.label in stated]
         means, sds = (np.concatenate([np.empty(0), *(pair[i] for pair in given)]) for i in (0, 1))
         whitener, inverse, _ = self._whiten(default)
+        if factor is not None:
+            whitener = self._levels_last(whitener, factor)
         target = location * self.root[:, 0] - x[:, ~default] @ means
         mean = np.empty(len(default))
         mean[default], mean[~default] = inverse @ target, means

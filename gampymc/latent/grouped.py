@@ -3,7 +3,7 @@
 They come last among the coordinates, and the solver keeps them sparse.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
@@ -39,6 +39,20 @@ def is_grouped(term: Term) -> bool:
         and not term.unpenalised
         and worth_grouping(levels.size, term.basis.size)
     )
+
+
+def level_means(terms: Mapping[str, Sequence[Term]], stated: Collection[str] = ()) -> Term | None:
+    """The largest unpenalised factor that also has a grouped term, as in g + s(x, by=g).
+
+    It is grouped too, unless its predictor has `stated` priors on coefficients.
+    """
+    factors = []
+    for group in terms.values():
+        inputs = [_leading(term.basis).inputs for term in group if is_grouped(term)]
+        if not any(term.label in stated for term in group if term.unpenalised):
+            plain = (term for term in group if term.unpenalised and isinstance(term.basis, Levels))
+            factors += [term for term in plain if term.basis.inputs in inputs]
+    return max(factors, key=lambda term: term.basis.size, default=None)
 
 
 def _leading(basis: Basis) -> Basis:
@@ -91,14 +105,19 @@ class Grouped:
         return LevelRows(start + self._firsts[levels], self.widths[levels], value)
 
 
+def ranks_of(terms: Sequence[Grouped]) -> Integers:
+    """The turn of each term to be eliminated: as they stand, but any `level_means` last."""
+    return np.array([len(terms) if t.term.unpenalised else i for i, t in enumerate(terms)], int)
+
+
 def levels_of(terms: Sequence[Grouped]) -> tuple[Integers, Integers]:
-    """For each level of each term: how many coordinates it has, and which term it belongs to."""
+    """For each level of each term: how many coordinates it has, and the rank of its term."""
     widths = np.concatenate([np.empty(0, int), *(term.widths for term in terms)])
-    return widths, np.repeat(np.arange(len(terms)), [len(term.widths) for term in terms])
+    return widths, np.repeat(ranks_of(terms), [len(term.widths) for term in terms])
 
 
 def pattern_of(terms: Sequence[Grouped], rows: Parts[Table]) -> Pattern:
-    """Where the terms meet, when they are eliminated in this order. Several need a pass."""
+    """Where the terms meet, as they are eliminated. Several need a pass."""
     if not terms:
         return diagonal_pattern(0)
     factors = [term.factor for term in terms]

@@ -12,7 +12,7 @@ from gampymc.families.start import Batch
 from gampymc.formula.term import Term
 from gampymc.latent.defaults import scale
 from gampymc.latent.g_prior import Linear, Normal, columns
-from gampymc.latent.grouped import Grouped, is_grouped, pattern_of
+from gampymc.latent.grouped import Grouped, is_grouped, pattern_of, ranks_of
 from gampymc.latent.problem import Problem, UserPriors
 from gampymc.latent.structure import Part, grouped_parts
 from gampymc.latent.user_priors import as_normal
@@ -30,10 +30,11 @@ def parts_of(
     names: dict[str, str],
     stated: UserPriors,
     matched: Mapping[str, Normal],
+    means: Term | None,
 ) -> tuple[list[Part], list[str]]:
     """One predictor's parts, and the labels of its aliased terms.
 
-    The data's location is put in the first part that can hold it.
+    The data's location is put in the first part that can hold it. `means` are the `level_means`.
     """
     location, unit, width = scale(problem, predictor)
     parts = [
@@ -59,19 +60,22 @@ def parts_of(
         if term.label in stated
     }
     name = "linear" if predictor == "mu" else f"{predictor}_linear"
-    shrinkage = linear.shrinkage(normals, location, unit, width)
-    joint = Part(name, predictor, tuple(term.label for term in plain), shrinkage, linear=True)
+    factor = next((term for term in linear.terms if term is means), None)
+    shrinkage = linear.shrinkage(normals, location, unit, width, factor)
+    labels = tuple(term.label for term in plain)
+    joint = Part(name, predictor, labels, shrinkage, True, factor.label if factor else None)
     return [joint, *parts], linear.aliased(normals)
 
 
 def grouped_last(parts: list[Part], terms: Mapping[str, Term]) -> list[Part]:
-    """Move the grouped terms to the end, the largest first."""
+    """Move the grouped terms to the end, the largest first, just after any part with a factor."""
     if not any(part.size for part in parts):
         raise GAMError(
             "Every coefficient is pinned, so there is nothing to fit. Free at least one."
         )
     last = [part for part in parts if is_grouped(terms[part.labels[0]])]
     first = [part for part in parts if not is_grouped(terms[part.labels[0]])]
+    first.sort(key=lambda part: part.factor is not None)
     return first + sorted(last, key=lambda part: -part.size)
 
 
@@ -83,8 +87,11 @@ def design_of(problem: Problem, parts: list[Part], terms: dict[str, Term]) -> De
         problem.measured[key] = pattern_of(grouped, problem.tables)
     # The linear part is transformed row by row, since its raw columns may be nearly collinear.
     roots = [
-        np.eye(part.size) if part.linear else root_of(part.shrinkage)
-        for part in parts[: len(parts) - len(grouped)]
+        np.eye(part.size - (terms[part.factor].basis.size if part.factor else 0))
+        if part.linear
+        else root_of(part.shrinkage)
+        for part in parts
+        if not is_grouped(terms[part.labels[0]])
     ]
     firsts = np.cumsum([0, *map(len, roots)]).tolist()
     rows = int(np.clip(2**23 // max(1, firsts[-1]), 4096, _BLOCK_ROWS))
@@ -113,21 +120,24 @@ class _Columns:
         offsets = np.zeros((len(self.predictors), len(table)))
         for own, key in zip(offsets, self.predictors, strict=True):
             own += offset[span] if isinstance(offset := batch.offsets[key], np.ndarray) else offset
-        groups, start = [], 0
+        grouped, groups, start = {each.term.label: each for each in self.grouped}, [], 0
         for i, part in enumerate(self.parts):
             prior, d = part.shrinkage, self.predictors.index(part.predictor)
             if part.linear:
                 x = columns([self.terms[label] for label in part.labels], table)
-                rows = Rows(np.dot(x, root_of(prior)), None, part.size)
-                offsets[d] += np.dot(x, prior.mean)
+                size = self.firsts[i + 1] - self.firsts[i]
+                rows = Rows(x.dot(root_of(prior)[:, :size]), None, size)
+                offsets[d] += x.dot(prior.mean)
             else:
                 rows = self.terms[part.labels[0]].basis.rows(table)
                 if prior.mean.any():
                     offsets[d] += rows.matrix() @ prior.mean
             if i < dense:
                 pieces[d].append((self.firsts[i], rows))
-            else:
-                groups.append((d, self.grouped[i - dense].in_coordinates(rows, start)))
-                start += part.size
+            if own := grouped.get(part.factor or part.labels[0]):
+                rows = own.term.basis.rows(table) if part.linear else rows
+                groups.append((d, own.in_coordinates(rows, start)))
+                start += int(own.widths.sum())
+        groups = [groups[i] for i in np.argsort(ranks_of(self.grouped))]
         matrix = stack(pieces, groups, self.firsts[-1], self.pattern)
         return Block(matrix, offsets, batch.response.take(span))

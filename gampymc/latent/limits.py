@@ -1,6 +1,6 @@
 """How large a whole model may be."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from gampymc.formula.parametric import CodedInput, Parametric
 from gampymc.formula.smooths import Smoother
 from gampymc.formula.term import Term, TermSpec
 from gampymc.formula.varying import By, FactorSmooth
-from gampymc.latent.grouped import is_grouped, worth_grouping
+from gampymc.latent.grouped import is_grouped, level_means, worth_grouping
 
 MOST_DERIVATIVES = 250_000_000
-"""The most entries in the derivatives of the precision's dense part: one matrix for each sd."""
+"""The most entries in the derivatives: for each sd, a matrix of the dense part, and vectors."""
+
+_VECTORS = 12  # of the grouped coordinates, that are held for each sd
 
 type Terms = Mapping[str, Sequence[Term]]
 
@@ -29,8 +31,10 @@ def build_within_limits(
     asked = [(predictor, spec) for predictor, group in specs.items() for spec in group]
     some = rows.sample.take(slice(3 * MOST_COEFFICIENTS))
     sizes = {str(spec.label): _fewest(spec, some) for _, spec in asked}
-    sds = sum(_levels(s.by, some) for _, s in asked if isinstance(s, By) and s.factor)
-    if max(sizes.values(), default=0) <= MOST_COEFFICIENTS and (fault := _too_large(sizes, sds)):
+    by = [(_levels(s.by, some), s.term) for _, s in asked if isinstance(s, By) and s.factor]
+    sds, grouped = sum(n for n, _ in by), sum(n * _fewest(term, some) for n, term in by)
+    fault = _too_large(sizes) or _too_large({}, sds, grouped)
+    if fault and max(sizes.values(), default=0) <= MOST_COEFFICIENTS:
         raise GAMError(fault)  # A term that is too large alone has advice of its own.
     for predictor, term in rows.each(lambda own, pair: (pair[0], pair[1].build(own)), asked):
         terms[predictor] += (term,)
@@ -39,12 +43,13 @@ def build_within_limits(
     return terms
 
 
-def check_size(terms: Terms, by_rows: bool) -> None:
+def check_size(terms: Terms, by_rows: bool, stated: Collection[str] = ()) -> None:
     """Refuse terms, by predictor, that are too large to fit together.
 
     `by_rows` says that the likelihood's curvature changes with every sd, as Gaussian sums do not.
+    `stated` are the labels that have the user's priors.
     """
-    if fault := _excess(terms, by_rows):
+    if fault := _excess(terms, by_rows, stated):
         raise GAMError(fault)
 
 
@@ -81,8 +86,10 @@ def _levels(group: ArrayMapper, table: Table) -> int:
     return len(np.unique(table.factor(group).codes))
 
 
-def _too_large(dense: Mapping[str, int], sds: int, grouped: int = 0) -> str | None:
-    """What is wrong with terms of these `dense` sizes, and derivatives with `grouped` more rows."""
+def _too_large(
+    dense: Mapping[str, int], sds: int = 0, grouped: int = 0, by_rows: bool = False
+) -> str | None:
+    """What is wrong with terms of these `dense` sizes, beside so many `grouped` coordinates."""
     if (size := sum(dense.values())) > MOST_COEFFICIENTS:
         largest = ", ".join(sorted(dense, key=lambda label: -dense[label])[:3])
         return (
@@ -90,7 +97,8 @@ def _too_large(dense: Mapping[str, int], sds: int, grouped: int = 0) -> str | No
             f"apart from grouped terms. Most are in {largest}. Use a smaller k, or re() for a "
             "factor with many levels."
         )
-    if (values := sds * size * (size + grouped)) > MOST_DERIVATIVES:
+    values = sds * (size**2 + grouped * (_VECTORS + by_rows * (_VECTORS + size)))
+    if values > MOST_DERIVATIVES:
         return (
             f"The model has {sds:,} sds, whose derivatives need {values:,} values or more; the "
             f"limit is {MOST_DERIVATIVES:,}. Use a smaller k, or fs() in place of a by= with many "
@@ -99,10 +107,8 @@ def _too_large(dense: Mapping[str, int], sds: int, grouped: int = 0) -> str | No
     return None
 
 
-def _excess(terms: Terms, by_rows: bool) -> str | None:
-    every = [term for group in terms.values() for term in group]
-    dense = {term.label: len(term.shrinkage.fixed) for term in every if not is_grouped(term)}
+def _excess(terms: Terms, by_rows: bool, stated: Collection[str] = ()) -> str | None:
+    every, means = [term for group in terms.values() for term in group], level_means(terms, stated)
+    dense = {t.label: len(t.shrinkage.fixed) for t in every if not (is_grouped(t) or t is means)}
     grouped = sum(len(term.shrinkage.fixed) for term in every) - sum(dense.values())
-    return _too_large(
-        dense, sum(len(term.shrinkage.penalties) for term in every), by_rows * grouped
-    )
+    return _too_large(dense, sum(len(t.shrinkage.penalties) for t in every), grouped, by_rows)

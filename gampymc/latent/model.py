@@ -8,6 +8,7 @@ import numpy as np
 from gampymc.formula.term import Term
 from gampymc.latent.defaults import choose_hypers, with_defaults
 from gampymc.latent.g_prior import Normal
+from gampymc.latent.grouped import level_means
 from gampymc.latent.layout import design_of, grouped_last, parts_of
 from gampymc.latent.likelihood import Likelihood, Quadratic, RowLikelihood
 from gampymc.latent.limits import build_within_limits, check_size
@@ -59,15 +60,16 @@ def assemble(
     terms = {
         key: terms[key] for key in ["mu", *(p.name for p in family.parameters)] if key in terms
     }
-    check_size(terms, problem.by_rows)
     by_label = {term.label: term for group in terms.values() for term in group}
     response, names = variable_names(problem.specification.response_name, by_label, family)
     stated = by_variable(problem, by_label, names)
     coefficients = {label: stated[names[label]] for label in by_label if names[label] in stated}
+    check_size(terms, problem.by_rows, coefficients)
+    means = level_means(terms, coefficients)
     parts: list[Part] = []
     aliased: list[str] = []
     for predictor, group in terms.items():
-        found, unresolved = parts_of(problem, predictor, group, names, coefficients, matched)
+        found, unresolved = parts_of(problem, predictor, group, names, coefficients, matched, means)
         parts, aliased = parts + found, aliased + unresolved
     parts = grouped_last(parts, by_label)
     design = design_of(problem, parts, by_label)

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from gampymc.arrays import Floats
 from gampymc.bases.partial_correlations import correlation_matrix
+from gampymc.bases.penalties import root_of
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.errors import unknown
 from gampymc.families import Family
@@ -33,6 +34,7 @@ class Part:
     """Terms that share coordinates u: one term, or all the unpenalised terms of a predictor.
 
     Every coordinate of a finished `shrinkage` has a precision: the defaults are in `fixed`.
+    The last coordinates may be the levels of a `factor` among the labels; see `level_means`.
     """
 
     name: str
@@ -40,6 +42,7 @@ class Part:
     labels: tuple[str, ...]
     shrinkage: Shrinkage
     linear: bool
+    factor: str | None = None
 
     @property
     def size(self) -> int:
@@ -298,7 +301,16 @@ class Structure:
 def grouped_parts(parts: Sequence[Part], terms: Mapping[str, Term]) -> list[Grouped]:
     """The grouped terms with which the parts end."""
     last = takewhile(lambda part: is_grouped(terms[part.labels[0]]), reversed(parts))
-    return [Grouped(terms[part.labels[0]], part.shrinkage) for part in last][::-1]
+    found = [Grouped(terms[part.labels[0]], part.shrinkage) for part in last]
+    for part in parts:
+        if part.factor is not None:
+            term, spans = (
+                terms[part.factor],
+                consecutive({k: terms[k].basis.size for k in part.labels}),
+            )
+            root = root_of(part.shrinkage)[spans[term.label], -term.basis.size :]
+            found.append(Grouped(term, replace(term.shrinkage, root=sparse.csr_array(root))))
+    return found[::-1]
 
 
 def consecutive(sizes: Mapping[str, int], start: int = 0) -> dict[str, slice]:

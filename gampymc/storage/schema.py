@@ -99,7 +99,7 @@ TYPES: dict[str, Stored] = {
     "term": stored(Term, "label kind basis prior=shrinkage centre covariates sd size"),
     "covariate": stored(Covariate, "input role levels low high period date"),
     "expression": stored(ArrayMapper, "op args"),
-    "part": stored(Part, "name predictor labels prior=shrinkage linear"),
+    "part": stored(Part, "name predictor labels prior=shrinkage linear factor"),
     "hyperparameter": stored(Hyper, "name coordinates power prior value limits unit"),
     # Priors on coefficients
     "prior.diagonal": stored(

@@ -14,6 +14,9 @@ MODELS = [
     ("y ~ 0 + re(a) + gp(x, corrlen=0.3, by=C(few))", "gaussian"),
     ("y ~ s(sparse, by=C(few), k=22) + re(b, by=C(few))", "gaussian"),
     ("y ~ s(sparse, by=C(few), k=22, period=1)", "gaussian"),
+    ("y ~ C(few) + z + s(x, by=C(few), k=20) + re(b)", "gaussian"),
+    ("y ~ 0 + C(a) + fs(x, a, k=4) + re(nest)", "gaussian"),
+    ("count ~ z + C(few) + s(x, by=C(few), k=20)", "poisson"),
     ("count ~ x + re(a) + (z|b)", "negativebinomial"),
     ("y ~ x + fs(x, a, k=4) + re(b)", "t"),
 ]
@@ -62,3 +65,28 @@ def test_partitions_give_the_same_fit():
     model, data = gm.GAM("y ~ fs(x, a, k=4) + (z|b) + re(nest)"), table()
     apart = model.laplace(dd.from_pandas(data, npartitions=3))
     assert_allclose(apart.predict(data), model.laplace(data).predict(), atol=1e-5)
+
+
+def test_a_factors_means_are_grouped_with_its_curves_and_give_the_exact_posterior(tmp_path):
+    data = table().assign(g=lambda rows: rows.few.astype("category"))
+    priors = {"s(x, by=g)": 0.5, "sigma": 0.8}
+    model = gm.GAM("y ~ z + g + s(x, by=g, k=20)", priors=priors)
+    fit = model.fit(data, draws=50, chains=1)
+    assert [each.term.label for each in fit.structure.grouped] == ["g", "s(x, by=g)"]
+    fit.save(tmp_path / "fit.nc")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gampymc.latent.grouped.worth_grouping", lambda *_: False)
+        dense = model.fit(data, draws=50, chains=1)
+        expected = dense.predict_interval(data), dense.covariance_theta
+    for each in (fit, gm.load(tmp_path / "fit.nc")):
+        assert_allclose(each.predict_interval(data), expected[0], atol=1e-6)
+        assert_allclose(each.covariance_theta, expected[1], atol=1e-6)
+
+
+def test_grouped_means_that_repeat_a_covariate_are_named():
+    data = table().assign(g=lambda rows: rows.few.astype("category"), w=lambda rows: rows.few**2)
+    with pytest.warns(UserWarning, match="cannot separate the coefficients of .*w"):
+        step = gm.GAM("y ~ w + g + s(x, by=g, k=20)").laplace(data)
+    assert_allclose(
+        step.predict(), gm.GAM("y ~ g + s(x, by=g, k=20)").laplace(data).predict(), atol=1e-3
+    )
