@@ -29,3 +29,12 @@ def bym2_covariance(adjacency, mix):
             inverse = np.linalg.pinv(np.diag(links.sum(axis=1)) - links, 1e-10, hermitian=True)
             spatial[np.ix_(own, own)] = inverse / np.exp(np.log(inverse.diagonal()).mean())
     return mix * spatial + (1 - mix) * np.eye(len(adjacency))
+
+
+def icar(name, adjacency):
+    """`pm.ICAR` on a connected graph, over the geometric mean of its sds."""
+    import pymc as pm
+
+    links = sparse.csr_array(adjacency).toarray().astype(int)
+    inverse = np.linalg.inv(np.diag(links.sum(axis=1)) - links + 1 / len(links)) - 1 / len(links)
+    return pm.ICAR(name, W=links) / np.exp(np.log(inverse.diagonal()).mean() / 2)
