@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gampymc.arrays import Booleans, Floats, Integers
-from gampymc.backend import conditionals
+from gampymc.backend import conditionals, field_conditionals
 from gampymc.backend.conditionals import Conditioned, Slopes
 from gampymc.backend.pointers import call
-from gampymc.latent import blocks, penalty
+from gampymc.latent import blocks, fields, penalty
 from gampymc.latent.blocks import kernel
 from gampymc.latent.hyperprior import Hyperprior, unpack
 from gampymc.linalg import solver
@@ -36,6 +36,8 @@ class Coordinates(NamedTuple):
         w is shift + mix @ L⁻ᵀ position, where LL' is the posterior precision of u at the mode.
     penalty, sds
         The prior precision of v, whose blocks are those of u, in units of these sds.
+    whitener, weights
+        The fields' T at the mode, and their weights there.
     information : (size,)
         The likelihood's precision at the mode.
     owner : (size,)
@@ -53,6 +55,8 @@ class Coordinates(NamedTuple):
     centre: Floats
     penalty: penalty.PenaltyArrays
     sds: Floats
+    whitener: fields.Whitener
+    weights: Floats
     information: Floats
     owner: Integers
     single: Booleans
@@ -113,7 +117,7 @@ class Pass(NamedTuple):
     """The way from a position to the likelihood's `inputs`, and what its gradient will need.
 
     `value` is the coefficients' log prior with the Jacobian. `v` is bent, and `at.v` is not.
-    `lowers` holds each prior block's L.
+    `lowers` holds each prior block's L, and `weights` the fields' `weights_at`.
     """
 
     value: float
@@ -123,6 +127,7 @@ class Pass(NamedTuple):
     sharpness: Floats
     inverse: Floats
     lowers: list[Floats]
+    weights: Floats
 
 
 @kernel
@@ -155,6 +160,7 @@ def _condition(
     d: int,
     sharpness: float,
     lowers: list[Floats],
+    weights: Floats,
     at: Conditioned,
     v: Floats,
     stated: Floats,
@@ -169,6 +175,7 @@ def _condition(
     for b, own in enumerate(c.penalty.blocks.records):
         if c.owner[own.start] == d:
             value += conditionals.correlated(at, own.start, own.copies, lowers[b])
+    value += field_conditionals.sequential(at, c.whitener, weights[0] / c.weights, c.owner, d)
     for j in range(len(v)):
         if c.owner[j] == d:
             v[j] = at.v[j]
@@ -194,6 +201,9 @@ def _condition_back(
             by_lower = conditionals.correlated_back(at, by, own.start, own.copies, out.lowers[b])
             by_lower = _in_units(c, own.start, by_lower)
             blocks.add_gradient(c.penalty.blocks, b, logs, by_lower, by_logs)
+    ratios = out.weights[0] / c.weights
+    by_ratios = field_conditionals.sequential_back(at, by, c.whitener, ratios, c.owner, d)
+    fields.add_gradient(c.penalty.fields, out.weights, by_ratios / c.weights, by_logs)
     for j in range(len(at.v)):
         if c.owner[j] == d and c.single[j]:
             conditionals.single_back(at, by, j, c.normal[j])
@@ -238,6 +248,7 @@ def forward(joint: Joint, logs: Floats, position: Floats) -> Pass:
         _in_units(c, own.start, blocks.factor(c.penalty.blocks, b, logs, still))
         for b, own in enumerate(c.penalty.blocks.records)
     ]
+    weights = fields.weights_at(c.penalty.fields.weights, logs)
     at = Conditioned(c.centre, w, precision, np.zeros(size), np.zeros(size), np.zeros(size))
     inputs = np.concatenate((x.offsets.ravel(), logs, np.zeros(len(c.bent))))
     eta, _, stated = _split(x, len(logs), inputs)
@@ -245,7 +256,7 @@ def forward(joint: Joint, logs: Floats, position: Floats) -> Pass:
     # The mean comes last, since the dispersion decides how sharply the data see it.
     value, v, inverse = 0.0, np.zeros(size), np.zeros((0, 0))
     for d in range(1, len(eta)):
-        value += _condition(c, d, 1.0, lowers, at, v, stated)
+        value += _condition(c, d, 1.0, lowers, weights, at, v, stated)
         _predict(x, c.owner, d, v, eta[d])
     log_sharpness = s.by_predictor @ eta + (s.by_log @ logs - s.baseline)
     typical, sharpness = np.exp(log_sharpness.mean()), np.exp(log_sharpness[: len(s.weights)])
@@ -255,9 +266,9 @@ def forward(joint: Joint, logs: Floats, position: Floats) -> Pass:
         )
         value += own
     mean = np.int64(0)  # not a literal, for which Numba would compile these two again
-    value += _condition(c, mean, typical, lowers, at, v, stated)
+    value += _condition(c, mean, typical, lowers, weights, at, v, stated)
     _predict(x, c.owner, mean, v, eta[0])
-    return Pass(value, at, v, inputs, sharpness, inverse, lowers)
+    return Pass(value, at, v, inputs, sharpness, inverse, lowers, weights)
 
 
 @kernel

@@ -11,13 +11,15 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import spsolve_triangular
 
-from gampymc.arrays import Floats, Integers
+from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.backend import density
 from gampymc.backend.likelihood import CompiledLikelihood
 from gampymc.laplace.modes import Mode
 from gampymc.laplace.solution import Solution
 from gampymc.latent.blocks import ProcessBlock
+from gampymc.latent.fields import Whitener, weights_at
 from gampymc.latent.likelihood import RowLikelihood
 from gampymc.linalg.sparse_kernels import Compressed
 
@@ -26,11 +28,12 @@ _JOINT_WORK = 3e6  # rows × coefficients²
 # A process cannot be rotated, so its coordinates share what the data say, and may outnumber rows.
 # Crediting each with all of that would centre too many of them, and make a funnel at large sds.
 _OWN_SHARE = 0.2
+_PROBES = 64  # draws from which the information on a field's coordinates is estimated
 
 
 @dataclass(frozen=True)
 class Frame:
-    """Coordinates v with u = axes @ v, whose prior sds are all 1 at the mode."""
+    """Coordinates v with u = axes @ v, whose prior sds are all 1 at the mode. A field keeps u."""
 
     solution: Solution
     mode: Mode
@@ -41,7 +44,28 @@ class Frame:
 
     @cached_property
     def sds(self) -> Floats:
-        return self.solution.structure.penalty.diagonal(self.logs) ** -0.5
+        sds = self.solution.structure.penalty.diagonal(self.logs) ** -0.5
+        return np.where(self.in_field, 1, sds)
+
+    @cached_property
+    def in_field(self) -> Booleans:
+        return np.diff(self.solution.structure.penalty.whitener.starts) > 0
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Those of the fields."""
+        return weights_at(self.solution.structure.penalty.arrays.fields.weights, self.logs)[0]
+
+    @cached_property
+    def whitener(self) -> Whitener:
+        """The fields' T."""
+        t = self.solution.structure.penalty.whitener
+        return t._replace(values=t.values * self.weights[t.weight_of])
+
+    @cached_property
+    def whitening(self) -> sparse.csr_array:
+        """T in the fields, and the identity elsewhere."""
+        return self.whitener.matrix() + sparse.diags_array(1.0 - self.in_field)
 
     @cached_property
     def rotations(self) -> list[tuple[Integers, Floats, Floats]]:
@@ -76,7 +100,17 @@ class Frame:
             information[index] = values
         for block in self.solution.structure.penalty.blocks:
             information[block.span] *= _OWN_SHARE if isinstance(block, ProcessBlock) else 1
+        if self.in_field.any():
+            information[self.in_field] = self._on_fields()[self.in_field]
         return np.abs(information)
+
+    def _on_fields(self) -> Floats:
+        """1 / var(y) − 1 for y = Tu, which is the slope of T⁻ᵀGu on y among posterior draws."""
+        point, rng = self.mode.point, np.random.default_rng(0)
+        u = point.factor.colour(rng.standard_normal((_PROBES, len(self.sds)))).T
+        pull = spsolve_triangular(self.whitening.T, point.expansion.curvature @ u, lower=False)
+        y = self.whitening @ u
+        return np.maximum(np.vecdot(y, pull), 0) / np.vecdot(y, y)
 
     @cached_property
     def columns(self) -> tuple[Floats, Floats]:
@@ -139,7 +173,8 @@ def _with_blocks(diagonal: Floats, blocks: list[tuple[Integers, Floats]]) -> spa
 
 def _coordinates(frame: Frame, together: int) -> density.Coordinates:
     penalty, point = frame.solution.structure.penalty, frame.mode.point
-    centre, information = frame.inward @ point.latent, frame.information
+    inward = frame.whitening @ frame.inward
+    centre, information = inward @ point.latent, frame.information
     shift, single, blocks = np.zeros(len(centre)), penalty.independent.copy(), []
     single[:together] = False
     for b, block in enumerate(penalty.blocks):  # At ρ̂, u is then its mode plus L⁻ᵀ position.
@@ -154,13 +189,15 @@ def _coordinates(frame: Frame, together: int) -> density.Coordinates:
     (bent, bends), prior = _bends(frame), penalty.arrays
     return density.Coordinates(
         factor=point.factor.storage,
-        mix=Compressed.of(_with_blocks(np.sqrt(1 + information), blocks) @ frame.inward),
+        mix=Compressed.of(_with_blocks(np.sqrt(1 + information), blocks) @ inward),
         shift=shift,
         centre=centre,
         penalty=prior._replace(
             fixed=prior.fixed * frame.sds**2, strengths=prior.strengths * frame.sds**2
         ),
         sds=frame.sds,
+        whitener=frame.whitener,
+        weights=frame.weights,
         information=information,
         owner=frame.owner,
         single=single,

@@ -10,6 +10,7 @@ from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import Interval
 from pytensor import shared
 
+from gampymc.backend.field_variables import field_from_z
 from gampymc.bases.partial_correlations import correlation_root
 from gampymc.bases.rows import Rows
 from gampymc.bases.shrinkage import Correlation
@@ -115,6 +116,9 @@ def latent_from_z(part: Part, z: Tensor, values: Mapping[str, Tensor]) -> Tensor
         table = shared(correlation.table, name, shape=correlation.table.shape)
         runs = z.reshape((-1, 1, correlation.table.shape[1]))
         z = pt.add(*(weights[k] * (table[first + k] * runs).sum(-1) for k in range(4))).ravel()
+    if field := part.shrinkage.field:
+        shape = values[f"{part.name}_{field.shape.name}"] if field.shape else None
+        z = field_from_z(part.name, field, z, shape)
     if count := part.shrinkage.effects:
         lower = correlation_root(values[f"{part.name}_partial"], count, pt)
         z = pt.specify_shape((z.reshape((-1, count)) @ lower.T).ravel(), part.size)

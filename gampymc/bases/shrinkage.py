@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from scipy.sparse import csr_array
 
 from gampymc.arrays import Booleans, Floats
+from gampymc.bases.field import Field
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ class Shrinkage:
     effects : int
         If not zero, u is that many correlated effects for each level in turn, and `penalties[k]`
         is 1 on each level's k-th. See `partial_correlations`.
+    field : Field, optional
+        With one, u is that field, and `penalties` is one row of ones. Any `root` is sparse.
     straight : int
         So many of the last penalties are on a smooth's slopes and level, and not on its bends.
     """
@@ -76,6 +79,7 @@ class Shrinkage:
     constant: Floats | None = None
     rough: bool = False
     effects: int = 0
+    field: Field | None = None
     straight: int = 0
 
     @property

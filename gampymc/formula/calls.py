@@ -1,4 +1,4 @@
-"""The penalised terms of a string formula: s, te, ti, t2, gp, re and fs."""
+"""The penalised terms of a string formula: s, te, ti, t2, gp, re, fs and mrf."""
 
 import ast
 from dataclasses import replace
@@ -14,6 +14,7 @@ from gampymc.formula.call import Call
 from gampymc.formula.groups import RandomEffect
 from gampymc.formula.predictor import TermRequest
 from gampymc.formula.processes import GaussianProcess
+from gampymc.formula.regions import region_effect
 from gampymc.formula.smooth_calls import (
     factor_smooth,
     group_tensor,
@@ -35,6 +36,7 @@ OPTIONS = {
     "gp": ("kernel", "corrlen", "period", "energy", "by"),
     "re": ("by",),
     "fs": ("k", "knots", "period", "m"),
+    "mrf": ("graph", "mix"),
 }
 _AMBIGUOUS = range(3, FEW_INTEGERS + 1)  # So many distinct integers may well be codes for groups.
 
@@ -50,6 +52,8 @@ def penalised(side: Side, node: ast.Call) -> TermRequest:
     function = basis if call.function == "s" and basis in ("re", "fs", "sz") else call.function
     if function == "re":
         return _random_effect(call)
+    if function == "mrf":
+        return region_effect(call)
     if function == "fs":
         return factor_smooth(call)
     if function == "sz":

@@ -38,7 +38,8 @@ def draw_latent(
     """`Marginal.draw`, with factorisations shared wherever that is less work."""
     largest = max((block.size for block in criterion.penalty.blocks), default=0)
     changing = len(marginal.arrays.pairs)  # as G does with the correlation of the errors
-    if marginal.work < _LEAST_WORK or largest > _LARGEST_BLOCK or changing:
+    plain = not (changing or criterion.penalty.fields)
+    if marginal.work < _LEAST_WORK or largest > _LARGEST_BLOCK or not plain:
         return marginal.draw(rho, noise)
     sampler = SharedFactors(criterion, marginal, rho)
     cells = sampler.plan(np.arange(len(rho)))[1]

@@ -102,6 +102,8 @@ class Marginal:
             total = (edf[own["start"] :][: own["copies"] * own["size"]] ** 2).sum()
             counts[own["sd"] :][: own["sds"]] = total / own["sds"]
             counts[own["shape"] :][: own["shapes"]] *= own["copies"] ** 0.5
+        for own in a.penalty.fields.weights[a.penalty.fields.weights["count"] > 0]:
+            counts[own["sd"]] += own["count"] * np.mean(edf**2)
         return np.diag(1 / (2 * counts[prior.free] * chain[0] ** 2 + np.maximum(cost[2], 0.03)))
 
     def descend(self, rho: Floats, tolerance: float, spread: Floats | None = None) -> Floats:

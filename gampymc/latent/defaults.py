@@ -69,6 +69,11 @@ def choose_hypers(
             pairs = tuple(f"{a}, {z}" for i, z in enumerate(prior.names) for a in prior.names[:i])
             default = DefaultPrior("Beta", {"alpha": b, "beta": b})
             shapes.append(Hyper.choose(name, 1.0, default, stated.get(name), pairs))
+        if prior.field:
+            variance = np.full(part.size, 1 / part.size)
+        if prior.field and (shape := prior.field.shape):
+            name, default = f"{part.name}_{shape.name}", DefaultPrior(shape.prior, shape.arguments)
+            shapes.append(Hyper.choose(name, 1.0, default, stated.get(name), limits=shape.limits))
         rms = np.sqrt((prior.penalties > 0) @ variance)
         typical = unit * prior.reach / np.where(rms > 1e-90, rms, 1.0)
         name, coordinates = f"{part.name}_sd", prior.names if any(prior.names) else ()

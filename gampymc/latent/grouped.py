@@ -1,4 +1,4 @@
-"""Grouped terms: those in which each row has only the coordinates of one level of a factor.
+"""Grouped terms: those in which a row has the coordinates of one level, or a few of a field's.
 
 They come last among the coordinates, and the solver keeps them sparse.
 """
@@ -33,7 +33,7 @@ def worth_grouping(levels: int, size: int) -> bool:
 def is_grouped(term: Term) -> bool:
     levels, prior = _leading(term.basis), term.shrinkage
     apart = not isinstance(prior.root, np.ndarray) and prior.correlation is None
-    return (
+    return prior.field is not None or (
         isinstance(levels, Levels)
         and apart
         and not term.unpenalised
@@ -98,11 +98,68 @@ class Grouped:
         roots[root.row, root.col - self._firsts[root.row // self._functions]] = root.data
         return roots
 
-    def in_coordinates(self, rows: Rows, start: int) -> LevelRows:
+    @property
+    def ranks(self) -> Integers:
+        """Levels of a lower rank are eliminated first."""
+        return np.zeros(len(self.widths), int)
+
+    @property
+    def links(self) -> sparse.csr_array:
+        """Which levels meet, whatever the rows."""
+        return sparse.csr_array((len(self.widths),) * 2, dtype=bool)
+
+    def levels_at(self, table: Table) -> list[Integers]:
+        """Each row's level, for each of the pieces of `in_coordinates`."""
+        return [np.maximum(self.factor.codes(table) - (self.factor.coding == "contrast"), 0)]
+
+    def in_coordinates(self, rows: Rows, start: int) -> list[LevelRows]:
         """Rows of its basis in the engine's coordinates, of which its first is `start`."""
         levels = rows.columns[:, 0] // self._functions
         value = np.ascontiguousarray(rows.matrix() @ self._roots)
-        return LevelRows(start + self._firsts[levels], self.widths[levels], value)
+        return [LevelRows(start + self._firsts[levels], self.widths[levels], value)]
+
+
+@dataclass(frozen=True)
+class GroupedField(Grouped):
+    """A term whose prior is a `Field`. Each coordinate is a level, and a row may have several."""
+
+    @cached_property
+    def widths(self) -> Integers:
+        return np.ones(len(self.prior.fixed), int)
+
+    @property
+    def ranks(self) -> Integers:
+        return np.arange(len(self.widths))[::-1]
+
+    @cached_property
+    def _root(self) -> sparse.csr_array:
+        root = self.prior.root
+        return sparse.csr_array(sparse.eye_array(len(self.widths)) if root is None else root)
+
+    @property
+    def links(self) -> sparse.csr_array:
+        """Those of the prior, and those that the variance of each coefficient needs."""
+        assert self.prior.field is not None
+        products, used = self.prior.field.products, self._root != 0
+        entries = products.values != 0, (products.rows, products.columns)
+        return sparse.csr_array(entries, (len(self.widths),) * 2) + used.T @ used
+
+    def levels_at(self, table: Table) -> list[Integers]:
+        return [piece.first for piece in self.in_coordinates(self.term.basis.rows(table), 0)]
+
+    def in_coordinates(self, rows: Rows, start: int) -> list[LevelRows]:
+        """The first coordinate of each row, then the second, and so on."""
+        matrix = sparse.csr_array(rows.matrix()) @ self._root
+        counts, pieces = np.diff(matrix.indptr), []
+        index, values = np.append(matrix.indices, 0).astype(int), np.append(matrix.data, 0.0)
+        for k in range(counts.max(initial=1)):
+            at, width = matrix.indptr[:-1] + np.clip(counts - 1, 0, k), (k < counts).astype(int)
+            pieces.append(LevelRows(start + index[at], width, (width * values[at])[:, None]))
+        return pieces
+
+
+def as_grouped(term: Term, prior: Shrinkage) -> Grouped:
+    return (GroupedField if prior.field else Grouped)(term, prior)
 
 
 def ranks_of(terms: Sequence[Grouped]) -> Integers:
@@ -111,28 +168,31 @@ def ranks_of(terms: Sequence[Grouped]) -> Integers:
 
 
 def levels_of(terms: Sequence[Grouped]) -> tuple[Integers, Integers]:
-    """For each level of each term: how many coordinates it has, and the rank of its term."""
+    """For each level of each term: how many coordinates it has, and its rank in the elimination."""
     widths = np.concatenate([np.empty(0, int), *(term.widths for term in terms)])
-    return widths, np.repeat(ranks_of(terms), [len(term.widths) for term in terms])
+    ranks = [len(widths) * own + t.ranks for own, t in zip(ranks_of(terms), terms, strict=True)]
+    return widths, np.concatenate([np.empty(0, int), *ranks])
 
 
 def pattern_of(terms: Sequence[Grouped], rows: Parts[Table]) -> Pattern:
-    """Where the terms meet, as they are eliminated. Several need a pass."""
+    """Where the terms meet, as they are eliminated. That may need a pass."""
     if not terms:
         return diagonal_pattern(0)
-    factors = [term.factor for term in terms]
-    counts = [factor.size for factor in factors]
+    counts = [len(term.widths) for term in terms]
     starts, shape = np.cumsum([0, *counts]), (sum(counts),) * 2
 
     def meetings(table: Table) -> tuple[sparse.csr_array]:
         nodes = [
-            start + np.maximum(factor.codes(table) - (factor.coding == "contrast"), 0)
-            for start, factor in zip(starts, factors, strict=False)
+            start + levels
+            for start, term in zip(starts, terms, strict=False)
+            for levels in term.levels_at(table)
         ]
-        pairs = np.hstack(list(permutations(nodes, 2)))
+        pairs = np.hstack([np.empty((2, 0), int), *permutations(nodes, 2)])
         return (sparse.csr_array((np.ones(pairs.shape[1], bool), tuple(pairs)), shape),)
 
-    links = rows.fold(meetings)[0] if len(terms) > 1 else sparse.csr_array(shape)
+    links = sparse.block_diag([term.links for term in terms], format="csr")
+    if len(terms) > 1 or terms[0].prior.field:
+        links += rows.fold(meetings)[0]
     pattern = analyse(*levels_of(terms), links, MOST_COEFFICIENTS)
     if pattern is None:
         raise GAMError(

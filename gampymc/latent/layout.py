@@ -136,8 +136,8 @@ class _Columns:
                 pieces[d].append((self.firsts[i], rows))
             if own := grouped.get(part.factor or part.labels[0]):
                 rows = own.term.basis.rows(table) if part.linear else rows
-                groups.append((d, own.in_coordinates(rows, start)))
+                groups.append([(d, piece) for piece in own.in_coordinates(rows, start)])
                 start += int(own.widths.sum())
-        groups = [groups[i] for i in np.argsort(ranks_of(self.grouped))]
-        matrix = stack(pieces, groups, self.firsts[-1], self.pattern)
+        in_turn = [piece for i in np.argsort(ranks_of(self.grouped)) for piece in groups[i]]
+        matrix = stack(pieces, in_turn, self.firsts[-1], self.pattern)
         return Block(matrix, offsets, batch.response.take(span))

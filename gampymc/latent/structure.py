@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise, takewhile
 from typing import Any, NamedTuple
 
@@ -19,7 +19,8 @@ from gampymc.families import Family
 from gampymc.formula.specification import Specification
 from gampymc.formula.term import Term
 from gampymc.latent.blocks import EffectsBlock, PriorBlock, ProcessBlock
-from gampymc.latent.grouped import Grouped, is_grouped, levels_of
+from gampymc.latent.fields import FieldBlock
+from gampymc.latent.grouped import Grouped, as_grouped, is_grouped, levels_of
 from gampymc.latent.hyperprior import Hyperprior
 from gampymc.latent.hypers import Hyper, hyperprior
 from gampymc.latent.penalty import Penalty
@@ -169,13 +170,21 @@ class Structure:
         widths = levels_of(self.grouped)[0]
         levels = np.repeat(np.arange(-1, len(widths)), [len(fixed) - widths.sum(), *widths])
         blocks = tuple(block for part in self.parts for block in self._blocks(part))
-        return Penalty(fixed, strengths, blocks, levels)
+        return Penalty(fixed, strengths, blocks, levels, tuple(self._fields()))
+
+    def _places(self, part: Part, suffix: str) -> range:
+        span = self.hyper_spans[f"{part.name}_{suffix}"]
+        return range(span.start, span.stop)
+
+    def _fields(self) -> Iterator[FieldBlock]:
+        for part in self.parts:
+            if field := part.shrinkage.field:
+                shapes = self._places(part, field.shape.name) if field.shape else range(0)
+                start = self.latent_spans[part.name].start
+                yield FieldBlock(start, field, self._places(part, "sd"), shapes)
 
     def _blocks(self, part: Part) -> Iterator[PriorBlock]:
-        def places(suffix: str) -> range:
-            span = self.hyper_spans[f"{part.name}_{suffix}"]
-            return range(span.start, span.stop)
-
+        places = partial(self._places, part)
         start, prior = self.latent_spans[part.name].start, part.shrinkage
         if size := prior.effects:
             yield EffectsBlock(start, size, part.size // size, places("sd"), places("partial"))
@@ -301,7 +310,7 @@ class Structure:
 def grouped_parts(parts: Sequence[Part], terms: Mapping[str, Term]) -> list[Grouped]:
     """The grouped terms with which the parts end."""
     last = takewhile(lambda part: is_grouped(terms[part.labels[0]]), reversed(parts))
-    found = [Grouped(terms[part.labels[0]], part.shrinkage) for part in last]
+    found = [as_grouped(terms[part.labels[0]], part.shrinkage) for part in last]
     for part in parts:
         if part.factor is not None:
             term, spans = (
@@ -348,7 +357,7 @@ def variable_names(
         "_basis",
         "_columns",
     )
-    suffixes += ("_corr", "_partial", "_partial_dim", "_sd_dim_2")
+    suffixes += ("_corr", "_mix", "_partial", "_partial_dim", "_sd_dim_2")
     for prefix in ("", *(f"{name}_" for name in parameters)):
         taken |= {f"{prefix}linear{suffix}" for suffix in suffixes}
 

@@ -29,6 +29,8 @@ def by_variable(problem: Problem, terms: dict[str, Term], names: dict[str, str])
                 stated[f"{name}_sd"] = read_prior(label, term.sd)
         if term.shrinkage.correlation is not None:
             variables[f"{label}_corrlen"] = f"{name}_corrlen"
+        if (field := term.shrinkage.field) and field.shape:
+            variables[f"{label}_{field.shape.name}"] = f"{name}_{field.shape.name}"
         if term.shrinkage.effects:
             variables[f"{label}_corr"] = f"{name}_partial"
             counts[f"{name}_partial"] = term.shrinkage.effects

@@ -16,6 +16,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from gampymc.bases import composite, eigenbasis, kernels, plain
+from gampymc.bases.field import Field, FieldShape
 from gampymc.bases.levels import Levels, LevelsWithin
 from gampymc.bases.shrinkage import Correlation, Shrinkage
 from gampymc.bases.spline import Spline
@@ -103,9 +104,11 @@ TYPES: dict[str, Stored] = {
     "hyperparameter": stored(Hyper, "name coordinates power prior value limits unit"),
     # Priors on coefficients
     "prior.diagonal": stored(
-        Shrinkage, "mean root fixed penalties names reach correlation constant rough effects"
+        Shrinkage, "mean root fixed penalties names reach correlation constant rough effects field"
     ),
     "correlation": stored(Correlation, "table low step typical shortest"),
+    "field": stored(Field, "constants weight_of powers shape"),
+    "field.shape": stored(FieldShape, "name limits prior arguments"),
     # Priors on single numbers
     "prior.default": stored(DefaultPrior, "name arguments"),
     "prior.user": stored(UserPrior, "distribution=spec", lambda spec: UserPrior(spec.build())),

@@ -1,5 +1,6 @@
 """The density that joint NUTS samples, against `pm.logp` of the joint model."""
 
+import re
 from functools import cache
 
 import numpy as np
@@ -28,6 +29,9 @@ MODELS = {
     "groups and spread": gm.GAM(["y ~ s(x, k=6) + re(g)", "sigma ~ z"]),
     "two grouped terms": gm.GAM(["y ~ fs(x, g, k=3)", "sigma ~ re(g)"]),
     "correlated": gm.GAM("count ~ (x|g) + (x + z|pair)", "poisson"),
+    "map": gm.GAM(
+        "y ~ x + mrf(g, graph=W)", "t", constants={"W": [(i, i // 3) for i in range(52)]}
+    ),
     "stated priors": gm.GAM(["y ~ x + z", "sigma ~ x"], priors=BOUNDED),
 }
 
@@ -54,7 +58,9 @@ def case(request):
     rng, count = np.random.default_rng(1), len(solution.mode.rho)
     joint = frame.joint(likelihood, rng.normal(size=(2, count + 1)))
     assert bool(joint.sharpness.together) == (request.param == "together")
-    assert bool(solution.design.grouped) == ("g)" in str(MODELS[request.param].formula))
+    assert bool(solution.design.grouped) == bool(
+        re.search(r"g\)|mrf", str(MODELS[request.param].formula))
+    )
     positions = rng.normal(0, 0.7, (3, count + solution.design.size))
     return MODELS[request.param], frame, joint, positions
 

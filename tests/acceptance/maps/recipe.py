@@ -60,5 +60,7 @@ if __name__ == "__main__":
     names = ["sd", "mix", "Intercept", "x", "effect"]
     print(az.summary(trace, names[:4]), "divergences:", int(trace.sample_stats.diverging.sum()))
     found = {name: moments(trace.posterior[name]) for name in names}
-    rounded = {name: {k: v.round(4).tolist() for k, v in own.items()} for name, own in found.items()}
+    rounded = {
+        name: {k: v.round(4).tolist() for k, v in own.items()} for name, own in found.items()
+    }
     (STORE / "nuts.json").write_text(json.dumps(rounded) + "\n")
