@@ -30,7 +30,7 @@ class Graph:
         rows = _listed(label, value) if directed else _paired(label, value)
         pairs = [(_region(label, a), _region(label, b)) for a, b in rows]
         regions = _sorted(label, pairs)
-        place = {region: i for i, region in enumerate(regions)}
+        place: dict[Region | None, int] = {region: i for i, region in enumerate(regions)}
         links = [(place[a], place[b]) for a, b in pairs if None not in (a, b) and a != b]
         ends = tuple(np.array(links, int).reshape(-1, 2).T)
         adjacency = sparse.csr_array((np.ones(len(links), bool), ends), (len(regions),) * 2)

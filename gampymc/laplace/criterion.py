@@ -61,8 +61,7 @@ class Criterion:
     @cached_property
     def family(self) -> slice:
         """Where φ lies among the logs of the hyperparameters."""
-        blocks = *self.penalty.blocks, *self.penalty.fields
-        shapes = {index for block in blocks for index in block.shapes}
+        shapes = {index for block in self.penalty.coupled for index in block.shapes}
         return slice(len(self.penalty.strengths), len(self.hyperprior.logs) - len(shapes))
 
     def phi(self, rho: Floats) -> Floats:

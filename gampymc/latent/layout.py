@@ -134,10 +134,10 @@ class _Columns:
                     offsets[d] += rows.matrix() @ prior.mean
             if i < dense:
                 pieces[d].append((self.firsts[i], rows))
-            if own := grouped.get(part.factor or part.labels[0]):
-                rows = own.term.basis.rows(table) if part.linear else rows
-                groups.append([(d, piece) for piece in own.in_coordinates(rows, start)])
-                start += int(own.widths.sum())
+            if each := grouped.get(part.factor or part.labels[0]):
+                rows = each.term.basis.rows(table) if part.linear else rows
+                groups.append([(d, piece) for piece in each.in_coordinates(rows, start)])
+                start += int(each.widths.sum())
         in_turn = [piece for i in np.argsort(ranks_of(self.grouped)) for piece in groups[i]]
         matrix = stack(pieces, in_turn, self.firsts[-1], self.pattern)
         return Block(matrix, offsets, batch.response.take(span))

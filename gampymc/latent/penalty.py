@@ -68,11 +68,15 @@ class Penalty:
     levels: Integers
     fields: tuple[FieldBlock, ...] = ()
 
+    @property
+    def coupled(self) -> tuple[PriorBlock | FieldBlock, ...]:
+        return *self.blocks, *self.fields
+
     @cached_property
     def independent(self) -> Booleans:
         """Which coordinates are in no block or field."""
         mask = np.ones(len(self.fixed), bool)
-        for block in (*self.blocks, *self.fields):
+        for block in self.coupled:
             mask[block.span] = False
         return mask
 
@@ -82,8 +86,8 @@ class Penalty:
         used = map(np.flatnonzero, strengths > 0)
         spans = np.array([(own[0], own[-1] + 1) if len(own) else (0, 0) for own in used], np.int64)
         fixed = self.fixed * self.independent
-        coupled = blocks.compiled(self.blocks), fields.compiled(self.fields)
-        return PenaltyArrays(fixed, strengths, spans.reshape(-1, 2), *coupled)
+        both = blocks.compiled(self.blocks), fields.compiled(self.fields)
+        return PenaltyArrays(fixed, strengths, spans.reshape(-1, 2), *both)
 
     @cached_property
     def whitener(self) -> Whitener:
