@@ -4,8 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import pandas as pd
+
+from gampymc.families.response import BINARY
 from gampymc.inference.certificate import DEFAULT_SEED
 from gampymc.plot.canvas import INK, against, caption, dots, interval, key, layout
+from gampymc.results.agreement import calibration, frequencies, trend
 from gampymc.results.densities import against_laplace, normal_quantiles
 from gampymc.results.fitted import Fitted
 from gampymc.results.panels import scale_of, thinned
@@ -23,19 +28,20 @@ def residual_plot(
     """Four checks by quantile residuals, which are standard normal under a right model.
 
     Their quantiles, of all the rows, test the family. Against the linear predictor they show a
-    wrong variance, and against the row's position, autocorrelation. The last panel has predicted
-    against observed values. Those three show at most 3,000 rows.
+    wrong variance, and against the row's position, autocorrelation. The last panel is a calibration
+    plot for events, a rootogram for counts, and otherwise has predicted against observed values.
+    Dots mark at most 3,000 rows, and everything else uses them all.
 
     Parameters
     ----------
     ci_prob : float, optional
-        The level of the pointwise band around the quantiles.
+        The level of the pointwise band around the quantiles, and of the calibration plot.
     random_seed : int, Generator or None
         The residuals of a discrete response are randomised.
     """
     rows, ci_prob = residual_table(fit, random_seed), level(ci_prob)
-    ranks = normal_quantiles(rows["quantile_residual"].to_numpy(), ci_prob)
-    rows = rows.iloc[thinned(len(rows))]
+    residuals, shown = rows["quantile_residual"].to_numpy(), thinned(len(rows))
+    ranks = normal_quantiles(residuals, ci_prob)
     figure, (quantiles, spread, order, agreement) = layout(4)
 
     expected = ranks["expected"]
@@ -46,15 +52,54 @@ def residual_plot(
     caption(quantiles, "Distribution", "normal quantile", "quantile residual")
 
     for ax, title, name, values in (
-        (spread, "Against the predictor", f"predicted {scale_of(fit, 'mu')}", rows["link"]),
-        (order, "In the data's order", "row", rows.index),
+        (
+            spread,
+            "Against the predictor",
+            f"predicted {scale_of(fit, 'mu')}",
+            rows["link"].to_numpy(),
+        ),
+        (order, "In the data's order", "row", rows.index.to_numpy()),
     ):
-        dots(ax, values, rows["quantile_residual"])
+        dots(ax, values[shown], residuals[shown])
         ax.axhline(0, color="C0", lw=1)
+        ax.plot(*trend(values, residuals), color="C1", lw=1.6)
         caption(ax, title, name, "quantile residual")
     observed, fitted = rows[["observed", "fitted"]].to_numpy().T
-    against(agreement, observed, fitted, fit.observations.response_name)
+    response, name, support = (
+        fit.response,
+        fit.observations.response_name,
+        fit.structure.family.support,
+    )
+    whole = response.discrete and response.censoring is None
+    if whole and support is BINARY:
+        _calibration(agreement, calibration(response, fitted, ci_prob), ci_prob)
+    elif whole:
+        _rootogram(agreement, frequencies(fit), name)
+    else:
+        against(agreement, observed[shown], fitted[shown], name)
     return figure
+
+
+def _calibration(ax: Axes, groups: pd.DataFrame, ci_prob: float) -> None:
+    predicted = groups["predicted"]
+    (marks,) = ax.plot(predicted, groups["observed"], "o", color=INK, ms=4)
+    bars = ax.vlines(predicted, groups["lower"], groups["upper"], color=INK, lw=1)
+    ax.axline((predicted[0], predicted[0]), slope=1, color="C0", lw=1)
+    key(ax, {(marks, bars): f"similar rows ({interval(ci_prob)})"}, loc="upper left")
+    caption(ax, "Calibration", "predicted probability", "observed share")
+
+
+def _rootogram(ax: Axes, counts: pd.DataFrame, name: str) -> None:
+    """The bars hang from the expected frequencies, so they end at zero under a right model."""
+    middles, width = (counts["first"] + counts["last"]) / 2, counts["last"] - counts["first"] + 1
+    observed, expected = np.sqrt(counts[["observed", "expected"]].to_numpy().T)
+    bars = ax.bar(middles, observed, 0.85 * width, expected - observed, color="0.75")
+    (line,) = ax.plot(middles, expected, "o-", color="C1", ms=3, lw=1.2)
+    ax.axhline(0, color="C0", lw=1)
+    ax.use_sticky_edges = False
+    ax.locator_params(axis="x", integer=True)
+    key(ax, {bars: "observed", line: "expected"}, loc="upper right")
+    caption(ax, "Rootogram", name, "√ frequency")
 
 
 def certificate_plot(fit: Fitted, *, ax: Axes | None = None) -> Figure:

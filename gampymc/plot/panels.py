@@ -1,12 +1,15 @@
-"""One panel of a term: curves, a surface, or one estimate a level."""
+"""One panel of a term: curves, or one estimate a level. Surfaces have their own file."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gampymc.plot.canvas import INK, caption, dots, interval, key, literal, shortened
+from gampymc.arrays import Floats
+from gampymc.plot.canvas import INK, caption, dots, interval, key, shortened
+from gampymc.plot.surfaces import surface
 from gampymc.results.panels import Panel
 from gampymc.results.plot_grids import PanelAxis
 
@@ -16,27 +19,38 @@ if TYPE_CHECKING:
 _MOST_COLOURED = 10  # Levels with a colour and a band of their own.
 _MOST_NAMED = 25  # Levels with a tick of their own.
 _MOST_BARS = 200  # Levels whose marks can be told apart.
+_ROOM = 0.75  # For partial residuals on each side of the band, as a share of its height.
 
 
-def draw(ax: Axes, panel: Panel, residuals: bool, rug: bool) -> None:
-    """Draw the panel as its number of axes asks, with its partial residuals and its rug or not."""
+def draw(ax: Axes, panel: Panel, residuals: bool, rug: bool, beside: Sequence[Panel] = ()) -> None:
+    """Draw the panel as its number of axes asks, with its partial residuals and its rug or not.
+
+    A surface shares its colours with those `beside` it that show the same quantity.
+    """
+    for set_scale, axis in zip((ax.set_xscale, ax.set_yscale), panel.axes, strict=False):
+        if axis.log:
+            set_scale("log")
     if not panel.axes:
         _estimates(ax, panel)
     elif len(panel.axes) == 1:
         _curves(ax, panel, residuals, rug)
     else:
-        _surface(ax, panel, residuals, rug)
+        surface(ax, panel, residuals, rug, beside)
     date_axes(ax, panel.axes)
 
 
 def date_axes(ax: Axes, axes: tuple[PanelAxis, ...]) -> None:
-    """Short tick labels wherever a covariate is a date."""
-    from matplotlib import dates
+    """Short tick labels wherever a covariate is a date, and plain ones on a log axis."""
+    from matplotlib import dates, ticker
 
     for side, axis in zip((ax.xaxis, ax.yaxis), axes, strict=False):
         if axis.grid.dtype.kind == "M":
             side.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
             side.set_major_formatter(dates.ConciseDateFormatter(locator))
+        elif axis.log and 10 < (ratio := axis.grid.max() / axis.grid.min()) < 1e5:
+            side.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if ratio < 500 else (1,)))
+            side.set_major_formatter("{x:g}")
+            side.set_minor_formatter(ticker.NullFormatter())
 
 
 def _curves(ax: Axes, panel: Panel, residuals: bool, rug: bool) -> None:
@@ -47,7 +61,7 @@ def _curves(ax: Axes, panel: Panel, residuals: bool, rug: bool) -> None:
     coloured = 1 < count <= _MOST_COLOURED
     colours: Any = [f"C{code}" for code in panel.level_seen] if coloured else INK
     if residuals and panel.partial is not None:
-        dots(ax, axis.seen, panel.partial, colours)
+        _partial_residuals(ax, panel, panel.partial, colours)
     if count > _MOST_COLOURED:
         ax.xaxis.update_units(axis.grid)
         curves = np.stack([ax.convert_xunits(axis.grid), mean], axis=-1)
@@ -74,36 +88,18 @@ def _curves(ax: Axes, panel: Panel, residuals: bool, rug: bool) -> None:
     caption(ax, panel.title, axis.name, panel.quantity)
 
 
-def _surface(ax: Axes, panel: Panel, residuals: bool, rug: bool) -> None:
-    from matplotlib import colors, ticker
-
-    (first, second), far = panel.axes, False if panel.far is None else panel.far
-    mean, sd = (np.ma.masked_where(far, panel.band[0, ..., j]) for j in (0, 1))
-    low, high = panel.extent or (float(mean.min()), float(mean.max()))
-    steps = ticker.MaxNLocator(20, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
-    scale: dict[str, Any]
-    if low < 0 < high:
-        scale = {"cmap": "RdBu_r", "norm": colors.CenteredNorm(0, np.abs(steps).max())}
-    else:
-        ramp = "OrRd" if high > 0 else "Blues_r"
-        scale = {"cmap": ramp, "norm": colors.Normalize(steps[0], steps[-1])}
-    filled = ax.contourf(first.grid[0], second.grid[0], mean, steps, **scale)
-    ticks = ticker.MaxNLocator(7, steps=[1, 2, 5, 10])
-    bar = ax.figure.colorbar(filled, ax=ax, label=literal(panel.quantity), ticks=ticks)
-    bar.outline.set_visible(False)
-
-    sds = ticker.MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(sd.min(), sd.max())
-    sds = [each for each in sds if sd.min() < each < sd.max()]
-    if sds and np.ptp(sd.compressed()) > 0.05 * sd.max():
-        style: dict[str, Any] = {"colors": INK, "linewidths": 0.5, "linestyles": "dashed"}
-        lines = ax.contour(first.grid[0], second.grid[0], sd, sds, **style)
-        ax.clabel(lines, fmt="sd %g", fontsize="x-small")
-    if residuals and panel.partial is not None and len(first.seen) <= 500:
-        ax.scatter(first.seen, second.seen, 14, panel.partial, edgecolors=INK, lw=0.4, **scale)
-    elif rug:
-        dots(ax, first.seen, second.seen).set_sizes([3])
-    ax.set(xlim=(first.grid.min(), first.grid.max()), ylim=(second.grid.min(), second.grid.max()))
-    caption(ax, panel.title, first.name, second.name)
+def _partial_residuals(ax: Axes, panel: Panel, values: Floats, colours: Any) -> None:
+    """Those that would flatten the curve are left off the axis, and counted."""
+    dots(ax, panel.axes[0].seen, values, colours)
+    low, high = panel.band[..., 2].min(), panel.band[..., 3].max()
+    low, high = low - _ROOM * (high - low), high + _ROOM * (high - low)
+    shown = np.r_[panel.band[..., 2:].ravel(), values.clip(low, high)]
+    low, high = shown.min() - 0.05 * np.ptp(shown), shown.max() + 0.05 * np.ptp(shown)
+    if low < high and (beyond := np.count_nonzero((values < low) | (values > high))):
+        ax.set_ylim(low, high)
+        note = f"{beyond:,} of {len(values):,} residuals are off the axis"
+        box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1.5}
+        ax.text(0.99, 0.04, note, ha="right", size="x-small", bbox=box, transform=ax.transAxes)
 
 
 def _estimates(ax: Axes, panel: Panel) -> None:
@@ -111,7 +107,7 @@ def _estimates(ax: Axes, panel: Panel) -> None:
     ranked = panel.random or count > _MOST_NAMED
     order = np.argsort(panel.band[:, 0]) if ranked else np.arange(count)[::-1]
     (mean, _, lower, upper), place = panel.band[order].T, np.arange(1, count + 1)
-    if panel.factor:
+    if panel.factor and panel.signed:
         ax.axvline(0, color="0.7", lw=0.8, zorder=0)
     named = count <= _MOST_NAMED
     if count > _MOST_BARS:

@@ -1,6 +1,7 @@
 """Each term as the tables that picture it: curves, surfaces, or one estimate a level."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ from scipy.spatial import KDTree
 
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.bases.basis import moments
+from gampymc.bases.composite import leaves
 from gampymc.data.expression import ArrayMapper, x
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula.term import Term
+from gampymc.results.effects import EffectOptions, effect_at
 from gampymc.results.fitted import Fitted
 from gampymc.results.grid import with_values
 from gampymc.results.linear_predictor import LinearPredictor
@@ -23,7 +26,7 @@ from gampymc.results.plot_grids import (
     read_limits,
     surface_grids,
 )
-from gampymc.results.predictive import IDENTITY, Predictive, band_of
+from gampymc.results.predictive import Predictive, parameter_links
 from gampymc.results.request import NewRows, Selection, per_row, tails
 from gampymc.results.residuals import on_link_scale
 
@@ -33,6 +36,10 @@ MOST_DOTS = 3_000
 MOST_PANELS = 64
 
 _TOO_FAR = 0.12  # From the nearest row, as a share of the panel's side.
+_LONGEST_MAP = 6.0  # The most that one side may be of the other.
+_EAST, _NORTH = ("lon", "long", "lng", "longitude"), ("lat", "latitude")
+_PLANES = (("x", "y"), ("easting", "northing"), ("east", "north"))
+_PLAIN = EffectOptions()
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +62,12 @@ class Panel:
         Each row's partial residual, where that has a meaning.
     far : (m, m), optional
         Where a surface has no data nearby.
-    extent : (low, high), optional
-        The range of the mean over all the term's surfaces, so that they can share their colours.
+    aspect : float, optional
+        For a map, the length of a unit up over that of a unit across.
     random : bool
         Whether the levels are exchangeable groups.
+    signed : bool
+        Whether zero stands for no effect.
     """
 
     title: str
@@ -71,8 +80,9 @@ class Panel:
     factor: str = ""
     levels: tuple[str, ...] = ("",)
     far: Booleans | None = None
-    extent: tuple[float, float] | None = None
+    aspect: float | None = None
     random: bool = False
+    signed: bool = True
 
 
 def thinned(n_rows: int) -> Integers:
@@ -82,26 +92,39 @@ def thinned(n_rows: int) -> Integers:
 
 def scale_of(fit: Fitted, predictor: str) -> str:
     """What a predictor stands for, such as `log(count)`."""
-    link, name = fit.structure.family.link.name, fit.observations.response_name
-    if predictor != "mu":
-        return f"log({predictor})"
-    name = "hazard" if fit.structure.family.name == "cox" else name
+    link = parameter_links(fit.structure.family)[predictor].name
+    name = "hazard" if fit.structure.family.name == "cox" else fit.observations.response_name
+    name = name if predictor == "mu" else predictor
     return name if link == "identity" else f"{link}({name})"
 
 
-def term_panels(fit: Fitted, label: str, ci_prob: float) -> list[Panel]:
+def term_panels(
+    fit: Fitted, label: str, ci_prob: float, options: EffectOptions = _PLAIN
+) -> list[Panel]:
     """A term over the training data's range: one panel, or several if it is a family of surfaces.
 
     The axes are the data's own columns, so `s(log(dose))` is drawn against dose. A term that is
     multiplied by a number is shown per unit of it, and a numeric parametric term is centred.
+    A derivative is along the first axis, unless the `options` name another.
     """
     term, table = fit.structure.term(label), fit.observations.table
     factors, names, by = _roles(term, table)
+    if len(names) > 1 and names[0].lower() in _NORTH and names[1].lower() in _EAST:
+        names[:2] = names[1::-1]
+    if options.derivative and len(names) > 1:
+        options = replace(options, along=options.along or names[0])
+    build = partial(_panel, fit, ci_prob=ci_prob, options=options)
     if term.kind == "parametric" and names and not factors:
         term = replace(term, centre=moments(term.basis, table)[0])
     (codes, levels), factor = _combinations(table, factors), ":".join(map(str, factors))
     rows, examples = thinned(len(table)), table.take(np.unique(codes, return_index=True)[1])
-    if by is not None:  # held at its largest, which is not zero
+    read = table.sources(*term.inputs)  # the other columns are left to `effect_at`
+    examples = replace(examples, columns={name: examples.columns[name] for name in read})
+    if by is not None and options.scale == "response":
+        typical = table.typical().take(np.zeros(len(levels), int))
+        held = {name: typical.columns[name].values for name in table.sources(by)}
+        examples, by = with_values(examples, held, table), None
+    elif by is not None:  # held at its largest, which is not zero
         largest = table.take(np.full(len(levels), np.abs(table.numbers(by)).argmax()))
         held = {name: largest.columns[name].values for name in table.sources(by)}
         examples = with_values(examples, held, table)
@@ -109,18 +132,17 @@ def term_panels(fit: Fitted, label: str, ci_prob: float) -> list[Panel]:
     if len(names) < 2:
         grid, y = PlotGrid(examples, (len(levels),)), None
         if names:
-            grid = curve_grid(table, examples, codes, names[0], term.basis.size)
+            grid = curve_grid(table, examples, codes, names[0], term)
             plain = fit.predictor_of(term) == "mu" and by is None and not fit.response.censoring
-            y = fit.response.y[rows] if plain else None
-        panel = _panel(fit, term, grid, table.take(rows), ci_prob, y, by)
+            y = fit.response.y[rows] if plain and options == _PLAIN else None
+        panel = build(term, grid, table.take(rows), y=y, by=by)
         random = term.kind == "group"
         return [replace(panel, level_seen=codes[rows], factor=factor, levels=levels, random=random)]
 
     if term.shrinkage.effects:  # a plane for each group, shown along each axis through the means
         middle = {name: np.full(len(levels), table.columns[name].values.mean()) for name in names}
         examples, seen = with_values(examples, middle, table), table.take(rows)
-        grids = [curve_grid(table, examples, codes, name, term.basis.size) for name in names]
-        lines = (_panel(fit, term, grid, seen, ci_prob) for grid in grids)
+        lines = (build(term, curve_grid(table, examples, codes, k, term), seen) for k in names)
         return [
             replace(panel, level_seen=codes[rows], factor=factor, levels=levels, random=True)
             for panel in lines
@@ -131,13 +153,12 @@ def term_panels(fit: Fitted, label: str, ci_prob: float) -> list[Panel]:
     for code, level in enumerate(levels):
         heading = f"{term.label}, {factor} = {level}" if factors else term.label
         seen = table.take(rows[codes[rows] == code])
-        grids = surface_grids(table, examples.take(slice(code, code + 1)), names)
+        grids = surface_grids(table, examples.take(slice(code, code + 1)), names, term)
         far = _far(grids[0], table.take(codes == code))
         for grid in grids:
-            panel = _panel(fit, term, grid, seen, ci_prob, by=by)
-            panels.append(replace(panel, title=grid.title(heading, inputs), far=far))
-    means = np.concatenate([panel.band[0, ..., 0][~np.asarray(panel.far)] for panel in panels])
-    return [replace(panel, extent=(means.min(), means.max())) for panel in panels]
+            panel, title = build(term, grid, seen, by=by), grid.title(heading, inputs)
+            panels.append(replace(panel, title=title, far=far, aspect=_aspect(term, *panel.axes)))
+    return panels
 
 
 def validation(
@@ -178,24 +199,55 @@ def _panel(
     ci_prob: float,
     y: Floats | None = None,
     by: ArrayMapper | None = None,
+    options: EffectOptions = _PLAIN,
 ) -> Panel:
     """The term on a grid, per unit of `by`. With their `y`, rows `seen` get partial residuals."""
-    effect = LinearPredictor(fit.ensemble, (term,), grid.table, centred=True)
-    band, partial = band_of(effect, IDENTITY, tails(ci_prob)), None
-    quantity = f"effect on {scale_of(fit, fit.predictor_of(term))}"
+    band, residuals = effect_at(fit, term, grid.table, options).band(tails(ci_prob)), None
+    quantity = _quantity(fit, fit.predictor_of(term), options)
     if by is not None:
         quantity += f" per unit {by}"
         band /= grid.table.numbers(by)[:, None]
         band[:, 1], band[:, 2:] = np.abs(band[:, 1]), np.sort(band[:, 2:])
     if y is not None:
-        partial = replace(effect, table=seen).mean() + on_link_scale(fit, seen, y)
+        effect = LinearPredictor(fit.ensemble, (term,), seen, centred=True)
+        residuals = effect.mean() + on_link_scale(fit, seen, y)
     band, codes = band.reshape(*grid.shape, 4), np.zeros(len(seen), int)
-    return Panel(term.label, quantity, band, ci_prob, grid.axes(seen), codes, partial)
+    panel = Panel(term.label, quantity, band, ci_prob, grid.axes(seen), codes, residuals)
+    return replace(panel, signed=options.scale == "link" or options.derivative > 0)
+
+
+def _quantity(fit: Fitted, predictor: str, options: EffectOptions) -> str:
+    linked = options.scale == "link"
+    name = f"expected {fit.observations.response_name}" if predictor == "mu" else predictor
+    name = scale_of(fit, predictor) if linked else name
+    if not options.derivative:
+        return f"effect on {name}" if linked else name
+    along = f" along {options.along}" if options.along else ""
+    return f"{'slope' if options.derivative == 1 else 'curvature'} of {name}{along}"
+
+
+def _aspect(term: Term, across: PanelAxis, up: PanelAxis) -> float | None:
+    """A surface is a map if its columns are named as one's are, or if it measures distances."""
+    if any(axis.log or axis.grid.dtype.kind == "M" for axis in (across, up)):
+        return None
+    names, (width, height) = (
+        (across.name.lower(), up.name.lower()),
+        (np.ptp(a.grid) for a in (across, up)),
+    )
+    if names[0] in _EAST and names[1] in _NORTH and np.abs(up.grid).max() <= 90:
+        aspect = 1 / np.cos(np.radians(up.grid.mean()))
+    elif names in _PLANES or any(len(leaf.inputs) > 1 for leaf in leaves(term.basis)):
+        aspect = 1.0
+    else:
+        return None
+    return aspect if width / _LONGEST_MAP < aspect * height < width * _LONGEST_MAP else None
 
 
 def _far(grid: PlotGrid, data: Table) -> Booleans:
     """Where a surface has none of the rows of `data` nearby."""
     mesh, rows = (np.column_stack([t.numbers(i) for i in grid.inputs]) for t in (grid.table, data))
+    logs = [grid.table.sources(each)[0] in grid.logs for each in grid.inputs]
+    mesh[:, logs], rows[:, logs] = np.log(mesh[:, logs]), np.log(rows[:, logs])
     low, sides = mesh.min(axis=0), np.ptp(mesh, axis=0)
     mesh, rows = ((each - low) / np.where(sides > 0, sides, 1) for each in (mesh, rows))
     distances = KDTree(np.unique(rows.round(2), axis=0)).query(mesh)[0]

@@ -1,6 +1,6 @@
 """The points at which a term is drawn: over the training data, or within limits that are given."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from gampymc.data.column import Column, read_column
 from gampymc.data.expression import ArrayMapper, x
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
+from gampymc.formula.term import Term
 from gampymc.results.grid import lattice, with_values
 
 _SURFACE_POINTS = 60  # along each side
@@ -29,6 +30,7 @@ class PanelAxis:
     name: str
     grid: NDArray[Any]
     seen: NDArray[Any]
+    log: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +42,14 @@ class PlotGrid:
     shape : (L,), (L, m) or (1, m, m)
     inputs
         What is drawn along the axes: one column for each dimension after the first.
+    logs
+        The columns that are drawn on a log axis.
     """
 
     table: Table
     shape: tuple[int, ...]
     inputs: tuple[ArrayMapper, ...] = ()
+    logs: Collection[str] = ()
 
     def title(self, label: str, inputs: Sequence[ArrayMapper]) -> str:
         """The label, and the value of each column of `inputs` that the grid holds fixed."""
@@ -61,38 +66,55 @@ class PlotGrid:
                 if np.array_equal((column := self.table.columns[source]).values, grid):
                     name, grid, at = source, _shown(column, grid), _shown(column, at)
                     break
-            axes.append(PanelAxis(name, grid.reshape(self.shape), at))
+            axes.append(PanelAxis(name, grid.reshape(self.shape), at, name in self.logs))
         return tuple(axes)
 
 
-def curve_grid(training: Table, levels: Table, codes: Integers, name: str, size: int) -> PlotGrid:
+def curve_grid(training: Table, levels: Table, codes: Integers, name: str, term: Term) -> PlotGrid:
     """A curve for each row of `levels`, over the range of the training rows that have its code.
 
-    Half the points are evenly spaced, and half follow the data, as the `size` basis functions do.
+    Half the points are evenly spaced, and half follow the data, as the term's basis functions do.
     """
     count = int(np.clip(_ALL_POINTS // len(levels), _FEWEST_POINTS, _CURVE_POINTS))
     if len(levels) == 1:
-        count = max(count, min(8 * size, _MOST_CURVE_POINTS))
+        count = max(count, min(8 * term.basis.size, _MOST_CURVE_POINTS))
     steps = np.linspace(0, 1, count // 2)
     groups = pd.Series(training.columns[name].values, dtype=float).groupby(codes)
     dense = groups.quantile(steps).to_numpy().reshape(len(levels), -1)
-    points = np.sort(np.hstack([dense, np.linspace(dense[:, 0], dense[:, -1], len(steps)).T]))
+    logs = _logged(training, term)
+    even = (np.geomspace if name in logs else np.linspace)(dense[:, 0], dense[:, -1], len(steps))
+    points = np.sort(np.hstack([dense, even.T]))
     repeated = levels.take(np.arange(len(levels)).repeat(points.shape[1]))
     table = with_values(repeated, {name: points.ravel()}, training)
-    return PlotGrid(table, points.shape, (x[name],))
+    return PlotGrid(table, points.shape, (x[name],), logs)
 
 
-def surface_grids(training: Table, level: Table, names: Sequence[str]) -> list[PlotGrid]:
+def surface_grids(
+    training: Table, level: Table, names: Sequence[str], term: Term
+) -> list[PlotGrid]:
     """A surface at the one row of `level`, for each of a few values of any third axis."""
     values = {name: training.columns[name].values for name in names}
-    sides = {k: np.linspace(values[k].min(), values[k].max(), _SURFACE_POINTS) for k in names[:2]}
+    logs = _logged(training, term)
+    sides = {
+        k: (np.geomspace if k in logs else np.linspace)(
+            values[k].min(), values[k].max(), _SURFACE_POINTS
+        )
+        for k in names[:2]
+    }
     held: list[dict[str, Any]] = [{}]
     if len(names) > 2:
         medians = {name: [np.median(values[name])] for name in names[3:]}
         thirds = np.quantile(values[names[2]], _SLICES, method="nearest")
         held = [{names[2]: [value], **medians} for value in np.unique(thirds)]
     shape, inputs = (1, _SURFACE_POINTS, _SURFACE_POINTS), (x[names[0]], x[names[1]])
-    return [PlotGrid(_mesh(level, sides | each), shape, inputs) for each in held]
+    return [PlotGrid(_mesh(level, sides | each), shape, inputs, logs) for each in held]
+
+
+def _logged(training: Table, term: Term) -> set[str]:
+    """The positive columns whose logs the term reads, as in log(dose) or log10(dose / 50)."""
+    logs = (each.input for each in term.covariates if each.input.op in ("log", "log2", "log10"))
+    columns = {name: training.columns[name] for name in training.sources(*logs)}
+    return {k for k, own in columns.items() if own.kind == "number" and own.values.min() > 0}
 
 
 def read_limits(limits: Any, like: Table | None = None) -> Table:
