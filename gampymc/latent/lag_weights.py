@@ -34,17 +34,17 @@ class Nodes(NamedTuple):
         With how many pairs each stands for.
     odd : (K,)
         Whether a negative parameter gives a negative correlation there.
-    length : bool
+    length : 0 or 1
         Whether the parameter is a length scale, and not the correlation at a lag of one.
     """
 
     lags: Floats
     counts: Floats
     odd: Booleans
-    length: bool
+    length: int  # Numba cannot load a bool through a pointer
 
 
-NO_NODES = Nodes(np.empty(0), np.empty(0), np.empty(0, bool), False)
+NO_NODES = Nodes(np.empty(0), np.empty(0), np.empty(0, bool), 0)
 
 
 class Band(NamedTuple):

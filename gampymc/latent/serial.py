@@ -98,7 +98,7 @@ class SerialQuadratic(Quadratic):
             np.concatenate([band.lags for band in every]),
             np.concatenate([band.counts for band in every]),
             np.concatenate([np.full(len(band.lags), band.odd) for band in every]),
-            errors.parameter == "corrlen",
+            int(errors.parameter == "corrlen"),
         )
         pairs = [_packed(plain.gram, plain.score, 0.0)]
         if 2 * len(nodes.lags) * len(pairs[0]) > MOST_SUMS:
