@@ -18,7 +18,7 @@ from gampymc.inference.certificate import DEFAULT_SEED, Certificate
 from gampymc.latent.structure import ROW
 from gampymc.plot import term_plot
 from gampymc.progress import showing_progress
-from gampymc.results import contrasts, effects, residuals
+from gampymc.results import contrasts, effects, residuals, survival
 from gampymc.results.cross_validation import cross_validate
 from gampymc.results.draw_summaries import NO_QUANTILES
 from gampymc.results.fitted import Fitted
@@ -175,6 +175,32 @@ class Fit(Fitted):
             )
         model, rows = at_data(self, data, kind, exclude, weights, random_seed)
         return rows.frame(model.band(kind, probabilities)[:, 2:], probabilities.tolist())
+
+    def predict_survival(
+        self,
+        data: Any = None,
+        times: Any = None,
+        ci_prob: float | None = None,
+        *,
+        exclude: Labels = None,
+        weights: Any = None,
+        random_seed: Any = DEFAULT_SEED,
+    ) -> pd.DataFrame:
+        """The chance of outlasting each of `times`: `row`, `time`, `mean`, `sd`, `lower`, `upper`.
+
+        There is one curve for each row of `data`, whose index gives `row`. The default `times` span
+        the training rows'. A cox model's curves start at the earliest entry, and beyond the
+        follow-up its last hazard goes on.
+        """
+        options = exclude, weights, random_seed
+        return survival.survival_curves(self, data, times, level(ci_prob), options)
+
+    def hazard_ratios(self, ci_prob: float | None = None) -> pd.DataFrame:
+        """The `median`, `lower` and `upper` of exp of a cox model's unpenalised coefficients.
+
+        For any other term, use `contrast(a, b, "ratio")`.
+        """
+        return survival.hazard_ratios(self, level(ci_prob))
 
     def predict_draws(
         self,
