@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from gampymc.arrays import Booleans, Floats, Integers
+from gampymc.bases.basis import column
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
 
@@ -19,6 +20,7 @@ TIED = 1e-9  # of a usual gap: times that are closer differ only by rounding
 
 _WHOLE = 1e-4  # of a step, which allows for seconds that are held as days since 1970
 _COMMON = 0.1  # the share of the gaps that must be one step long
+_LENGTH_SPREAD = 3.0  # so that the shortest gaps may be independent, or the longest not
 
 
 class Neighbours(NamedTuple):
@@ -56,7 +58,7 @@ class Timeline:
 
     @classmethod
     def of(cls, table: Table, time: ArrayMapper, by: ArrayMapper | None) -> Self:
-        times, series, levels = table.numbers(time), np.zeros(len(table), int), pd.Index([0])
+        times, series, levels = column(table, time), np.zeros(len(table), int), pd.Index([0])
         if by is not None:
             factor = table.factor(by)
             series, levels = factor.codes.astype(int), factor.categories
@@ -70,8 +72,8 @@ class Timeline:
 
     @property
     def previous(self) -> Integers:
-        """The row at the place before. It has no meaning where a series starts."""
-        return np.roll(self.order, 1)
+        """The row at the place before, or the place's own where a series starts."""
+        return np.where(np.isfinite(self.gaps), np.roll(self.order, 1), self.order)
 
     def by_row(self, values: np.ndarray) -> np.ndarray:
         """Values for the places, along the last axis, in the order of the rows."""
@@ -144,6 +146,13 @@ class Autoregression:
     @property
     def limits(self) -> tuple[float, float]:
         return (0.0, np.inf) if self.parameter == "corrlen" else (-1.0, 1.0)
+
+    @property
+    def default_prior(self) -> tuple[str, dict[str, float]]:
+        """A distribution's name and arguments."""
+        if self.parameter == "corrlen":
+            return "LogNormal", {"mu": float(np.log(self.step)), "sigma": _LENGTH_SPREAD}
+        return "Uniform", {"lower": -1.0, "upper": 1.0}
 
     @property
     def inputs(self) -> tuple[ArrayMapper, ...]:

@@ -1,25 +1,32 @@
 """The term ``ar(t)``: first-order autocorrelation, in one series or in one for each level."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gampymc.bases.basis import column
 from gampymc.bases.series import TIED, Autoregression, Timeline
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
-from gampymc.formula.term import Size, Term
+from gampymc.formula.term import Size, Term, TermSpec
 
 
 @dataclass(frozen=True)
 class Autoregressive:
-    """For Gaussian data, the correlation of the errors. For others, a latent process."""
+    """For Gaussian data, the correlation of the errors. For others, a latent process.
+
+    Attributes
+    ----------
+    stated : "corr" or "corrlen", optional
+        The parameter for which the user has a prior.
+    """
 
     label: str
     time: ArrayMapper
     by: ArrayMapper | None = None
+    stated: str | None = None
     automatic = True
 
     @property
@@ -33,7 +40,6 @@ class Autoregressive:
                 f"{self.label} links each row to the one before it in time, so it does not take a "
                 "Dask DataFrame. Call compute() on the frame, or on some whole series of it."
             )
-        column(rows, self.time)
         line = Timeline.of(rows, self.time, self.by)
         gaps = line.gaps[np.isfinite(line.gaps)]
         if not len(gaps):
@@ -46,10 +52,21 @@ class Autoregressive:
                 f"series, name those, as in ar({self.time}, by=g). For a process that the rows at "
                 f"one time share, write gp({self.time}, kernel='ou')."
             )
-        return Autoregression.over(self.label, self.time, self.by, gaps), line
+        own = Autoregression.over(self.label, self.time, self.by, gaps)
+        return own.with_parameter(self.stated, gaps) if self.stated else own, line
 
     def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
         raise GAMError(f"{self.label} needs the gaussian family. Use gp({self.time}, kernel='ou').")
 
     def too_small(self, size: Size) -> str:
         raise NotImplementedError
+
+
+def with_priors(spec: TermSpec, labels: Iterable[str]) -> TermSpec:
+    """The term, with the parameter that one of the `labels` of the user's priors names."""
+    if not isinstance(spec, Autoregressive):
+        return spec
+    ignored = str.maketrans("", "", " `")
+    named = {str(label).translate(ignored) for label in labels}
+    stated = (p for p in ("corr", "corrlen") if f"{spec.label}_{p}".translate(ignored) in named)
+    return replace(spec, stated=next(stated, None))

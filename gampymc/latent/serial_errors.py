@@ -1,24 +1,25 @@
-"""Which model has autocorrelated errors."""
+"""Which Gaussian models can have autocorrelated errors, and the prior of their correlation."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 
+import numpy as np
+
+from gampymc.arrays import Floats
+from gampymc.bases.series import Autoregression
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
-from gampymc.families import Family
 from gampymc.formula.autoregression import Autoregressive
-from gampymc.formula.specification import Specification
+from gampymc.formula.term import TermSpec
+from gampymc.latent.hypers import Hyper
 from gampymc.latent.serial import Series
+from gampymc.priors import DefaultPrior, UserPrior
+
+_START = 0.3  # not 0, where the gradient in the correlation of a long lag vanishes
 
 
-def series_of(
-    specification: Specification, family: Family, stated: Collection[str], rows: Parts[Table]
-) -> Series | None:
-    """The errors' series, if the mean of a Gaussian model has ``ar()``.
-
-    `stated` are the labels of the user's priors.
-    """
-    specs = specification.resolve(rows.sample)["mu"] if family.name == "gaussian" else ()
+def series_of(specs: Sequence[TermSpec], rows: Parts[Table], by_rows: bool) -> Series | None:
+    """The errors' series, if ``ar()`` is among the `specs` of a Gaussian model's mean."""
     asked = [spec for spec in specs if isinstance(spec, Autoregressive)]
     if not asked:
         return None
@@ -26,12 +27,24 @@ def series_of(
     process = f"gp({first.time}, kernel='ou')"
     if len(asked) > 1:
         raise GAMError(f"The errors can have only one ar(). For a further process, add {process}.")
-    if not family.exact or len(specification.predictors) > 1:
+    if by_rows:
         raise GAMError(
-            f"{first.label} on Gaussian errors needs the identity link and a constant sigma. "
-            f"Transform the response, give known variances as weights, or use {process} instead."
+            f"{first.label} on Gaussian errors needs the identity link, a constant sigma and no "
+            f"censoring. Use {process} instead, a process with independent noise about it."
         )
     if len(specs) == 1:
         raise GAMError(f"{first.label} leaves no term to fit. Keep the intercept.")
-    errors, timeline = first.place(rows)
-    return Series(errors.as_stated(stated, timeline.gaps), timeline)
+    return Series(*first.place(rows))
+
+
+def correlation_hyper(own: Autoregression, stated: UserPrior | Floats | None) -> Hyper:
+    """Its parameter, under the `stated` prior or the default."""
+    least = stated.support[0] if isinstance(stated, UserPrior) else stated
+    if own.parameter == "corr" and not own.whole and least is not None and np.any(least < 0):
+        raise GAMError(
+            f"The prior for {own.name!r} allows a negative correlation, which has no meaning "
+            f"where the steps in {own.time} are not whole numbers. Keep it between 0 and 1."
+        )
+    start = None if stated is not None or own.parameter == "corrlen" else _START
+    default = DefaultPrior(*own.default_prior)
+    return Hyper.choose(own.name, 1.0, default, stated, start=start, limits=own.limits)
