@@ -70,7 +70,8 @@ def _model(solution: Solution) -> pm.Model:
         values = {hyper.name: hyper.link.inverse(next(pieces)) for hyper in structure.hypers}
         for label, prior in structure.non_normal.items():
             pm.Potential(structure.names[label], pm.logp(prior.distribution(), next(pieces)).sum())
-        likelihood(structure, problem.rows.sample.response, predictors, values, structure.floor)
+        seen = problem.rows.sample
+        likelihood(structure, seen.table, seen.response, predictors, values, structure.floor)
     return model
 
 

@@ -11,10 +11,12 @@ from pymc.distributions.transforms import Interval
 from pytensor import shared
 
 from gampymc.backend.field_variables import field_from_z
+from gampymc.backend.serial import observe_series
 from gampymc.bases.partial_correlations import correlation_root
 from gampymc.bases.rows import Rows
 from gampymc.bases.shrinkage import Correlation
 from gampymc.data.observations import Observations
+from gampymc.data.table import Table
 from gampymc.families import Response
 from gampymc.latent.hypers import Hyper
 from gampymc.latent.structure import ROW, Part, Structure
@@ -63,6 +65,8 @@ def declare_hypers(structure: Structure) -> dict[str, Tensor]:
     }
     for name, matrix in structure.correlations(values, pt).items():
         pm.Deterministic(name, matrix, dims=dims(structure, name))
+    for name, value in structure.unit_correlations(values, pt).items():
+        pm.Deterministic(name, value[0])
     return values
 
 
@@ -168,11 +172,12 @@ def observe(
             else:
                 parts.append(pt.broadcast_to(own, (len(table),)))
         predictors[key] = sum(parts[1:], pt.as_tensor(parts[0]))
-    likelihood(structure, response, predictors, values, floor)
+    likelihood(structure, table, response, predictors, values, floor)
 
 
 def likelihood(
     structure: Structure,
+    table: Table,
     response: Response,
     predictors: Mapping[str, Tensor],
     values: Mapping[str, Tensor],
@@ -183,7 +188,11 @@ def likelihood(
         p.name: p.link.inverse(predictors[p.name]) if p.name in predictors else values[p.name][0]
         for p in structure.family.parameters
     }
-    structure.family.observe(structure.response, predictors["mu"], parameters, response, ROW)
+    if errors := structure.errors:
+        arguments = predictors["mu"], parameters["sigma"], values[errors.name][0]
+        observe_series(structure.response, errors, table, response, arguments, ROW)
+    else:
+        structure.family.observe(structure.response, predictors["mu"], parameters, response, ROW)
     if floor:
         name, dispersion = next(iter(parameters.items()))
         precision = structure.family.precision(pt.log(dispersion))

@@ -204,6 +204,8 @@ def orders(structure: Structure) -> Iterator[tuple[ArrayMapper, ArrayMapper | No
         factors = [c.input for c in term.covariates if c.levels]
         smooth = term.size is not None or term.kind == "algebra"
         yield from product(axes, [None, *factors, *groups] if smooth else groups)
+    if structure.errors:
+        yield structure.errors.time, structure.errors.by
 
 
 def sorted_by_response(residuals: Residuals) -> bool:

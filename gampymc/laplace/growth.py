@@ -20,6 +20,7 @@ from gampymc.laplace.working import Question, tally
 from gampymc.latent.limits import build_within_limits, has_room, replaced
 from gampymc.latent.pooled import Pooled
 from gampymc.latent.problem import Problem
+from gampymc.latent.serial_errors import term_specs
 from gampymc.priors import DefaultPrior
 
 _GROWTH_ROUNDS = 5
@@ -37,7 +38,7 @@ class _Wish(NamedTuple):
 
 def solve(problem: Problem) -> Solution:
     """Take the Laplace step, and warn of what the user should change."""
-    rows, specs = problem.tables, problem.specification.resolve(problem.observations.table)
+    rows, specs = problem.tables, term_specs(problem)
     solution = first = solve_terms(problem, build_within_limits(specs, rows))
     wanted, no_room = _too_small(solution, specs), set()
     tried: set[tuple[str | None, Size]] = set()

@@ -71,7 +71,7 @@ def dips(criterion: Criterion, marginal: Marginal, point: Point) -> list[tuple[f
     """
     prior, found = criterion.hyperprior, []
     logs, here = prior.to_logs(point.rho), marginal.evaluate(point.rho[None])[1]
-    scaling = (prior.free < criterion.family.stop) / prior.power
+    scaling = (prior.free <= criterion.family.start) / prior.power
     slope = unpack(prior, point.rho)[2][1] @ scaling
     free_noise = marginal.arrays.count and criterion.family.start in prior.free
     for k, index in enumerate(prior.free.tolist()):

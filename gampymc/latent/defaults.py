@@ -7,9 +7,11 @@ import numpy as np
 from gampymc.arrays import Floats
 from gampymc.bases.partial_correlations import lkj_shapes
 from gampymc.bases.penalties import ROUGHNESS_SPREAD
+from gampymc.bases.series import Autoregression
 from gampymc.families import Parameter
 from gampymc.latent.hypers import SD_POWER, Hyper
 from gampymc.latent.problem import Problem, UserPriors
+from gampymc.latent.serial_errors import correlation_hyper
 from gampymc.latent.structure import Part
 from gampymc.priors import DefaultPrior
 
@@ -49,7 +51,11 @@ def with_defaults(problem: Problem, part: Part, squares: Floats) -> Part:
 
 
 def choose_hypers(
-    problem: Problem, parts: list[Part], squares: list[Floats], stated: UserPriors
+    problem: Problem,
+    parts: list[Part],
+    squares: list[Floats],
+    stated: UserPriors,
+    errors: Autoregression | None,
 ) -> tuple[Hyper, ...]:
     """The sds, the family's parameters and the blocks' shapes, each under its prior."""
     sds, shapes = [], []
@@ -98,4 +104,5 @@ def choose_hypers(
         for p in problem.family.parameters
         if p.name not in problem.specification.predictors
     ]
+    own += [correlation_hyper(errors, stated.get(errors.name))] if errors else []
     return (*sds, *own, *shapes)

@@ -16,6 +16,7 @@ from gampymc.bases.basis import MOST_COEFFICIENTS, Basis
 from gampymc.bases.composite import Product
 from gampymc.bases.levels import Levels
 from gampymc.bases.rows import Rows
+from gampymc.bases.series import Timeline
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
@@ -174,8 +175,13 @@ def levels_of(terms: Sequence[Grouped]) -> tuple[Integers, Integers]:
     return widths, np.concatenate([np.empty(0, int), *ranks])
 
 
-def pattern_of(terms: Sequence[Grouped], rows: Parts[Table]) -> Pattern:
-    """Where the terms meet, as they are eliminated. That may need a pass."""
+def pattern_of(
+    terms: Sequence[Grouped], rows: Parts[Table], timeline: Timeline | None = None
+) -> Pattern:
+    """Where the terms meet, as they are eliminated. That may need a pass.
+
+    Along a `timeline`, a row's levels also meet those of the row before it.
+    """
     if not terms:
         return diagonal_pattern(0)
     counts = [len(term.widths) for term in terms]
@@ -187,11 +193,14 @@ def pattern_of(terms: Sequence[Grouped], rows: Parts[Table]) -> Pattern:
             for start, term in zip(starts, terms, strict=False)
             for levels in term.levels_at(table)
         ]
+        if timeline is not None:
+            before = timeline.by_row(timeline.previous)
+            nodes += [own[before] for own in nodes]
         pairs = np.hstack([np.empty((2, 0), int), *permutations(nodes, 2)])
         return (sparse.csr_array((np.ones(pairs.shape[1], bool), tuple(pairs)), shape),)
 
     links = sparse.block_diag([term.links for term in terms], format="csr")
-    if len(terms) > 1 or terms[0].prior.field:
+    if len(terms) > 1 or terms[0].prior.field or timeline:
         links += rows.fold(meetings)[0]
     pattern = analyse(*levels_of(terms), links, MOST_COEFFICIENTS)
     if pattern is None:

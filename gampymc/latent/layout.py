@@ -14,6 +14,7 @@ from gampymc.latent.defaults import scale
 from gampymc.latent.g_prior import Linear, Normal, columns
 from gampymc.latent.grouped import Grouped, is_grouped, pattern_of, ranks_of
 from gampymc.latent.problem import Problem, UserPriors
+from gampymc.latent.serial_errors import series_of
 from gampymc.latent.structure import Part, grouped_parts
 from gampymc.latent.user_priors import as_normal
 from gampymc.linalg.design import Block, Design
@@ -84,7 +85,10 @@ def design_of(problem: Problem, parts: list[Part], terms: dict[str, Term]) -> De
     grouped = grouped_parts(parts, terms)
     key = tuple((each.term.label, each.widths.tobytes()) for each in grouped)
     if key not in problem.measured:
-        problem.measured[key] = pattern_of(grouped, problem.tables)
+        series = series_of(problem)
+        problem.measured[key] = pattern_of(
+            grouped, problem.tables, series.timeline if series else None
+        )
     # The linear part is transformed row by row, since its raw columns may be nearly collinear.
     roots = [
         np.eye(part.size - (terms[part.factor].basis.size if part.factor else 0))

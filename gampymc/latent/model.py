@@ -1,10 +1,11 @@
 """The latent Gaussian model: all that inference sees of a formula, its priors and its data."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gampymc.bases.series import Autoregression
 from gampymc.formula.term import Term
 from gampymc.latent.defaults import choose_hypers, with_defaults
 from gampymc.latent.g_prior import Normal
@@ -14,6 +15,8 @@ from gampymc.latent.likelihood import Likelihood, Quadratic, RowLikelihood
 from gampymc.latent.limits import build_within_limits, check_size
 from gampymc.latent.pooled import Pooled
 from gampymc.latent.problem import Problem
+from gampymc.latent.serial import SerialQuadratic
+from gampymc.latent.serial_errors import series_of, term_specs
 from gampymc.latent.structure import Part, Structure, variable_names
 from gampymc.latent.user_priors import by_variable
 from gampymc.linalg.design import Design
@@ -41,7 +44,7 @@ class LatentModel:
     def of(problem: Problem, structure: Structure, aliased: list[str]) -> "LatentModel":
         """The model of a finished structure, whose priors stay as they are."""
         design = design_of(problem, list(structure.parts), structure.by_label)
-        likelihood = _likelihood(problem, design, structure.terms)
+        likelihood = _likelihood(problem, design, structure.terms, structure.errors)
         return LatentModel(problem, structure, design, likelihood, aliased)
 
 
@@ -61,8 +64,11 @@ def assemble(
         key: terms[key] for key in ["mu", *(p.name for p in family.parameters)] if key in terms
     }
     by_label = {term.label: term for group in terms.values() for term in group}
-    response, names = variable_names(problem.specification.response_name, by_label, family)
-    stated = by_variable(problem, by_label, names)
+    errors = series.errors if (series := series_of(problem)) else None
+    labels = [*by_label, errors.label] if errors else by_label
+    response, names = variable_names(problem.specification.response_name, labels, family)
+    errors = errors and replace(errors, variable=names.pop(errors.label))
+    stated = by_variable(problem, by_label, names, errors)
     coefficients = {label: stated[names[label]] for label in by_label if names[label] in stated}
     check_size(terms, problem.by_rows, coefficients)
     means = level_means(terms, coefficients)
@@ -75,7 +81,7 @@ def assemble(
     design = design_of(problem, parts, by_label)
 
     known = pooled.select(parts, by_label) if pooled else None
-    likelihood = known or _likelihood(problem, design, terms)
+    likelihood = known or _likelihood(problem, design, terms, errors)
     if isinstance(likelihood, Quadratic):
         gram = likelihood.gram
     else:
@@ -85,16 +91,20 @@ def assemble(
     ends = np.cumsum([part.size for part in parts])
     squares = np.split(gram.diagonal() / problem.mass, ends[:-1])
     parts = [with_defaults(problem, *pair) for pair in zip(parts, squares, strict=True)]
-    hypers = choose_hypers(problem, parts, squares, stated)
+    hypers = choose_hypers(problem, parts, squares, stated, errors)
     structure = Structure(
         problem.specification, family, terms, tuple(parts), hypers, coefficients, names,
-        response, design.n_rows * problem.start.floor,
+        response, design.n_rows * problem.start.floor, errors,
     )  # fmt: skip
     return LatentModel(problem, structure, design, likelihood, aliased)
 
 
-def _likelihood(problem: Problem, design: Design, predictors: Collection[str]) -> Likelihood:
+def _likelihood(
+    problem: Problem, design: Design, predictors: Collection[str], errors: Autoregression | None
+) -> Likelihood:
     family = problem.family
+    if errors and (series := series_of(problem)):
+        return SerialQuadratic.of(replace(series, errors=errors), design, np.zeros(design.size))
     if not problem.by_rows:
         return Quadratic.from_gaussian(design, np.zeros(design.size))
     modelled = tuple(parameter.name in predictors for parameter in family.parameters)
@@ -103,6 +113,5 @@ def _likelihood(problem: Problem, design: Design, predictors: Collection[str]) -
 
 def unfitted(problem: Problem) -> Structure:
     """The model with each basis at its first size."""
-    specs = problem.specification.resolve(problem.observations.table)
-    terms = build_within_limits(specs, problem.tables)
+    terms = build_within_limits(term_specs(problem), problem.tables)
     return assemble(problem, terms, {}).structure

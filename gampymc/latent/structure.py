@@ -13,8 +13,9 @@ from scipy import sparse
 from gampymc.arrays import Floats
 from gampymc.bases.partial_correlations import correlation_matrix
 from gampymc.bases.penalties import root_of
+from gampymc.bases.series import Autoregression
 from gampymc.bases.shrinkage import Shrinkage
-from gampymc.errors import unknown
+from gampymc.errors import GAMError, unknown
 from gampymc.families import Family
 from gampymc.formula.specification import Specification
 from gampymc.formula.term import Term
@@ -86,6 +87,8 @@ class Structure:
         The observed variable.
     floor : float
         `Family.floor`, summed over the rows. It keeps an exact fit proper.
+    errors : optional
+        The autocorrelation of Gaussian errors. Its hyperparameter follows the family's.
     """
 
     specification: Specification
@@ -97,6 +100,7 @@ class Structure:
     names: dict[str, str]
     response: str
     floor: float
+    errors: Autoregression | None = None
 
     @cached_property
     def by_label(self) -> dict[str, Term]:
@@ -104,7 +108,17 @@ class Structure:
 
     def term(self, label: str) -> Term:
         """Look a term up, whatever the spaces in its label."""
+        if self.is_errors(label):
+            raise GAMError(
+                f"{label} is the correlation of the errors, and has no effect to show. See "
+                "summary() for its size, and residuals() for what is left."
+            )
         return self.by_label[match(label, self.by_label, "term")]
+
+    def is_errors(self, label: str) -> bool:
+        """Whether the label is that of autocorrelated errors, and not of a term."""
+        own = [self.errors.label] if self.errors else []
+        return match(label, [*self.by_label, *own], "term") in own
 
     @cached_property
     def spans(self) -> dict[str, slice]:
@@ -231,12 +245,25 @@ class Structure:
             if (count := part.shrinkage.effects)
         }
 
+    def unit_correlations(self, values: Mapping[str, Any], xp: Any = np) -> dict[str, Any]:
+        """Each `ar(t)_corr` (..., 1) that is not itself a hyperparameter."""
+        return {
+            f"{own.variable}_corr": own.per_unit(values[own.name], xp)
+            for own in filter(None, [self.errors])
+            if own.parameter != "corr"
+        }
+
     def reported(self, values: Mapping[str, Floats]) -> list[Hyper]:
-        """The hyperparameters with these `values`, and correlations in place of partial ones."""
+        """The hyperparameters with these `values`, and correlations in place of partial ones.
+
+        Any `unit_correlations` come last.
+        """
         found = {hyper.name: replace(hyper, value=values[hyper.name]) for hyper in self.hypers}
         for name, matrix in self.correlations(values).items():
             key, below = f"{name.removesuffix('_corr')}_partial", np.tri(matrix.shape[-1], k=-1) > 0
             found[key] = replace(found[key], name=name, value=matrix[..., below])
+        for name, value in self.unit_correlations(values).items():
+            found[name] = Hyper(name, (), 1.0, None, value, (-1.0, 1.0))
         return list(found.values())
 
     def felt(self, rho: Floats) -> float:
@@ -292,7 +319,7 @@ class Structure:
         logs = self.hyperprior.to_logs(rho.reshape(len(flat), rho.shape[-1]))
         z = self.penalty.standardise(logs, flat).reshape(latent.shape)
         found |= {name: z[..., span] for name, span in self.standard_spans.items()}
-        found |= self.correlations(values)
+        found |= self.correlations(values) | self.unit_correlations(values)
         return {name: v if name in self.dims else v[..., 0] for name, v in found.items()}
 
     def edf(self, by_coordinate: Floats) -> dict[str, float]:

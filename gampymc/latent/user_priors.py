@@ -4,6 +4,7 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.bases.partial_correlations import effect_count, shares_of
+from gampymc.bases.series import Autoregression
 from gampymc.errors import GAMError
 from gampymc.formula.term import Term
 from gampymc.latent.g_prior import Linear, Normal
@@ -14,7 +15,9 @@ from gampymc.priors import LKJPrior, UserPrior, read_prior
 _VAGUE = 10.0  # the first matched Normal's sd, in units of the predictor
 
 
-def by_variable(problem: Problem, terms: dict[str, Term], names: dict[str, str]) -> UserPriors:
+def by_variable(
+    problem: Problem, terms: dict[str, Term], names: dict[str, str], errors: Autoregression | None
+) -> UserPriors:
     """The user's priors, by the name of the variable that each concerns."""
     variables: dict[str, str] = {}
     stated: UserPriors = {}
@@ -37,6 +40,8 @@ def by_variable(problem: Problem, terms: dict[str, Term], names: dict[str, str])
     for parameter in problem.family.parameters:
         if parameter.name not in problem.specification.predictors:
             variables[parameter.name] = parameter.name
+    if errors:
+        variables[f"{errors.label}_{errors.parameter}"] = errors.name
     for label, prior in problem.priors.items():
         if label in terms and label not in variables:
             raise GAMError(

@@ -1,6 +1,7 @@
 """Rows that each combine two rows of a design, as those of a whitened series do."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -28,9 +29,16 @@ def _matrix(own: Matrix, other: Matrix, a: Floats, b: Floats) -> Matrix:
         return DenseMatrix((a[:, None] * own.parts[0] + b[:, None] * other.parts[0],))
     assert isinstance(own, SparseMatrix) and isinstance(other, SparseMatrix)
     both = zip(_scaled(own.parts[0], a), _scaled(other.parts[0], b), strict=True)
+    ours, theirs = ([_scaled(rows, c) for *_, rows in m.groups] for m, c in ((own, a), (other, b)))
+    for kept, given in product(ours, theirs):  # A level may stand only once in a row.
+        if (same := (kept.first == given.first) & (kept.width > 0) & (given.width > 0)).any():
+            kept.value[same] += given.value[same]
+            given.value[same] = 0
     groups = []
-    for (_, runs, rows), (_, more, others) in zip(own.groups, other.groups, strict=True):
-        first, second = _in_order(own.pattern, _scaled(rows, a), _scaled(others, b))
+    for (_, runs, _), (_, more, _), *pair in zip(
+        own.groups, other.groups, ours, theirs, strict=True
+    ):
+        first, second = _in_order(own.pattern, *pair)
         groups += [(0, _scaled(runs, a), first), (0, _scaled(more, b), second)]
     return replace(own, parts=(Runs(*map(np.concatenate, both)),), groups=tuple(groups))
 
@@ -40,9 +48,7 @@ def _scaled[R: (Runs, LevelRows)](rows: R, scale: Floats) -> R:
 
 
 def _in_order(pattern: Pattern, own: LevelRows, other: LevelRows) -> tuple[LevelRows, LevelRows]:
-    """Each row's two levels in the order of elimination. If they are one, the first takes all."""
-    moved = other.value * (own.first == other.first)[:, None]
-    own, other = own._replace(value=own.value + moved), other._replace(value=other.value - moved)
+    """Each row's two levels in the order of elimination."""
     swap = pattern.place[own.first] > pattern.place[other.first]
 
     def chosen(usual: LevelRows, swapped: LevelRows) -> LevelRows:

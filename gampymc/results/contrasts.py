@@ -34,7 +34,9 @@ def contrast(
     needs = "link" if kind == "link" else "mean"
     if isinstance(family := fit.structure.family, Cox) and kind != "difference":
         exclude = _with_baseline(fit, family.time, data, exclude)
-    (model, a), (_, b) = (at_data(fit, each, needs, exclude, None, random_seed) for each in data)
+    (model, a), (_, b) = (
+        at_data(fit, each, needs, exclude, None, random_seed, trend=True) for each in data
+    )
     a, b = _paired(a, b)
     pairs = Combination(model.moved(interleave([a.table, b.table])), needs, (1.0, -1.0))
     if not average:

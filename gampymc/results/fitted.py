@@ -13,6 +13,8 @@ from gampymc.latent.grouped import levels_of
 from gampymc.latent.structure import Structure
 from gampymc.linalg import Symmetric
 from gampymc.results.ensemble import Ensemble
+from gampymc.results.predictive import Predictive
+from gampymc.results.serial import Given, History
 
 
 def needs_rows(what: str) -> GAMError:
@@ -78,6 +80,18 @@ class Fitted:
             None if drawn.exact is None else Symmetric.from_sparse(drawn.exact, *levels).factor()
         )
         return Ensemble(self.structure, drawn.rho, drawn.latent, drawn.mean, exact)
+
+    @cached_property
+    def history(self) -> History:
+        """The rows on whose residuals predictions are conditioned, if errors are autocorrelated."""
+        errors = self.structure.errors
+        assert errors is not None
+        self.require_data(f"A prediction without exclude={errors.label!r}")
+        return History(errors, self.observations.table, self.response)
+
+    def conditioned(self, model: Predictive, given: Given = "past") -> Predictive:
+        """The model given the training rows' residuals, if those say anything about it."""
+        return self.history.condition(model, given) if self.structure.errors else model
 
     def predictor_of(self, term: Term) -> str:
         """The distribution parameter that a term belongs to."""

@@ -21,7 +21,8 @@ from gampymc.results.fitted import Fitted
 from gampymc.results.hazards import Hazards
 from gampymc.results.predictive import PredictiveBlock
 from gampymc.results.prior import PRIOR_DRAWS, prior_ensemble
-from gampymc.results.request import at_training, seed_of
+from gampymc.results.request import at_training, left_out, seed_of
+from gampymc.results.serial import History
 
 if TYPE_CHECKING:
     from xarray import Dataset, DataTree
@@ -154,7 +155,10 @@ def predictive_group(
     ensemble: Ensemble, observations: Observations, response: Response, seed: int
 ) -> "Dataset":
     """A new observation for each draw, at each training row."""
-    draws = at_training(ensemble, observations.table, response, seed).draws("observation")
+    model = at_training(ensemble, observations.table, response, seed)
+    if errors := ensemble.structure.errors:
+        model = History(errors, observations.table, response).condition(model, "nothing")
+    draws = model.draws("observation")
     if response.discrete:  # a draw from a heavy-tailed prior can exceed any integer
         draws = np.minimum(draws, 2.0**62, out=draws).astype(np.int64)
     return _by_row(ensemble.structure, observations, draws)
@@ -170,7 +174,7 @@ def log_likelihood(at: PredictiveBlock, response: Response) -> Floats:
 
 
 def log_likelihood_group(fit: Fitted) -> "Dataset":
-    model = at_training(fit.ensemble, fit.observations.table, fit.response)
+    model = left_out(fit)
     values = model.fill(lambda at: log_likelihood(at, fit.response))
     return _by_row(fit.structure, fit.observations, values)
 

@@ -18,6 +18,7 @@ from gampymc.results.fitted import needs_rows
 from gampymc.results.lazy import lazily
 from gampymc.results.predictive import Predictive
 from gampymc.results.request import Labels, NewRows, Selection
+from gampymc.results.serial import History
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,10 +91,11 @@ class Laplace:
             raise needs_rows("A prediction without data")
         training = problem.observations.table
         kept = Selection.of(self.solution.structure, "mean", exclude)
+        history = kept.errors and History(kept.errors, training, problem.response)
         if not is_dask(data):
-            return _predict(self._ensemble, kept, training, data)
+            return _predict(self._ensemble, kept, history, training, data)
         training = levels_only(training)
-        return lazily(partial(_predict, self._ensemble, kept, training), data, training)
+        return lazily(partial(_predict, self._ensemble, kept, history, training), data, training)
 
     def __repr__(self) -> str:
         family, rows = self.solution.structure.family, self.solution.design.n_rows
@@ -111,7 +113,10 @@ class Laplace:
         return Ensemble(self.solution.structure, rho, latent, point.latent, point.factor)
 
 
-def _predict(ensemble: Ensemble, kept: Selection, training: Table, data: Any) -> Floats:
+def _predict(
+    ensemble: Ensemble, kept: Selection, history: History | None, training: Table, data: Any
+) -> Floats:
     rows = NewRows.read(ensemble.structure, training, data, kept.inputs)
     model = Predictive.at(ensemble, rows.table, kept.terms, offsets=kept.offsets)
+    model = history.condition(model) if history else model
     return rows.spread(model.mean_at(model.mu.mean()))

@@ -47,6 +47,7 @@ def lazy_prediction[F: Fitted](
     none = replace(seen, table=table, response=seen.response[:0], weights=seen.weights[:0])
     none = replace(none, trials=None, censoring=None)
     light = replace(fit, observations=none, response=fit.response.take(slice(0)))
+    light = fit if fit.structure.errors else light  # Forecasts start from its residuals.
     # Every partition must draw the same effect for a new group.
     seed = random_seed if isinstance(random_seed, Integral) else seed_of(random_seed)
     options |= {"weights": weights, "random_seed": seed}

@@ -16,7 +16,7 @@ from gampymc.jit import jit
 from gampymc.latent.structure import ROW
 from gampymc.results.fitted import Fitted
 from gampymc.results.idata import log_likelihood
-from gampymc.results.request import at_training
+from gampymc.results.request import left_out
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDDataLOO
@@ -39,7 +39,7 @@ def loo(fit: Fitted) -> "ELPDDataLOO":
         raise GAMError(f"loo() needs at least {_FEWEST_DRAWS} draws, but the fit has {count}.")
     efficiency = _efficiency(fit)
     tail = int(3 * np.sqrt(count / efficiency) if count * efficiency > 225 else count / 5)
-    model = at_training(fit.ensemble, fit.observations.table, fit.response)
+    model = left_out(fit)
     blocks = model.map(lambda at: pointwise(log_likelihood(at, fit.response).T, tail), _BLOCK_ROWS)
     elpd, density, k = np.hstack(list(blocks))
     good_k = min(1 - 1 / np.log10(count), 0.7)
@@ -103,8 +103,7 @@ def log_weights(logs: Floats, tail: int) -> Floats:
 
 def _weights_at(fit: Fitted, tail: int, rows: Integers) -> Floats:
     """`log_weights` (chains, draws, rows) at some of the training rows."""
-    response = fit.response.take(rows)
-    model = at_training(fit.ensemble, fit.observations.table.take(rows), response)
+    response, model = fit.response.take(rows), left_out(fit, rows)
     return model.fill(lambda at: log_weights(log_likelihood(at, response).T, tail).T)
 
 

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from gampymc.arrays import Booleans, Floats
+from gampymc.arrays import Booleans, Floats, Integers
+from gampymc.bases.series import Autoregression
 from gampymc.data.column import read_column
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.source import open_source
@@ -127,10 +128,11 @@ def probabilities_of(q: Any) -> Floats:
 
 @dataclass(frozen=True)
 class Selection:
-    """The terms and the offsets of each predictor that a prediction needs."""
+    """The terms and offsets of each predictor that a prediction needs, and any `errors`."""
 
     terms: dict[str, tuple[Term, ...]]
     offsets: dict[str, tuple[ArrayMapper, ...]]
+    errors: Autoregression | None
 
     @classmethod
     def of(cls, structure: Structure, kind: str, exclude: Labels = None) -> "Selection":
@@ -140,20 +142,24 @@ class Selection:
         asked = structure.specification.predictors
         terms = {"mu": ()} | {name: structure.terms[name] for name in needed}
         offsets = {"mu": ()} | {name: tuple(asked[name].offsets) for name in needed}
+        errors = structure.errors if kind in KINDS else None
         listed = pd.api.types.is_list_like(exclude)
         for label in map(str, () if exclude is None else exclude if listed else [exclude]):
             named = [each for each in asked["mu"].offsets if _names_offset(label, each)]
             if named and label not in structure.by_label:
                 offsets["mu"] = tuple(each for each in offsets["mu"] if each not in named)
+            elif structure.is_errors(label):
+                errors = None
             else:
                 gone = structure.term(label).label
                 terms = {k: tuple(t for t in own if t.label != gone) for k, own in terms.items()}
-        return cls(terms, offsets)
+        return cls(terms, offsets, errors)
 
     @property
     def inputs(self) -> list[ArrayMapper]:
         """What they read."""
         read = [each for group in self.terms.values() for term in group for each in term.inputs]
+        read += self.errors.inputs if self.errors else ()
         return read + [each for group in self.offsets.values() for each in group]
 
 
@@ -167,6 +173,12 @@ def at_training(ensemble: Ensemble, table: Table, response: Response, seed: int 
     return Predictive.at(ensemble, table, sizes=sizes_of(response), seed=seed)
 
 
+def left_out(fit: Fitted, rows: Integers | slice = slice(None)) -> Predictive:
+    """The whole model at some of the training rows, each given the responses of all the others."""
+    model = at_training(fit.ensemble, fit.observations.table.take(rows), fit.response.take(rows))
+    return fit.conditioned(model, "others")
+
+
 def at_data(
     fit: Fitted,
     data: Any,
@@ -174,20 +186,25 @@ def at_data(
     exclude: Labels = None,
     weights: Any = None,
     random_seed: Any = DEFAULT_SEED,
+    trend: bool = False,
 ) -> tuple[Predictive, NewRows]:
-    """As much of the model as `kind` needs, at the complete rows of `data`."""
+    """As much of the model as `kind` needs, at the complete rows of `data`.
+
+    The `trend` leaves out autocorrelated errors.
+    """
     check_kind(kind, fit.structure.family)
     if data is None:
         fit.require_rows("A prediction without data")
     structure, observed = fit.structure, kind == "observation"
     kept = Selection.of(structure, kind, exclude)
+    kept = replace(kept, errors=None) if trend else kept
     trials = structure.specification.trials if observed and data is not None else None
     inputs = kept.inputs + ([] if trials is None else [trials])
     rows = NewRows.read(structure, fit.observations.table, data, inputs)
     sizes = {}
     if observed and data is None and weights is None:
         sizes = sizes_of(fit.response)
-    elif observed:
+    elif observed or (kept.errors and weights is not None):
         given = _new_weights(fit, data, weights, len(rows.complete))
         rows = rows.only(~np.isnan(given))
         sizes = {"weights": given[rows.complete]}
@@ -196,7 +213,8 @@ def at_data(
         elif fit.response.trials is not None:
             sizes["trials"] = sizes["weights"]
     seed = seed_of(random_seed)
-    return Predictive.at(fit.ensemble, rows.table, kept.terms, sizes, seed, kept.offsets), rows
+    model = Predictive.at(fit.ensemble, rows.table, kept.terms, sizes, seed, kept.offsets)
+    return fit.conditioned(model) if kept.errors else model, rows
 
 
 def per_row(name: str, values: Any, data: Any, n_rows: int) -> Floats:

@@ -222,7 +222,7 @@ def _prior_rows(fit: Fitted, plain: list[str]) -> Iterator[_Row]:
             elif label in plain or not len(part.shrinkage.penalties):
                 yield label, ["Normal, as in the formula", "stated"]
     starts = {hyper.name: hyper.value for hyper in structure.hypers}
-    for hyper, shown in zip(structure.hypers, structure.reported(starts), strict=True):
+    for hyper, shown in zip(structure.hypers, structure.reported(starts), strict=False):
         text, source = describe(shown.value if hyper.prior is None else hyper.prior)
         if shown.name != hyper.name and (prior := hyper.prior) is not None:
             beta = prior.spec if isinstance(prior, UserPrior) else prior

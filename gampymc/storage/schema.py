@@ -18,6 +18,7 @@ from scipy.sparse import csr_array
 from gampymc.bases import composite, eigenbasis, kernels, plain
 from gampymc.bases.field import Field, FieldShape
 from gampymc.bases.levels import Levels, LevelsWithin
+from gampymc.bases.series import Autoregression
 from gampymc.bases.shrinkage import Correlation, Shrinkage
 from gampymc.bases.spline import Spline
 from gampymc.bases.thin_plate import ThinPlate
@@ -93,11 +94,12 @@ TYPES: dict[str, Stored] = {
     "model": stored(
         Structure,
         "formula=specification family response terms parts hyperparameters=hypers "
-        "user_priors variables=names floor",
+        "user_priors variables=names floor errors",
     ),
     "formula": stored(Specification, "source=formula constants select", Specification.from_formula),
     "mapping": stored(FrozenMapping, "pairs"),
     "term": stored(Term, "label kind basis prior=shrinkage centre covariates sd size"),
+    "autoregression": stored(Autoregression, "label variable time by parameter step whole"),
     "covariate": stored(Covariate, "input role levels low high period date"),
     "expression": stored(ArrayMapper, "op args"),
     "part": stored(Part, "name predictor labels prior=shrinkage linear factor"),
