@@ -93,10 +93,10 @@ def _rootogram(ax: Axes, counts: pd.DataFrame, name: str) -> None:
     """The bars hang from the expected frequencies, so they end at zero under a right model."""
     middles, width = (counts["first"] + counts["last"]) / 2, counts["last"] - counts["first"] + 1
     observed, expected = np.sqrt(counts[["observed", "expected"]].to_numpy().T)
+    ax.use_sticky_edges = False
     bars = ax.bar(middles, observed, 0.85 * width, expected - observed, color="0.75")
     (line,) = ax.plot(middles, expected, "o-", color="C1", ms=3, lw=1.2)
     ax.axhline(0, color="C0", lw=1)
-    ax.use_sticky_edges = False
     ax.locator_params(axis="x", integer=True)
     key(ax, {bars: "observed", line: "expected"}, loc="upper right")
     caption(ax, "Rootogram", name, "√ frequency")

@@ -18,7 +18,7 @@ _HATCH: dict[str, Any] = {"colors": "none", "hatches": ["////"]}
 
 
 def surface(ax: Axes, panel: Panel, residuals: bool, rug: bool, beside: Sequence[Panel]) -> None:
-    """Hatched where the interval holds zero, with dashed contours of the posterior sd."""
+    """Hatched where the interval holds zero, with a dashed contour of the posterior sd."""
     from matplotlib import ticker
 
     (first, second), (mean, sd, lower, upper) = panel.axes, _near(panel)
@@ -31,13 +31,12 @@ def surface(ax: Axes, panel: Panel, residuals: bool, rug: bool, beside: Sequence
     bar.outline.set_visible(False)
 
     caption(ax, panel.title, first.name, second.name)
+    notes = [_sd_contour(ax, mesh, sd)]
     if panel.signed and (room := np.ma.minimum(-lower, upper)).max() > 0:
-        hatched = ax.contourf(*mesh, room, [0, room.max()], **_HATCH)
-        hatched.set(edgecolor="0.6", linewidth=0)
-        note = f"hatched: the {interval(panel.ci_prob)} holds 0"
-        below = {"xycoords": ax.xaxis.label, "ha": "center", "va": "top"}
-        ax.annotate(note, (0.5, -0.2), size="x-small", color="0.4", **below)  # type: ignore[arg-type]
-    _sd_contours(ax, mesh, sd)
+        ax.contourf(*mesh, room, [0, room.max()], **_HATCH).set(edgecolor="0.6", linewidth=0)
+        notes.append(f"hatched: the {interval(panel.ci_prob)} holds 0")
+    below: dict[str, Any] = {"xycoords": ax.xaxis.label, "ha": "center", "va": "top"}
+    ax.annotate("\n".join(notes), (0.5, -0.2), size="small", color=INK, **below)
     if residuals and panel.partial is not None and len(first.seen) <= 500:
         ax.scatter(first.seen, second.seen, 14, panel.partial, edgecolors=INK, lw=0.4, **scale)
     elif rug:
@@ -68,13 +67,10 @@ def _colours(panels: Sequence[Panel]) -> tuple[Floats, dict[str, Any]]:
     return steps, {"cmap": ramp, "norm": colors.Normalize(steps[0], steps[-1])}
 
 
-def _sd_contours(ax: Axes, mesh: tuple[Floats, Floats], sd: Any) -> None:
-    """At its median and its upper decile, with a halo so that they read on any colour."""
-    from matplotlib import patheffects
-
-    levels = np.unique([float(f"{each:.2g}") for each in np.quantile(sd.compressed(), [0.5, 0.9])])
-    levels = levels[(sd.min() < levels) & (levels < sd.max())]
-    if len(levels) and np.ptp(sd.compressed()) > 0.05 * sd.max():
-        lines = ax.contour(*mesh, sd, levels, colors="0.1", linewidths=0.7, linestyles="dashed")
-        for label in ax.clabel(lines, fmt="sd %g", fontsize="x-small"):
-            label.set_path_effects([patheffects.withStroke(linewidth=2.5, foreground="white")])
+def _sd_contour(ax: Axes, mesh: tuple[Floats, Floats], sd: Any) -> str:
+    """Outline the least certain fifth of the surface, and give the words for that."""
+    low, edge, high = (float(f"{each:.2g}") for each in np.quantile(sd.compressed(), [0, 0.8, 1]))
+    if not low < edge < high:
+        return f"sd {low:g} to {high:g}"
+    ax.contour(*mesh, sd, [edge], colors="0.1", linewidths=0.8, linestyles="dashed")
+    return f"sd {low:g} to {high:g}, dashed at {edge:g}"

@@ -35,7 +35,7 @@ def term_plot(
     """Terms over the range of the training data.
 
     A term of one number is a curve with its band, or one curve a level. A term of two is a surface,
-    blank far from the data, hatched where its interval holds zero, and with dashed contours of its
+    blank far from the data, hatched where its interval holds zero, and with a dashed contour of its
     posterior sd; a third number is held at a few values. A term of factors alone has an interval a
     level, and group effects are ranked.
 

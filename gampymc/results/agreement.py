@@ -12,7 +12,6 @@ from gampymc.results.quadrature_rule import location_at
 from gampymc.results.request import sizes_of, tails
 
 _MOST_GROUPS, _MOST_BARS, _TREND_BINS = 20, 40, 200
-_TREND_WIDTH = 0.05  # the kernel's sd, as a share of the rows
 
 
 def calibration(response: Response, predicted: Floats, ci_prob: float) -> pd.DataFrame:
@@ -29,8 +28,8 @@ def calibration(response: Response, predicted: Floats, ci_prob: float) -> pd.Dat
     count = total**2 / np.bincount(groups, response.weights**2 / trials)
     seen = (count * events / total)[:, None]
     ends = betaincinv(seen + 0.5, count[:, None] - seen + 0.5, tails(ci_prob))
-    frame = pd.DataFrame(ends, columns=["lower", "upper"])
-    return frame.assign(predicted=expected / total, observed=events / total)
+    frame = pd.DataFrame({"predicted": expected / total, "observed": (share := events / total)})
+    return frame.assign(lower=np.fmin(ends[:, 0], share), upper=np.fmax(ends[:, 1], share))
 
 
 def frequencies(fit: Fitted) -> pd.DataFrame:
@@ -56,7 +55,8 @@ def trend(x: Floats, y: Floats) -> Floats:
     bins = _bins(x, _TREND_BINS)
     counts = np.bincount(bins)
     middles = (np.cumsum(counts) - counts / 2) / len(x)
-    kernel = np.exp(-0.5 * (np.subtract.outer(middles, middles) / _TREND_WIDTH) ** 2)
+    width = 0.25 * len(x) ** -0.2  # Silverman's rule, as ranks are uniform
+    kernel = np.exp(-0.5 * (np.subtract.outer(middles, middles) / width) ** 2)
     return np.array([kernel @ np.bincount(bins, each) for each in (x, y)]) / (kernel @ counts)
 
 

@@ -13,6 +13,7 @@ from gampymc.bases.composite import leaves
 from gampymc.data.expression import ArrayMapper, x
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
+from gampymc.families.response import BINARY
 from gampymc.formula.term import Term
 from gampymc.results.effects import EffectOptions, effect_at
 from gampymc.results.fitted import Fitted
@@ -218,7 +219,8 @@ def _panel(
 
 def _quantity(fit: Fitted, predictor: str, options: EffectOptions) -> str:
     linked = options.scale == "link"
-    name = f"expected {fit.observations.response_name}" if predictor == "mu" else predictor
+    mean = "probability of" if fit.structure.family.support is BINARY else "expected"
+    name = f"{mean} {fit.observations.response_name}" if predictor == "mu" else predictor
     name = scale_of(fit, predictor) if linked else name
     if not options.derivative:
         return f"effect on {name}" if linked else name

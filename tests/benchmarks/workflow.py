@@ -17,6 +17,7 @@ from tests.benchmarks.models import SIZES
 from tests.benchmarks.problems import waves
 
 FORMULA = "y ~ s(x0) + s(x1) + s(x2, by=g) + g"
+CENTILES = [0.03, 0.1, 0.5, 0.9, 0.97]
 
 
 def calls(n, path):
@@ -27,6 +28,9 @@ def calls(n, path):
     inputs, y, other = data.drop(columns="y"), data["y"], data.assign(g="b")
     model = gm.GAM(FORMULA)
     fitted = model.fit(data, progressbar=False)
+    exposed = data.assign(y=rng.poisson(2 * np.exp(waves(data, 3) / 2)), t=2.0)
+    counts = gm.GAM(f"{FORMULA} + offset(log(t))", "poisson").fit(exposed, progressbar=False)
+    data["t"] = other["t"] = 2.0
     fitted.save(path)
     regressor, classifier = GAMRegressor().fit(inputs, y), GAMClassifier().fit(inputs, y > 1)
 
@@ -45,6 +49,23 @@ def calls(n, path):
         "`predict`": lambda: fit().predict(data),
         "`predict_interval`": lambda: fit().predict_interval(data),
         "`predict_interval`, of observations": lambda: fit().predict_interval(data, "observation"),
+        "`predict_quantiles`, five of them": lambda: fit().predict_quantiles(data, CENTILES),
+        "`predict_interval`, of `sigma`": lambda: fit().predict_interval(data, "sigma"),
+        "`residuals`, of new rows": lambda: fit().residuals(data),
+        "`cross_validate`, five folds": lambda: fit().cross_validate(data, progressbar=False),
+        "`effect_draws`, on a grid": lambda: fit().effect_draws("s(x0)"),
+        "`effect`, a slope of counts at every row": lambda: replace(counts).effect(
+            "s(x0)", data, derivative=1, scale="response"
+        ),
+        "`contrast`, averaged": lambda: fit().contrast(data, other, average=True),
+        "`contrast`, of counts, averaged": lambda: replace(counts).contrast(
+            data, other, average=True
+        ),
+        "`predict`, a rate": lambda: replace(counts).predict(data, exclude="offset"),
+        "`plot`, slopes of counts": lambda: drawn(
+            replace(counts).plot(derivative=1, scale="response")
+        ),
+        "`residual_plot`, of counts": lambda: drawn(gm.plot.residual_plot(replace(counts))),
         "`effect`, on a grid": lambda: fit().effect("s(x0)"),
         "`effect`, at every row": lambda: fit().effect("s(x0)", data),
         "`effect`, a slope with a simultaneous band": lambda: fit().effect(
