@@ -39,6 +39,7 @@ from gampymc.formula import options
 from gampymc.formula.term import Size, Term, describe
 
 CURVE_SIZE = 20
+GROUP_CURVE_SIZE = 10  # of each curve, where there are many
 SURFACE_SIZE = 50
 MARGIN_SIZES = {1: CURVE_SIZE, 2: 8, 3: 5}
 """The default size of a tensor's margins, by their number. More margins have the least, 3."""
@@ -103,7 +104,7 @@ class Smoother(ABC):
         """The size that resolves `growth` times more along each input, as far as is allowed."""
 
     def fewest(self, table: Table) -> int:
-        """A lower bound on the functions of a stated size, from some rows. It builds nothing."""
+        """A lower bound on the number of functions, from some rows. It builds nothing."""
         return 1
 
     @property
@@ -200,9 +201,10 @@ class Smooth(Smoother):
         return not self.fixed
 
     def fewest(self, table: Table) -> int:
-        if self.k is None:
-            return len(self.knots or ()) or 1
-        return min(self.k, len(distinct_values(column(table, self.input), self.period)))
+        if self.knots is not None:
+            return len(self.knots) or 1
+        distinct = distinct_values(column(table, self.input), self.period)
+        return min(self.k or GROUP_CURVE_SIZE, len(distinct))
 
     def place(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> PlacedBasis:
         distinct = distinct_of(rows, self.input, self.period)
@@ -210,9 +212,8 @@ class Smooth(Smoother):
         if self.point and not self.period and not distinct[0] <= self.point[0] <= distinct[-1]:
             distinct = distinct_values(np.append(distinct, self.point))
         if self.knots is None:
-            count = (
-                self.k or cast(int, size) or max(3, min(CURVE_SIZE, MOST_COEFFICIENTS // copies))
-            )
+            default = max(GROUP_CURVE_SIZE, min(CURVE_SIZE, MOST_COEFFICIENTS // copies))
+            count = self.k or cast(int, size) or default
             spline = quantile_spline(self.input, distinct, count, self.period)
         elif self.period:
             breaks = distinct_values(np.array(self.knots), self.period)

@@ -31,10 +31,8 @@ from gampymc.data.parts import Parts, add
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula.parametric import CodedInput, require_nonzero
-from gampymc.formula.smooths import PlacedBasis, Smooth, Smoother
+from gampymc.formula.smooths import GROUP_CURVE_SIZE, PlacedBasis, Smooth, Smoother
 from gampymc.formula.term import Size, Term, describe
-
-GROUP_CURVE_SIZE = 10
 
 _UNSEEN_WIDTH = 0.2
 """The prior rms of a curve that no row informs, as a share of that of an unpenalised term."""

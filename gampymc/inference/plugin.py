@@ -5,6 +5,9 @@ import numpy as np
 from gampymc.errors import GAMError
 from gampymc.inference.posterior import Draws
 from gampymc.inference.target import Target
+from gampymc.parallel import slices
+
+_VALUES_AT_ONCE = 2**21
 
 
 def plugin(target: Target) -> Draws:
@@ -16,8 +19,10 @@ def plugin(target: Target) -> Draws:
         )
     mode, shape = solution.mode, (request.chains, request.length)
     z = request.rng.standard_normal((request.total, target.dimension))
-    noise = request.noise(request.total, len(mode.point.latent))
-    latent = mode.point.latent + mode.point.factor.colour(noise) + z @ mode.scale.T @ mode.jacobian
+    latent = request.noise(request.total, len(mode.point.latent))
+    for span in slices(request.total, _VALUES_AT_ONCE // latent.shape[1]):
+        centre = mode.point.latent + z[span] @ mode.scale.T @ mode.jacobian
+        latent[span] = centre + mode.point.factor.colour(latent[span])
     return Draws(
         rho=(mode.rho + z @ mode.scale.T).reshape(*shape, target.dimension),
         stats={"lp": (-mode.point.value - np.vecdot(z, z) / 2).reshape(shape)},

@@ -5,6 +5,7 @@ in single precision, so that one row's stay in the fastest cache, and a quantile
 counting the draws below a trial value, which compiles to vector code.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -22,7 +23,7 @@ DEGREE = 12
 
 NO_QUANTILES = np.empty(0)
 
-_TILE = simd.SINGLES  # the draws that are summed as one vector
+TILE = simd.SINGLES  # the draws that are summed as one vector
 _BATCH = 128  # rows that share one reading of the tiles
 _PATIENCE = 5  # guesses before ties are suspected
 _MOST_TRIALS = 200  # more than bisection needs in single precision
@@ -84,15 +85,17 @@ class DrawSummary(NamedTuple):
         return cls(mean, sd, powers, mean[:, None] + sd[:, None] * z)
 
 
-def tiled(table: Floats, factors: Floats) -> Singles:
-    """The rows of a (P, S) table times (P,) factors, as (tiles, P, 64), padded with zeros."""
-    starts = range(0, table.shape[1], _TILE)
-    size = len(starts) * len(table) * _TILE
+def tiled(pieces: Iterable[Floats], count: int, factors: Floats) -> Singles:
+    """The rows of a (P, count) table times (P,) factors, as (tiles, P, 64), padded with zeros.
+
+    The table comes in `pieces` of whole tiles.
+    """
+    size = -(-count // TILE) * len(factors) * TILE
     spare = np.zeros(size + _CACHE_LINE, np.float32)
     first = -spare.ctypes.data % _CACHE_LINE // spare.itemsize  # no vector straddles two lines
-    out = spare[first : first + size].reshape(len(starts), len(table), _TILE)
-    for tile, start in zip(out, starts, strict=True):
-        part = table[:, start : start + _TILE]
+    out = spare[first : first + size].reshape(-1, len(factors), TILE)
+    parts = (each[:, at : at + TILE] for each in pieces for at in range(0, each.shape[1], TILE))
+    for tile, part in zip(out, parts, strict=True):
         tile[:, : part.shape[1]] = part * factors[:, None]
     return out
 
@@ -109,7 +112,7 @@ def _of_sums(
     quantiles: Floats,
 ) -> None:
     """One tile of every coefficient fits in the fastest cache, so a batch of rows shares it."""
-    draws, zeros = np.empty((_BATCH, len(tiles) * _TILE), np.float32), np.zeros(_TILE, np.float32)
+    draws, zeros = np.empty((_BATCH, len(tiles) * TILE), np.float32), np.zeros(TILE, np.float32)
     for start in range(0, len(value), _BATCH):
         rows = slice(start, start + _BATCH)
         values, indices = value[rows], index[rows]
@@ -117,9 +120,9 @@ def _of_sums(
             for i in range(len(values)):
                 total = simd.load(zeros, 0)
                 for a in range(values.shape[1]):
-                    column = simd.load(tile, indices[i, a] * _TILE)
+                    column = simd.load(tile, indices[i, a] * TILE)
                     total = simd.plus(total, simd.scaled(values[i, a], column))
-                simd.store(draws, (i * len(tiles) + k) * _TILE, total)
+                simd.store(draws, (i * len(tiles) + k) * TILE, total)
         _describe(draws, count, probabilities, scores, moments[rows], quantiles[rows])
 
 

@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
+from operator import iadd
 from threading import Lock
 from typing import Any
 
@@ -16,8 +17,11 @@ from gampymc.bases.rows import Rows
 from gampymc.jit import jit
 from gampymc.latent.structure import Structure
 from gampymc.linalg import Cholesky
+from gampymc.linalg.design import CACHE_BYTES
 from gampymc.parallel import one_blas_thread, slices
-from gampymc.results.draw_summaries import Singles, tiled
+from gampymc.results.draw_summaries import TILE, Singles, tiled
+
+_BAND = 4  # diagonals of a covariance that are formed: enough for a row of a cubic spline
 
 
 class once[T](cached_property[T]):
@@ -49,7 +53,12 @@ class Covariance(ABC):
 
     @property
     @abstractmethod
-    def diagonal(self) -> Floats: ...
+    def band(self) -> Floats:
+        """The first diagonals (w, P): each coefficient with itself, with the next, and so on."""
+
+    @property
+    def diagonal(self) -> Floats:
+        return self.band[0]
 
     @abstractmethod
     def columns(self, index: Integers | slice) -> Floats:
@@ -78,7 +87,7 @@ class Covariance(ABC):
         """
         columns, place = self._columns
         if shared is None:
-            return _quadratic(rows.value, rows.columns, columns, place, self.diagonal)
+            return _quadratic(rows.value, rows.columns, columns, place, self.band)
         return np.einsum(
             "ij,ij->i", rows.value @ columns[np.ix_(shared, place[shared])], rows.value
         )
@@ -86,21 +95,28 @@ class Covariance(ABC):
 
 @dataclass(frozen=True, eq=False)
 class _Sampled(Covariance):
-    """That of S draws, from their `deviations` (P, S)."""
+    """That of an ensemble's draws."""
 
-    deviations: Floats
+    draws: "Ensemble"
 
     @once
-    def diagonal(self) -> Floats:  # type: ignore[override]
-        return np.vecdot(self.deviations, self.deviations) / self.deviations.shape[1]
+    def band(self) -> Floats:  # type: ignore[override]
+        band = np.zeros((_BAND if self.draws.structure.grouped else 1, len(self.draws.mean)))
+        for each in self.draws.pieces():
+            for d, row in enumerate(band):
+                row[: len(row) - d] += np.vecdot(each[: len(row) - d], each[d:])
+        return band / self.draws.count
 
     def columns(self, index: Integers | slice) -> Floats:
-        return self.deviations @ self.deviations[index].T / self.deviations.shape[1]
+        return (
+            reduce(iadd, (each @ each[index].T for each in self.draws.pieces())) / self.draws.count
+        )
 
     def squares(self, rows: Rows) -> Floats:
-        matrix, count = rows.matrix(), self.deviations.shape[1]
-        products = (matrix[span] @ self.deviations for span in slices(len(rows.value), 64))
-        return np.concatenate([np.vecdot(each, each) for each in products]) / count
+        spans = slices(len(rows.value), 64)
+        some = (Rows(rows.value[span], rows.columns[span], rows.size) for span in spans)
+        squares = [np.vecdot(each, each) for each in map(self.draws.spread, some)]
+        return np.concatenate(squares) / self.draws.count
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,8 +128,8 @@ class _Exact(Covariance):
     levels: Integers
 
     @once
-    def diagonal(self) -> Floats:  # type: ignore[override]
-        return self.precision.variances(self.root)
+    def band(self) -> Floats:  # type: ignore[override]
+        return self.precision.variances(self.root)[None]
 
     def columns(self, index: Integers | slice) -> Floats:
         return self.root @ self.precision.solve(self.root[index].toarray().T)
@@ -189,16 +205,37 @@ class Ensemble:
         """The (P,) average of the draws."""
         return self.structure.coefficients(self._latent_average)
 
+    def spread(self, rows: Rows, shared: Integers | None = None) -> Floats:
+        """The (m, S) draws at some rows, less their average. All may have the `shared` columns."""
+        if self._deviations is None:
+            combinations = csr_array(rows.matrix()) @ self.structure.root
+            used = np.unique(combinations.indices)
+            changes = self._latent.take(used, axis=1) - self._latent_average[used]
+            return combinations[:, used] @ changes.T
+        if shared is None:
+            return rows.matrix() @ self._deviations
+        return rows.value @ self._deviations[shared]
+
+    def pieces(self) -> Iterator[Floats]:
+        """The draws less their average, (P, S), a few columns at a time."""
+        return (
+            map(self.deviations_at, self._spans)
+            if self._deviations is None
+            else iter([self._deviations])
+        )
+
     @once
-    def deviations(self) -> Floats:
-        """The draws less their average, (P, S)."""
+    def _deviations(self) -> Floats | None:
+        """All the `pieces` at once, unless that takes too much memory."""
+        if 8 * len(self.mean) * self.count > CACHE_BYTES:
+            return None
         out = np.empty((len(self.mean), self.count))
         for span in self._spans:
             out[:, span] = self.deviations_at(span)
         return out
 
     def deviations_at(self, draws: slice) -> Floats:
-        """Some columns of `deviations`, without forming the rest."""
+        """Some of the draws less their average, (P, m)."""
         structure, changes = self.structure, (self._latent[draws] - self._latent_average).T
         out = np.empty((len(self.mean), changes.shape[1]))
         for part in structure.parts:
@@ -210,9 +247,9 @@ class Ensemble:
 
     @once
     def standardised(self) -> Singles:
-        """`deviations` in units of their sds, in single precision and in tiles."""
+        """The `pieces` in units of their sds, in single precision and in tiles."""
         sds = np.sqrt(self.covariance.diagonal)
-        return tiled(self.deviations, 1 / np.where(sds > 0, sds, np.inf))
+        return tiled(self.pieces(), self.count, 1 / np.where(sds > 0, sds, np.inf))
 
     @once
     def covariance(self) -> Covariance:
@@ -221,7 +258,7 @@ class Ensemble:
         for each in structure.grouped:
             dense[structure.spans[each.term.label]] = False
         if self.exact is None:
-            return _Sampled(np.flatnonzero(dense), self.deviations)
+            return _Sampled(np.flatnonzero(dense), self)
         return _Exact(np.flatnonzero(dense), structure.root, self.exact, structure.penalty.levels)
 
     def of_term(self, label: str) -> TermDraws:
@@ -242,13 +279,14 @@ class Ensemble:
 
     @property
     def _spans(self) -> list[slice]:
-        """The draws in runs that take a few megabytes each."""
-        return slices(self.count, 2**21 // len(self.mean))
+        """The draws in runs of whole tiles, that take a few megabytes each."""
+        step = TILE * max(1, 2**21 // TILE // len(self.mean))
+        return [slice(start, start + step) for start in range(0, self.count, step)]
 
 
 @jit()
 def _quadratic(
-    value: Floats, index: Integers, columns: Floats, place: Integers, diagonal: Floats
+    value: Floats, index: Integers, columns: Floats, place: Integers, band: Floats
 ) -> Floats:
     out = np.zeros(len(value))
     for i in range(len(value)):
@@ -260,7 +298,9 @@ def _quadratic(
                     total += value[i, b] * columns[j, place[k]]
                 elif place[j] >= 0:
                     total += value[i, b] * columns[k, place[j]]
+                elif abs(j - k) < len(band):
+                    total += value[i, b] * band[abs(j - k), min(j, k)]
                 else:
-                    total += value[i, b] * (diagonal[j] if j == k else np.nan)
-            out[i] += value[i, a] * (2 * total + value[i, a] * diagonal[j])
+                    total = np.nan
+            out[i] += value[i, a] * (2 * total + value[i, a] * band[0, j])
     return out

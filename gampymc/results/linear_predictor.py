@@ -165,11 +165,7 @@ class PredictorBlock:
     def draws(self, rows: Integers | None = None) -> Floats:
         """The (m, S) draws at all the rows, or at those of one of `windows`."""
         rows = np.arange(len(self)) if rows is None else rows
-        deviations = self.predictor.ensemble.deviations
-        if self.shared is None:
-            draws = self._take(rows).matrix() @ deviations
-        else:
-            draws = self.rows.value[rows] @ deviations[self.shared]
+        draws = self.predictor.ensemble.spread(self._take(rows), self.shared)
         draws += self._average[rows, None]
         if self._novel[rows].any():
             for extra in self.predictor.out_of_sample.values():
@@ -179,7 +175,8 @@ class PredictorBlock:
 
     def total(self) -> Floats:
         """The (S,) draws of the sum over the rows, centred on the sum of `mean`."""
-        total = self.rows.matrix().sum(axis=0) @ self.predictor.ensemble.deviations
+        sums = self.rows.matrix().sum(axis=0)
+        total = self.predictor.ensemble.spread(Rows(sums[None], None, len(sums)))[0]
         for rows in windows(self._novel):
             for extra in self.predictor.out_of_sample.values():
                 new = extra.draws(self._table_rows(rows[0], rows[-1] + 1))

@@ -37,7 +37,7 @@ def test_sums_have_the_shape_of_their_draws_whatever_is_left_of_a_tile(count, wi
     entries = (table * factors[:, None])[index]
     value /= np.einsum("ia,ias->is", value, entries).std(axis=1, keepdims=True)
     draws = np.einsum("ia,ias->is", value, entries)
-    sums = value, index, tiled(table, factors), count
+    sums = value, index, tiled([table], count, factors), count
     shape = DrawSummary.of_sums(np.zeros(n), np.ones(n), *sums, probabilities, moments)
     rounding = 1e-6 * np.einsum("ia,ias->is", np.abs(value), np.abs(entries)).max(initial=1)
     expected = np.quantile(draws, probabilities, axis=1).T

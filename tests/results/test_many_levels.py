@@ -62,3 +62,21 @@ def test_the_draws_are_copied_only_where_they_are_given_out(large, call, copies)
     finally:
         tracemalloc.stop()
     assert peak < copies * large.posterior.latent.nbytes
+
+
+@pytest.mark.parametrize("cache", [0, 10**9])
+def test_intervals_are_those_of_the_coefficients_draws_whether_or_not_a_copy_fits(
+    cache, monkeypatch
+):
+    monkeypatch.setattr("gampymc.results.ensemble.CACHE_BYTES", cache)
+    data = panel(150)
+    for formula in ("y ~ x + fs(x, g, k=30)", "y ~ re(g) + re(h)"):
+        fit = gm.GAM(formula).fit(data, inference="plugin", draws=300)
+        draws = sum(
+            term.basis.rows(fit.observations.table).matrix() @ fit.ensemble.coefficients(label).T
+            for label, term in fit.structure.by_label.items()
+        )
+        found = fit.predict_interval(ci_prob=0.8)
+        np.testing.assert_allclose(fit.predict_draws().to_numpy().reshape(1200, -1).T, draws)
+        np.testing.assert_allclose(found["sd"], draws.std(axis=1))
+        np.testing.assert_allclose(found["upper"], np.quantile(draws, 0.9, axis=1), atol=1e-4)
