@@ -10,6 +10,7 @@ from gampymc.checks.subsample import Subsample
 from gampymc.data.source import is_dask
 from gampymc.errors import GAMError, positive_count, unknown
 from gampymc.families import Family, get_family
+from gampymc.families.categories import Categories
 from gampymc.fit import Fit
 from gampymc.formula.algebra import Formula
 from gampymc.formula.specification import Specification
@@ -19,6 +20,7 @@ from gampymc.inference.target import Request
 from gampymc.laplace.growth import solve
 from gampymc.laplace.solution import Solution
 from gampymc.latent.model import unfitted
+from gampymc.latent.predictors import for_family
 from gampymc.latent.problem import Problem, UserPriors
 from gampymc.parallel import one_blas_thread
 from gampymc.priors import read_prior
@@ -40,7 +42,8 @@ class GAM:
     ----------
     formula : str, Formula or list of str
         `"y ~ s(x) + g"`, a formula of the algebra, or one string for each distribution
-        parameter: `["y ~ s(x)", "sigma ~ s(x)"]`.
+        parameter: `["y ~ s(x)", "sigma ~ s(x)"]`. Those with no name, such as `"~ s(x)"`, go to the
+        family's parameters in order.
     family : str or Family
     link : str, optional
         The family's usual link by default.
@@ -69,10 +72,8 @@ class GAM:
     def __post_init__(self) -> None:
         specification = Specification.from_formula(self.formula, self.constants, self.select)
         family = get_family(self.family, self.link)
-        parameters = [parameter.name for parameter in family.parameters]
-        for name in specification.predictors:
-            if name not in ("mu", *parameters):
-                raise unknown(f"parameter of the {family.name} family", name, parameters)
+        if not isinstance(family, Categories):  # whose parameters depend on the data
+            specification = for_family(specification, family)
         if not isinstance(self.priors, Mapping | None):
             raise GAMError(f"priors is {self.priors!r}. Give a dict from labels to priors.")
         priors = {label: read_prior(label, prior) for label, prior in (self.priors or {}).items()}

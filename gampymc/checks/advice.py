@@ -184,11 +184,9 @@ def _zeros(_: Misfit, fit: Fitted, result: ResidualTest) -> tuple[str, str]:
     )
     if fit.response.trials is not None:
         return found, _heavier(fit) or _NO_FAMILY
-    name = fit.observations.response_name
-    return found, (
-        f"Fit a hurdle model in two parts: I({name} > 0) with family='bernoulli', and "
-        f"I({name} - 1) on the rows above 0 with family='negativebinomial'."
-    )
+    if (name := fit.structure.family.name) in ("poisson", "negativebinomial"):
+        return found, f"Try family='zero_inflated_{name}'."
+    return found, _NO_FAMILY
 
 
 def _tails(_: Misfit, fit: Fitted, result: ResidualTest) -> tuple[str, str]:
@@ -205,6 +203,8 @@ def _heavier(fit: Fitted) -> str | None:
     match fit.structure.family.name:
         case "poisson":
             return "Try family='negativebinomial'."
+        case "zero_inflated_poisson" | "hurdle_poisson":
+            return "Try family='zero_inflated_negativebinomial'."
         case "gaussian":
             return "Try family='t'."
         case "gamma":

@@ -173,8 +173,9 @@ def skewed_tail(excess: float, variance: float, third: float) -> float:
 
 
 def _ordinary(residuals: Residuals) -> Floats:
-    """Each row's count, or 0 for an outlier and for a response that can only be 0 or 1."""
+    """Each row's count, or 0 for an outlier and for a response that is 0 or 1, or a category."""
     response = residuals.response
-    binary = residuals.fit.structure.family.support.upper == 1 and response.discrete
+    family = residuals.fit.structure.family
+    binary = bool(family.levels) or (family.support.upper == 1 and response.discrete)
     varied = not binary or (response.trials is not None and response.trials > 1)
     return residuals.counts * ~residuals.outlying * varied

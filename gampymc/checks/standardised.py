@@ -9,6 +9,7 @@ from scipy import special
 
 from gampymc.arrays import Booleans, Floats
 from gampymc.families import Family, Jet, Response
+from gampymc.families.categories import Categorical
 from gampymc.families.start import Batch
 from gampymc.inference.certificate import DEFAULT_SEED
 from gampymc.results.ensemble import Ensemble
@@ -74,11 +75,8 @@ class Residuals:
     def interval(self) -> tuple[Floats, Floats]:
         """The chances of an observation below each row's, and of one that is at most each row's."""
         observed = self.response.observed
-        upper = self.cdf(observed)
-        lower, known = (
-            self.cdf(observed - 1) if self.response.discrete else upper,
-            self.response.censoring,
-        )
+        family, upper, known = self._family, self.cdf(observed), self.response.censoring
+        lower = self.cdf(family.just_below(observed)) if family.discrete or family.atoms else upper
         return (lower, upper) if known is None else known.chances(self.cdf, lower, upper)
 
     @cached_property
@@ -154,6 +152,8 @@ class Residuals:
         In an exponential family they are Pearson residuals, times `counts`.
         """
         unit = np.where(np.isfinite(self._sd), self._sd, 1) / self._slope
+        if isinstance(self._family, Categorical):  # whose mean has no meaning, and may not move
+            unit = np.sqrt(self.counts / -self._jet.derivative(0, 0))
         scores = self._jet.derivative(0) * unit
         scores[self.outlying | ~np.isfinite(scores)] = 0
         return scores * np.sqrt(np.sum(1 - self.leverage) / (scores @ scores or 1.0))

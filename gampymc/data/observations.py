@@ -47,7 +47,7 @@ class Observations(InMemory):
     table
         The columns that the terms and offsets use.
     response : (n,)
-        Floats, or a categorical where the data declare one.
+        Floats, or a categorical for a factor.
     event
         The level that counts as 1, where the formula names one.
     trials : (n,), optional
@@ -59,6 +59,8 @@ class Observations(InMemory):
         The number of rows left out for them.
     censoring : optional
         The bounds of a censored response, which then holds some value within them.
+    labels : optional
+        The column of a response that is a factor, with all its declared levels and no rows.
     """
 
     table: Table
@@ -71,6 +73,7 @@ class Observations(InMemory):
     dropped: dict[str, int]
     n_dropped: int
     censoring: Censoring | None = None
+    labels: Column | None = None
 
     def __len__(self) -> int:
         return len(self.table)
@@ -194,6 +197,7 @@ class Screened:
             response = _response(left, outcome)
         else:
             response = left.factor(outcome.value).set_categories(levels)
+        labelled = isinstance(response, pd.Categorical) and left.is_factor(outcome.value)
         return Observations(
             table=table,
             response=response,
@@ -205,6 +209,7 @@ class Screened:
             dropped=self.dropped,
             n_dropped=self.n_dropped,
             censoring=censoring,
+            labels=_labels(left, outcome).take(np.arange(0)) if labelled else None,
         )
 
 
@@ -276,14 +281,12 @@ def _response(table: Table, outcome: Outcome) -> Floats | pd.Categorical:
         return (factor.codes == next(named, -1)).astype(np.float64)
     if outcome.trials is not None or not table.is_factor(outcome.value):
         return table.numbers(outcome.value)
-    (name,) = table.sources(outcome.value)
-    column = table.columns[name]
-    if column.kind == "text":
-        raise GAMError(
-            f"The response {name!r} is text, and the event is never guessed. Name it, as in "
-            f'"{name}[{column.levels[-1]!r}] ~ ...", or give 0 and 1, booleans, or a '
-            "categorical whose second level is the event."
-        )
+    column = _labels(table, outcome)
     if len(column.levels) == 2:  # The declared event holds even if only one level occurs.
         return pd.Categorical.from_codes(column.values, pd.Index(column.levels))
     return column.factor()
+
+
+def _labels(table: Table, outcome: Outcome) -> Column:
+    (name,) = table.sources(outcome.value)
+    return table.columns[name]

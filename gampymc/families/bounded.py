@@ -60,6 +60,51 @@ class Gamma(Family):
         return special.gammainc(shape, shape * np.maximum(y, 0) / mean)
 
 
+class Wald(Family):
+    """The inverse Gaussian, of variance μ³ / `lam`. A row of weight w has the shape w · `lam`."""
+
+    name = "wald"
+    links = ("log", "identity", "inverse")
+    parameters = (Parameter("lam"),)
+    support = POSITIVE
+    precision_weights = True
+
+    def log_likelihood(self, response: Response, eta: Any, log_lam: Any) -> Any:
+        excess = np.expm1(np.log(response.y) - self.link.log_mean(eta))
+        return response.weigh(excess**2 / response.y) * (-0.5 * np.exp(log_lam)) + 0.5 * log_lam
+
+    def log_constant(self, response: Response) -> Floats:
+        return 0.5 * response.log_weights - 1.5 * np.log(response.y) - LOG_ROOT_TWO_PI
+
+    def _residual_sums(self, response: Response, mean: Floats) -> ResidualSums:
+        return ResidualSums.of(response, mean, [mean, (response.y / mean - 1) ** 2 / response.y])
+
+    def _guess(self, residuals: ResidualSums) -> Guesses:
+        weight, (_, mean, deviance) = residuals.weight, residuals.averages
+        start = 1 / max(deviance, 1e-12 / mean) / weight
+        return {"lam": (start, log_normal(5 * mean / weight, 4.0))}
+
+    def _floor(self, residuals: ResidualSums) -> float:
+        return NOISE_FLOOR**2 * residuals.weight / float(residuals.averages[1])
+
+    def distribution(self, eta: Any, lam: Any, *, weights: Any = 1.0, **_: Any) -> Any:
+        import pymc as pm
+
+        return pm.Wald, {"mu": self.link.inverse(eta), "lam": lam * weights}
+
+    def variance(self, mean: Any, lam: Any, *, weights: Any = 1.0, **_: Any) -> Floats:
+        return mean**3 / (lam * weights)
+
+    def random(self, rng: Any, mean: Any, lam: Any, *, weights: Any = 1.0, **_: Any) -> Any:
+        return mean * rng.wald(1.0, np.clip(lam * weights / mean, 1e-100, 1e100))
+
+    def cdf(self, y: Any, mean: Any, lam: Any, *, weights: Any = 1.0, **_: Any) -> Floats:
+        ratio = np.maximum(y / mean, 1e-200)
+        root = np.sqrt(lam * weights / mean / ratio)
+        z = root * (ratio - 1)
+        return special.ndtr(z) + np.exp(-z * z / 2) * special.erfcx(root * (ratio + 1) / 2**0.5) / 2
+
+
 class Beta(Family):
     """Proportions of variance μ(1 − μ) / (1 + `kappa`). Weights multiply the log-likelihood."""
 

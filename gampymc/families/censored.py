@@ -25,9 +25,17 @@ type Tail = Callable[[Integers, Floats, bool], Any]
 
 def read_response(family: Family, seen: Observations, name: str) -> Response:
     """The response of some rows, held to the family's rules, with any censoring."""
+    if seen.labels and seen.labels.kind == "text" and not family.levels:
+        raise GAMError(
+            f"The response {name!r} is text, and the event is never guessed. Name it, as in "
+            f'"{name}[{seen.labels.levels[-1]!r}] ~ ...", or give 0 and 1, booleans, or a '
+            "categorical whose second level is the event. To model every level, use "
+            "family='categorical'."
+        )
     if (given := seen.censoring) is None:
         return family.read(seen.response, seen.trials, seen.weights, name, seen.rows)
-    if not family.overrides("cdf") or (family.discrete and family.support.upper < np.inf):
+    few = family.levels or (family.discrete and family.support.upper < np.inf)
+    if few or not family.overrides("cdf"):
         raise GAMError(
             f"The {family.name} family takes no censored response, which needs a count or an "
             "amount with a cdf. For times to an event, use family='cox' or 'weibull'."

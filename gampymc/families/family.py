@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from gampymc.arrays import Floats, Integers
+from gampymc.data.column import Level
+from gampymc.data.observations import Observations
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
@@ -70,6 +72,8 @@ class Family:
         The names of the links that it takes, the default first.
     parameters
         Its own parameters, in the order in which its methods take them.
+    atoms
+        Whether the ends of a continuous support have probabilities of their own.
     precision_weights
         Whether a row's weight scales its precision. Otherwise it multiplies its log-likelihood.
     heavy_tailed
@@ -84,6 +88,7 @@ class Family:
     parameters: ClassVar[tuple[Parameter, ...]] = ()
     support: ClassVar[Support] = REAL
     discrete: ClassVar[bool] = False
+    atoms: ClassVar[bool] = False
     precision_weights: ClassVar[bool] = False
     heavy_tailed: ClassVar[bool] = False
 
@@ -116,6 +121,19 @@ class Family:
     def overrides(self, method: str) -> bool:
         """Whether the family's class has its own version of an optional method."""
         return getattr(type(self), method) is not getattr(Family, method)
+
+    @property
+    def levels(self) -> tuple[Level, ...]:
+        """The categories of the response, for a family that models each; otherwise none."""
+        return ()
+
+    def adapted(self, observations: Parts[Observations]) -> Self:
+        """The family with any settings that it takes from the training data, such as levels."""
+        return self
+
+    def just_below(self, y: Any) -> Any:
+        """Where `cdf` gives the probability of less than the observation `y`."""
+        return y - 1 if self.discrete else np.nextafter(y, -np.inf)
 
     def parameter_values(self, linked: Iterable[Any]) -> list[Any]:
         """The parameters, from their values on the scales of their links."""
@@ -227,7 +245,7 @@ class Family:
         """Check the response called `name`, whose `rows` are positions in the user's data.
 
         A categorical must have the levels that the user declared, since their order names the
-        event. Plain text is refused when the data are read.
+        event. Plain text is refused by `read_response`.
         """
         source = ResponseSource(name, rows, self.name)
         source.require(weights >= 0, "weights of 0 or more.", ("has the weight", weights))

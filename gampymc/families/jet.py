@@ -31,6 +31,7 @@ class Jet(NDArrayOperatorsMixin):
         Arrays or numbers, by the sorted indices of the variables: ``()`` is the value, and
         ``(0, 0, 1)`` is ∂³/∂x₀²∂x₁. Zeros are left out, and what is the same for every row stays
         a number, so neither costs a pass over the rows. Jets share arrays: never write to one.
+        Variables with negative indices are taken only to the second order, all together.
     """
 
     partials: Partials
@@ -86,7 +87,13 @@ def differentiable(function: Series) -> Callable[[Any], Any]:
     return apply
 
 
+def value_of(x: Any) -> Any:
+    """An array as it is, or a jet without its derivatives."""
+    return x.partials[()] if isinstance(x, Jet) else x
+
+
 softplus = differentiable(series.softplus)
+log1p_ratio = differentiable(series.log1p_ratio)
 log_gompertz = differentiable(series.log_gompertz)
 stirling = differentiable(series.stirling)
 
@@ -112,7 +119,7 @@ def _leibniz(
         (a, b, tuple(sorted(a + b)), float(prod(comb((a + b).count(i), a.count(i)) for i in {*a})))
         for a in left
         for b in right
-        if len(a) + len(b) <= order
+        if len(a) + len(b) <= order and sum(index < 0 for index in a + b) <= 2
     ]
 
 
@@ -186,6 +193,9 @@ _RULES: dict[np.ufunc, Callable[..., Jet]] = {
     np.expm1: differentiable(series.expm1),
     np.log: differentiable(series.log),
     np.log1p: differentiable(series.log1p),
+    np.sinh: differentiable(series.sinh),
+    np.cosh: differentiable(series.cosh),
+    np.arcsinh: differentiable(series.arcsinh),
     np.logaddexp: _logaddexp,
     special.expit: lambda x: np.exp(-softplus(-x)),
     special.log_expit: lambda x: -softplus(-x),

@@ -229,6 +229,17 @@ class Interval(Link):
         return self.lower + (self.upper - self.lower) * LINKS["logit"].inverse(eta)
 
 
+@dataclass(frozen=True)
+class Latent(Identity):
+    """That of categories, whose methods take η itself, and apply the link `of` probabilities."""
+
+    of: Link
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.of.name
+
+
 LINKS: dict[str, Link] = {
     link.name: link for link in (Identity(), Log(), Inverse(), Logit(), Probit(), Cloglog())
 }

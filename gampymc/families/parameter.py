@@ -20,12 +20,15 @@ class Parameter:
     bounds
         ``(0, inf)`` has the log link, ``(-inf, inf)`` the identity, and a finite interval the
         logit of the position in it.
+    like_mean
+        Whether it takes the first formula's terms, unless it has a formula of its own.
     """
 
     name: str
     power: float = 1.0
     _: KW_ONLY
     bounds: tuple[float, float] = (0.0, np.inf)
+    like_mean: bool = False
 
     def __post_init__(self) -> None:
         match self.bounds:

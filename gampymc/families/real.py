@@ -1,6 +1,6 @@
 """Families for a response on the whole line. A row of weight w has the scale sigma / √w."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -14,22 +14,27 @@ from gampymc.families.series import LOG_ROOT_TWO_PI
 from gampymc.families.start import ResidualSums
 from gampymc.priors import DefaultPrior
 
-_SIGMA = Parameter("sigma", power=-0.5)
+SIGMA = Parameter("sigma", power=-0.5)
 
 
-class _LocationScale(Family):
-    links = ("identity", "log")
-    precision_weights = True
+class Scaled(Family):
+    """A family whose first parameter is `SIGMA`, a scale in the units of the response."""
 
-    def log_constant(self, response: Response) -> Floats:
-        return 0.5 * np.log(response.weights) - LOG_ROOT_TWO_PI
+    links: ClassVar[tuple[str, ...]] = ("identity", "log")
 
     def _guess(self, residuals: ResidualSums) -> Guesses:
-        scale = residuals.spread * residuals.weight**0.5
+        scale = residuals.spread * (residuals.weight**0.5 if self.precision_weights else 1)
         return {"sigma": (scale, DefaultPrior("HalfStudentT", {"nu": 3.0, "sigma": scale}))}
 
     def _floor(self, residuals: ResidualSums) -> float:
         return (NOISE_FLOOR * self._guess(residuals)["sigma"][0]) ** 2
+
+
+class _LocationScale(Scaled):
+    precision_weights = True
+
+    def log_constant(self, response: Response) -> Floats:
+        return 0.5 * np.log(response.weights) - LOG_ROOT_TWO_PI
 
     def _squares(self, response: Response, eta: Any) -> Any:
         return response.weigh((response.y - self.link.inverse(eta)) ** 2)
@@ -39,7 +44,7 @@ class Gaussian(_LocationScale):
     """Normal noise of sd `sigma`."""
 
     name = "gaussian"
-    parameters = (_SIGMA,)
+    parameters = (SIGMA,)
 
     @property
     def exact(self) -> bool:
@@ -71,7 +76,7 @@ class StudentT(_LocationScale):
     """Student's t noise of scale `sigma`, with `nu` degrees of freedom."""
 
     name = "t"
-    parameters = (_SIGMA, Parameter("nu"))
+    parameters = (SIGMA, Parameter("nu"))
     heavy_tailed = True
 
     def log_likelihood(self, response: Response, eta: Any, log_sigma: Any, log_nu: Any) -> Any:

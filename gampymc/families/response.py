@@ -109,28 +109,46 @@ def is_count(values: Floats) -> Booleans:
 REAL = Support(np.isfinite, "finite numbers.")
 POSITIVE = Support(
     lambda y: y > 0,
-    "values above 0. Correct the value, or choose a family that allows it, such as 'gaussian' "
-    "with link='log'.",
+    "values above 0. For exact zeros, use family='tweedie' or 'hurdle_gamma'. For negative "
+    "values, use family='gaussian' with link='log'.",
+    lower=0,
+)
+AMOUNTS = Support(
+    lambda y: y >= 0,
+    "values from 0 up. For negative values, use family='gaussian' with link='log', or 'shash'.",
     lower=0,
 )
 COUNTS = Support(
     is_count,
-    "counts: whole numbers from 0 up. For a rate, give the count and add offset(log(exposure)).",
+    "counts: whole numbers from 0 up. For a rate, give the count and add offset(log(exposure)). "
+    "For an amount, use family='tweedie'.",
     lower=0,
 )
 PROPORTIONS = Support(
     lambda y: (y > 0) & (y < 1),
-    "values strictly between 0 and 1. For successes out of trials, use family='binomial'.",
+    "values strictly between 0 and 1. For exact zeros and ones, use family='ordered_beta'. For "
+    "successes out of trials, use family='binomial'.",
+    lower=0,
+    upper=1,
+)
+CLOSED_PROPORTIONS = Support(
+    lambda y: (y >= 0) & (y <= 1),
+    "values from 0 to 1. Divide by the scale's range, or for successes out of trials use "
+    "family='binomial'.",
     lower=0,
     upper=1,
 )
 BINARY = Support(
     lambda y: (y == 0) | (y == 1),
     "0 or 1. Name the event in the formula, as in I(y == 2) ~, or for successes out of trials "
-    "use family='binomial' with p(successes, trials) ~.",
+    "use family='binomial' with p(successes, trials) ~. For more categories, use "
+    "family='categorical' or 'cumulative'.",
     lower=0,
     upper=1,
 )
+
+
+_MANY = ", or use family='categorical' or 'cumulative'"
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +177,7 @@ class ResponseSource:
             return np.asarray(values, dtype=np.float64)
         unreadable = pd.isna(pd.to_numeric(values.categories.astype(str), errors="coerce"))
         first = unreadable[values.codes].argmax()
-        advice = ", or use family='bernoulli'" if len(values.categories) == 2 else ""
+        advice = ", or use family='bernoulli'" if len(values.categories) == 2 else _MANY
         raise GAMError(
             f"The response {self.name!r} holds labels, such as {str(values[first])!r} in row "
             f"{self.rows[first]}, but the {self.family} family needs numbers. Convert it{advice}."
@@ -177,7 +195,7 @@ class ResponseSource:
         raise GAMError(
             f"The response {self.name!r} has the levels {listed}, and the event is never guessed. "
             f"Name it in the formula, as in {column}[{levels[-1]!r}] ~, or give a categorical "
-            "with two levels, the second of which is the event."
+            f"with two levels, the second of which is the event{_MANY}."
         )
 
 

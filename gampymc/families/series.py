@@ -20,6 +20,7 @@ LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 # Stirling's series: the coefficients of 1/x, 1/x³, ..., which reach rounding error from _LARGE on.
 _STIRLING = np.array([special.bernoulli(k)[-1] / (k * (k - 1)) for k in range(2, 18, 2)])
 _LARGE = 12.0
+_LOG1P_RATIO = [np.poly1d(1 / np.arange(16, 0, -1) * [*[-1, 1] * 8]).deriv(k) for k in range(5)]
 
 
 def exp(x: Floats, order: int) -> list[Floats]:
@@ -36,6 +37,36 @@ def log(x: Floats, order: int) -> list[Floats]:
 
 def log1p(x: Floats, order: int) -> list[Floats]:
     return [np.log1p(x), *power(1 + x, order - 1, -1.0)][: order + 1]
+
+
+def log1p_ratio(x: Floats, order: int) -> list[Floats]:
+    """log(1 + x) / x, which is 1 at 0."""
+    x = np.asarray(x, dtype=np.float64)
+    near = np.abs(x) < 0.05 if order else x == 0
+    safe, terms = np.where(near, 1.0, x), [np.zeros(())]
+    for k, slope in enumerate(log1p(safe, order)):
+        terms.append(np.asarray((slope - k * terms[-1]) / safe))
+        terms[-1][near] = _LOG1P_RATIO[k](x[near])
+    return terms[1:]
+
+
+def sinh(x: Floats, order: int) -> list[Floats]:
+    return ([np.sinh(x), np.cosh(x) if order else x] * 3)[: order + 1]
+
+
+def cosh(x: Floats, order: int) -> list[Floats]:
+    return sinh(x, order + 1)[1:]
+
+
+def arcsinh(x: Floats, order: int) -> list[Floats]:
+    if not order:
+        return [np.arcsinh(x)]
+    r = 1 / np.sqrt(1 + x * x)
+    t, square = x * r, r * r
+    terms = [np.arcsinh(x), r, -t * square]
+    if order > 2:
+        terms += [(3 * t * t - 1) * square * r, (9 - 15 * t * t) * t * square**2]
+    return terms[: order + 1]
 
 
 def power(x: Floats, order: int, exponent: float) -> list[Floats]:
@@ -143,13 +174,14 @@ def _stirling(logs: Floats, xs: Floats, out: Floats) -> None:
                 total = total * inverse**2 + _STIRLING[j]
             out[0, i] = total * inverse
         if len(out) > 1:
-            slopes = _stirling_slopes(logs[i], x)
+            slopes = stirling_slopes(logs[i], x)
             for k in range(1, len(out)):
                 out[k, i] = slopes[k - 1]
 
 
 @jit(error_model="numpy")
-def _stirling_slopes(log_x: float, x: float) -> tuple[float, float, float, float]:
+def stirling_slopes(log_x: float, x: float) -> tuple[float, float, float, float]:
+    """The four derivatives of `stirling`, at one point."""
     # Γ(z + 1) = z Γ(z) carries a small x up to a z where the series holds.
     z, s1, s2, s3, s4 = x, 0.0, 0.0, 0.0, 0.0
     while z < _LARGE:

@@ -23,6 +23,9 @@ from gampymc.formula.parser import algebra_terms, parse
 from gampymc.formula.predictor import Predictor
 from gampymc.formula.term import TermSpec
 
+UNNAMED = "~"
+"""What starts the key of a further formula that names no parameter."""
+
 
 @dataclass(frozen=True, eq=False)
 class Specification:
@@ -130,10 +133,13 @@ def _parse_all(
     predictors = {"mu": mean}
     for formula in formulas[1:]:
         left, predictor = parse(formula, constants)
-        if left is None or left != Outcome(left.name, x[left.name]):
+        if left is None:
+            predictors[f"{UNNAMED}{len(predictors)}"] = predictor
+            continue
+        if left != Outcome(left.name, x[left.name]):
             raise GAMError(
-                f"Each formula after the first names a parameter of the family, as in "
-                f"'sigma ~ s(x)', but {formula!r:.200} does not."
+                "Each formula after the first names a parameter of the family, as in "
+                f"'sigma ~ s(x)', or has no left side, but {formula!r:.200} is neither."
             )
         if left.name in predictors:
             raise GAMError(f"There are two formulas for {left.name!r}. Join their terms in one.")

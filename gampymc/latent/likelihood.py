@@ -5,7 +5,7 @@ u holds the engine's coordinates, and φ the family's F parameters on the scales
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import combinations_with_replacement, product
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -189,17 +189,20 @@ class RowLikelihood:
 
         The E variables are the predictors, then φ.
         """
-        arguments = self.arguments(eta, phi)
-        jet = self.family.expand(response, arguments, order)
-        if self.floor:
-            jet = jet + self._rounding(Jet.variable(arguments[1], 1, order))
-        places, tensors = self._order, []
-        for degree in range(order + 1):
-            tensor = np.empty((len(places) ** degree, eta.shape[-1]))
-            for row, indices in zip(tensor, product(places, repeat=degree), strict=True):
-                np.negative(jet.derivative(*indices), out=row)
-            tensors.append(tensor.reshape((len(places),) * degree + (-1,)))
-        return tensors
+        jet = self._jet(response, eta, phi, order)
+        return [_negated(jet, *[self._indices] * degree) for degree in range(order + 1)]
+
+    @cached_property
+    def _indices(self) -> list[int]:
+        """Each variable's index in a jet. Those of φ are negative: two derivatives are enough."""
+        return [place if e < self.predictors else -place for e, place in enumerate(self._order)]
+
+    def _jet(self, response: Response, eta: Floats, phi: Floats, order: int) -> Jet:
+        """Each row's log-likelihood."""
+        pairs = zip(self.arguments(eta, phi), sorted(self._indices, key=abs), strict=True)
+        seeds = [Jet.variable(value, index, order) for value, index in pairs]
+        jet = self.family.log_probability(response, *seeds)
+        return jet + self._rounding(seeds[1]) if self.floor else jet
 
     def expand(self, u: Floats, phi: Floats) -> Expansion:
         design, coefficients, d = self.design, self.design.lift(u), self.predictors
@@ -232,19 +235,23 @@ class RowLikelihood:
     def hessian_derivatives(
         self, u: Floats, phi: Floats, v: Symmetric, du: Floats, dphi: Floats
     ) -> HessianDerivatives:
-        design, d = self.design, self.predictors
+        design, d, every = self.design, self.predictors, self._indices
         coefficients, steps, covariance = design.lift(u), design.lift(du), design.lift_covariance(v)
 
         def sums(block: Block) -> tuple[Floats, Floats, Floats, tuple[Symmetric, ...], Floats]:
             matrix = block.matrix
-            *_, third, fourth = self.tensors(block.response, block.predictors(coefficients), phi, 4)
-            leverage = matrix.leverage(covariance)
-            slope = np.einsum("abn,aben->en", leverage, third[:d, :d])
-            curve = np.einsum("abn,abefn->efn", leverage, fourth[:d, :d])
-            moves = np.empty((len(du), len(third), leverage.shape[-1]))
+            jet = self._jet(block.response, block.predictors(coefficients), phi, 4)
+            third, leverage = _negated(jet, every[:d], every, every), matrix.leverage(covariance)
+            slope = np.einsum("abn,aben->en", leverage, third[:, :d])
+            curve = sum(
+                _negated(jet, [every[a]], [every[b]], every, every)[0, 0]
+                * (leverage[a, b] if a == b else 2 * leverage[a, b])
+                for a, b in combinations_with_replacement(range(d), 2)
+            )
+            moves = np.empty((len(du), len(every), leverage.shape[-1]))
             moves[:, :d], moves[:, d:] = matrix.times(steps).swapaxes(0, 1), dphi[:, :, None]
-            changes = np.einsum("aefn,kfn->kaen", third[:d], moves)
-            mixed = [matrix.transpose_times(c[:, e]) for c in changes for e in range(d, len(third))]
+            changes = np.einsum("aefn,kfn->kaen", third, moves)
+            mixed = [matrix.transpose_times(c[:, e]) for c in changes for e in range(d, len(every))]
             return (
                 matrix.transpose_times(slope[:d]),
                 slope[d:].sum(axis=-1),
@@ -258,3 +265,11 @@ class RowLikelihood:
         return HessianDerivatives(
             design.lower(gradient), phi_gradient, hessian, changes, design.lower(mixed)
         )
+
+
+def _negated(jet: Jet, *axes: list[int]) -> Floats:
+    """Minus a jet's derivatives along one variable from each of the `axes`, with the rows last."""
+    tensor = np.empty((*map(len, axes), len(jet.derivative())))
+    for row, indices in zip(tensor.reshape(-1, tensor.shape[-1]), product(*axes), strict=True):
+        np.negative(jet.derivative(*indices), out=row)
+    return tensor

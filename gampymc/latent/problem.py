@@ -15,6 +15,7 @@ from gampymc.families import Family, Response, Start
 from gampymc.families.censored import bounded_sides, read_response, require_bounded
 from gampymc.families.start import Batch
 from gampymc.formula.specification import Specification
+from gampymc.latent.predictors import for_family
 from gampymc.priors import UserPrior
 
 type UserPriors = dict[str, UserPrior | Floats]
@@ -55,7 +56,8 @@ class Problem:
         priors: UserPriors,
         observations: Parts[Observations],
     ) -> "Problem":
-        name = specification.response_name
+        name, family = specification.response_name, family.adapted(observations)
+        specification = for_family(specification, family)
         _refuse_outcome_as_input(specification, observations.sample.table)
         asked = {key: each.offsets for key, each in specification.predictors.items()}
 

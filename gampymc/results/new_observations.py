@@ -1,5 +1,6 @@
 """New rows together with their responses, read so that those mean what they meant in training."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -36,9 +37,10 @@ def read_responses(fit: Fitted, data: Any, y: Any, weights: Any) -> Observations
     require_weights(fit, weights)
     outcome = fit.structure.specification.outcome
     screened = Screened.read(open_source(data), (), outcome, y, weights)
-    if not isinstance(known := fit.observations.response, pd.Categorical):
+    known = fit.observations.response
+    if fit.structure.family.levels or not isinstance(known, pd.Categorical):
         return screened.observations()
     for level in screened.tables[1].factor(screened.outcome.value).categories:
         if level not in known.categories:
             raise unknown(f"level of {screened.outcome.name}:", level, known.categories)
-    return screened.observations(known.categories)
+    return replace(screened.observations(known.categories), labels=None)

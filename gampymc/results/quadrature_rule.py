@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1
 from numpy.polynomial.polynomial import polyvander
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.cubature import sparse_product
@@ -149,7 +149,7 @@ def observation_quantiles(
     """The (n, q) quantiles of an observation, under a rule for η and the linked parameters."""
     from scipy.optimize.elementwise import bracket_root, find_root
 
-    eta, *linked = rule.nodes
+    (eta, *linked), lower, upper = rule.nodes, family.support.lower, family.support.upper
     given = QuadratureRule(
         rule.weights, (location_at(family, eta), *family.parameter_values(linked))
     )
@@ -157,7 +157,14 @@ def observation_quantiles(
     def cdf(y: Floats, rows: Integers) -> Floats:
         some, own = given.take(rows), {name: size[rows] for name, size in sizes.items()}
         if not family.discrete:
-            return some.expect(family.cdf(y, *some.nodes, **own))
+            inside = np.clip(y, lower, family.just_below(upper)) if family.atoms else y
+            below = some.expect(family.cdf(inside, *some.nodes, **own))
+            # An end's own probability is spread beyond it, so that the root is clipped to it.
+            return (
+                ndtr(ndtri(below.clip(1e-16, 1 - 1e-16)) + (y - inside) / unit[rows])
+                if family.atoms
+                else below
+            )
         below, above = (
             some.expect(family.cdf(np.floor(y) + k, *some.nodes, **own)) for k in (0, 1)
         )
@@ -172,6 +179,8 @@ def observation_quantiles(
     noise = family.variance(typical, *values, **sizes)
     reach = (location_at(family, middle + np.sqrt(variance)) - typical) * trials
     centre = typical * trials - family.discrete / 2
+    if family.levels:  # η is not on the response's scale
+        centre, reach = family.mean(typical, *values) - 0.5, 0.0
     unit = np.sqrt(np.nan_to_num(noise, posinf=1.0) + reach**2) + family.discrete / 2
     unit = np.maximum(unit, 1e-12 * np.abs(centre))
 
@@ -191,5 +200,5 @@ def observation_quantiles(
     roots = find_root(excess, ends, args=arguments, tolerances=tolerances).x
     y = centre[:, None] + unit[:, None] * roots
     if family.discrete:
-        return np.maximum(np.ceil(y), 0.0) + 0.0
-    return np.clip(y, family.support.lower, family.support.upper)
+        y = np.ceil(y)
+    return np.clip(y, lower, upper) + 0.0

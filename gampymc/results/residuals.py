@@ -63,9 +63,9 @@ def cdf_bounds(family: Family, response: Response, values: Sequence[Any]) -> tup
         exact = cdf_bounds(family, replace(response, censoring=None), values)
         return known.chances(lambda y: family.cdf(y, *values, **sizes_of(response)), *exact)
     below = family.cdf(response.observed, *values, **sizes_of(response))
-    if not family.discrete:
+    if not (family.discrete or family.atoms):
         return below, below
-    return family.cdf(response.observed - 1, *values, **sizes_of(response)), below
+    return family.cdf(family.just_below(response.observed), *values, **sizes_of(response)), below
 
 
 def _martingale_columns(model: Predictive, response: Response, seed: Any) -> dict[str, Floats]:

@@ -1,9 +1,11 @@
 """A whole fit as one record: its model, its draws, its rows, and what the user must supply."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from gampymc.errors import GAMError
+from gampymc.latent.predictors import for_family
 from gampymc.results.fitted import Fitted
 from gampymc.storage import draws, user_code
 from gampymc.storage.archive import Record
@@ -40,9 +42,11 @@ def from_record[F: Fitted](
     """The fit, and the values that the user's code gave when it was saved."""
     reader = Reader(user_code.require(record.fields["functions"], formula), family)
     saved = {name: reader.read(field) for name, field in record.fields.items()}
+    model = saved["model"]
+    model = replace(model, specification=for_family(model.specification, model.family))
     fit = kind(
-        structure=saved["model"],
-        posterior=draws.join(saved["model"], saved["draws"], posterior_group),
+        structure=model,
+        posterior=draws.join(model, saved["draws"], posterior_group),
         observations=saved["rows"],
         response=saved["response"],
         total_rows=saved["total_rows"],

@@ -67,8 +67,7 @@ def test_binary_responses():
     assert_array_equal(named.response, [1, 0, 1])
     declared = observe(DATA, INPUTS, None, pd.Categorical(["ill"] * 3, ["well", "ill"]), None)
     assert_array_equal(declared.response.codes, [1, 1, 1])
-    with pytest.raises(GAMError, match="never guessed"):
-        observe(DATA, INPUTS, None, labels, None)
+    assert observe(DATA, INPUTS, None, labels, None).labels.kind == "text"
     with pytest.raises(GAMError, match="Did you mean 'ill'"):
         observe(DATA, INPUTS, Outcome("y", x["y"], event="Ill"), labels, None)
 

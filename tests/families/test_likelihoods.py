@@ -1,4 +1,4 @@
-"""Every family and link against SciPy, PyMC and finite differences."""
+"""The classical families and their links against SciPy, PyMC and finite differences."""
 
 from itertools import combinations_with_replacement
 
@@ -12,7 +12,6 @@ from scipy import stats
 
 from gampymc.families import FAMILIES, get_family
 
-EVERY = [(name, link) for name, family in FAMILIES.items() for link in family.links]
 MEAN = np.array([0.1, 0.3, 0.45, 0.6, 0.8, 0.95])
 WEIGHTS = np.array([1.0, 0.5, 2.0, 3.5, 1.0, 0.25])
 TRIALS = np.array([1.0, 4.0, 10.0, 7.0, 400.0, 3.0])
@@ -29,6 +28,7 @@ Y = {
     "gamma": [0.01, 0.3, 1.9, 0.2, 5.0, 1.0],
     "beta": [0.001, 0.3, 0.9, 0.5, 0.7, 0.999],
 }
+EVERY = [(name, link) for name in Y for link in FAMILIES[name].links]
 SCIPY = {
     "gaussian": lambda m, w, sigma: stats.norm(m, sigma / np.sqrt(w)),
     "t": lambda m, w, sigma, nu: stats.t(nu, m, sigma / np.sqrt(w)),
@@ -135,7 +135,7 @@ def test_very_precise_data_are_normal(name, variance):
     assert_allclose(ours, stats.norm(MEAN, sd).logpdf(MEAN + sd), atol=1e-4)
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", Y)
 def test_draws_broadcast_along_the_first_axis_and_rows_can_be_taken(name):
     family, response, values = case(name)
     shifts = np.array([[-0.2], [0.0], [0.3]])
@@ -147,7 +147,7 @@ def test_draws_broadcast_along_the_first_axis_and_rows_can_be_taken(name):
         assert_allclose(found, expected[2:5])
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", Y)
 def test_variance_cdf_and_draws_are_those_of_scipy(name):
     family, response, values = case(name)
     sizes = {"weights": WEIGHTS, "trials": response.trials}

@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gampymc as gm
 from gampymc.errors import GAMError
 from gampymc.families import FAMILIES, get_family
+from gampymc.families.categories import Categories
 from gampymc.priors import DefaultPrior
 
 
@@ -96,7 +97,13 @@ def test_starts_follow_the_units_of_y_and_ignore_row_order(name, decades, shift)
 
 
 @pytest.mark.parametrize(
-    ("name", "link"), [(name, link) for name, kind in FAMILIES.items() for link in kind.links]
+    ("name", "link"),
+    [
+        (name, link)
+        for name, kind in FAMILIES.items()
+        for link in kind.links
+        if not issubclass(kind, Categories)
+    ],
 )
 def test_a_constant_response_has_a_finite_start(name, link):
     family = get_family(name, link)
@@ -105,7 +112,7 @@ def test_a_constant_response_has_a_finite_start(name, link):
         if family.support.contains(y).all():
             response = read(family, y)
             start = family.start(response)
-            logs = np.log([start.values[parameter.name] for parameter in family.parameters])
+            logs = [each.link.apply(start.values[each.name]) for each in family.parameters]
             assert np.isfinite(family.log_likelihood(response, start.location, *logs)).all()
             assert 0.01 < start.unit < 100
 

@@ -1,0 +1,158 @@
+"""Families with extra zeros. A row's weight multiplies its log-likelihood.
+
+As in PyMC, a row is an extra zero with the chance 1 − `psi`, and otherwise comes from a base
+family. The link gives the mean of that family, and not that of the response.
+"""
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from gampymc.arrays import Floats
+from gampymc.data.parts import Parts
+from gampymc.families.bounded import Gamma
+from gampymc.families.counts import NegativeBinomial, Poisson
+from gampymc.families.family import Family, Start
+from gampymc.families.jet import log_gompertz, softplus
+from gampymc.families.parameter import Parameter
+from gampymc.families.response import AMOUNTS, COUNTS, Response
+from gampymc.families.start import Batch
+
+_PSI = Parameter("psi", bounds=(0, 1))
+
+
+class _ExtraZeros(Family):
+    """The methods take the parameters of the `base` family, and then `psi`."""
+
+    links = ("log",)
+    base: ClassVar[Family]
+
+    def log_likelihood(self, response: Response, eta: Any, *linked: Any) -> Any:
+        *own, logit = linked
+        odds = self._log_base(response, eta, *own) + logit
+        return response.weigh(odds * (response.y > 0) - softplus(logit))
+
+    def log_constant(self, response: Response) -> Floats:
+        return response.weigh(self.base.log_constant(self._for_base(response)) * (response.y > 0))
+
+    def _log_base(self, response: Response, eta: Any, *linked: Any) -> Any:
+        return self.base.log_likelihood(self._for_base(response), eta, *linked)
+
+    def _for_base(self, response: Response) -> Response:
+        """Unweighted rows that the base family can take."""
+        y = response.y if self.discrete else np.where(response.y > 0, response.y, 1.0)
+        return Response(y, np.ones(len(y)))
+
+    def start_from(self, rows: Parts[Batch]) -> Start:
+        """The base family starts from the rows above zero, if there are any."""
+
+        def masses(part: Batch) -> tuple[float, float]:
+            weights = part.response.weights
+            return weights @ (part.response.y > 0), weights.sum()
+
+        def above_zero(part: Batch) -> Batch:
+            weights = (part.response.y > 0) * (rows.n_rows / above) * part.response.weights
+            return replace(part, response=replace(part.response, weights=weights))
+
+        above, mass = rows.fold(masses)
+        start = self.base.start_from(rows.map(above_zero) if above else rows)
+        values = start.values | {"psi": float((above + 0.5) / (mass + 1))}
+        return replace(start, values=values, priors=start.priors | {"psi": _PSI.default()[1]})
+
+    def mean(self, location: Any, *values: Any) -> Any:
+        return location * self._share(location, values[-1])
+
+    def _share(self, location: Any, psi: Any) -> Any:
+        """The chance of each value above zero, over the base family's."""
+        return psi
+
+    def variance(self, location: Any, /, *values: Any, **_: Any) -> Floats:
+        share = self._share(location, values[-1])
+        return share * (self.base.variance(location, *values[:-1]) + (1 - share) * location**2)
+
+    def cdf(self, y: Any, location: Any, /, *values: Any, **_: Any) -> Floats:
+        *own, psi = values
+        return (1 - psi) * (y >= 0) + psi * self._base_cdf(y, location, *own)
+
+    def _base_cdf(self, y: Any, location: Any, *values: Any) -> Floats:
+        return self.base.cdf(y, location, *values)
+
+    def random(self, rng: Any, location: Any, /, *values: Any, **_: Any) -> Any:
+        location, *own, psi = np.broadcast_arrays(location, *values)
+        return np.where(rng.random(psi.shape) < psi, self._base_random(rng, location, *own), 0.0)
+
+    def _base_random(self, rng: Any, location: Any, *values: Any) -> Any:
+        return self.base.random(rng, location, *values)
+
+    def distribution(self, eta: Any, *values: Any, **_: Any) -> Any:
+        import pymc as pm
+
+        arguments = self.base.distribution(eta, *values[:-1])[1]
+        return getattr(pm, self._in_pymc), {"psi": values[-1]} | arguments
+
+    _in_pymc: ClassVar[str]
+
+
+class _ZeroInflated(_ExtraZeros):
+    """The base family has zeros of its own (Lambert 1992)."""
+
+    support = COUNTS
+    discrete = True
+
+    def log_likelihood(self, response: Response, eta: Any, *linked: Any) -> Any:
+        *own, logit = linked
+        odds, zero = self._log_base(response, eta, *own) + logit, response.y == 0
+        return response.weigh(odds * ~zero + softplus(odds) * zero - softplus(logit))
+
+
+class ZeroInflatedPoisson(_ZeroInflated):
+    """Poisson counts with the chance `psi`, and otherwise zeros."""
+
+    name, _in_pymc = "zero_inflated_poisson", "ZeroInflatedPoisson"
+    base = Poisson()
+    parameters = (_PSI,)
+
+
+class ZeroInflatedNegativeBinomial(_ZeroInflated):
+    """Negative binomial counts with the chance `psi`, and otherwise zeros."""
+
+    name, _in_pymc = "zero_inflated_negativebinomial", "ZeroInflatedNegativeBinomial"
+    base = NegativeBinomial()
+    parameters = (*base.parameters, _PSI)
+
+
+class HurdleGamma(_ExtraZeros):
+    """Gamma amounts with the chance `psi`, and otherwise zeros (Cragg 1971)."""
+
+    name, _in_pymc = "hurdle_gamma", "HurdleGamma"
+    base = Gamma()
+    parameters = (*base.parameters, _PSI)
+    support = AMOUNTS
+    atoms = True
+
+
+class HurdlePoisson(_ExtraZeros):
+    """Poisson counts above zero with the chance `psi`, and otherwise zeros (Mullahy 1986)."""
+
+    name, _in_pymc = "hurdle_poisson", "HurdlePoisson"
+    base = Poisson()
+    parameters = (_PSI,)
+    support = COUNTS
+    discrete = True
+
+    def _log_base(self, response: Response, eta: Any, *_: Any) -> Any:
+        return super()._log_base(response, eta) - log_gompertz(eta)
+
+    def _share(self, location: Any, psi: Any) -> Any:
+        return psi / -np.expm1(-location)
+
+    def _base_cdf(self, y: Any, location: Any, *_: Any) -> Floats:
+        beyond = special.pdtrc(np.maximum(y, 0), location) / -np.expm1(-location)
+        return np.where(y < 1, 0.0, 1 - beyond)
+
+    def _base_random(self, rng: Any, location: Any, *_: Any) -> Any:
+        """The first event of a Poisson process, and those in the time that is left after it."""
+        first = -np.log1p(rng.random(location.shape) * np.expm1(-location))
+        return 1 + self.base.random(rng, np.maximum(location - first, 0))
