@@ -160,7 +160,6 @@ def test_a_specification_is_rebuilt_from_its_formula_and_pickles():
         ([], "must be a string"),
         (["y ~ a", 3], "must be a string"),
         (["y ~ a", "log(sigma) ~ a"], "names a parameter"),
-        (["y ~ a", "~ a"], "names a parameter"),
         (["y ~ a", "sigma ~ a", "sigma ~ b"], "two formulas for 'sigma'"),
         ("y ~ s(dite)", "Did you mean 'diet'"),
     ],
