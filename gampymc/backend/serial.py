@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from gampymc.arrays import Floats
-from gampymc.bases.series import Autoregression, linked_noise
+from gampymc.bases.series import Autoregression
 from gampymc.data.table import Table
 from gampymc.families import Response
 
@@ -36,6 +36,9 @@ def observe_series(
 
     def random(mean: Floats, sigma: Floats, value: Floats, rng: Any, size: Any) -> Floats:
         links = errors.correlation(np.ravel(value)[0], line.gaps)
-        return mean + sigma / roots * line.by_row(linked_noise(links, 0.0, rng))
+        noise = rng.standard_normal(len(links)) * np.sqrt(1 - links**2)
+        for i in range(1, len(noise)):
+            noise[i] += links[i] * noise[i - 1]
+        return mean + sigma / roots * line.by_row(noise)
 
     pm.CustomDist(name, *arguments, logp=logp, random=random, observed=response.y, dims=dim)

@@ -18,10 +18,12 @@ from scipy.sparse import csr_array
 
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.bases.basis import Basis, column
+from gampymc.bases.bridges import Bridges
 from gampymc.bases.composite import Product, Stack, leaves
 from gampymc.bases.eigenbasis import Eigenbasis
 from gampymc.bases.gp_conditional import ProcessConditional, keyed_normals
 from gampymc.bases.levels import Levels, LevelsWithin
+from gampymc.bases.markov import NewTimes, Times
 from gampymc.bases.partial_correlations import correlation_root
 from gampymc.bases.plain import Constant
 from gampymc.bases.shrinkage import Shrinkage
@@ -40,6 +42,7 @@ class TermDraws:
         It gives their (S, size) draws, which are seldom needed and may be large.
     sd : (S, K)
     corrlen : (S,), or None where no length scale is learned
+        For a field, its shape.
     shares : (S, pairs), or None where no effects are correlated
         See `partial_correlations`.
     """
@@ -71,18 +74,21 @@ class OutOfSample:
     ----------
     rows : (n,)
         Which rows of the table get anything.
+    independent
+        Whether it is uncorrelated with the coefficients, so that `variance` adds to theirs.
     """
 
     rows: Booleans
     count: int
     parts: tuple[_Part, ...]
+    independent: bool
 
     def draws(self, block: slice) -> Floats:
         """(rows in the block, S), with zeros in the rows that get nothing."""
         return self._total("draws", block, self.count)
 
     def mean(self, block: slice) -> Floats:
-        """The (rows in the block,) mean. It is zero unless a length scale is learned."""
+        """The (rows in the block,) mean. It is zero if it is `independent`."""
         return self._total("mean", block)
 
     def variance(self, block: slice) -> Floats:
@@ -153,6 +159,8 @@ def out_of_sample(
     basis: Basis, prior: Shrinkage, table: Table, draws: TermDraws, rng: np.random.Generator
 ) -> OutOfSample | None:
     """What the coefficients leave out at the table's rows, or None if that is nothing."""
+    if isinstance(basis, Times):
+        return _new_times(basis, table, draws, int(rng.integers(2**63)))
     beyond = {id(leaf): rows for leaf in leaves(basis) if (rows := _beyond(leaf, table)).any()}
     if not beyond:
         return None
@@ -189,7 +197,19 @@ def out_of_sample(
             shared = table, rows, processes, multiplier, root[:, own], variances[:, own]
             parts.append(ProcessConditional(*shared, draws.corrlen, weights, rng))
     touched = reduce(np.logical_or, (part.rows for part in parts))
-    return OutOfSample(touched, len(draws.sd), tuple(parts)) if touched.any() else None
+    extra = OutOfSample(touched, len(draws.sd), tuple(parts), draws.corrlen is None)
+    return extra if touched.any() else None
+
+
+def _new_times(basis: Times, table: Table, draws: TermDraws, seed: int) -> OutOfSample | None:
+    line, count = basis.process.timeline(table), len(draws.sd)
+    known = basis.timeline.neighbours(line, basis.tied)
+    if (known.own >= 0).all():
+        return None
+    values = np.full(count, basis.pinned) if draws.corrlen is None else draws.corrlen
+    bridges = Bridges(basis.process, line, known, values, seed)
+    part = NewTimes(bridges, draws.coefficients(), draws.sd[:, 0])
+    return OutOfSample(part.rows, count, (part,), independent=False)
 
 
 def last_coordinates(basis: Basis, prior: Shrinkage, process: Eigenbasis) -> Integers:

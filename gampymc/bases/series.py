@@ -24,7 +24,7 @@ _LENGTH_SPREAD = 3.0  # so that the shortest gaps may be independent, or the lon
 
 
 class Neighbours(NamedTuple):
-    """For n places in time, the nearest row of the same series before each, and after it.
+    """For n points in time, the nearest row of the same series before each, and after it.
 
     Attributes
     ----------
@@ -82,7 +82,7 @@ class Timeline:
         return out
 
     def neighbours(self, other: "Timeline", tied: float) -> Neighbours:
-        """For each place of `other`. Times within `tied` of each other are the same."""
+        """For each row of `other`. Times within `tied` of each other are the same."""
         series = self.levels.get_indexer(other.levels)[other.series]
         keys = series + 1j * other.times  # complex numbers sort by one part and then the other
         first, last = (np.searchsorted(self._keys, keys + 1j * side) for side in (-tied, tied))
@@ -92,7 +92,7 @@ class Timeline:
         found = (places == inside) & (self.series[inside] == series)
         gaps = np.where(found, np.abs(self.times[inside] - other.times), np.inf)
         own = np.where(last > first, self.order.take(first, mode="clip"), -1)
-        return Neighbours(self.order[inside], gaps, own)
+        return Neighbours(*map(other.by_row, (self.order[inside], gaps, own)))
 
     @cached_property
     def _keys(self) -> np.ndarray:
@@ -190,24 +190,3 @@ class Autoregression:
 def _whole(lags: Floats) -> bool:
     lags = lags[np.isfinite(lags)]
     return bool((np.abs(lags - np.maximum(np.rint(lags), 1)) < _WHOLE).all())
-
-
-def bridge(before: Floats, after: Floats) -> tuple[Floats, Floats, Floats]:
-    """A value given its two neighbours, with which it has these correlations.
-
-    Returns the weight of each in its mean, and the share of its variance that is left.
-    """
-    early, late, across = 1 - before**2, 1 - after**2, 1 - (before * after) ** 2 + 1e-300
-    return before * late / across, after * early / across, early * late / across
-
-
-def linked_noise(correlations: Floats, last: Any, rng: np.random.Generator) -> Floats:
-    """Standard normal values that go on from the `last`, along the first axis.
-
-    Each has its correlation with the one before.
-    """
-    noise = rng.standard_normal(correlations.shape)
-    noise *= np.sqrt(np.maximum(1 - correlations**2, 0))
-    for i, correlation in enumerate(correlations):
-        last = noise[i] = noise[i] + correlation * last
-    return noise

@@ -36,6 +36,8 @@ class LinearPredictor:
         Whether to subtract each term's `centre`.
     seed : int
         For the effects of new groups, and for Gaussian processes beyond their data.
+    errors : optional
+        What autocorrelated errors add.
     """
 
     ensemble: Ensemble
@@ -45,6 +47,7 @@ class LinearPredictor:
     stencil: tuple[float, ...] = (1.0,)
     centred: bool = False
     seed: int = 0
+    errors: OutOfSample | None = None
 
     def __len__(self) -> int:
         return len(self.table) // len(self.stencil)
@@ -56,7 +59,7 @@ class LinearPredictor:
             rng = np.random.default_rng([self.seed, order.index(term.label)])
             if extra := term.out_of_sample(self.table, self.ensemble.of_term(term.label), rng):
                 found[term.label] = extra
-        return found
+        return found | ({} if self.errors is None else {"": self.errors})
 
     def blocks(self, most: int = 8192) -> list[slice]:
         """Blocks of rows that take a few megabytes each."""
@@ -151,13 +154,9 @@ class PredictorBlock:
     @cached_property
     def variance(self) -> Floats:
         predictor, variance = self.predictor, self._known_variance.copy()
-        if len(predictor.stencil) == 1 and all(
-            predictor.ensemble.of_term(label).corrlen is None for label in predictor.out_of_sample
-        ):
-            # Then what is new is independent of the coefficients, and has a closed form.
-            return sum(
-                (each.variance(self.span) for each in predictor.out_of_sample.values()), variance
-            )
+        extras = predictor.out_of_sample.values()
+        if len(predictor.stencil) == 1 and all(each.independent for each in extras):
+            return sum((each.variance(self.span) for each in extras), variance)
         for rows in windows(self._novel):
             variance[rows] = self.draws(rows).var(axis=1)
         return variance
