@@ -11,8 +11,10 @@ from gampymc.data.source import is_dask
 from gampymc.errors import GAMError, positive_count, unknown
 from gampymc.families import Family, get_family
 from gampymc.families.categories import Categories
+from gampymc.families.cox import Cox
 from gampymc.fit import Fit
 from gampymc.formula.algebra import Formula
+from gampymc.formula.baseline import time_column, with_baseline
 from gampymc.formula.specification import Specification
 from gampymc.inference.certificate import DEFAULT_SEED, generator
 from gampymc.inference.ladder import METHODS, infer
@@ -72,6 +74,9 @@ class GAM:
     def __post_init__(self) -> None:
         specification = Specification.from_formula(self.formula, self.constants, self.select)
         family = get_family(self.family, self.link)
+        if isinstance(family, Cox):
+            family = replace(family, time=time_column(specification))
+            specification = with_baseline(specification)
         if not isinstance(family, Categories):  # whose parameters depend on the data
             specification = for_family(specification, family)
         if not isinstance(self.priors, Mapping | None):
@@ -203,14 +208,14 @@ def _request(
 def _last_pass(fit: Fit, problem: Problem) -> tuple[Fit, Subsample]:
     """The fit, with what it must keep of rows beyond memory, and the rows to test it on."""
     if problem.in_memory:
-        return fit, misfit_rows(fit.structure, problem.rows)
+        return fit, misfit_rows(fit.structure, problem.given)
     terms = fit.structure.by_label.values()
     jobs: list[Any] = [
         lambda rows: effect_rms(fit, terms, rows.map(lambda batch: batch.table)),
         lambda rows: misfit_rows(fit.structure, rows),
     ]
-    rms, tested = problem.rows.each(lambda rows, job: job(rows), jobs)
-    return replace(fit, total_rows=problem.rows.n_rows, rms=rms), tested
+    rms, tested = problem.given.each(lambda rows, job: job(rows), jobs)
+    return replace(fit, total_rows=problem.given.n_rows, rms=rms), tested
 
 
 def _require_memory(what: str, data: Any) -> None:

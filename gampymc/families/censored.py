@@ -70,20 +70,14 @@ def _within_support(family: Family, given: Censoring) -> Censoring:
     return Censoring(lower, upper, np.where(says_nothing(given.entry, False), -np.inf, given.entry))
 
 
-def require_bounded(name: str, sides: Floats) -> None:
-    """Refuse a response that has no rows, (2,) `sides`, which bound it from below or from above."""
-    if not sides.all():
-        raise GAMError(
-            f"Every row of {name} is censored on the {'right' if sides[0] else 'left'}, so the "
-            "data cannot place the response. Check how the events are coded."
-        )
-
-
-def bounded_sides(response: Response) -> Floats:
-    """How many rows have a finite lower bound, and how many a finite upper one."""
-    if (known := response.censoring) is None:
-        return np.full(2, len(response))
-    return np.isfinite([known.lower, known.upper]).sum(axis=1)
+def require_bounded(name: str, known: Censoring | None) -> None:
+    """Refuse a response that no row bounds from below, or none from above."""
+    for side, ends in [("left", known.lower), ("right", known.upper)] if known else ():
+        if np.isinf(ends).all():
+            raise GAMError(
+                f"Every row of {name} is censored on the {side}, so the data cannot place the "
+                "response. Check how the events are coded."
+            )
 
 
 def log_constant(family: Family, response: Response) -> Floats:

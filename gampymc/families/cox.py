@@ -5,13 +5,17 @@ middle, so any term may depend on time. The number of stretches does not grow wi
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from gampymc.arrays import Floats, Integers
+from gampymc.data.observations import Observations
+from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
+from gampymc.families.censored import read_response
+from gampymc.families.counts import Poisson
 from gampymc.families.family import Family
 from gampymc.families.response import Response, Support
 
@@ -45,11 +49,12 @@ class Cox(Family):
     links = ("log",)
     support = Support(lambda y: y >= 0, "times of 0 or more.", lower=0)
 
-    def placed(self, time: str, response: Response) -> "Cox":
-        """The family with its stretches fitted to some rows, among which are events.
+    def adapted(self, observations: Parts[Observations]) -> Self:
+        """The family with its stretches fitted to the rows at hand.
 
         Tied events are spread over the gap since the event before them, as Efron (1977) does.
         """
+        response = read_response(self, observations.sample, observations.sample.response_name)
         starts, stops, events = _spans(response)
         times, which, counts = np.unique(stops[events], return_inverse=True, return_counts=True)
         masses, first, last = (
@@ -65,8 +70,13 @@ class Cox(Family):
         )  # whole weights repeat rows
         leads = np.diff(times, prepend=first) * (1 - 1 / counts) / 2
         tied = (counts > 1) & (counts > _LEAST_TIED * counts.sum())
-        found = np.unique([first, *cuts, last]), times[tied], leads[tied]
-        return Cox(self.link_name, time, *(tuple(each.tolist()) for each in found))
+        found = {
+            "edges": np.unique([first, *cuts, last]),
+            "tied": times[tied],
+            "leads": leads[tied],
+        }
+        settings: dict[str, Any] = {name: tuple(each.tolist()) for name, each in found.items()}
+        return replace(self, **settings)
 
     @property
     def middles(self) -> Floats:
@@ -100,6 +110,11 @@ class Cox(Family):
         column = replace(table.columns[self.time], values=times)
         return replace(table, columns=table.columns | {self.time: column})
 
+    def without_zero(self, table: Table) -> Table:
+        """The table with any time of 0, which has no log, moved into the first stretch."""
+        times = table.columns[self.time].values
+        return self.with_time(table, np.where(times == 0, self.middles[0], times))
+
     def episodes(self, table: Table, response: Response) -> tuple[Table, Response]:
         """A row for each stretch that a row reaches. Its `trials` are its time at risk."""
         exposures, counts = self.at_risk(response)
@@ -113,8 +128,6 @@ class Cox(Family):
         return (response.y * eta - np.exp(eta)) * response.weights
 
     def observe(self, name: str, eta: Any, _: Any, response: Response, dims: Any = None) -> Any:
-        from gampymc.families.counts import Poisson
-
         assert response.trials is not None
         events = Response(response.observed, response.repeats, discrete=True)
         return Poisson().observe(name, eta + np.log(response.trials), {}, events, dims)

@@ -8,6 +8,7 @@ from gampymc.families.binary import Bernoulli, Binomial
 from gampymc.families.bounded import Beta, Gamma, Wald
 from gampymc.families.categories import Categorical, Cumulative
 from gampymc.families.counts import NegativeBinomial, Poisson
+from gampymc.families.cox import Cox
 from gampymc.families.family import Family
 from gampymc.families.lifetimes import LogNormal, Weibull
 from gampymc.families.ordered_beta import OrderedBeta
@@ -23,7 +24,7 @@ FAMILIES: dict[str, type[Family]] = {
         *(LogNormal, Weibull, Wald, GeneralisedExtremeValue, SinhArcsinh),
         *(Tweedie, OrderedBeta, zeros.HurdleGamma, zeros.HurdlePoisson),
         *(zeros.ZeroInflatedPoisson, zeros.ZeroInflatedNegativeBinomial),
-        *(Cumulative, Categorical),
+        *(Cumulative, Categorical, Cox),
     )
 }
 

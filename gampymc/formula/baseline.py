@@ -1,5 +1,7 @@
 """The baseline hazard that a cox model's formula is given."""
 
+import numpy as np
+
 from gampymc.data.expression import x
 from gampymc.errors import GAMError
 from gampymc.formula.specification import Specification
@@ -34,6 +36,6 @@ def with_baseline(specification: Specification) -> Specification:
     if not any({name for v in own for name in v.input.columns} == {time} for own in smooths):
         plain = any(v.input == x[time] for own in smooths for v in own)
         added += [f"log({spelled})", f"s({spelled})"] if plain else [f"s(log({spelled}))"]
-    formula = specification.formula
-    text = " + ".join([formula if isinstance(formula, str) else formula[0], *added])
-    return Specification.from_formula(text, specification.constants, specification.select)
+    first, *others = np.atleast_1d(specification.formula).tolist()
+    texts = [" + ".join([first, *added]), *others]
+    return Specification.from_formula(texts, specification.constants, specification.select)

@@ -1,6 +1,6 @@
 """The problem as posed: a formula, a family and priors, with the data that they must fit."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -8,11 +8,12 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.data.observations import Observations
-from gampymc.data.parts import InMemory, Parts
+from gampymc.data.parts import InMemory, Partitioned, Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.families import Family, Response, Start
-from gampymc.families.censored import bounded_sides, read_response, require_bounded
+from gampymc.families.censored import read_response, require_bounded
+from gampymc.families.cox import Cox
 from gampymc.families.start import Batch
 from gampymc.formula.specification import Specification
 from gampymc.latent.predictors import for_family
@@ -29,6 +30,8 @@ class Problem:
     ----------
     observations
         All of them if they are in memory, and otherwise their sample.
+    given, rows
+        The checked rows, and those that the likelihood sums over: for cox, their episodes.
     mass : float
         The sum of the weights.
     shifts : by predictor
@@ -42,6 +45,7 @@ class Problem:
     family: Family
     priors: UserPriors
     observations: Observations
+    given: Parts[Batch]
     rows: Parts[Batch]
     start: Start
     mass: float
@@ -56,18 +60,19 @@ class Problem:
         priors: UserPriors,
         observations: Parts[Observations],
     ) -> "Problem":
-        name, family = specification.response_name, family.adapted(observations)
+        name = specification.response_name
+        require_bounded(name, observations.sample.censoring)
+        family = family.adapted(observations)
         specification = for_family(specification, family)
-        _refuse_outcome_as_input(specification, observations.sample.table)
+        _refuse_outcome_as_input(specification, family, observations.sample.table)
         asked = {key: each.offsets for key, each in specification.predictors.items()}
 
-        def batch(seen: Observations) -> Batch:
-            response = read_response(family, seen, name)
+        def batch(table: Table, response: Response) -> Batch:
             offsets = {
-                key: reduce(np.add, map(seen.table.numbers, own)) if own else 0.0
+                key: reduce(np.add, map(table.numbers, own)) if own else 0.0
                 for key, own in asked.items()
             }
-            return Batch(seen.table, response, offsets)
+            return Batch(table, response, offsets)
 
         def started(rows: Parts[Batch]) -> Any:
             if isinstance(rows, Batch):
@@ -76,29 +81,31 @@ class Problem:
             return family.start_from(rows)
 
         def totals(part: Batch) -> tuple[Any, ...]:
-            response = part.response
-            return (
-                bounded_sides(response),
-                response.weights.sum(),
-                *map(np.sum, part.offsets.values()),
-            )
+            return len(part), part.response.weights.sum(), *map(np.sum, part.offsets.values())
 
-        rows = observations.map(batch)
+        def checked(seen: Observations) -> Batch:
+            table = family.without_zero(seen.table) if isinstance(family, Cox) else seen.table
+            return batch(table, read_response(family, seen, name))
+
+        rows = given = observations.map(checked)
+        if isinstance(family, Cox):
+            rows = given.map(lambda part: batch(*family.episodes(part.table, part.response)))
         jobs = [started, lambda own: own.fold(totals)]
-        start, (sides, mass, *sums) = rows.each(lambda own, job: job(own), jobs)
-        require_bounded(name, sides)
+        start, (count, mass, *sums) = rows.each(lambda own, job: job(own), jobs)
+        rows = replace(rows, n_rows=count) if isinstance(rows, Partitioned) else rows
         shifts = {key: float(total / rows.n_rows) for key, total in zip(asked, sums, strict=True)}
-        return cls(specification, family, priors, observations.sample, rows, start, mass, shifts)
+        seen = replace(observations.sample, table=given.sample.table)
+        return cls(specification, family, priors, seen, given, rows, start, mass, shifts)
 
     @property
     def response(self) -> Response:
         """That of `observations`."""
-        return self.rows.sample.response
+        return self.given.sample.response
 
     @property
     def tables(self) -> Parts[Table]:
         """The rows, with only the columns that the terms read."""
-        return self.rows.map(lambda batch: batch.table)
+        return self.given.map(lambda batch: batch.table)
 
     @property
     def by_rows(self) -> bool:
@@ -116,9 +123,10 @@ class Problem:
         return not isinstance(self.specification.formula, str | tuple)
 
 
-def _refuse_outcome_as_input(specification: Specification, table: Table) -> None:
+def _refuse_outcome_as_input(specification: Specification, family: Family, table: Table) -> None:
     """Refuse terms that read a censored response. Only the time of entry is known beforehand."""
     known_after = specification.outcome.arguments[-2:] if specification.outcome else ()
+    known_after = known_after[isinstance(family, Cox) :]  # whose terms read the time as it passes
     for name in (name for each in known_after for name in each.columns if name in table.columns):
         raise GAMError(
             f"Column {name!r} is both in the response and an input. Remove it from the terms. For "
