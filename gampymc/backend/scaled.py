@@ -223,7 +223,7 @@ def _bends(frame: Frame) -> tuple[Integers, Floats]:
 
 def _predictors(frame: Frame) -> density.Predictors:
     structure, (offsets, columns) = frame.solution.structure, frame.columns
-    table, p = frame.solution.problem.observations.table, columns.shape[1]
+    table, p = frame.solution.problem.rows.sample.table, columns.shape[1]
     grouped = [sparse.csr_array((len(table), len(frame.sds))) for _ in offsets]
     start = p
     for each in structure.grouped:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gampymc.arrays import Floats
+from gampymc.families.cox import Cox
 from gampymc.parallel import slices, thread_map
 from gampymc.results.fitted import Fitted
 from gampymc.results.predictive import Predictive
@@ -16,12 +17,15 @@ _EDGE = 1e-9  # how far inside its range a response at the edge is started
 
 
 @np.errstate(all="ignore")
-def deviance_explained(fit: Fitted) -> float:
+def deviance_explained(fit: Fitted) -> float | None:
     """1 − D / D₀ at the posterior mean of the link, over the rows that the fit holds.
 
     The saturated model has the best η for each row, and the null model the best constant beside the
-    offset. In both, the family's parameters stay as they were fitted.
+    offset. In both, the family's parameters stay as they were fitted. A cox model has no saturated
+    form, and so no share.
     """
+    if isinstance(fit.structure.family, Cox):
+        return None
     model, table = Predictive.at(fit.ensemble, fit.observations.table), fit.observations.table
     family, (eta, *linked) = model.family, model.mean_arguments()
     spans, offset = slices(len(eta), _BLOCK), sum(map(table.numbers, model.mu.offsets), 0 * eta)
