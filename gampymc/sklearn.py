@@ -10,7 +10,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
     check_array,
@@ -24,6 +24,8 @@ from gampymc.data.expression import x
 from gampymc.data.source import open_source
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
+from gampymc.families import get_family
+from gampymc.families.categories import Categorical, Categories
 from gampymc.fit import Fit
 from gampymc.formula.specification import Specification
 from gampymc.inference.certificate import DEFAULT_SEED
@@ -169,6 +171,10 @@ class GAMRegressor(RegressorMixin, _Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. `sample_weight` holds a GLM's prior weights."""
         with self._fitting():
+            if isinstance(get_family(self.family), Categories):
+                raise GAMError(
+                    "This family predicts categories. Use GAMClassifier, or gampymc.GAM."
+                )
             X, y = self._training(X, y, y_numeric=True)
             return self._fit(X, y, sample_weight, self.family)
 
@@ -183,10 +189,10 @@ class GAMRegressor(RegressorMixin, _Estimator):
 
 
 class GAMClassifier(ClassifierMixin, _Estimator):
-    """An additive model for two classes, with the parameters and attributes of `GAMRegressor`.
+    """An additive model for classes, with the parameters and attributes of `GAMRegressor`.
 
-    The link is the logit by default, and the event is `classes_[1]`. For more classes, wrap it in
-    `sklearn.multiclass.OneVsRestClassifier`.
+    Two classes get the "bernoulli" family, whose event is `classes_[1]`, and more get
+    "categorical". The link is the logit by default.
     """
 
     def __init__(
@@ -209,35 +215,32 @@ class GAMClassifier(ClassifierMixin, _Estimator):
         """Fit the model. `sample_weight` multiplies each row's log-likelihood."""
         with self._fitting():
             X, y = self._training(X, y)
-            self.classes_, events = _two_classes(y)
-            return self._fit(X, events.astype(float), sample_weight, "bernoulli")
+            self.classes_, codes = _classes(y)
+            many = Categorical(categories=tuple(range(len(self.classes_))))
+            family = many if len(self.classes_) > 2 else "bernoulli"
+            return self._fit(X, codes.astype(float), sample_weight, family)
 
     def predict_proba(self, X: Any) -> Floats:
-        """The (rows, 2) probabilities of `classes_`."""
+        """The (rows, classes) probabilities of `classes_`."""
         data = self._new(X)
-        event = self.fit_.predict(data)
-        return np.column_stack([1 - event, event])
+        chances = self.fit_.predict(data)
+        return chances if chances.ndim > 1 else np.column_stack([1 - chances, chances])
 
     def predict(self, X: Any) -> Any:
-        """The more probable class."""
+        """The most probable class."""
         chosen = self.predict_proba(X).argmax(axis=1)
         return self.classes_[chosen]
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
 
-
-def _two_classes(y: Any) -> tuple[Any, Integers]:
+def _classes(y: Any) -> tuple[Any, Integers]:
     """The classes, and each row's position among them."""
     check_classification_targets(y)
     classes, events = np.unique(y, return_inverse=True)
     if len(classes) == 1:
-        raise GAMError(f"y has only one class, {classes.tolist()[0]!r}. Give rows of both.")
-    if len(classes) > 2:
+        raise GAMError(f"y has only one class, {classes.tolist()[0]!r}. Give rows of two or more.")
+    if len(classes) > Categorical.most:
         raise GAMError(
-            f"Only binary classification is supported. y has {len(classes)} classes: use "
+            f"y has {len(classes)} classes, and the limit is {Categorical.most}. Use "
             "OneVsRestClassifier(GAMClassifier()), from sklearn.multiclass."
         )
     return classes, events

@@ -117,14 +117,16 @@ def test_probabilities_follow_the_truth_and_the_order_of_the_classes():
     assert error < 2 * 0.5 * np.sqrt(sum(model.fit_.edf.values()) / len(X))
 
 
-def test_more_classes_go_one_against_the_rest():
+def test_more_classes_are_fitted_together_or_one_against_the_rest():
     rng = np.random.default_rng(2)
     X = rng.uniform(0, 3, (300, 1))
     y = np.clip(X[:, 0] + rng.normal(0, 0.2, 300), 0, 2).astype(int)
     with pytest.raises(gm.GAMError, match="OneVsRestClassifier"):
-        GAMClassifier().fit(X, y)
-    model = OneVsRestClassifier(GAMClassifier()).fit(X, y)
-    assert model.predict([[0.5], [1.5], [2.5]]).tolist() == [0, 1, 2]
+        GAMClassifier().fit(X, np.arange(300) % 13)
+    for model in (GAMClassifier(), OneVsRestClassifier(GAMClassifier())):
+        model.fit(X, np.array(["c", "a", "b"])[y])
+        assert model.predict([[0.5], [1.5], [2.5]]).tolist() == ["c", "a", "b"]
+        assert (model.predict_proba([[0.5], [1.5], [2.5]])[[0, 1, 2], [2, 0, 1]] > 0.9).all()
 
 
 def test_bad_input_is_refused(table):

@@ -72,6 +72,10 @@ class Categories(Family):
         """That of each category, from arrays or jets."""
         raise NotImplementedError
 
+    def describe(self) -> str:
+        """The levels, and how the parameters concern them."""
+        raise NotImplementedError
+
     def adapted(self, observations: Parts[Observations]) -> Self:
         if self.categories:
             return self
@@ -187,8 +191,17 @@ class Categorical(Categories):
         later = range(2, len(self.categories))
         return tuple(Parameter(f"mu{k}", bounds=(-np.inf, np.inf), like_mean=True) for k in later)
 
+    def describe(self) -> str:
+        first, *others = self.categories
+        pairs = zip(others, ["mu", *(each.name for each in self.parameters)], strict=True)
+        return f"{', '.join(f'{level} ({name})' for level, name in pairs)}, each against {first}"
+
+    def position_of(self, predictor: str) -> int:
+        """That of the category whose log odds a predictor gives."""
+        return int(predictor.removeprefix("mu") or 1)
+
     def _relative(self, *etas: Any) -> list[Any]:
-        """Each category's log odds against the likeliest, whose own derivatives stay apart."""
+        """Each category's log odds, less a constant that keeps them from overflowing."""
         top = np.maximum(np.max(np.broadcast_arrays(*map(value_of, etas)), axis=0), 0)
         return [-top, *(eta - top for eta in etas)]
 
@@ -268,6 +281,10 @@ class Cumulative(Categories):
         steps = range(seen[0], seen[-1] + 1, np.gcd.reduce(np.diff(seen)) or 1)
         self._limit(observations.sample, len(steps))
         return tuple(steps)
+
+    def describe(self) -> str:
+        below = self.categories[self.anchor or 0]
+        return f"{' < '.join(map(str, self.categories))}, with the cutpoint above {below} at 0"
 
     def cutpoints(self, *gaps: Any) -> list[Any]:
         """The K − 1 cutpoints, from arrays, jets or tensors."""

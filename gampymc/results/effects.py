@@ -14,8 +14,10 @@ from gampymc.data.source import open_source
 from gampymc.data.spelling import matches, tidy
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
+from gampymc.families.categories import Categorical
 from gampymc.formula.term import Covariate, Term
 from gampymc.inference.certificate import DEFAULT_SEED
+from gampymc.results.categories import of_category
 from gampymc.results.combination import Combination
 from gampymc.results.fitted import Fitted
 from gampymc.results.grid import interleave, numeric_axes, term_grid, with_values
@@ -78,6 +80,8 @@ def effect_at(fit: Fitted, term: Term, table: Table, options: EffectOptions) -> 
         for label, each in fit.structure.by_label.items()
         if each.kind == "group" and not set(training.sources(*each.inputs)) <= set(table.columns)
     ]
+    if isinstance(family := fit.structure.family, Categorical) and family.chosen is None:
+        fit = of_category(fit, family.position_of(fit.predictor_of(term)))
     kind = _kind_of(fit, term)
     kept, typical = Selection.of(fit.structure, kind, ungiven), training.typical()
     table = replace(table, columns=typical.take(np.zeros(len(table), int)).columns | table.columns)
@@ -87,7 +91,8 @@ def effect_at(fit: Fitted, term: Term, table: Table, options: EffectOptions) -> 
 
 def _kind_of(fit: Fitted, term: Term) -> str:
     """The prediction that shows a term on the response's scale."""
-    return "mean" if (name := fit.predictor_of(term)) == "mu" else name
+    name = fit.predictor_of(term)
+    return "mean" if name == "mu" or fit.structure.family.levels else name
 
 
 def _effect(

@@ -12,6 +12,7 @@ from gampymc.data.representative_rows import levels_only
 from gampymc.data.source import is_dask
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
+from gampymc.families.categories import Categories
 from gampymc.laplace.solution import Solution
 from gampymc.results.ensemble import Ensemble
 from gampymc.results.fitted import needs_rows
@@ -119,4 +120,8 @@ def _predict(
     rows = NewRows.read(ensemble.structure, training, data, kept.inputs)
     model = Predictive.at(ensemble, rows.table, kept.terms, offsets=kept.offsets)
     model = history.condition(model) if history else model
+    if isinstance(family := model.family, Categories):
+        eta, *linked = model.mean_arguments()
+        chances = family.probabilities(eta, *family.parameter_values(linked))
+        return rows.spread(np.column_stack(chances))
     return rows.spread(model.mean_at(model.mu.mean()))

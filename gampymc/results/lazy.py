@@ -59,8 +59,8 @@ def lazy_prediction[F: Fitted](
 def _partition(partition: pd.DataFrame, job: list[Predict]) -> pd.DataFrame | pd.Series:
     with one_core():
         result = job[0](partition)
-    return (
-        result
-        if isinstance(result, pd.DataFrame)
-        else pd.Series(result, partition.index, name="mean")
-    )
+    if isinstance(result, pd.DataFrame):
+        return result
+    if result.ndim > 1:  # a column for each category, by its position
+        return pd.DataFrame(result, partition.index)
+    return pd.Series(result, partition.index, name="mean")

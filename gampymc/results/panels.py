@@ -13,6 +13,7 @@ from gampymc.bases.composite import leaves
 from gampymc.data.expression import ArrayMapper, x
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
+from gampymc.families.categories import Categorical
 from gampymc.families.response import BINARY
 from gampymc.formula.term import Term
 from gampymc.results.effects import EffectOptions, effect_at
@@ -209,7 +210,7 @@ def _panel(
         quantity += f" per unit {by}"
         band /= grid.table.numbers(by)[:, None]
         band[:, 1], band[:, 2:] = np.abs(band[:, 1]), np.sort(band[:, 2:])
-    if y is not None:
+    if y is not None and not fit.structure.family.levels:
         effect = LinearPredictor(fit.ensemble, (term,), seen, centred=True)
         residuals = effect.mean() + on_link_scale(fit, seen, y)
     band, codes = band.reshape(*grid.shape, 4), np.zeros(len(seen), int)
@@ -219,9 +220,14 @@ def _panel(
 
 def _quantity(fit: Fitted, predictor: str, options: EffectOptions) -> str:
     linked = options.scale == "link"
-    mean = "probability of" if fit.structure.family.support is BINARY else "expected"
+    family = fit.structure.family
+    chance = family.support is BINARY or isinstance(family, Categorical)
+    mean = "probability of" if chance else "expected"
     name = f"{mean} {fit.observations.response_name}" if predictor == "mu" else predictor
     name = scale_of(fit, predictor) if linked else name
+    if isinstance(family, Categorical):
+        level = family.levels[family.position_of(predictor)]
+        name = f"log odds of {level} to {family.levels[0]}" if linked else f"{mean} {level}"
     if not options.derivative:
         return f"effect on {name}" if linked else name
     along = f" along {options.along}" if options.along else ""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
 from gampymc.families import Family, Link
+from gampymc.families.categories import Categorical, Categories
 from gampymc.families.links import LINKS
 from gampymc.formula.term import Term
 from gampymc.parallel import CORES, slices, thread_map
@@ -175,6 +176,16 @@ class Predictive:
             return mean_of(self.mu, self.family.link)
         return self.band("mean", NO_QUANTILES)[:, 0]
 
+    def expected(self) -> Floats:
+        """`mean`, or for a response in categories their (n, K) probabilities."""
+        if not isinstance(family := self.family, Categories):
+            return self.mean()
+
+        def averaged(at: PredictiveBlock) -> Floats:
+            return np.column_stack([p.mean(axis=0) for p in family.probabilities(*at._values())])
+
+        return np.concatenate(list(self.map(averaged, WINDOW)))
+
     def band(self, kind: str, probabilities: Floats) -> Floats:
         """The mean, sd and quantiles (n, 2 + q) of one of `KINDS`, or of a parameter."""
         if kind not in KINDS:
@@ -184,10 +195,16 @@ class Predictive:
             shared = plain_band(self.mu.ensemble.values[kind].T, probabilities)
             return shared.repeat(len(self.mu), axis=0)
         if kind == "mean" and not self.family.link_gives_mean:
-            bands = self.map(lambda at: robust_band(at.means(), probabilities, True), WINDOW)
+            summarise = plain_band if self.family.levels else partial(robust_band, signed=True)
+            bands = self.map(lambda at: summarise(at.means(), probabilities), WINDOW)
             return np.concatenate(list(bands))
         if kind != "observation":
             return band_of(self.mu, IDENTITY if kind == "link" else self.family.link, probabilities)
+        if isinstance(self.family, Categorical):
+            raise GAMError(
+                "Categories with no order have no variance and no quantiles. Use kind='mean' for "
+                "their probabilities, or predict_draws(kind='observation')."
+            )
         most = 2048 if len(probabilities) else 8192
         return np.concatenate(list(self.map(lambda at: at.band(probabilities), most)))
 

@@ -10,7 +10,9 @@ from scipy.special import ndtri
 
 from gampymc.arrays import Floats
 from gampymc.data.table import Table
+from gampymc.errors import GAMError
 from gampymc.families import Family, Jet, Response
+from gampymc.families.categories import Categorical
 from gampymc.families.cox import Cox
 from gampymc.inference.certificate import generator
 from gampymc.laplace.working import working_values
@@ -33,7 +35,9 @@ def residual_table(fit: Fitted, random_seed: Any) -> pd.DataFrame:
     else:
         values = _values(family, arguments := model.mean_arguments())
         bounds = cdf_bounds(family, response, values)
-        columns = _columns(response, family.mean(*values), arguments[0], bounds, random_seed)
+        columns = _columns(
+            family, response, family.mean(*values), arguments[0], bounds, random_seed
+        )
     return pd.DataFrame(columns, pd.Index(fit.observations.rows))
 
 
@@ -53,7 +57,8 @@ def new_residuals(fit: Fitted, data: Any, y: Any, weights: Any, random_seed: Any
         columns = _martingale_columns(model, response, random_seed)
     else:
         before, below = np.hstack(list(model.map(averaged, 2048)))
-        columns = _columns(response, model.mean(), model.mu.mean(), (before, below), random_seed)
+        means = model.mean(), model.mu.mean()
+        columns = _columns(model.family, response, *means, (before, below), random_seed)
     return rows.frame(np.column_stack(list(columns.values())), columns)
 
 
@@ -74,7 +79,9 @@ def _martingale_columns(model: Predictive, response: Response, seed: Any) -> dic
     expected, events = expected_events(model.mu, response), response.censoring.exact
     passed = -np.expm1(-expected)
     bounds = passed, np.where(events, passed, 1.0)
-    return _columns(replace(response, y=events * 1.0), expected, model.mu.mean(), bounds, seed)
+    return _columns(
+        model.family, replace(response, y=events * 1.0), expected, model.mu.mean(), bounds, seed
+    )
 
 
 def _values(family: Family, arguments: Sequence[Any]) -> list[Any]:
@@ -82,16 +89,26 @@ def _values(family: Family, arguments: Sequence[Any]) -> list[Any]:
 
 
 def _columns(
-    response: Response, mean: Floats, eta: Floats, bounds: tuple[Floats, Floats], random_seed: Any
+    family: Family,
+    response: Response,
+    mean: Floats,
+    eta: Floats,
+    bounds: tuple[Floats, Floats],
+    random_seed: Any,
 ) -> dict[str, Floats]:
-    """The quantile residuals are those of Dunn and Smyth (1996)."""
-    before, below = bounds
+    """The quantile residuals are those of Dunn and Smyth (1996).
+
+    Unordered categories have no mean, so what is fitted is the probability of the one observed.
+    """
+    (before, below), target = bounds, response.y
+    if isinstance(family, Categorical):
+        mean, target = below - before, np.ones(len(eta))
     below = before + generator(random_seed).random(len(eta)) * (below - before)
     return {
         "observed": response.y,
         "fitted": mean,
         "link": eta,
-        "residual": response.y - mean,
+        "residual": target - mean,
         "quantile_residual": ndtri(np.clip(below, 1e-16, 1 - 1e-16)),
     }
 
@@ -104,7 +121,7 @@ def partial_residuals(fit: Fitted, label: str) -> pd.DataFrame:
     name = fit.predictor_of(term)
     if isinstance(structure.family, Cox):
         residuals = residual_table(fit, 0)["residual"].to_numpy()
-    elif name == "mu" and fit.response.censoring is None:
+    elif name == "mu" and fit.response.censoring is None and not structure.family.levels:
         residuals = on_link_scale(fit, table, fit.response.y)
     else:
         residuals = working(fit)[name][0]
@@ -116,6 +133,8 @@ def partial_residuals(fit: Fitted, label: str) -> pd.DataFrame:
 
 def marginal_residuals(fit: Fitted, data: Any, y: Any) -> list[Floats]:
     """See `Fit.marginal_residuals`."""
+    if fit.structure.family.levels:
+        raise GAMError("Categories have no marginal residuals. Use partial_residuals().")
     model, rows = at_data(fit, data, "mean")
     observed = per_row("y", y, data, len(rows.complete))[rows.complete]
     residuals = on_link_scale(fit, rows.table, observed)

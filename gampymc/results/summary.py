@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from gampymc.arrays import Floats
 from gampymc.console import printable
+from gampymc.families.categories import Categories
 from gampymc.formula.term import Term
 from gampymc.inference.certificate import Tier
 from gampymc.inference.posterior import Posterior
@@ -165,6 +166,8 @@ def _model(fit: Fitted, explained: float | None) -> str:
         outcome, named = structure.specification.outcome, seen.event is not None
         name = outcome.value if outcome and named else seen.response_name
         lines.append(f"Event: {name} = {seen.event if named else fit.response.event}")
+    if isinstance(family, Categories):
+        lines.append(f"Categories: {family.describe()}")
     if explained is not None and np.isfinite(explained):
         lines.append(f"Deviance explained: {explained:.1%}")
     if fit.has_data and len(seen) < fit.n_rows:
