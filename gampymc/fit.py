@@ -404,7 +404,7 @@ class Fit(Fitted):
         if not isinstance(data, bool | np.bool_):
             raise GAMError(f"data is a {type(data).__name__}. Give True or False.")
         fit = self if data else without_data(self)
-        netcdf.save(fit, inference_data(fit), path)
+        netcdf.save(fit, path)
 
     def plot(self, labels: str | Sequence[str] | None = None, **options: Any) -> "Figure":
         """A figure of every term, or of those in `labels`. The options are `plot.term_plot`'s."""

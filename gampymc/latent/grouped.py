@@ -99,6 +99,10 @@ class Grouped:
         roots[root.row, root.col - self._firsts[root.row // self._functions]] = root.data
         return roots
 
+    def inverse_roots(self) -> Floats:
+        """The (levels, widest, functions) that take a level's coefficients to its coordinates."""
+        return np.linalg.pinv(self._roots.reshape(self.factor.size, self._functions, -1))
+
     @property
     def ranks(self) -> Integers:
         """Levels of a lower rank are eliminated first."""

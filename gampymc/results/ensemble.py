@@ -176,11 +176,11 @@ class Ensemble:
     def count(self) -> int:
         return self.shape[0] * self.shape[1]
 
-    def coefficients(self, label: str) -> Floats:
-        """The (S, size) draws of one term's coefficients."""
+    def coefficients(self, label: str, draws: slice = slice(None)) -> Floats:
+        """The (S, size) draws, or some of them, of one term's coefficients."""
         structure = self.structure
         part = next(part for part in structure.parts if label in part.labels)
-        own = self._latent[:, structure.latent_spans[part.name]]
+        own = self._latent[draws, structure.latent_spans[part.name]]
         return part.coefficients(own)[:, structure.spans_in(part)[label]]
 
     def variables(self) -> Iterator[tuple[slice, dict[str, Floats]]]:

@@ -1,6 +1,6 @@
 """InferenceData, under the names of the joint PyMC model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -86,14 +86,14 @@ def tree(groups: Mapping[str, "Dataset"], attrs: Mapping[str, Any] | None = None
     return DataTree(Dataset(attrs=attrs), children)
 
 
-def base_groups(fit: Fitted) -> dict[str, "Dataset"]:
+def base_groups(fit: Fitted, blank: Collection[str] = ()) -> dict[str, "Dataset"]:
     """The groups that every fit has. The rows are left out unless they are all held."""
     data = {"constant_data": _named(fit.structure, _pinned(fit.structure), ())}
     if fit.total_rows is None:
         data = data_groups(fit.structure, fit.observations, fit.response)
     stats = {name: (SAMPLE, values) for name, values in fit.posterior.stats.items()}
     return {
-        "posterior": parameter_group(fit.ensemble),
+        "posterior": parameter_group(fit.ensemble, blank),
         "sample_stats": _dataset(stats, {}),
         **data,
     }
@@ -115,14 +115,16 @@ def route(fit: Fitted) -> dict[str, Any]:
 
 
 @one_blas_thread()
-def parameter_group(ensemble: Ensemble) -> "Dataset":
-    """Every variable of the joint model."""
+def parameter_group(ensemble: Ensemble, blank: Collection[str] = ()) -> "Dataset":
+    """Every variable of the joint model. The `blank` ones are NaN, and take no memory."""
     draws: dict[str, Floats] = {}
     for span, variables in ensemble.variables():
         for name, values in variables.items():
             if name not in draws:
-                draws[name] = np.empty((*ensemble.shape, *values.shape[1:]))
-            draws[name].reshape(ensemble.count, *values.shape[1:])[span] = values
+                shape = (*ensemble.shape, *values.shape[1:])
+                draws[name] = np.broadcast_to(np.nan, shape) if name in blank else np.empty(shape)
+            if name not in blank:
+                draws[name].reshape(ensemble.count, *values.shape[1:])[span] = values
     return _named(ensemble.structure, draws, SAMPLE)
 
 

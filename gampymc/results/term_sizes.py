@@ -50,11 +50,13 @@ def _size_draws(fit: Fitted, term: Term) -> Floats:
         return matrix.T @ matrix, matrix.sum(axis=0)
 
     gram, total = reduce(add, thread_map(sums, slices(len(table), _BLOCK)))
-    draws = fit.ensemble.coefficients(term.label)
-    runs = slices(len(draws), 2**20 // term.basis.size)
-    squares = np.concatenate([np.vecdot(draws[run] @ gram, draws[run]) for run in runs])
-    mean = draws @ total / len(table) if uncentred else 0.0
-    return np.sqrt(np.maximum(squares / len(table) - mean**2, 0))
+
+    def size(run: slice) -> Floats:
+        draws = fit.ensemble.coefficients(term.label, run)
+        mean = draws @ total / len(table) if uncentred else 0.0
+        return np.sqrt(np.maximum(np.vecdot(draws @ gram, draws) / len(table) - mean**2, 0))
+
+    return np.concatenate([size(run) for run in slices(fit.ensemble.count, 2**18 // len(total))])
 
 
 def _centred(term: Term, table: Table) -> Rows:

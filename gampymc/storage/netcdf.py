@@ -2,8 +2,9 @@
 
 That group has one variable, the bytes of an `archive`.
 
-HDF5 can crash after a failed write, and loop for ever on a damaged file. So it works only on bytes
-in memory, and a seal after its last byte holds a checksum of them all.
+HDF5 can crash after a failed write, and loop for ever on a damaged file. So it writes only to
+memory, and a seal after its last byte holds a checksum of them all. For the largest variables it
+only sets room aside, which is then filled on disk.
 """
 
 import io
@@ -13,16 +14,18 @@ import uuid
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
 from gampymc.errors import GAMError
+from gampymc.parallel import slices
 from gampymc.results.fitted import Fitted
-from gampymc.storage import archive, migration, schema, user_code
-from gampymc.storage.escapes import legal_group
+from gampymc.results.idata import SAMPLE, base_groups, route, tree
+from gampymc.storage import archive, draws, migration, schema, user_code
+from gampymc.storage.escapes import legal_group, legal_name
 from gampymc.storage.fit_record import from_record, to_record
 
 if TYPE_CHECKING:
@@ -48,30 +51,56 @@ _UNREADABLE = (
 )
 
 
-def save(fit: Fitted, idata: "DataTree", path: str | os.PathLike[str]) -> None:
+def save(fit: Fitted, path: str | os.PathLike[str]) -> None:
     """Write beside `path`, and take its place only once everything is on disk."""
-    from xarray import Dataset, DataTree
-
     target = _path(path).resolve()
     if target.is_dir() or not target.parent.is_dir():
         raise GAMError(f"Cannot save to {str(path)!r}. Name a file in a directory that exists.")
-    tree = idata.map_over_datasets(legal_group)
-    posterior: Any = tree["posterior"]
-    packed = np.frombuffer(archive.pack(to_record(fit, posterior)), np.uint8)
-    group = Dataset({"archive": ("byte", packed)}, attrs={"format_version": schema.VERSION})
-    tree[GROUP] = DataTree(group)
-    content = tree.to_netcdf(engine="h5netcdf")
+    image, offsets = _image(fit)
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        with draft.open("xb") as handle:
+        with draft.open("x+b") as handle:
             if target.exists():
                 shutil.copymode(target, draft)
-            handle.writelines([content, _seal(content)])
+            handle.write(image.getbuffer())
+            for name, offset in offsets.items():
+                handle.seek(offset)
+                for run in draws.runs(fit.posterior.latent.shape):
+                    own = draws.coefficients(fit.structure, fit.posterior, name, run)
+                    handle.write(np.ascontiguousarray(own, "<f8").data)
+            handle.write(_seal(handle))
             handle.flush()
             os.fsync(handle.fileno())
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _image(fit: Fitted) -> tuple[io.BytesIO, dict[str, int]]:
+    """The file but for the draws of the terms `without_z`, and the place of each of those."""
+    import h5netcdf
+    import h5py
+    from xarray import Dataset
+
+    terms, dims = draws.without_z(fit.structure), fit.structure.vectors
+    names = sorted(terms, key=lambda name: terms[name].term.basis.size)  # the last takes no memory
+    groups = base_groups(fit, [*names, *(f"{name}_z" for name in names)])
+    posterior = groups["posterior"].drop_vars(names)
+    # PyMC would draw an absent z from its prior. Beside an empty one it uses the coefficients.
+    groups["posterior"] = posterior.isel({dims[f"{name}_z"].dim: slice(0) for name in names})
+    idata = tree(groups, route(fit)).map_over_datasets(legal_group)
+    packed = np.frombuffer(archive.pack(to_record(fit, idata["posterior"].variables)), np.uint8)
+    idata[GROUP] = Dataset({"archive": ("byte", packed)}, attrs={"format_version": schema.VERSION})
+    idata.to_netcdf(image := io.BytesIO(), engine="h5netcdf")
+    with h5netcdf.File(image, "a") as file:
+        for name in names:
+            own = (*SAMPLE, legal_name(dims[name].dim))
+            file["posterior"].create_variable(legal_name(name), own, "<f8")
+    with h5py.File(image, "r+") as file:
+        variables = {name: file["posterior"][legal_name(name)] for name in names}
+        for variable in variables.values():
+            variable[0, 0, 0] = 0.0  # which gives it its place
+        return image, {name: variable.id.get_offset() for name, variable in variables.items()}
 
 
 def load[F: Fitted](kind: type[F], source: Any, formula: Any, family: Any) -> F:
@@ -121,18 +150,19 @@ def _open_tree(idata: "DataTree") -> _Opened:
     yield idata, lambda checksum: checksum == idata[GROUP].attrs["checksum"]
 
 
-def _seal(content: memoryview) -> bytes:
-    return f"gampymc crc32 {zlib.crc32(content):08x}".encode()
-
-
-def _check_seal(content: bytes) -> None:
-    """Refuse what does not match its seal. Formats 1 and 2 have none, nor has a copy by ArviZ."""
-    if not content.startswith(b"\x89HDF"):
+def _seal(handle: BinaryIO) -> bytes:
+    """The seal of HDF5's bytes, at the end of which the handle is left."""
+    handle.seek(0)
+    if not (start := handle.read(48)).startswith(b"\x89HDF"):
         raise ValueError("it does not start as netCDF-4 does")
-    at = 40 if content[8] < 2 else 28  # where each version of the superblock has the file's length
-    end = int.from_bytes(content[at : at + 8], "little")
-    if end > len(content) or content[end:] not in (b"", _seal(memoryview(content)[:end])):
-        raise ValueError("its checksum or its length is wrong")
+    at = 40 if start[8] < 2 else 28  # where each version of the superblock has the file's length
+    end, checksum = int.from_bytes(start[at : at + 8], "little"), 0
+    if end > handle.seek(0, os.SEEK_END):
+        raise ValueError("its length is wrong")
+    handle.seek(0)
+    for span in slices(end, 2**24):
+        checksum = zlib.crc32(handle.read(span.stop - span.start), checksum)
+    return f"gampymc crc32 {checksum:08x}".encode()
 
 
 @contextmanager
@@ -142,12 +172,14 @@ def _open_file(path: Path) -> _Opened:
 
     if not path.is_file():
         raise GAMError(f"There is no file {str(path)!r}. Give a path that fit.save wrote.")
-    content = path.read_bytes()
-    _check_seal(content)
-    with h5py.File(io.BytesIO(content), "r") as file:
+    with path.open("rb") as handle, ExitStack() as stack:
+        seal = _seal(handle)
+        if handle.read(64) not in (b"", seal):  # formats 1 and 2 have none, nor has a copy by ArviZ
+            raise ValueError("its checksum is wrong")
+        file = stack.enter_context(h5py.File(handle, "r"))
         if GROUP not in file:
             raise GAMError(
                 f"The file {str(path)!r} was not written by fit.save, so it holds no model. If it "
                 "holds draws, open it with az.from_netcdf."
             )
-        yield file, lambda checksum: checksum.encode() in content
+        yield file, lambda checksum: checksum.encode() in path.read_bytes()

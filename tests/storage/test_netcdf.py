@@ -318,6 +318,47 @@ def test_the_archive_holds_no_second_copy_of_the_draws(term, tmp_path):
     assert sum(held) < 0.35 * fit.posterior.latent.nbytes
 
 
+@pytest.mark.parametrize(
+    ("terms", "most"),
+    [
+        ("re(g) + re(h)", 1.1),
+        ("(a|g)", 1.1),
+        ("fs(a, g, k=4)", 1.4),
+        ("C(h) + s(a, by=C(h), k=5)", 1.8),
+    ],
+)
+def test_the_draws_of_grouped_terms_are_in_the_file_once(terms, most, tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "fit.nc"
+    data = pd.DataFrame(
+        {"g": np.arange(900) % 300, "h": np.arange(900) // 15, "a": rng.random(900)}
+    )
+    data.loc[data.h == 3, "a"] = np.resize(
+        [0.2, 0.7], 15
+    )  # so that one curve has fewer coordinates
+    fit = gm.GAM(f"y ~ {terms}").fit(data.assign(y=rng.normal(data.a)), inference="plugin")
+    fit.save(path)
+    assert path.stat().st_size < most * 8 * 4000 * len(fit.ensemble.mean) + 4e6 * ("by" in terms)
+    np.testing.assert_array_equal(gm.load(path).posterior.latent, fit.posterior.latent)
+    with az.from_netcdf(path) as idata:
+        for name in fit.labels:
+            xr.testing.assert_equal(idata["posterior"][name], fit.idata["posterior"][name])
+        np.testing.assert_array_equal(gm.load(idata).posterior.latent, fit.posterior.latent)
+
+
+@pytest.mark.filterwarnings("ignore:The following trace variables")
+def test_pymc_predicts_from_a_file_without_z(tmp_path):
+    rng, g = np.random.default_rng(0), np.arange(600) % 60
+    fit = gm.GAM("y ~ re(g)").fit({"g": g, "y": rng.normal(g % 5, 0.3)}, draws=100)
+    fit.save(tmp_path / "fit.nc")
+    loaded = gm.load(tmp_path / "fit.nc")
+    with az.from_netcdf(tmp_path / "fit.nc") as opened:
+        assert "re(g)[59]" in az.summary(opened).index
+        for idata in (opened, loaded.to_idata()):
+            drawn = pm.sample_posterior_predictive(idata, loaded.pymc_model, random_seed=0)
+            means = drawn["posterior_predictive/y"].mean(("chain", "draw"))
+            np.testing.assert_allclose(means, fit.predict(), atol=5 * 0.32 / np.sqrt(400))
+
+
 def test_draws_that_were_changed_are_refused_and_additions_are_not(fit, path):
     with az.from_netcdf(path) as idata:
         idata = idata.load()
