@@ -15,6 +15,7 @@ from gampymc.families.cox import Cox
 from gampymc.fit import Fit
 from gampymc.formula.algebra import Formula
 from gampymc.formula.baseline import time_column, with_baseline
+from gampymc.formula.completion import with_columns, with_moments
 from gampymc.formula.specification import Specification
 from gampymc.inference.certificate import DEFAULT_SEED, generator
 from gampymc.inference.ladder import METHODS, infer
@@ -183,8 +184,10 @@ class GAM:
         )
 
     def _pose(self, data: Any, y: Any, weights: Any) -> Problem:
-        observations = self._specification.observe(data, y, weights)
-        return Problem.pose(self._specification, self._family, self._priors, observations)
+        specification = with_columns(self._specification, data, y, weights)
+        observations = specification.observe(data, y, weights)
+        specification = with_moments(specification, observations.map(lambda seen: seen.table))
+        return Problem.pose(specification, self._family, self._priors, observations)
 
     def _solve(self, data: Any, y: Any, weights: Any) -> Solution:
         with one_blas_thread():

@@ -27,6 +27,7 @@ from gampymc.errors import GAMError, unknown
 from gampymc.families import get_family
 from gampymc.families.categories import Categorical, Categories
 from gampymc.fit import Fit
+from gampymc.formula.completion import with_columns
 from gampymc.formula.specification import Specification
 from gampymc.inference.certificate import DEFAULT_SEED
 from gampymc.inference.ladder import METHODS
@@ -63,7 +64,9 @@ class _Estimator(BaseEstimator):
                 raise GAMError(f"sample_weight has the shape {weights.shape}. Give one a row.")
         check_consistent_length(X, y, weights)
         self.formula_ = _default_formula(data, weights) if self.formula is None else self.formula
-        specification = Specification.from_formula(self.formula_, self.constants)
+        specification = with_columns(
+            Specification.from_formula(self.formula_, self.constants), data
+        )
         outcome = specification.outcome
         if outcome and (outcome.value != x[outcome.name] or outcome.trials or outcome.event):
             raise GAMError(

@@ -256,6 +256,8 @@ class Table(InMemory):
             return np.pi
         if node.op != "index" and any(isinstance(arg, str) for arg in node.args):
             return self._compare_with_text(node)
+        if node.op in ("equal", "not_equal") and self._compares_level(*node.args):
+            return self._compare_with_text(node)
         args = [self._evaluate(arg) for arg in node.args]
         if callable(node.op):
             return node.op(*args)
@@ -271,6 +273,13 @@ class Table(InMemory):
                     self._finite(operand)
         return result
 
+    def _compares_level(self, left: Any, right: Any) -> bool:
+        """Whether these are a factor and a number, as in ``g == 1``."""
+        picked = self._pick(left) if isinstance(left, ArrayMapper) else None
+        return (
+            isinstance(right, float) and isinstance(picked, str) and self.columns[picked].is_factor
+        )
+
     def _compare_with_text(self, node: ArrayMapper) -> Booleans:
         """``g == 'a'`` on a factor, or ``day > '2020-03-01'`` on dates."""
         mapper, text = node.args
@@ -281,7 +290,8 @@ class Table(InMemory):
             raise GAMError(
                 f"In {node}, text can only be compared with a date, or by == or != with a factor."
             )
-        matches = np.array([tidy(level) == tidy(text) for level in column.levels], dtype=bool)
+        spellings = (tidy(text),) if isinstance(text, str) else (text, f"{text:.15g}")
+        matches = np.array([tidy(level) in spellings for level in column.levels], dtype=bool)
         return matches[column.values] == (node.op == "equal")
 
 

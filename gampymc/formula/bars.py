@@ -13,7 +13,7 @@ from gampymc.formula.parametric import Parametric
 from gampymc.formula.predictor import Interaction, TermRequest, parametric
 from gampymc.formula.syntax import Side
 from gampymc.formula.term import TermSpec
-from gampymc.formula.variables import Variable, combination, variable
+from gampymc.formula.variables import Variable, combination, operand
 
 
 def bar(side: Side, node: ast.BoolOp) -> list[TermRequest]:
@@ -40,7 +40,7 @@ def grouped(side: Side, node: ast.expr, group: Variable, correlated: bool) -> Te
 def _effects(side: Side, node: ast.expr) -> list[Interaction]:
     """What varies by group: a formula of its own, with an intercept unless it says otherwise."""
     own = replace(side, tree=node)
-    found = {atom: variable(own, atom) for atom in atoms(own)}
+    found = {atom: operand(own, atom) for atom in atoms(own)}
     variables = list(dict.fromkeys(found.values()))
     products = expand(own, {atom: variables.index(each) for atom, each in found.items()})
     if not products:

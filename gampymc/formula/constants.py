@@ -38,7 +38,7 @@ class FrozenMapping(Mapping[Any, Any]):
 
 
 def read_constants(constants: Any, formulas: list[str]) -> dict[str, Any]:
-    """Those that the formulas name, in order of name.
+    """Those that the formulas name, and the moments learned for ``scale``, in order of name.
 
     A mapping becomes a `FrozenMapping`, an array, list or set a tuple, a table a tuple of its rows,
     and a date the days since 1970.
@@ -51,7 +51,7 @@ def read_constants(constants: Any, formulas: list[str]) -> dict[str, Any]:
     return {
         name: value if isinstance(value, Formula) else _frozen(name, value, _DEEPEST)
         for name, value in sorted(constants.items())
-        if name in named
+        if name in named or name.startswith("scale(")
     }
 
 

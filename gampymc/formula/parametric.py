@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 
 from gampymc.bases.basis import Basis, check_size
-from gampymc.bases.composite import Product, distinct
+from gampymc.bases.composite import NamedStack, Product, distinct
 from gampymc.bases.levels import Levels
 from gampymc.bases.penalties import unpenalised
-from gampymc.bases.plain import Columns, Constant
+from gampymc.bases.plain import Columns, Constant, Powers
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
@@ -19,14 +19,18 @@ from gampymc.formula.term import Size, Term, describe
 
 @dataclass(frozen=True)
 class CodedInput:
-    """One input of a parametric term: a number, all its levels, or all but the first."""
+    """An input of a parametric term: a number, its powers, all its levels, or all but the first."""
 
     input: ArrayMapper
-    coding: Literal["numeric", "full", "contrast"]
+    coding: Literal["numeric", "powers", "full", "contrast"]
+    degree: int = 1
 
     def basis(self, table: Table) -> Basis:
         if self.coding == "numeric":
             return Columns(self.input, table.numbers(self.input).size // len(table))
+        if self.coding == "powers":
+            degrees = np.arange(1, self.degree + 1)
+            return NamedStack((Powers(self.input, 1.0 * degrees),), tuple(map(str, degrees)))
         levels = Levels.of(table, self.input, self.coding)
         if levels.size == 0:
             raise GAMError(

@@ -15,17 +15,28 @@ from gampymc.formula.bars import bar
 from gampymc.formula.calls import OPTIONS, penalised
 from gampymc.formula.expansion import atoms, expand
 from gampymc.formula.predictor import Predictor, TermRequest
-from gampymc.formula.syntax import Side, split
-from gampymc.formula.variables import Variable, arguments, stands_for_terms, variable
+from gampymc.formula.standardising import standardised_in
+from gampymc.formula.syntax import UNSEEN, Side, split
+from gampymc.formula.variables import Variable, arguments, operand, stands_for_terms, variable
 
 
 def parse(
     formula: str, constants: Mapping[str, Any] | None = None
 ) -> tuple[Outcome | None, Predictor]:
     """The left side of a formula, if it has one, and the predictor on its right."""
-    left, right = split(formula)
-    right = replace(right, constants=constants or {})
+    left, right = sides(formula, constants or {})
+    if left and standardised_in(left):
+        raise GAMError(
+            "The response cannot be standardised in a formula. Leave scale() out, since the "
+            "default priors follow the response's units, or compute that column beforehand."
+        )
     return None if left is None else _outcome(left), _predictor(right)
+
+
+def sides(formula: str, constants: Mapping[str, Any]) -> tuple[Side | None, Side]:
+    """Both sides, of which the right may name the constants. One of them may be ``.``."""
+    left, right = split(formula, constants.get(".", UNSEEN))
+    return left, replace(right, constants=constants)
 
 
 def algebra_terms(formula: Formula, stem: str, numbered: bool) -> tuple[TermRequest, ...]:
@@ -98,15 +109,15 @@ def _summands(node: Any, negative: bool = False) -> list[tuple[Any, bool]]:
 def _predictor(side: Side) -> Predictor:
     numbers: dict[ast.expr, int] = {}
     variables: dict[int, Variable] = {}
-    first_use: dict[tuple[ArrayMapper, str | None], int] = {}
+    first_use: dict[Variable, int] = {}
     whole_terms: dict[int, ast.expr] = {}
     for number, node in enumerate(atoms(side)):
         called = side.called(node) in (*OPTIONS, "offset")
         if called or isinstance(node, ast.BoolOp) or stands_for_terms(side, node):
             whole_terms[number] = node
         else:
-            found = variable(side, node)
-            number = first_use.setdefault((found.input, found.role), number)
+            found = operand(side, node)
+            number = first_use.setdefault(replace(found, label=""), number)
             variables.setdefault(number, found)
         numbers[node] = number
 

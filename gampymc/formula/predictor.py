@@ -112,12 +112,12 @@ def _means_of(spec: TermSpec) -> ArrayMapper | None:
 
 def parametric(interactions: Sequence[Interaction], table: Table) -> list[Parametric]:
     """Code the factors to full rank. Two spellings of one variable, g and C(g), count once."""
-    numbers: dict[tuple[ArrayMapper, bool], int] = {}
+    numbers: dict[tuple[ArrayMapper, int, bool], int] = {}
     atoms: dict[Variable, int] = {}
     for variable in dict.fromkeys(v for term in interactions for v in term):
-        key = variable.input, variable.is_factor(table)
+        key = variable.input, variable.degree, variable.is_factor(table)
         atoms[variable] = numbers.setdefault(key, len(numbers))
-    factors = frozenset(number for (_, factor), number in numbers.items() if factor)
+    factors = frozenset(number for (*_, factor), number in numbers.items() if factor)
 
     distinct: dict[frozenset[int], dict[int, Variable]] = {}
     for term in sorted(interactions, key=len):
@@ -131,7 +131,9 @@ def parametric(interactions: Sequence[Interaction], table: Table) -> list[Parame
         for block in blocks:
             used = {atom: variable for atom, variable in product.items() if atom in block}
             coded = tuple(
-                CodedInput(
+                CodedInput(v.input, "powers", v.degree)
+                if v.degree > 1
+                else CodedInput(
                     v.input, "contrast" if block[a] else "full" if a in factors else "numeric"
                 )
                 for a, v in used.items()

@@ -7,7 +7,7 @@ lets a node's offset lead back to what the user wrote.
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,9 @@ from gampymc.errors import GAMError
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 100
+
+UNSEEN = (".1", ".2")
+"""What stands for the columns of ``.`` until there are data."""
 
 _WIDTH = 4
 _TOKEN = re.compile(
@@ -89,8 +92,8 @@ class Side:
         return [token.text for token in self.tokens[_span(left).stop : _span(right).start]]
 
 
-def split(formula: str) -> tuple[Side | None, Side]:
-    """The left side of a formula, if it has one, and the right."""
+def split(formula: str, others: Sequence[str] = UNSEEN) -> tuple[Side | None, Side]:
+    """The left side of a formula, if it has one, and the right, where ``.`` is the `others`."""
     if len(formula) > MAX_LENGTH:
         raise GAMError(f"The formula has {len(formula):,} characters; the limit is {MAX_LENGTH:,}.")
     tokens = _tokenize(formula)
@@ -100,7 +103,7 @@ def split(formula: str) -> tuple[Side | None, Side]:
     left, right = (tokens[: tildes[0]], tokens[tildes[0] + 1 :]) if tildes else ((), tokens)
     if not right:
         raise GAMError(f"{_quote(formula)} has no terms. Write one such as 'y ~ s(x)' or 'y ~ 1'.")
-    return _side(left, formula) if left else None, _side(right, formula)
+    return _side(left, formula) if left else None, _side(_dotted(right, others), formula)
 
 
 def names_in(formula: str) -> set[str]:
@@ -135,6 +138,28 @@ def _tokenize(formula: str) -> tuple[Token, ...]:
             tokens.append(Token(kind, match[kind], spaced))
         spaced = kind == "space"
     return tuple(tokens)
+
+
+def _dotted(tokens: tuple[Token, ...], others: Sequence[str]) -> tuple[Token, ...]:
+    """The tokens, with the sum of the `others` in place of each dot."""
+    plus, opening, closing = (Token("operator", text, text == "+") for text in "+()")
+    total = [token for name in others for token in (plus, Token("quoted", name, True))][1:]
+    found: list[Token] = []
+    in_call: list[bool] = []
+    for token in tokens:
+        if (token.kind, token.text) == ("operator", "("):
+            in_call.append(bool(found) and found[-1].kind == "name")
+        elif (token.kind, token.text) == ("operator", ")"):
+            del in_call[-1:]
+        if (token.kind, token.text) != ("name", "."):
+            found.append(token)
+        elif any(in_call):
+            raise GAMError("'.' for every other column cannot go inside a call. List the terms.")
+        elif not others:
+            raise GAMError("'.' stands for every other column, but the data have no other.")
+        else:
+            found += [opening, *total, closing]
+    return tuple(found)
 
 
 def _side(tokens: tuple[Token, ...], formula: str) -> Side:

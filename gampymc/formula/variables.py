@@ -12,6 +12,7 @@ import numpy as np
 from gampymc.data.expression import ArrayMapper, crossed, x
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
+from gampymc.formula import options
 from gampymc.formula.algebra import Formula
 from gampymc.formula.constants import FrozenMapping
 from gampymc.formula.foreign import FUNCTIONS_INSTEAD
@@ -22,6 +23,7 @@ TERM_FUNCTIONS = ("s", "te", "ti", "t2", "gp", "re", "fs", "mrf", "offset")
 _ORDER_MARKS = ("ordered", "as.ordered")
 _FACTOR_MARKS = ("C", "factor", "as.factor", *_ORDER_MARKS)
 _NUMBER_MARKS = ("I", "as.numeric", "as.double")
+_HIGHEST_DEGREE = 10
 _UFUNCS = (
     *("log", "log2", "log10", "log1p", "exp", "exp2", "expm1", "sqrt", "cbrt", "square", "power"),
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "tanh"),
@@ -66,12 +68,16 @@ _CONSTANTS = {"None": None, "NULL": None, "NA": None, "T": True, "F": False} | _
 
 @dataclass(frozen=True)
 class Variable:
-    """A column or a transform, and the role that ``C()``, ``I()`` or a transform forces on it."""
+    """A column or a transform, and the role that ``C()``, ``I()`` or a transform forces on it.
+
+    It is `ordered` in ``ordered(g)``, and stands for its powers up to the `degree` in ``poly``.
+    """
 
     label: str
     input: ArrayMapper
     role: Literal["factor", "number"] | None
     ordered: bool = False
+    degree: int = 1
 
     def is_factor(self, table: Table, group: bool = False) -> bool:
         """Whether it is a factor in these data, or with `group`, may group a random effect."""
@@ -92,8 +98,6 @@ def combination(side: Side, node: ast.expr) -> Variable:
 def variable(side: Side, node: ast.expr) -> Variable:
     """Read ``x``, ``C(g)``, ``log(x)``, ``I(x**2)`` and their like."""
     label = side.text(node)
-    if label == "." and side.leaf(node, "name"):
-        raise GAMError("'.' for every other column is not supported. List the terms.")
     if stands_for_terms(side, node):
         raise GAMError(f"{label} is a formula of the algebra, so it can only be added as a term.")
     if (name := side.leaf(node, "name", "quoted")) is not None:
@@ -108,6 +112,50 @@ def variable(side: Side, node: ast.expr) -> Variable:
     if not isinstance(mapper, ArrayMapper) or not mapper.columns:
         raise GAMError(f"{label} uses no column. Put a column name that is a number in backticks.")
     return Variable(label, mapper, "number")
+
+
+def operand(side: Side, node: ast.expr) -> Variable:
+    """A `variable` of a parametric term, where it may also be ``poly(x, 2)``."""
+    if not isinstance(node, ast.Call) or side.called(node) != "poly":
+        return variable(side, node)
+    label, given = side.text(node), _options(side, node, "degree", "raw")
+    degree = options.whole(label, "degree", given.get("degree", 1), 1)
+    if degree > _HIGHEST_DEGREE:
+        raise GAMError(f"{label} has a degree above {_HIGHEST_DEGREE}. Use s(x) for a curve.")
+    raw = options.flag(label, "raw", given.get("raw"))
+    input = variable(side, node.args[0]).input
+    if not raw:
+        mean, sd = _moments(side, node.args[0])
+        input = (input - mean) / sd
+    return Variable(label, input, "number", degree=degree)
+
+
+def moments_key(side: Side, node: ast.expr) -> str:
+    """The constant that holds an expression's mean and sd, once there are data."""
+    return f"scale({side.text(node)})"
+
+
+def _moments(side: Side, node: ast.expr) -> tuple[float, float]:
+    return side.constants.get(moments_key(side, node), (0.0, 1.0))
+
+
+def _scaled(side: Side, node: ast.Call) -> ArrayMapper:
+    """R's ``scale(x)``, or with ``scale=FALSE``, x less its mean."""
+    given = {"center": True, "scale": True} | _options(side, node, "center", "scale")
+    if given["center"] is not True or not isinstance(given["scale"], bool):
+        raise GAMError(f"{side.text(node)} takes only scale=FALSE. Write I((x - a) / b) instead.")
+    mean, sd = _moments(side, node.args[0])
+    centred = variable(side, node.args[0]).input - mean
+    return centred / sd if given["scale"] else centred
+
+
+def _options(side: Side, node: ast.Call, *names: str) -> dict[str, Any]:
+    """The values that follow a call's one variable, by position or by name."""
+    given = dict(zip(names, node.args[1:], strict=False))
+    given |= {side.token(keyword).text: keyword.value for keyword in node.keywords}
+    if len(given) != len(node.args) - 1 + len(node.keywords) or not set(given) <= set(names):
+        raise GAMError(f"{side.text(node)} takes one variable, and then {' and '.join(names)}.")
+    return {name: constant(side, value) for name, value in given.items()}
 
 
 def stands_for_terms(side: Side, node: ast.expr) -> bool:
@@ -205,6 +253,8 @@ def _expression(side: Side, node: ast.expr, depth: int = 0) -> ArrayMapper | flo
         case ast.Call() if (function := side.called(node)) is not None:
             if function in _NUMBER_MARKS:
                 return _expression(side, arguments(side, node, 1)[0], depth + 1)
+            if function == "scale":
+                return _scaled(side, node)
             ufunc = _ufunc(function)
             return apply(ufunc, *arguments(side, node, getattr(np, ufunc).nin))
     raise GAMError(
@@ -217,8 +267,8 @@ def _ufunc(function: str) -> str:
     name = function.removeprefix("np.").removeprefix("numpy.")
     if name in _FUNCTIONS:
         return _FUNCTIONS[name]
-    if function in (*TERM_FUNCTIONS, *_FACTOR_MARKS):
+    if function in (*TERM_FUNCTIONS, *_FACTOR_MARKS, "poly"):
         raise GAMError(f"{function}() cannot be used inside a transform, a smooth or the response.")
     if function in FUNCTIONS_INSTEAD:
         raise GAMError(f"The function {function!r} is not supported. {FUNCTIONS_INSTEAD[function]}")
-    raise unknown("function", function, (*TERM_FUNCTIONS, "C", "I", *_FUNCTIONS))
+    raise unknown("function", function, (*TERM_FUNCTIONS, "C", "I", "scale", "poly", *_FUNCTIONS))

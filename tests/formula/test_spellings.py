@@ -1,0 +1,72 @@
+"""R's spellings, against the same model written out."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import gampymc as gm
+from gampymc.sklearn import GAMRegressor
+
+FEW = {"inference": "plugin", "draws": 4, "chains": 2}
+RNG = np.random.default_rng(0)
+DATA = pd.DataFrame({"a": 2000 + 20 * RNG.random(150), "b": RNG.random(150)})
+DATA["g"] = pd.Categorical(RNG.choice(["1", "2", "3"], 150))
+DATA["y"] = np.sin(DATA.a / 4) + DATA.b * DATA.g.cat.codes + RNG.normal(0, 0.1, 150)
+WRITTEN = DATA.assign(
+    za=(DATA.a - DATA.a.mean()) / DATA.a.std(),
+    zb=(DATA.b - DATA.b.mean()) / DATA.b.std(),
+    ca=DATA.a - DATA.a.mean(),
+    second=1.0 * (DATA.g == "2"),
+)
+
+
+@pytest.mark.parametrize(
+    ("spelled", "written"),
+    [
+        (".", "a + b + g"),
+        (". - b", "a + g"),
+        (".^2", "(a + b + g)^2"),
+        ("s(a) + .", "s(a) + b + g"),
+        ("0 + scale(a)", "0 + za"),
+        ("0 + scale(a, scale=F)", "0 + ca"),
+        ("s(scale(a), scale(b), k=10)", "s(za, zb, k=10)"),
+        ("0 + poly(scale(a), 2, raw=TRUE)", "0 + za + I(za**2)"),
+        ("poly(a, 3) * g", "(ca + I(ca**2) + I(ca**3)) * g"),
+        ("(0 + poly(a, degree=2) | g)", "(0 + za + I(za**2) | g)"),
+        ("b:as.numeric(g == 2) + ordered(g)", "b:second + as.factor(g)"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::gampymc.GAMWarning")
+def test_a_spelling_predicts_as_the_model_written_out(spelled, written):
+    found = gm.GAM(f"y ~ {spelled}").laplace(DATA).predict(DATA[:5])
+    assert_allclose(
+        found, gm.GAM(f"y ~ {written}").laplace(WRITTEN).predict(WRITTEN[:5]), atol=1e-3
+    )
+
+
+@pytest.mark.filterwarnings("ignore::gampymc.GAMWarning")
+def test_what_the_data_decided_is_saved_and_is_the_same_on_dask(tmp_path):
+    data = DATA.assign(w=1.0)
+    model = gm.GAM("y ~ . - a + poly(a, 2) + offset(scale(b))")
+    fit = model.fit(dd.from_pandas(data, 3), weights="w", **FEW)
+    assert fit.labels == ["Intercept", "g", "poly(a, 2)"]
+    fit.save(tmp_path / "fit.nc")
+    expected = gm.GAM("y ~ g + za + I(za**2) + offset(zb)").laplace(WRITTEN).predict(WRITTEN[:5])
+    assert_allclose(gm.load(tmp_path / "fit.nc").predict(DATA[:5]), expected, atol=1e-3)
+
+
+def test_an_estimator_reads_the_dot():
+    X = DATA[["a", "b"]]
+    found, expected = (GAMRegressor(f).fit(X, DATA.y).predict(X) for f in ("y ~ .", "a + b"))
+    assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [("scale(y) ~ a", "cannot be standardised"), ("y ~ te(a, b) + re(g) + .", "no other")],
+)
+def test_refusals(formula, message):
+    with pytest.raises(gm.GAMError, match=message):
+        gm.GAM(formula).laplace(DATA)
