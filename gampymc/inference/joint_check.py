@@ -12,15 +12,18 @@ import numpy as np
 from gampymc.arrays import Floats
 from gampymc.inference.certificate import K_HAT_LIMIT, NEGLIGIBLE, Certificate, psis
 from gampymc.inference.joint_proposal import JointProposal, JointSample
-from gampymc.inference.pilot_weights import pilot
+from gampymc.inference.level_proposal import LevelProposal
+from gampymc.inference.levels import largest_factor
+from gampymc.inference.pilot_weights import PILOT_DRAWS, pilot
 from gampymc.inference.posterior import Draws
 from gampymc.inference.target import Target, resample
 
 _WIDTHS = (0, 1, 2, 1)  # of the batches, in turn
 _MOST_BATCHES = 12
 _MOST_VALUES = 5e7  # of coefficients, held at once
-_MOST_EVALUATIONS = 1e9  # of one row's likelihood, in top-ups
-_MOST_WORK = 1e8  # of a factorisation, since a wider batch takes several for each draw
+_WIDE, _HOPELESS = 1.0, 3.0  # sds of the log weights, which leave an ESS of exp(−sd²) of the draws
+_ROW_WORK = 300  # of one row's likelihood, in floating-point operations
+_GRADIENTS, _NUTS_START = 30, 1.5e7  # what a draw costs in joint NUTS, with its share of the set-up
 _PILOT_ROWS = 5000  # beyond which a few draws are weighed first
 
 
@@ -32,8 +35,11 @@ class JointCheck(NamedTuple):
     passed: bool = True
 
 
-def complete(target: Target, draws: Draws) -> tuple[Draws, JointCheck]:
-    """Draw the coefficients for each draw of ρ, and reweigh them if they need it."""
+def complete(target: Target, draws: Draws, needed: bool) -> tuple[Draws, JointCheck]:
+    """Draw the coefficients for each draw of ρ, and reweigh them if they need it.
+
+    Unless they are `needed` whatever the verdict, none are drawn for a check that is bound to fail.
+    """
     request, solution = target.request, target.solution
     rho, shape = draws.rho.reshape(request.total, target.dimension), draws.rho.shape[:2]
     rows, size = solution.design.n_rows, solution.design.size
@@ -52,45 +58,81 @@ def complete(target: Target, draws: Draws) -> tuple[Draws, JointCheck]:
         if seen.missed < NEGLIGIBLE:
             target, how = seen.target, f", on weights fitted to within an sd of {seen.missed:.2g}"
 
-    batches, check = _weighed(target, rho)
+    proposal, spread = _rehearsed(target, rho)
+    if proposal.levels:
+        how = f", with the levels of {proposal.levels.levels.label} integrated by quadrature"
+    if spread > _HOPELESS and not needed:
+        verdict = f"the joint check failed (its log weights have an sd of {spread:.2g}{how})"
+        return draws, JointCheck(None, verdict, False)
+    batches, check = _weighed(proposal)
     if check is None:
         return unweighted(), JointCheck(np.inf, "the joint check found no feasible draws", False)
 
     # Batches are interleaved, so that the order of the draws of ρ survives.
     chosen = resample(check.weights.reshape(request.chains, -1), request.length, request.rng)
-    moved, latent = (
-        np.stack(each, axis=1).reshape(request.chains, request.length * len(batches), -1)
-        for each in ([batch.rho for batch in batches], [batch.latent for batch in batches])
-    )
-    kept = check.weights > 0  # an infeasible draw may not be finite
-    reweighted = replace(
-        draws.take(chosen // len(batches)),
-        rho=np.take_along_axis(moved, chosen[:, :, None], axis=1),
-        latent=np.take_along_axis(latent, chosen[:, :, None], axis=1),
-        mean=check.weights[kept] @ latent.reshape(-1, size)[kept],
-    )
+    places, sources = np.divmod(chosen, len(batches))
+    moved, latent, mean = np.empty(draws.rho.shape), np.empty((*shape, size)), np.zeros(size)
+    for i, batch in enumerate(batches):
+        weights = check.weights[i :: len(batches)]
+        batch.latent[weights == 0] = 0  # an infeasible draw may not be finite
+        mean += weights @ batch.latent
+        for chain, own in enumerate(sources == i):
+            picked = chain * request.length + places[chain, own]
+            moved[chain, own], latent[chain, own] = batch.rho[picked], batch.latent[picked]
+    reweighted = replace(draws.take(places), rho=moved, latent=latent, mean=mean)
     passed = check.k_hat <= K_HAT_LIMIT and check.ess >= request.least_ess
     figures = f"k̂ = {check.k_hat:.2f}, ESS {check.ess:.0f}{how}"
     verdict = f"the joint check {'passed' if passed else 'failed'} ({figures})"
     return reweighted, JointCheck(check.k_hat, verdict, passed)
 
 
-def _weighed(target: Target, rho: Floats) -> tuple[list[JointSample], Certificate | None]:
+def _rehearsed(target: Target, rho: Floats) -> tuple[JointProposal, float]:
+    """The surrogate, or its `LevelProposal` if that is needed and does better, and its spread."""
+    proposal = JointProposal(target, rho)
+    spread = _spread(proposal)
+    if spread > _WIDE and (levels := largest_factor(target)):
+        integrated = JointProposal(target, rho, LevelProposal.fit(levels, rho))
+        if (narrower := _spread(integrated)) < spread - _WIDE / 4:
+            return integrated, narrower
+    return proposal, spread
+
+
+@np.errstate(invalid="ignore")
+def _spread(proposal: JointProposal) -> float:
+    """The sd of a few log weights, from their upper half alone, since light draws do no harm."""
+    rho = proposal.rho[np.linspace(0, len(proposal.rho) - 1, PILOT_DRAWS).astype(int)]
+    few = JointProposal(proposal.target, rho, proposal.levels)
+    logs = few.log_weights([few.draw(0)])
+    logs = logs[np.isfinite(logs)]
+    return float(np.ptp(np.quantile(logs, [0.5, 0.84]))) if len(logs) else np.inf
+
+
+def _affordable(proposal: JointProposal) -> tuple[int, tuple[int, ...]]:
+    """How many batches take no more work than joint NUTS would, and their widths in turn."""
+    target, design = proposal.target, proposal.target.solution.design
+    most = min(_MOST_BATCHES, _MOST_VALUES / (len(proposal.rho) * design.size))
+    passes = proposal.levels.levels.count if proposal.levels else 1
+    rows, work = _ROW_WORK * design.n_rows, target.marginal.work
+    solve = 2 * (3 * work) ** (2 / 3) + 150 * design.size
+    nuts = _GRADIENTS * (2 * rows + 10 * solve) + _NUTS_START
+    plain = passes * rows + min(work, 20 * solve)
+    if target.surrogate and len(_WIDTHS) * (wide := passes * rows + 3 * work) < nuts:
+        return int(min(most, nuts / wide)), _WIDTHS
+    return int(min(most, nuts / plain)), (0,)
+
+
+def _weighed(proposal: JointProposal) -> tuple[list[JointSample], Certificate | None]:
     """One batch from the surrogate, joined by wider ones unless it passes with ESS to spare.
 
     Only the ESS decides how many join it, so k̂ is read once more at most, from all of them.
     """
-    design, least = target.solution.design, target.request.least_ess
-    most = min(_MOST_BATCHES, _MOST_VALUES / (len(rho) * design.size))
-    if target.surrogate is None or target.surrogate.known_gap is None:
-        most = min(most, 1 + _MOST_EVALUATIONS / (len(rho) * design.n_rows))
-    proposal = JointProposal(target, rho)
-    widths = cycle(_WIDTHS if target.surrogate and target.marginal.work < _MOST_WORK else [0])
+    (most, turns), least = _affordable(proposal), proposal.target.request.least_ess
+    widths = cycle(turns)
     batches = [proposal.draw(next(widths))]
     check = psis(proposal.log_weights(batches).ravel())
     done = check is None or (check.k_hat <= K_HAT_LIMIT and check.ess > 2 * least)
-    while not done and len(batches) + 1 <= most:
-        count = min(len(_WIDTHS) - len(batches) % len(_WIDTHS), int(most) - len(batches))
+    while not done and len(batches) < most:
+        count = min(len(turns) - len(batches) % len(turns), most - len(batches))
         batches += map(proposal.draw, islice(widths, count))
         check = psis(proposal.log_weights(batches).ravel())
         done = check is None or check.ess > 2 * least or check.ess / len(batches) * most < least / 3

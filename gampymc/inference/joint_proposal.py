@@ -4,6 +4,8 @@ A surrogate is too narrow where a term's sd is large, where a dispersion is, and
 count's or a proportion's likelihood falls slowly. A wider copy stretches the draws of ρ about
 their mean, and draws u from the surrogate's likelihood raised to a power below one. Every draw is
 weighed against the mixture of all that were drawn from.
+
+With a `LevelProposal`, all this concerns ρ and the other coefficients, and nothing is tempered.
 """
 
 from dataclasses import dataclass, field, replace
@@ -13,6 +15,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from gampymc.arrays import Floats
+from gampymc.inference.level_proposal import LevelProposal
 from gampymc.inference.target import Target
 from gampymc.laplace.marginal import Marginal
 from gampymc.latent.likelihood import Quadratic
@@ -46,16 +49,23 @@ class JointProposal:
 
     target: Target
     rho: Floats
+    levels: LevelProposal | None = None
     _targets: dict[int, Target] = field(default_factory=dict)
     _evaluated: dict[tuple[int, int], tuple[Floats, Floats]] = field(default_factory=dict)
 
     def draw(self, width: int) -> JointSample:
         rng, rho = self.target.request.rng, self._stretched(width)
-        noise = self.target.request.noise(len(rho), self._size)
+        noise = self.target.request.noise(len(rho), self.target.solution.design.size)
         noise /= np.sqrt(rng.chisquare(self._df, (len(rho), 1)) / self._df)
         squares = np.vecdot(noise, noise)
         latent, _ = self._tempered(width).draw(rho, noise)
-        return JointSample(width, rho, latent, squares, log_ratio(self.target, rho, latent))
+        logs = np.zeros(len(rho))
+        if self.levels is not None:
+            rho, logs, integrated = self.levels.redraw(rho, latent)
+            squares -= integrated
+        elif self.target.surrogate is not None:
+            logs = self.target.surrogate.log_weights(rho, latent)
+        return JointSample(width, rho, latent, squares, logs + _stated(self.target, latent))
 
     @np.errstate(all="ignore")
     def log_weights(self, batches: list[JointSample]) -> Floats:
@@ -71,7 +81,7 @@ class JointProposal:
 
     def _log_densities(self, batch: JointSample, widths: list[int]) -> Floats:
         """The log of each width's density over the surrogate's, at the batch."""
-        misfit = self._likelihood.residual_squares(batch.latent)
+        misfit = self._likelihood.residual_squares(batch.latent) if self._power < 1 else 0.0
         least_here, logs = self._evaluate(batch.width, batch.width)[1], []
         for width in widths:
             value, least = self._evaluate(width, batch.width)
@@ -88,7 +98,9 @@ class JointProposal:
 
     @property
     def _size(self) -> int:
-        return self.target.solution.design.size
+        """How many coefficients keep their noise."""
+        integrated = self.levels.levels.columns.shape[1] if self.levels else 0
+        return int(self.target.solution.design.size - integrated)
 
     @property
     def _df(self) -> int:
@@ -104,7 +116,7 @@ class JointProposal:
     @cached_property
     def _power(self) -> float:
         edf = max(1.0, self.target.modes[0].point.edf().sum())
-        return float(1 + _LATENT_STEP / np.sqrt(edf)) ** -2
+        return 1.0 if self.levels else float(1 + _LATENT_STEP / np.sqrt(edf)) ** -2
 
     @property
     def _stretch(self) -> float:
@@ -114,7 +126,7 @@ class JointProposal:
         return self.rho + (self._stretch**times - 1) * (self.rho - self.rho.mean(axis=0))
 
     def _tempered(self, width: int) -> Target:
-        if width and width not in self._targets:
+        if self._power**width < 1 and width not in self._targets:
             f, power = self._likelihood, self._power**width
             f = replace(f, squares=power * f.squares, score=power * f.score, gram=power * f.gram)
             criterion = replace(self.target.criterion, likelihood=f)
@@ -124,17 +136,16 @@ class JointProposal:
 
     def _evaluate(self, width: int, times: int) -> tuple[Floats, Floats]:
         """`Marginal.evaluate` at one width, with ρ stretched so many times."""
+        width *= self._power < 1
         if (width, times) not in self._evaluated:
             marginal = self._tempered(width).marginal
             self._evaluated[width, times] = marginal.evaluate(self._stretched(times))
         return self._evaluated[width, times]
 
 
-def log_ratio(target: Target, rho: Floats, latent: Floats) -> Floats:
-    """The log of the exact joint density over the surrogate's, at draws (m, K) and (m, size)."""
-    structure, logs = target.solution.structure, np.zeros(len(rho))
-    if target.surrogate is not None:
-        logs += target.surrogate.log_weights(rho, latent)
+def _stated(target: Target, latent: Floats) -> Floats:
+    """The log of the non-Normal priors over their matched Normals, at draws (m, size)."""
+    structure, logs = target.solution.structure, np.zeros(len(latent))
     coefficients = structure.coefficients(latent) if structure.non_normal else latent
     for label, prior in structure.non_normal.items():
         span = structure.user_prior_spans[label]

@@ -114,7 +114,7 @@ def _run(solution: Solution, inference: str, request: Request) -> _Run:
     if inference in _WITH_COEFFICIENTS:
         method, draws = inference, _draw(target, inference)
     else:
-        draws, check = complete(target, draws)
+        draws, check = complete(target, draws, needed=inference != "auto")
         reasons.extend(filter(None, [check.verdict]))
     if inference != "auto":
         reasons.insert(0, "as asked")

@@ -13,7 +13,7 @@ from gampymc.arrays import Floats
 from gampymc.inference.target import Target
 from gampymc.latent.likelihood import Quadratic
 
-_DRAWS = 128
+PILOT_DRAWS = 128
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def pilot(target: Target, rho: Floats) -> Pilot | None:
     assert surrogate is not None
     model = surrogate.quadratic.likelihood
     assert isinstance(model, Quadratic)
-    rho = rho[np.linspace(0, len(rho) - 1, _DRAWS).astype(int)]
+    rho = rho[np.linspace(0, len(rho) - 1, PILOT_DRAWS).astype(int)]
     noise = target.request.rng.standard_normal((len(rho), len(point.latent)))
     phi, u = surrogate.exact.phi(rho), target.draw(rho, noise)[0]
     gaps = surrogate.gap(phi, u)

@@ -28,6 +28,7 @@ from gampymc.parallel import slices, thread_map
 _SWEEPS = 12
 _OFFSETS = np.array([-11, -6.5, -4, -2.6, -1.6, -0.8, 0, 0.8, 1.6, 2.6, 4, 6.5, 11])  # in sds
 _VALUES_AT_ONCE = 2**16
+_MOST_GAIN = 50.0  # that of a count whose predictor has an sd of about 3
 _FAR = 5.0  # a row's posterior sd, over the one that nine rows in ten stay below
 
 
@@ -138,7 +139,7 @@ def _average(
                 bend += weight * second[:d, :d]
                 if not nodes[chosen].any():
                     plain = first[:d], second[:d, :d]
-            trust = _trust(root, slope - plain[0], bend - plain[1]) if far_rows else 1
+            trust = _trust(root, plain, (slope - plain[0], bend - plain[1]), far_rows)
             gradient += share * (plain[0] + trust * (slope - plain[0]))
             curvature += share * (plain[1] + trust * (bend - plain[1]))
         return block.matrix.transpose_times(gradient), block.matrix.gram(curvature)
@@ -153,16 +154,25 @@ def _average(
     return Quadratic(centre, 0.0, score, gram.definite(), 0)
 
 
-def _trust(root: Floats, slope: Floats, bend: Floats) -> Floats:
-    """How much of the change that averaging makes to each row's derivatives is taken.
+def _trust(
+    root: Floats, plain: tuple[Floats, Floats], change: tuple[Floats, Floats], far_rows: bool
+) -> Floats:
+    """How much of the `change` that averaging makes to each row's `plain` derivatives is taken.
+
+    Over a wide posterior, as of a level with no events, the average of a count's mean is set by the
+    last node, and the sweeps would never recover. So it is held to a multiple of the plain value.
 
     A far row is a wall in the posterior, and its average is as large as its distance. But a wall
     only cuts a Normal, so no far row may move its own predictors by more than their sd.
     """
     sds = np.linalg.norm(root, axis=2).T
-    size = np.abs(slope * sds).sum(axis=0) + np.abs(bend * sds * sds[:, None]).sum(axis=(0, 1))
+    own, size = (
+        np.abs(slope * sds).sum(axis=0) + np.abs(bend * sds * sds[:, None]).sum(axis=(0, 1))
+        for slope, bend in (plain, change)
+    )
     far = (sds > _FAR * np.quantile(sds, 0.9, axis=1, keepdims=True)).any(axis=0)
-    return np.where(far, 1 / np.maximum(size, 1), 1)
+    most = np.where(far & far_rows, 1, _MOST_GAIN * own + 1e-200)
+    return most / np.maximum(size, most)
 
 
 def _plane(mode: Mode, own: Integers, pair: list[int], sds: Floats) -> Floats:

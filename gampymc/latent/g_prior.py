@@ -102,11 +102,15 @@ class Linear:
         return np.concatenate([np.full(t.basis.size, t is term) for t in self.terms])
 
     def _levels_last(self, whitener: Floats, factor: Term) -> Floats:
-        """Turn orthonormal columns until the last are the factor's, which are orthogonal too."""
+        """Turn orthonormal columns until the last are the factor's, which are orthogonal too.
+
+        Before them comes what is left of the constant: the level that a contrast leaves out.
+        """
         x, own = self.root[:, 1:], self._owned(factor)
         levels = np.eye(len(own))[:, own] / np.linalg.norm(x[:, own], axis=0)
-        turn = np.linalg.qr((x @ whitener).T @ (x @ levels), mode="complete").Q
-        return np.hstack([whitener @ turn[:, own.sum() :], levels])
+        wanted = np.column_stack([x @ levels, self.root[:, 0]])
+        turn = np.linalg.qr((x @ whitener).T @ wanted, mode="complete").Q
+        return np.hstack([whitener @ turn[:, own.sum() :][:, ::-1], levels])
 
     def _whiten(self, default: np.ndarray) -> tuple[Floats, Floats, Floats]:
         """For those columns: W that makes them orthonormal, their pseudo-inverse, null vectors."""

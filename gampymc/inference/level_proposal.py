@@ -1,0 +1,194 @@
+"""Joint draws in which the levels of one factor come from their exact conditionals.
+
+With those levels integrated out, the surrogate is still somewhat off in the other coefficients, too
+sure of the levels' sd, and blind to how the two go together. So its draws are first moved by an
+affine map. That is fitted by variational inference on a few fixed draws (Giordano, Ingram and
+Broderick 2024), with the surrogate's own score as a control variate. Exact weights follow.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.optimize import minimize
+
+from gampymc.arrays import Floats, Integers
+from gampymc.inference.levels import Conditional, Levels
+from gampymc.laplace.search import family_mask
+from gampymc.latent.hyperprior import Hyperprior, unpack
+from gampymc.parallel import slices, thread_map
+from gampymc.progress import track
+
+_VALUES_AT_ONCE = 2**16
+_FITTED_DRAWS, _MOST_STEPS = 24, 12
+
+
+@dataclass(frozen=True)
+class LevelProposal:
+    """The map adds [1, x] @ `by_rho` to the `own` elements of ρ, and [1, x] @ `by_latent` to u.
+
+    Attributes
+    ----------
+    own : (W,)
+        The levels' sd, and the family's parameters.
+    centre, unit : (W,)
+        x is those elements, standardised by these.
+    by_rho, by_latent : (1 + W, W) and (1 + W, size)
+        A coefficient's shift also follows its conditional variance, as that changes with ρ.
+    """
+
+    levels: Levels
+    own: Integers
+    centre: Floats
+    unit: Floats
+    by_rho: Floats
+    by_latent: Floats
+
+    @classmethod
+    def fit(cls, levels: Levels, rho: Floats) -> Self:
+        """For the draws `rho` (m, K) from the surrogate."""
+        target = levels.target
+        criterion, size, rng = target.criterion, target.solution.design.size, target.request.rng
+        sds = np.flatnonzero(criterion.penalty.strengths[:, levels.span].any(axis=1))
+        own = np.flatnonzero(np.isin(criterion.hyperprior.free, sds) | family_mask(criterion))
+        some = rho[np.linspace(0, len(rho) - 1, _FITTED_DRAWS + 8 * len(own)).astype(int)]
+        u = target.draw(some, rng.standard_normal((len(some), size)))[0]
+        zeros = np.zeros((1 + len(own), len(own))), np.zeros((1 + len(own), size))
+        moments = rho[:, own].mean(axis=0), rho[:, own].std(axis=0)
+        start = cls(levels.resolved(some[::8], u[::8]), own, *moments, *zeros)
+        fitted = _Objective(start, some, u).minimised()
+        return replace(fitted, levels=levels.resolved(*fitted.moved(some[::4], u[::4])))
+
+    @cached_property
+    def _variances(self) -> tuple[Floats, Floats]:
+        """The likelihood's precisions, and the whole at the mode where a coordinate is shifted."""
+        target = self.levels.target
+        penalty, information = target.criterion.penalty, self.levels.quadratic.gram.diagonal()
+        whole = information + penalty.diagonal(
+            target.criterion.hyperprior.to_logs(target.modes[0].rho)
+        )
+        whole[self.levels.span] = 0
+        return information, whole * penalty.independent
+
+    def features(self, rho: Floats) -> tuple[Floats, Floats]:
+        """[1, x] of shape (m, 1 + W), and the scale (m, size) of each coefficient's shift."""
+        criterion, (information, whole) = self.levels.target.criterion, self._variances
+        prior = criterion.penalty.diagonal(criterion.hyperprior.to_logs(rho))
+        x = (rho[:, self.own] - self.centre) / self.unit
+        return np.insert(x, 0, 1, axis=1), whole / (information + prior)
+
+    def moved(self, rho: Floats, u: Floats) -> tuple[Floats, Floats]:
+        (x, scale), rho = self.features(rho), rho.copy()
+        rho[:, self.own] += x @ self.by_rho
+        return rho, u + scale * (x @ self.by_latent)
+
+    def redraw(self, rho: Floats, latent: Floats) -> tuple[Floats, Floats, Floats]:
+        """Move the surrogate's draws, `latent` in place.
+
+        Gives the new ρ, the log of the posterior's density there over the surrogate's at the old
+        draw, both without the levels, and the squared length of the noise in the old levels.
+        """
+        target = self.levels.target
+        parts = slices(len(rho), max(4, _VALUES_AT_ONCE // target.solution.design.n_rows))
+        seeds = target.request.rng.integers(2**63, size=len(parts))
+        done = thread_map(
+            lambda i: self._redraw(rho[parts[i]], latent[parts[i]], seeds[i]), range(len(parts))
+        )
+        each = zip(*track(done, len(parts), "Integrating the levels"), strict=True)
+        moved, logs, squares = map(np.concatenate, each)
+        return moved, logs, squares
+
+    @np.errstate(all="ignore")
+    def _redraw(self, rho: Floats, u: Floats, seed: int) -> tuple[Floats, Floats, Floats]:
+        levels, span, rng = self.levels, self.levels.span, np.random.default_rng(seed)
+        target, at = levels.target, levels.conditional(rho, u)
+        squares = np.vecdot(at.precision, (u[:, span] - at.mean) ** 2)
+        u[:, span] = at.mean
+        drawn = _log_prior(levels, target.criterion.hyperprior, at, rho, u)
+        drawn -= levels.quadratic.residual_squares(u) / 2
+        prior = at.prior[:, span]
+        drawn += (np.log(prior / at.precision) - prior * at.mean**2).sum(axis=1) / 2
+
+        rho, u[:] = self.moved(rho, u)
+        at, (shifts, picks) = levels.conditional(rho, u), rng.random((2, *prior.shape))
+        lattice = levels.lattice(rho, levels.predictors(u), at, shifts)
+        for nodes, shares in zip(lattice.nodes, lattice.shares, strict=True):
+            np.copyto(u[:, span], nodes, where=picks >= 0)
+            picks -= shares
+        exact = _log_prior(levels, target.solution.structure.hyperprior, at, rho, u)
+        return rho, exact + lattice.log_integral.sum(axis=1) - drawn, squares
+
+
+def _log_prior(
+    levels: Levels, hyperprior: Hyperprior, at: Conditional, rho: Floats, u: Floats
+) -> Floats:
+    """Of ρ and the other coefficients, less all that the map leaves as it is."""
+    squares = at.prior * u**2 * levels.target.criterion.penalty.independent
+    squares[:, levels.span] = 0
+    return -squares.sum(axis=1) / 2 - hyperprior.tables(rho).sum(axis=1)
+
+
+class _Objective:
+    """The map's divergence from the posterior at the draws (ρ, u), in whitened parameters."""
+
+    def __init__(self, start: LevelProposal, rho: Floats, u: Floats) -> None:
+        self.start, self.rho, self.u = start, rho, u
+        levels, target = start.levels, start.levels.target
+        self.factor, at = target.modes[0].point.factor, levels.conditional(rho, u)
+        self.shifts = target.request.rng.random(at.mean.shape)
+        u[:, levels.span] = at.mean
+        self.by_u = levels.pull(u) - at.prior * u
+        squares = at.mean**2 + 1 / at.precision
+        self.by_rho = self._by_rho(target.criterion.hyperprior, rho, at, squares, 0.0)
+
+    def minimised(self) -> LevelProposal:
+        size = self.start.by_rho.size + self.start.by_latent.size
+        options = {"maxfun": _MOST_STEPS, "gtol": 0.03, "ftol": 0}
+        found = minimize(self, np.zeros(size), method="L-BFGS-B", jac=True, options=options)
+        return self._proposal(found.x) if np.isfinite(found.fun) else self.start
+
+    def _proposal(self, parameters: Floats) -> LevelProposal:
+        count = len(self.start.own)
+        by_rho, by_latent = np.split(parameters.reshape(1 + count, -1), [count], axis=1)
+        by_latent = self.factor.colour(by_latent)
+        return replace(self.start, by_rho=by_rho * self.start.unit, by_latent=by_latent)
+
+    def _by_rho(
+        self, prior: Hyperprior, rho: Floats, at: Conditional, squares: Floats, by_phi: Floats | float
+    ) -> Floats:
+        """A log density's gradient in the `own` elements, from the levels' expected `squares`."""
+        criterion, span = self.start.levels.target.criterion, self.start.levels.span
+        logs, chain, cost = map(np.array, zip(*(unpack(prior, row) for row in rho), strict=True))
+        strengths, by_logs = criterion.penalty.strengths[:, span], np.zeros(logs.shape)
+        by_strengths = (squares - 1 / at.prior[:, span]) @ strengths.T
+        by_logs[:, : len(strengths)] = by_strengths * np.exp(-2 * logs[:, : len(strengths)])
+        by_logs[:, criterion.family] = by_phi
+        return (chain[:, 0] * by_logs[:, prior.free] - cost[:, 1])[:, self.start.own]
+
+    @np.errstate(all="ignore")
+    def __call__(self, parameters: Floats) -> tuple[float, Floats]:
+        proposal, levels = self._proposal(parameters), self.start.levels
+        prior, (x, scale) = levels.target.solution.structure.hyperprior, proposal.features(self.rho)
+        rho, u = proposal.moved(self.rho, self.u)
+
+        def some(part: slice) -> tuple[Floats, Floats, Floats]:
+            at, eta = levels.conditional(rho[part], u[part]), levels.predictors(u[part])
+            lattice = levels.lattice(rho[part], eta, at, self.shifts[part])
+            by_u, by_phi = levels.slopes(rho[part], eta, lattice)
+            squares = (lattice.shares * lattice.nodes**2).sum(axis=0)
+            return (
+                lattice.log_integral.sum(axis=1) + _log_prior(levels, prior, at, rho[part], u[part]),
+                by_u - at.prior * u[part],
+                self._by_rho(prior, rho[part], at, squares, by_phi),
+            )
+
+        parts = slices(len(rho), max(4, _VALUES_AT_ONCE // levels.columns.shape[0]))
+        logs, by_u, by_rho = map(np.concatenate, zip(*thread_map(some, parts), strict=True))
+        logs -= np.vecdot(self.by_u, u - self.u) + np.vecdot(self.by_rho, x @ proposal.by_rho)
+        stretch = np.eye(len(proposal.own)) + proposal.by_rho[1:] / proposal.unit
+        value = logs.mean() + np.linalg.slogdet(stretch)[1] - stretch.trace()
+        by_rho = x.T @ (by_rho - self.by_rho) * proposal.unit / len(x)
+        by_rho[1:] += np.linalg.pinv(stretch).T - np.eye(len(stretch))
+        by_u = self.factor.root(x.T @ ((by_u - self.by_u) * scale) / len(x))
+        return -np.nan_to_num(value, nan=-np.inf), -np.hstack([by_rho, by_u]).ravel()

@@ -1,0 +1,234 @@
+"""The levels of one factor, each drawn from its own exact conditional.
+
+Given ρ and the other coefficients, the levels are independent. Where each has little data, each is
+a little skewed, and no Gaussian serves hundreds of them. So each is integrated by adaptive
+quadrature, and drawn from among its nodes. The nodes are a lattice with a random shift (Cranley and
+Patterson 1976). That makes the integral unbiased, so that the weights are exact with any number.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from gampymc.arrays import Floats
+from gampymc.families.jet import Jet
+from gampymc.inference.target import Target
+from gampymc.jit import jit
+from gampymc.latent.likelihood import Quadratic, RowLikelihood
+from gampymc.linalg.design import Block
+from gampymc.linalg.sparse_kernels import Compressed, add_times
+
+_COUNTS = (4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48)  # of nodes
+_VARIANCE = 0.1  # that the quadrature may add to the log weights
+_NARROWEST = 0.3  # a stretch that the first nodes can still measure
+_SCALE = 0.5  # of the nodes' logistic density, in sds, over the root of their number
+
+
+class Conditional(NamedTuple):
+    """The surrogate at m draws.
+
+    Attributes
+    ----------
+    prior : (m, size)
+        The diagonal of the prior precision.
+    mean, precision : (m, levels)
+        Of each level, given all else.
+    """
+
+    prior: Floats
+    mean: Floats
+    precision: Floats
+
+
+class Lattice(NamedTuple):
+    """Each level's `nodes` and their `shares` (nodes, m, levels), and its log integral."""
+
+    nodes: Floats
+    shares: Floats
+    log_integral: Floats
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The coordinates `span`, of which each row has one at most, in one `predictor`.
+
+    Attributes
+    ----------
+    columns : (n, levels)
+    count : int
+        The number of nodes.
+    offset, stretch : (levels,)
+        The mean and sd of each exact conditional, in the units of the surrogate's.
+    """
+
+    target: Target
+    label: str
+    span: slice
+    predictor: int
+    columns: sparse.csr_array
+    count: int = _COUNTS[-2]
+    offset: Floats | float = 0.0
+    stretch: Floats | float = 1.0
+
+    @property
+    def rows(self) -> RowLikelihood:
+        likelihood = self.target.solution.likelihood
+        assert isinstance(likelihood, RowLikelihood)
+        return likelihood
+
+    @property
+    def quadratic(self) -> Quadratic:
+        likelihood = self.target.criterion.likelihood
+        assert isinstance(likelihood, Quadratic)
+        return likelihood
+
+    @cached_property
+    def _blocks(self) -> list[Block]:
+        return list(self.rows.design.map(lambda block: block))
+
+    @cached_property
+    def _spread(self) -> Compressed:
+        return Compressed.of(self.columns)
+
+    @cached_property
+    def _gather(self) -> Compressed:
+        return Compressed.of(sparse.csr_array(1.0 * (self.columns.T != 0)))
+
+    @cached_property
+    def _outside(self) -> Floats:
+        """The rows that no level bears on."""
+        return np.flatnonzero((self.columns != 0).sum(axis=1) == 0)
+
+    @cached_property
+    def _information(self) -> Floats:
+        return self.quadratic.gram.diagonal()[self.span]
+
+    def pull(self, u: Floats) -> Floats:
+        """The gradient (m, size) of the surrogate's log-likelihood."""
+        f = self.quadratic
+        return f.score - (f.gram @ (u - f.centre).T).T
+
+    def conditional(self, rho: Floats, u: Floats) -> Conditional:
+        criterion = self.target.criterion
+        prior = criterion.penalty.diagonal(criterion.hyperprior.to_logs(rho))
+        precision = prior[:, self.span] + self._information
+        mean = (self.pull(u)[:, self.span] + self._information * u[:, self.span]) / precision
+        return Conditional(prior, mean, precision)
+
+    def predictors(self, u: Floats) -> Floats:
+        """(D, m, n), without the levels."""
+        coefficients = u.copy()
+        coefficients[:, self.span] = 0
+        coefficients = self.rows.design.lift(coefficients)
+        return np.concatenate([block.predictors(coefficients) for block in self._blocks], axis=2)
+
+    def _each(self, eta: Any, phi: Any) -> Any:
+        rows, response = self.rows, self.target.solution.problem.response
+        arguments = rows.arguments(eta, phi)
+        each = rows.family.log_probability(response, *arguments)
+        return each + rows._rounding(arguments[1]) if rows.floor else each
+
+    def _arguments(self, rho: Floats, eta: Floats, levels: Floats) -> tuple[list[Any], Floats]:
+        """The predictors with these `levels` (m, levels), and φ."""
+        moved = list(eta)
+        moved[self.predictor] = _add_products(self._spread, levels, np.array(moved[self.predictor]))
+        return moved, self.target.criterion.phi(rho).T[:, :, None]
+
+    @np.errstate(all="ignore")
+    def lattice(self, rho: Floats, eta: Floats, at: Conditional, shifts: Floats) -> Lattice:
+        """Integrate the likelihood times the levels' prior. `shifts` (m, levels) lie in (0, 1)."""
+        places = (np.arange(self.count)[:, None, None] + shifts) / self.count
+        sd, prior = at.precision**-0.5, at.prior[:, self.span]
+        scale = _SCALE * np.sqrt(self.count) * self.stretch * sd
+        nodes = at.mean + self.offset * sd + scale * np.log(places / (1 - places))
+        logs = nodes**2 * (prior / -2) - np.log(places * (1 - places))
+        for own, log in zip(nodes, logs, strict=True):
+            each = self._each(*self._arguments(rho, eta, own))
+            _add_products(self._gather, each, log)
+        logs[np.isnan(logs)] = -np.inf
+        top = logs.max(axis=0)
+        shares = np.exp(logs - top)
+        total = shares.sum(axis=0)
+        log_integral = top + np.log(total * scale * np.sqrt(prior) / self.count)
+        log_integral[:, 0] += each[:, self._outside].sum(axis=1)
+        return Lattice(nodes, shares / total, log_integral)
+
+    @np.errstate(all="ignore")
+    def slopes(self, rho: Floats, eta: Floats, lattice: Lattice) -> tuple[Floats, Floats]:
+        """The log integral's derivatives in u (m, size) and in φ (m, F), by Fisher's identity."""
+        design = self.rows.design
+        total, own = 0.0, Compressed.of(sparse.csr_array(1.0 * (self.columns != 0)))
+        for nodes, shares in zip(lattice.nodes, lattice.shares, strict=True):
+            moved, phi = self._arguments(rho, eta, nodes)
+            seeds = [Jet.variable(value, i, 1) for i, value in enumerate([*moved, *phi])]
+            jet = self._each(seeds[: len(eta)], seeds[len(eta) :])
+            weights = _add_products(own, shares, np.zeros(eta.shape[1:]))
+            weights[:, self._outside] = 1 / self.count
+            first = np.array([jet.derivative(i) for i in range(len(seeds))])
+            total += np.where(weights > 0, weights * first, 0)
+        ends = np.cumsum([len(block.response) for block in self._blocks])
+        parts = zip(self._blocks, np.split(total[: len(eta)], ends, axis=2), strict=False)
+        by_u = sum(
+            np.array([block.matrix.transpose_times(each) for each in part.swapaxes(0, 1)])
+            for block, part in parts
+        )
+        return design.lower(by_u), total[len(eta) :].sum(axis=2).T
+
+    def resolved(self, rho: Floats, u: Floats) -> "Levels":
+        """With nodes where these draws have their mass, and the fewest that integrate it well."""
+        eta, at, rng = self.predictors(u), self.conditional(rho, u), self.target.request.rng
+        nodes, shares, _ = self.lattice(rho, eta, at, rng.random(at.mean.shape))
+        z, shares = (nodes - at.mean) * np.sqrt(at.precision), np.nan_to_num(shares) / len(rho)
+        offset = (shares * z).sum(axis=(0, 1))
+        stretch = np.sqrt((shares * (z - offset) ** 2).sum(axis=(0, 1))).clip(_NARROWEST)
+        for count in _COUNTS:
+            trial = replace(self, count=count, offset=offset, stretch=stretch)
+            first, second = (
+                trial.lattice(rho, eta, at, shifts).log_integral
+                for shifts in rng.random((2, *at.mean.shape))
+            )
+            if np.sum((first - second) ** 2) / 2 < _VARIANCE * len(rho):
+                break
+        return trial
+
+
+def largest_factor(target: Target) -> Levels | None:
+    """The grouped term with the most levels, of those with one independent coordinate a level."""
+    solution, structure = target.solution, target.solution.structure
+    start, found = solution.design.size - solution.design.grouped, []
+    for each in structure.grouped:
+        span = slice(start, start := start + int(each.widths.sum()))
+        if each.widths.max() == 1 and structure.penalty.independent[span].all():
+            found.append((span, each))
+    if not found or target.surrogate is None or not solution.problem.in_memory:
+        return None
+    span, term = max(found, key=lambda pair: pair[0].stop - pair[0].start)
+    columns = term.term.basis.rows(solution.problem.observations.table).matrix()
+    columns = columns if term.prior.root is None else columns @ term.prior.root
+    predictor = [term.term.label in [t.label for t in own] for own in structure.terms.values()]
+    levels = Levels(target, term.term.label, span, predictor.index(True), sparse.csr_array(columns))
+    return _with_reference(levels) if term.term.unpenalised and span.start else levels
+
+
+def _with_reference(levels: Levels) -> Levels:
+    """With the coordinate before them too, if it is the level that their contrast leaves out."""
+    span = slice(levels.span.start - 1, levels.span.stop)
+    u = np.zeros((2, levels.rows.design.size))
+    u[0, span.start] = 1
+    column = np.subtract(*levels.predictors(u)[levels.predictor])
+    own = np.abs(column) > 1e-9 * np.abs(column).max()
+    if not np.array_equal(np.flatnonzero(own), levels._outside) or not own.any():
+        return levels
+    columns = sparse.hstack([sparse.csr_array((column * own)[:, None]), levels.columns], "csr")
+    return replace(levels, span=span, columns=columns)
+
+
+@jit()
+def _add_products(matrix: Compressed, vectors: Floats, out: Floats) -> Floats:
+    """Add the matrix times each row of `vectors` to that row of `out`."""
+    for i in range(len(out)):
+        add_times(matrix, 0, vectors[i], out[i])
+    return out
