@@ -155,7 +155,12 @@ class _Objective:
         return replace(self.start, by_rho=by_rho * self.start.unit, by_latent=by_latent)
 
     def _by_rho(
-        self, prior: Hyperprior, rho: Floats, at: Conditional, squares: Floats, by_phi: Floats | float
+        self,
+        prior: Hyperprior,
+        rho: Floats,
+        at: Conditional,
+        squares: Floats,
+        by_phi: Floats | float,
     ) -> Floats:
         """A log density's gradient in the `own` elements, from the levels' expected `squares`."""
         criterion, span = self.start.levels.target.criterion, self.start.levels.span
@@ -178,7 +183,8 @@ class _Objective:
             by_u, by_phi = levels.slopes(rho[part], eta, lattice)
             squares = (lattice.shares * lattice.nodes**2).sum(axis=0)
             return (
-                lattice.log_integral.sum(axis=1) + _log_prior(levels, prior, at, rho[part], u[part]),
+                lattice.log_integral.sum(axis=1)
+                + _log_prior(levels, prior, at, rho[part], u[part]),
                 by_u - at.prior * u[part],
                 self._by_rho(prior, rho[part], at, squares, by_phi),
             )

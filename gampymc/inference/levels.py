@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gampymc.arrays import Floats
+from gampymc.arrays import Floats, Integers
 from gampymc.families.jet import Jet
 from gampymc.inference.target import Target
 from gampymc.jit import jit
@@ -94,11 +94,15 @@ class Levels:
         return Compressed.of(self.columns)
 
     @cached_property
+    def _membership(self) -> Compressed:
+        return Compressed.of(sparse.csr_array(1.0 * (self.columns != 0)))
+
+    @cached_property
     def _gather(self) -> Compressed:
         return Compressed.of(sparse.csr_array(1.0 * (self.columns.T != 0)))
 
     @cached_property
-    def _outside(self) -> Floats:
+    def _outside(self) -> Integers:
         """The rows that no level bears on."""
         return np.flatnonzero((self.columns != 0).sum(axis=1) == 0)
 
@@ -131,11 +135,14 @@ class Levels:
         each = rows.family.log_probability(response, *arguments)
         return each + rows._rounding(arguments[1]) if rows.floor else each
 
-    def _arguments(self, rho: Floats, eta: Floats, levels: Floats) -> tuple[list[Any], Floats]:
-        """The predictors with these `levels` (m, levels), and φ."""
+    def _phi(self, rho: Floats) -> Floats:
+        return self.target.criterion.phi(rho).T[:, :, None]
+
+    def _with_levels(self, eta: Floats, levels: Floats) -> list[Floats]:
+        """The predictors with these `levels` (m, levels)."""
         moved = list(eta)
         moved[self.predictor] = _add_products(self._spread, levels, np.array(moved[self.predictor]))
-        return moved, self.target.criterion.phi(rho).T[:, :, None]
+        return moved
 
     @np.errstate(all="ignore")
     def lattice(self, rho: Floats, eta: Floats, at: Conditional, shifts: Floats) -> Lattice:
@@ -145,8 +152,9 @@ class Levels:
         scale = _SCALE * np.sqrt(self.count) * self.stretch * sd
         nodes = at.mean + self.offset * sd + scale * np.log(places / (1 - places))
         logs = nodes**2 * (prior / -2) - np.log(places * (1 - places))
+        phi = self._phi(rho)
         for own, log in zip(nodes, logs, strict=True):
-            each = self._each(*self._arguments(rho, eta, own))
+            each = self._each(self._with_levels(eta, own), phi)
             _add_products(self._gather, each, log)
         logs[np.isnan(logs)] = -np.inf
         top = logs.max(axis=0)
@@ -159,10 +167,10 @@ class Levels:
     @np.errstate(all="ignore")
     def slopes(self, rho: Floats, eta: Floats, lattice: Lattice) -> tuple[Floats, Floats]:
         """The log integral's derivatives in u (m, size) and in φ (m, F), by Fisher's identity."""
-        design = self.rows.design
-        total, own = 0.0, Compressed.of(sparse.csr_array(1.0 * (self.columns != 0)))
+        design, phi = self.rows.design, self._phi(rho)
+        total, own = np.zeros((len(eta) + len(phi), *eta.shape[1:])), self._membership
         for nodes, shares in zip(lattice.nodes, lattice.shares, strict=True):
-            moved, phi = self._arguments(rho, eta, nodes)
+            moved = self._with_levels(eta, nodes)
             seeds = [Jet.variable(value, i, 1) for i, value in enumerate([*moved, *phi])]
             jet = self._each(seeds[: len(eta)], seeds[len(eta) :])
             weights = _add_products(own, shares, np.zeros(eta.shape[1:]))
