@@ -113,7 +113,7 @@ def _affordable(proposal: JointProposal) -> tuple[int, tuple[int, ...]]:
     most = min(_MOST_BATCHES, _MOST_VALUES / (len(proposal.rho) * design.size))
     passes = proposal.levels.levels.count if proposal.levels else 1
     rows, work = _ROW_WORK * design.n_rows, target.marginal.work
-    solve = 2 * (3 * work) ** (2 / 3) + 150 * design.size
+    solve = target.marginal.solve_work
     nuts = _GRADIENTS * (2 * rows + 10 * solve) + _NUTS_START
     plain = passes * rows + min(work, 20 * solve)
     if target.surrogate and len(_WIDTHS) * (wide := passes * rows + 3 * work) < nuts:

@@ -130,10 +130,8 @@ class Levels:
         return np.concatenate([block.predictors(coefficients) for block in self._blocks], axis=2)
 
     def _each(self, eta: Any, phi: Any) -> Any:
-        rows, response = self.rows, self.target.solution.problem.response
-        arguments = rows.arguments(eta, phi)
-        each = rows.family.log_probability(response, *arguments)
-        return each + rows._rounding(arguments[1]) if rows.floor else each
+        response = self.target.solution.problem.rows.sample.response
+        return self.rows.each(response, self.rows.arguments(eta, phi))
 
     def _phi(self, rho: Floats) -> Floats:
         return self.target.criterion.phi(rho).T[:, :, None]
@@ -214,7 +212,7 @@ def largest_factor(target: Target) -> Levels | None:
     if not found or target.surrogate is None or not solution.problem.in_memory:
         return None
     span, term = max(found, key=lambda pair: pair[0].stop - pair[0].start)
-    columns = term.term.basis.rows(solution.problem.observations.table).matrix()
+    columns = term.term.basis.rows(solution.problem.rows.sample.table).matrix()
     columns = columns if term.prior.root is None else columns @ term.prior.root
     predictor = [term.term.label in [t.label for t in own] for own in structure.terms.values()]
     levels = Levels(target, term.term.label, span, predictor.index(True), sparse.csr_array(columns))

@@ -65,6 +65,13 @@ class Marginal:
         work = gram.work + 500 * len(order) + sum(each.size**3 for each in penalty.blocks)
         return cls(arrays, criterion.hyperprior, order, rotation, work + 4 * pairs.size)
 
+    @property
+    def solve_work(self) -> float:
+        """About how many floating-point operations a solve takes, given the factor."""
+        gram = self.arrays.gram
+        dense = gram.head.size + 2 * gram.cross.size + gram.pattern.dense**2
+        return 2.0 * dense + 8.0 * len(gram.pattern.rows) + 150 * len(self.order)
+
     def _in_parts[R](self, function: Callable[[slice], R], count: int, task: str) -> list[R]:
         parts = slices(count, int(_WORK_PER_TASK / self.work))
         return list(track(thread_map(function, parts), len(parts), task))

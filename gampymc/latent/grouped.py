@@ -43,7 +43,7 @@ def is_grouped(term: Term) -> bool:
 
 
 def level_means(terms: Mapping[str, Sequence[Term]], stated: Collection[str] = ()) -> Term | None:
-    """The largest unpenalised factor that also has a grouped term, as in g + s(x, by=g).
+    """The largest unpenalised factor with many levels, or with a grouped term: g + s(x, by=g).
 
     It is grouped too, unless its predictor has `stated` priors on coefficients.
     """
@@ -52,7 +52,11 @@ def level_means(terms: Mapping[str, Sequence[Term]], stated: Collection[str] = (
         inputs = [_leading(term.basis).inputs for term in group if is_grouped(term)]
         if not any(term.label in stated for term in group if term.unpenalised):
             plain = (term for term in group if term.unpenalised and isinstance(term.basis, Levels))
-            factors += [term for term in plain if term.basis.inputs in inputs]
+            factors += [
+                term
+                for term in plain
+                if term.basis.inputs in inputs or worth_grouping(term.basis.size, term.basis.size)
+            ]
     return max(factors, key=lambda term: term.basis.size, default=None)
 
 

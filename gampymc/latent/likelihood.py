@@ -174,15 +174,12 @@ class RowLikelihood:
 
     def values(self, block: Block, eta: Floats, phi: Floats) -> Floats:
         """f over one block, summed over the last axis."""
-        arguments = self.arguments(eta, phi)
-        rows = self.family.log_probability(block.response, *arguments)
-        if self.floor:
-            rows += self._rounding(arguments[1])
-        return -rows.sum(axis=-1)
+        return -self.each(block.response, self.arguments(eta, phi)).sum(axis=-1)
 
-    def _rounding(self, log_dispersion: Any) -> Any:
-        """What the floor adds to each row's log-likelihood."""
-        return self.family.precision(log_dispersion) * (-self.floor / 2)
+    def each(self, response: Response, arguments: list[Any]) -> Any:
+        """Each row's log-likelihood, with what the floor adds. The `arguments` may be jets."""
+        rows = self.family.log_probability(response, *arguments)
+        return rows - self.family.precision(arguments[1]) * (self.floor / 2) if self.floor else rows
 
     def tensors(self, response: Response, eta: Floats, phi: Floats, order: int) -> list[Floats]:
         """Each row's f and its derivatives, of shapes (n,), (E, n), (E, E, n) and so on.
@@ -201,8 +198,7 @@ class RowLikelihood:
         """Each row's log-likelihood."""
         pairs = zip(self.arguments(eta, phi), sorted(self._indices, key=abs), strict=True)
         seeds = [Jet.variable(value, index, order) for value, index in pairs]
-        jet = self.family.log_probability(response, *seeds)
-        return jet + self._rounding(seeds[1]) if self.floor else jet
+        return self.each(response, seeds)
 
     def expand(self, u: Floats, phi: Floats) -> Expansion:
         design, coefficients, d = self.design, self.design.lift(u), self.predictors

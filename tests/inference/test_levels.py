@@ -1,0 +1,94 @@
+"""Many levels with little data each, against posteriors found by plain quadrature on a grid."""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from numpy.polynomial.hermite_e import hermegauss
+from scipy import stats
+from scipy.special import expit, logsumexp, softmax
+
+import gampymc as gm
+
+PRIORS = {"Intercept": pm.Normal.dist(0, 2), "re(g)": pm.HalfNormal.dist(3)}
+
+
+def assert_moments(draws, values, weights):
+    """With an ESS of 1,000, 0.15 sd and 10% are each more than four standard errors."""
+    mean = np.sum(weights * values)
+    sd = np.sqrt(np.sum(weights * (values - mean) ** 2))
+    assert float(draws.mean()) == pytest.approx(mean, abs=0.15 * sd)
+    assert float(draws.std()) == pytest.approx(sd, rel=0.1)
+
+
+def on_a_grid(y, log_mass, *axes):
+    """The intercept, the sd, any parameter and the first level's effect, and their posterior."""
+    nodes, weights = hermegauss(50)
+    grid = np.meshgrid(*axes, nodes, indexing="ij", sparse=True)
+    effect, values = grid[1] * grid[-1], np.unique(y)
+    rows = np.stack([log_mass(value, grid[0] + effect, *grid[2:-1]) for value in values], axis=-1)
+    patterns, kind, repeats = np.unique(
+        (y[:, :, None] == values).sum(axis=1), axis=0, return_inverse=True, return_counts=True
+    )
+    levels = rows @ patterns.T + np.log(weights)[:, None]
+    integrals = logsumexp(levels, axis=-2, keepdims=True)
+    prior = stats.norm(0, 2).logpdf(grid[0]) + stats.halfnorm(0, 3).logpdf(grid[1])
+    posterior = softmax(integrals @ repeats + prior + (levels - integrals)[..., kind[0]])
+    return [*grid[:-1], effect], posterior
+
+
+def fitted(y, family, **priors):
+    data = pd.DataFrame({"y": y.ravel(), "g": pd.Categorical(np.indices(y.shape)[0].ravel())})
+    fit = gm.GAM("y ~ re(g)", family, priors=PRIORS | priors).fit(data)
+    assert "integrated by quadrature" in fit.posterior.reason
+    assert fit.inference != "joint_nuts"
+    return fit.idata.posterior
+
+
+def test_binary_groups_have_their_exact_posterior():
+    rng = np.random.default_rng(0)
+    y = rng.binomial(1, expit(-1 + 3 * rng.normal(size=(400, 1))), (400, 4))
+    y[0] = 0  # the most skewed kind of level
+    drawn = fitted(y, "bernoulli")
+    grid, posterior = on_a_grid(
+        y,
+        lambda value, eta: stats.bernoulli.logpmf(value, expit(eta).clip(1e-300, 1 - 1e-16)),
+        np.linspace(-2.5, 0.5, 40),
+        np.linspace(1.5, 5.5, 40),
+    )
+    draws = drawn["Intercept"], drawn["re(g)_sd"], drawn["re(g)"][..., 0]
+    for own, values in zip(draws, grid, strict=True):
+        assert_moments(own, values, posterior)
+
+
+def test_a_familys_parameter_is_moved_with_the_levels():
+    rng = np.random.default_rng(0)
+    mean = np.exp(-1.5 + 1.2 * rng.normal(size=(500, 1)))
+    y = np.minimum(rng.negative_binomial(2, 2 / (2 + mean), (500, 3)), 12)
+    drawn = fitted(y, "negativebinomial", alpha=pm.Uniform.dist(0.5, 4.5))
+    grid, posterior = on_a_grid(
+        y,
+        lambda value, eta, alpha: stats.nbinom.logpmf(value, alpha, 1 / (1 + np.exp(eta) / alpha)),
+        np.linspace(-2.1, -1, 14),
+        np.linspace(0.75, 1.7, 14),
+        np.arange(0.6, 4.5, 0.2),
+    )
+    draws = drawn["Intercept"], drawn["re(g)_sd"], drawn["alpha"], drawn["re(g)"][..., 0]
+    for own, values in zip(draws, grid, strict=True):
+        assert_moments(own, values, posterior)
+
+
+def test_fixed_levels_with_no_events_keep_their_priors_lower_half():
+    rng, levels = np.random.default_rng(0), 60
+    y = rng.poisson(0.4, (levels, 4))
+    y[0] = 0  # the reference level
+    g = pd.Categorical(np.arange(y.size) // 4)
+    fit = gm.GAM("y ~ g", "poisson").fit(pd.DataFrame({"y": y.ravel(), "g": g}))
+    assert "integrated by quadrature" in fit.posterior.reason
+    drawn = fit.idata.posterior
+    # The default prior gives each whitened column an sd of 2.5, about the data's level.
+    eta, prior = np.linspace(-120, 6, 5000), stats.norm(np.log(y.mean()), 2.5 * np.sqrt(levels))
+    for level, counts in enumerate(y[:8]):
+        draws = drawn["Intercept"] + (drawn["g"][..., level - 1] if level else 0)
+        posterior = softmax(counts.sum() * eta - 4 * np.exp(eta) + prior.logpdf(eta))
+        assert_moments(draws, eta, posterior)
