@@ -38,7 +38,7 @@ def draw_latent(
     """`Marginal.draw`, with factorisations shared wherever that is less work."""
     largest = max((block.size for block in criterion.penalty.blocks), default=0)
     changing = len(marginal.arrays.pairs)  # as G does with the correlation of the errors
-    plain = not (changing or criterion.penalty.fields)
+    plain = not changing and criterion.penalty.summands is not None
     if marginal.work < _LEAST_WORK or largest > _LARGEST_BLOCK or not plain:
         return marginal.draw(rho, noise)
     sampler = SharedFactors(criterion, marginal, rho)
@@ -63,7 +63,7 @@ class SharedFactors:
 
     @cached_property
     def _diagonals(self) -> Floats:
-        """The (1 + sds, size) of which P is a weighted sum, outside its dense blocks."""
+        """The (1 + sds, size) of which P is a weighted sum, but for its blocks and `summands`."""
         penalty = self.criterion.penalty
         return np.vstack([penalty.fixed, penalty.strengths]) * penalty.independent
 
@@ -74,7 +74,8 @@ class SharedFactors:
         logs = self.criterion.hyperprior.to_logs(rho)
         variance = np.exp(2 * logs[:, self.criterion.family].sum(axis=1) * (likelihood.count > 0))
         weights = np.exp(-2 * logs[:, : len(penalty.strengths)])
-        parts = [variance[:, None] * np.insert(weights, 0, 1, axis=1)]
+        weights = np.hstack([np.ones((len(rho), 1)), weights, penalty.field_weights(logs) ** 2])
+        parts = [variance[:, None] * weights]
         for b in range(len(penalty.blocks)):
             root = np.linalg.inv([penalty.factor(b, row) for row in logs])
             parts.append(variance[:, None, None] * root.swapaxes(1, 2) @ root)
@@ -133,7 +134,8 @@ class SharedFactors:
             return len(cell) * mean
         factor, log_ratios, mode = anchor.factor, self._log_ratios(cell), anchor.latent[:, None]
         there = self._penalty(anchor.rho[None])
-        pulls = factor.solve(self._diagonals.T * mode)
+        summands, count = self.criterion.penalty.summands or [], len(self._diagonals)
+        pulls = factor.solve(np.hstack([self._diagonals.T * mode, *(a @ mode for a in summands)]))
         degrees = self._degrees(log_ratios)
         order = np.argsort(degrees, kind="stable")
 
@@ -148,7 +150,8 @@ class SharedFactors:
 
             pairs = zip(self._penalties, there, strict=True)
             weights, *blocks = ((each[rows] - own) / there[0][0, 0] for each, own in pairs)
-            diagonal, pull = self._diagonals.T @ (weights.T / half), pulls @ weights.T
+            pull, weights = pulls @ weights.T, weights.T / half
+            diagonal = self._diagonals.T @ weights[:count]
             if blocks:
                 pull += factor.solve(self._add_blocks(np.zeros_like(pull), blocks, mode))
             blocks = [each / half[:, None, None] for each in blocks]
@@ -157,7 +160,10 @@ class SharedFactors:
             x = factor.colour(noise[rows]).T
             u = by_noise[0] * x + by_pull[0] * pull
             for a, b in zip(by_noise[1:], by_pull[1:], strict=True):
-                solved = factor.solve(self._add_blocks(diagonal * u, blocks, u))
+                product = self._add_blocks(diagonal * u, blocks, u)
+                for summand, own in zip(summands, weights[count:], strict=True):
+                    product += own * (summand @ u)
+                solved = factor.solve(product)
                 u = solved + (1 - middle) / half * u + a * x + b * pull
             u += mode
             noise[rows] = u.T

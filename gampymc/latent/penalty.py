@@ -8,6 +8,7 @@ from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.latent import blocks, fields
@@ -92,6 +93,24 @@ class Penalty:
     @cached_property
     def whitener(self) -> Whitener:
         return fields.whitener(self.fields, len(self.fixed))
+
+    @cached_property
+    def summands(self) -> list[sparse.csr_array] | None:
+        """The matrices that the fields' squared weights multiply in P, if those make up P."""
+        weights, (rows, columns, left, right), values = self.arrays.fields
+        if (left != right).any():
+            return None
+        halved, shape = values / (1 + (rows == columns)), (len(self.fixed),) * 2
+        parts = (left == m for m in range(len(weights)))
+        lowers = (sparse.csr_array((halved[k], (rows[k], columns[k])), shape) for k in parts)
+        return [lower + lower.T for lower in lowers]
+
+    def field_weights(self, logs: Floats) -> Floats:
+        """The fields' weights (m, M), from logs (m, all)."""
+        weights = self.arrays.fields.weights
+        if not self.fields:
+            return np.empty((len(logs), 0))
+        return np.array([fields.weights_at(weights, row)[0] for row in np.ascontiguousarray(logs)])
 
     def diagonal(self, logs: Floats) -> Floats:
         """The precisions without the blocks' correlations, from logs along the last axis."""

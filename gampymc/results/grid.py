@@ -53,12 +53,29 @@ def column_grid(training: Table, covariates: Sequence[Covariate], names: Sequenc
             f"{max(POINTS)}. Give the points that you want instead."
         )
     firsts = np.zeros(1, int)
+    if len(names) == 1:
+        training = every_level(training, covariates, names[0])
     if factors:
         codes = pd.DataFrame({name: training.columns[name].values for name in factors})
         firsts = codes.drop_duplicates().sort_values(factors).index.to_numpy()
     axes = {name: _axis(training, covariates, name, POINTS[len(numbers)]) for name in numbers}
     columns = {name: training.columns[name] for name in (*factors, *numbers)}
     return lattice(replace(training, columns=columns), firsts, axes)
+
+
+def every_level(training: Table, covariates: Sequence[Covariate], name: str) -> Table:
+    """The table, or else that column at each of its levels if some have no rows, as on a map."""
+    column = training.columns[name]
+    for each in _reading(training, covariates, name):
+        levels = each.levels if _is_column(training, each, name) else None
+        if levels and len(levels) > len(training.factor(each.input).categories):
+            rows = np.arange(len(levels))
+            if column.is_factor:
+                column = replace(column, values=rows, levels=levels)
+            else:
+                column = replace(column, values=np.array(levels, float))
+            return replace(training, columns={name: column}, rows=rows)
+    return training
 
 
 def lattice(table: Table, rows: Integers, axes: Mapping[str, Floats]) -> Table:
