@@ -18,7 +18,7 @@ from gampymc.families.response import BINARY
 from gampymc.formula.term import Term
 from gampymc.results.effects import EffectOptions, effect_at
 from gampymc.results.fitted import Fitted
-from gampymc.results.grid import with_values
+from gampymc.results.grid import every_level, with_values
 from gampymc.results.linear_predictor import LinearPredictor
 from gampymc.results.plot_grids import (
     PanelAxis,
@@ -118,6 +118,8 @@ def term_panels(
     build = partial(_panel, fit, ci_prob=ci_prob, options=options)
     if term.kind == "parametric" and names and not factors:
         term = replace(term, centre=moments(term.basis, table)[0])
+    if len(sources := table.sources(*term.inputs)) == 1:
+        table = every_level(table, term.covariates, *sources)
     (codes, levels), factor = _combinations(table, factors), ":".join(map(str, factors))
     rows, examples = thinned(len(table)), table.take(np.unique(codes, return_index=True)[1])
     read = table.sources(*term.inputs)  # the other columns are left to `effect_at`

@@ -1,19 +1,23 @@
 """`mrf` against long NUTS on `pm.ICAR` and against mgcv, which `maps/` stores, and closed forms."""
 
 import json
+import pickle
 from pathlib import Path
 
+import dask.dataframe as dd
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
 from scipy import stats
 
 import gampymc as gm
 from gampymc.laplace.marginal import Marginal
 from tests.acceptance.agreement import assert_agree, moments
-from tests.maps import bym2_covariance
+from tests.maps import bym2_covariance, neighbours
 
 STORE = Path(__file__).with_name("maps")
 DATA, PAIRS, MGCV = (pd.read_csv(STORE / f"{name}.csv") for name in ("counts", "pairs", "mgcv"))
@@ -75,3 +79,103 @@ def test_the_gaussian_criterion_is_the_dense_marginal_likelihood():
     assert_allclose([found.gradient, gradient], [slopes(dense, rho)] * 2, atol=1e-5)
     assert_allclose(found.hessian, slopes(lambda at: marginal.gradient(at)[1], rho), atol=1e-4)
     assert marginal.edf(rho[None]).sum() == pytest.approx(point.edf().sum())
+
+
+def test_the_effect_and_its_plot_have_every_region_of_the_graph(fit):
+    effect, drawn = fit.effect("mrf(region)"), moments(fit.idata.posterior["mrf(region)"])
+    joined = pd.DataFrame({"region": np.arange(60)}).merge(effect, on="region")
+    assert_allclose(joined["mean"], drawn["mean"], atol=0.05)
+    assert_allclose(joined["sd"], drawn["sd"], rtol=0.02)
+    (axes,) = fit.plot("mrf(region)").axes
+    assert any(
+        np.allclose(line.get_xdata()[-2:], np.sort(effect["mean"])[-2:]) for line in axes.lines
+    )
+    assert "60 levels" in axes.get_ylabel()
+    plt.close("all")
+
+
+def test_reports_and_saving(fit, tmp_path):
+    assert "mrf(region)_mix" in str(fit.summary())
+    fit.check()
+    new = pd.DataFrame({"region": [3, 59, 7], "x": 0, "expected": 1})
+    fit.save(tmp_path / "fit.nc")
+    for again in gm.load(tmp_path / "fit.nc"), pickle.loads(pickle.dumps(fit)):
+        assert_frame_equal(again.predict_interval(new), fit.predict_interval(new))
+    with pytest.raises(gm.GAMError, match="level of region: 60"):
+        fit.predict(new.assign(region=60))
+
+
+def test_the_prior_in_a_model_of_ones_own_is_bym2():
+    priors = {"mrf(region)_sd": 2, "mrf(region)_mix": 0.8}
+    terms = gm.Additive("mrf(region, graph=W)", DATA, priors=priors, constants={"W": PAIRS})
+    with pm.Model():
+        terms.prior("f")
+        draws = pm.draw(terms.conditional("all", {"region": np.arange(60)}), 4000, random_seed=0)
+    expected = 4 * bym2_covariance(LINKS, 0.8)
+    errors = np.sqrt((np.outer(*[expected.diagonal()] * 2) + expected**2) / 4000)
+    assert np.abs((np.cov(draws.T) - expected) / errors).max() < 5
+
+
+def test_the_pymc_model_has_the_gradient_of_its_density():
+    model = gm.GAM(COUNTS, "poisson", constants={"W": PAIRS}).to_pymc(DATA)
+    rng, logp, gradient = np.random.default_rng(0), model.compile_logp(), model.compile_dlogp()
+    point, step = (
+        {name: rng.normal(0, sd, own.shape) for name, own in model.initial_point().items()}
+        for sd in (0.5, 1e-6)
+    )
+    up, down = (logp({k: point[k] + sign * step[k] for k in point}) for sign in (1, -1))
+    along = np.hstack([step[each.name] for each in model.value_vars])
+    assert gradient(point) @ along == pytest.approx((up - down) / 2, rel=1e-4)
+
+
+def rates(graph, data=DATA, formula=COUNTS):
+    model = gm.GAM(formula, "poisson", constants={"W": graph})
+    return model.laplace(data).predict(data)
+
+
+def test_the_form_of_the_graph_and_the_data_make_no_difference():
+    expected, names = rates(PAIRS), [f"{59 - i:03}" for i in range(60)]
+    both_ways = np.argwhere(LINKS + np.eye(60))[::-1]
+    blanks = PAIRS.assign(b=PAIRS.b.where(PAIRS.a != PAIRS.b))
+    for graph in neighbours(LINKS, range(60)), both_ways, blanks, blanks.astype("Int64"):
+        assert_allclose(rates(graph), expected, rtol=1e-9)
+    text = DATA.assign(region=np.array(names)[DATA.region])[::-1]
+    graph = {f" {name}": set(own) for name, own in neighbours(LINKS, names).items()}
+    for data in text, text.astype({"region": "category"}):
+        assert_allclose(rates(graph, data)[::-1], expected, rtol=1e-4)
+    model = gm.GAM(COUNTS, "poisson", constants={"W": PAIRS})
+    assert_allclose(model.laplace(dd.from_pandas(DATA, 3)).predict(DATA), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("graph", "message"),
+    [
+        ({0: [1, 2], 1: [0], 2: []}, "0 has the neighbour 2, but 2 does not have 0"),
+        ({0: [1, 7], 1: [0]}, "not symmetric: 0 has the neighbour 7"),
+        (PAIRS[PAIRS.b != 58], "lacks 58, which the data have"),
+        (PAIRS.astype(str), "0 in the data, and '0' in the graph"),
+        (PAIRS.astype({"a": str}), "text, such as .* and numbers"),
+        (LINKS, "60 columns"),
+        ({0: {1: 0.5}, 1: {0: 0.5}}, "weights"),
+        ([[i, i] for i in range(60)], "no region has a neighbour"),
+        ({}, "empty"),
+        ("map.gal", "is 'map.gal'"),
+    ],
+)
+def test_a_bad_graph_is_refused(graph, message):
+    with pytest.raises(gm.GAMError, match=message):
+        rates(graph)
+
+
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [
+        ("mrf(region)", "Add graph=W"),
+        ("mrf(region, graph=W, mix=1.5)", "share from 0 to 1"),
+        ("mrf(region:x, graph=W)", "one column"),
+        ("s(region, bs='mrf', xt=list(nb=W))", r"mrf\(region, graph=W, mix=1\)"),
+    ],
+)
+def test_a_bad_term_is_refused(term, message):
+    with pytest.raises(gm.GAMError, match=message):
+        rates(PAIRS, formula=f"cases ~ {term}")

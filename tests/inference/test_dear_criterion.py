@@ -188,13 +188,14 @@ def test_counts_pass_their_joint_check_on_shared_factors(monkeypatch, caplog):
     assert np.abs(cheap["sd"] / exact["sd"] - 1).max() < 0.1
 
 
-@pytest.mark.parametrize("term", ["(1 + x|a)", "gp(x, kernel='matern52')"])
-def test_a_shared_factor_follows_a_dense_block_of_the_prior(term):
+@pytest.mark.parametrize("term", ["(1 + x|a)", "gp(x, kernel='matern52')", "mrf(m, graph=W)"])
+def test_a_shared_factor_follows_a_block_of_the_prior(term):
     data = crossed(0.6).assign(x=np.arange(300) % 7 / 7)
     data["y"] += np.sin(5 * data.x) + data.x * np.cos(data.a.astype(int))
-    target = target_of(gm.GAM(f"y ~ {term} + re(b)"), data)
+    model = gm.GAM(f"y ~ {term} + re(b)", constants={"W": [(i, i // 2) for i in range(20)]})
+    target = target_of(model, data.assign(m=np.arange(300) % 19))
     size, mode = target.solution.design.size, target.modes[0]
-    assert target.criterion.penalty.blocks
+    assert target.criterion.penalty.coupled
     offset = 0.1 * np.cos(np.arange(target.dimension))
     rho = mode.rho + np.outer(np.repeat([1, -1], size + 1), offset)
     draws = np.tile(np.eye(size + 1, size), (2, 1))
