@@ -17,6 +17,7 @@ from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.families import get_family
 from gampymc.formula.algebra import Formula
+from gampymc.formula.autoregression import with_priors
 from gampymc.formula.specification import Specification
 from gampymc.formula.syntax import split, summands
 from gampymc.formula.term import Term
@@ -142,7 +143,9 @@ def _assemble(
     specification: Specification, table: Table, scale: float, priors: Mapping[str, Any]
 ) -> Structure:
     """The priors that a fit would have on a link scale with this unit, around zero."""
-    terms = tuple(spec.build(table) for spec in specification.resolve(table)["mu"])
+    terms = tuple(
+        with_priors(spec, priors).build(table) for spec in specification.resolve(table)["mu"]
+    )
     if isinstance(specification.formula, str):
         side = split(specification.formula)[1]
         if all(side.leaf(node, "number") != "1" for node in summands(side.tree)):

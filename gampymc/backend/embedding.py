@@ -79,8 +79,7 @@ class Embedding:
             total += contribution(stem, term.basis.rows(table), coefficients)
             if new and (extra := _OutOfSample(term, table)).any():
                 sd = self.values.get(f"{own}_sd", pt.zeros(0))
-                suffix = "partial" if term.shrinkage.effects else "corrlen"
-                shapes = self.values.get(f"{own}_{suffix}", pt.zeros(0))
+                shapes = self.values.get(f"{own}_{term.shrinkage.shape}", pt.zeros(0))
                 seed = pm.Normal(f"{stem}_seed", shape=1)
                 total += extra(coefficients, sd, shapes, seed)
         return pm.Deterministic(name, total, dims=dims)
@@ -133,18 +132,15 @@ class _OutOfSample(Op):
     def any(self) -> bool:
         """Whether anything is left out, which does not depend on the draw."""
         prior = self.term.shrinkage
-        shares = [0.5] * math.comb(prior.effects, 2)
+        shares = [0.5] * (1 if prior.field else math.comb(prior.effects, 2))
         shapes = [prior.correlation.typical] if prior.correlation else shares
         inputs = np.zeros(self.term.basis.size), np.ones(len(prior.penalties)), np.array(shapes)
         return bool(self.draw(*inputs, np.zeros(1)).any())
 
     def draw(self, coefficients: Floats, sd: Floats, shapes: Floats, seed: Floats) -> Floats:
-        own = (
-            (None, shapes[None])
-            if self.term.shrinkage.effects
-            else (shapes if len(shapes) else None, None)
+        draws = TermDraws.of(
+            self.term.shrinkage, lambda: coefficients[None], sd[None], shapes[None]
         )
-        draws = TermDraws(lambda: coefficients[None], sd[None], *own)
         rng = np.random.default_rng(np.array(seed).view(np.uint64))
         extra = self.term.out_of_sample(self.table, draws, rng)
         return np.zeros(len(self.table)) if extra is None else extra.draws(slice(None)).ravel()

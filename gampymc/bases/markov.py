@@ -31,7 +31,9 @@ class Times:
     tied : float
         Times that are this close are the same.
     pinned : float, optional
-        The value of the process' parameter, if that is not a hyperparameter.
+        The length scale, if that is not a hyperparameter.
+    per_unit : bool
+        Whether the correlation one unit apart is reported.
     """
 
     process: Autoregression
@@ -40,6 +42,7 @@ class Times:
     levels: tuple[Any, ...]
     tied: float
     pinned: float | None = None
+    per_unit: bool = False
     names = None
 
     @property

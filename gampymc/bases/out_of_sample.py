@@ -52,6 +52,15 @@ class TermDraws:
     corrlen: Floats | None = None
     shares: Floats | None = None
 
+    @classmethod
+    def of(
+        cls, prior: Shrinkage, coefficients: Callable[[], Floats], sd: Floats, shapes: Floats
+    ) -> "TermDraws":
+        """With draws (S, k) of the hyperparameter that `prior.shape` names, if it has one."""
+        if prior.effects:
+            return cls(coefficients, sd, shares=shapes)
+        return cls(coefficients, sd, shapes[:, 0] if shapes.size else None)
+
 
 class _Part(Protocol):
     """One independent source of error. Its methods take positions of rows that it touches."""

@@ -83,6 +83,13 @@ class Shrinkage:
     straight: int = 0
 
     @property
+    def shape(self) -> str:
+        """The suffix of any hyperparameter that sets its correlation."""
+        if self.field and self.field.shape:
+            return self.field.shape.name
+        return "partial" if self.effects else "corrlen"
+
+    @property
     def free(self) -> Booleans:
         """Which coordinates have neither a stated precision nor a penalty."""
         return (self.fixed == 0) & ~self.penalties.any(axis=0)

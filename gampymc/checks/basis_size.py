@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from gampymc.formula.autoregression import Autoregressive
 from gampymc.formula.term import Term, TermSpec
 from gampymc.laplace.sizing import SizeTest, at_limit
 from gampymc.results.fitted import Fitted
@@ -38,9 +39,13 @@ def basis_sizes(fit: Fitted) -> tuple[pd.DataFrame, list[str]]:
 
 
 def noise_processes(fit: Fitted) -> list[str]:
-    """The labels of the Ornstein-Uhlenbeck terms, which stand for autocorrelated noise."""
+    """The labels of ar() and of Ornstein-Uhlenbeck terms, which stand for autocorrelated noise."""
     specs = {label: getattr(spec, "term", spec) for label, spec in term_specs(fit).items()}
-    return [label for label, spec in specs.items() if getattr(spec, "kernel", None) == "ou"]
+    return [
+        label
+        for label, spec in specs.items()
+        if isinstance(spec, Autoregressive) or getattr(spec, "kernel", None) == "ou"
+    ]
 
 
 def stated_terms(fit: Fitted) -> list[Term]:

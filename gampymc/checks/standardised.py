@@ -12,6 +12,7 @@ from gampymc.families import Family, Jet, Response
 from gampymc.families.categories import Categorical
 from gampymc.families.start import Batch
 from gampymc.inference.certificate import DEFAULT_SEED
+from gampymc.parallel import slices
 from gampymc.results.ensemble import Ensemble
 from gampymc.results.fitted import Fitted
 from gampymc.results.linear_predictor import LinearPredictor
@@ -169,11 +170,14 @@ class Residuals:
         step = 1 + self.ensemble.count // _SKETCH
         deviations = self.ensemble.deviations_at(slice(None, None, step))
         root = np.vstack(list(self._linears["mu"].map(lambda at: at.rows.matrix() @ deviations)))
+        if (errors := self._linears["mu"].errors) is not None:
+            carried = np.vstack([errors.draws(span)[:, ::step] for span in slices(len(self), 512)])
+            root += carried - carried.mean(axis=1, keepdims=True)
         return root * np.sqrt(self.leverage / np.maximum(np.vecdot(root, root), 1e-300))[:, None]
 
     @cached_property
     def _linears(self) -> dict[str, LinearPredictor]:
-        return Predictive.at(self.ensemble, self.rows.table).predictors
+        return self.fit.conditioned(Predictive.at(self.ensemble, self.rows.table)).predictors
 
     @cached_property
     def _moments(self) -> Floats:

@@ -9,6 +9,7 @@ import pandas as pd
 from gampymc.data.representative_rows import FEW_INTEGERS
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
+from gampymc.formula.autoregression import autoregression
 from gampymc.formula.bars import grouped
 from gampymc.formula.call import Call
 from gampymc.formula.groups import RandomEffect
@@ -35,6 +36,7 @@ OPTIONS = {
     "t2": (*_SMOOTH, "full"),
     "gp": ("kernel", "corrlen", "period", "energy", "by"),
     "re": ("by",),
+    "ar": ("by",),
     "fs": ("k", "knots", "period", "m"),
     "mrf": ("graph", "mix"),
 }
@@ -54,6 +56,8 @@ def penalised(side: Side, node: ast.Call) -> TermRequest:
         return _random_effect(call)
     if function == "mrf":
         return region_effect(call)
+    if function == "ar":
+        return autoregression(call)
     if function == "fs":
         return factor_smooth(call)
     if function == "sz":

@@ -18,8 +18,9 @@ from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
 from gampymc.formula import options
+from gampymc.formula.autoregression import exact_process
 from gampymc.formula.smooths import PlacedBasis, Smoother, varying_points
-from gampymc.formula.term import Size
+from gampymc.formula.term import Size, Term
 
 LARGEST_PROCESS = 400
 LARGEST_LEARNED = 240
@@ -86,6 +87,12 @@ class GaussianProcess(Smoother):
             f"The basis of {self.label} is too small for the data: its energy is too low. "
             "Leave out energy so that the basis sizes itself."
         )
+
+    def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
+        markov = self.kernel == "ou" and len(self.inputs) == 1 and not (self.period or self.point)
+        wanted = markov and self.automatic and size is None
+        exact = exact_process(self.label, self.inputs[0], self.corrlen, rows) if wanted else None
+        return exact or super().build(rows, size)
 
     def place(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> PlacedBasis:
         at = varying_points(self.label, rows, self.inputs).points

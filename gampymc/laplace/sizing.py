@@ -18,6 +18,7 @@ from gampymc.bases.eigenbasis import NUGGET, Eigenbasis
 from gampymc.bases.kernels import Stationary
 from gampymc.bases.knots import quantiles
 from gampymc.bases.levels import Levels
+from gampymc.bases.markov import Times
 from gampymc.bases.out_of_sample import last_coordinates
 from gampymc.bases.spline import Spline, wrap
 from gampymc.bases.thin_plate import ThinPlate
@@ -243,7 +244,8 @@ def _shortfall(residuals: list[_Residuals], room: float) -> Floats | None:
 def _rough(term: Term) -> bool:
     """Whether it has a kernel as rough as autocorrelated noise, which is then its signal."""
     kernels = [getattr(leaf, "kernel", None) for leaf in leaves(term.basis)]
-    return any(isinstance(k, Stationary) and k.profile == "matern" and k.shape < 1 for k in kernels)
+    rough = (isinstance(k, Stationary) and k.profile == "matern" and k.shape < 1 for k in kernels)
+    return isinstance(term.basis, Times) or any(rough)
 
 
 def _smoother(spec: TermSpec) -> TermSpec:

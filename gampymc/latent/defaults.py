@@ -1,14 +1,17 @@
 """The priors that the user did not state. They follow the data's location and scale."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from gampymc.arrays import Floats
+from gampymc.bases.markov import Times
 from gampymc.bases.partial_correlations import lkj_shapes
 from gampymc.bases.penalties import ROUGHNESS_SPREAD
 from gampymc.bases.series import Autoregression
 from gampymc.families import Parameter
+from gampymc.formula.term import Term
 from gampymc.latent.hypers import SD_POWER, Hyper
 from gampymc.latent.problem import Problem, UserPriors
 from gampymc.latent.serial_errors import correlation_hyper
@@ -52,6 +55,7 @@ def with_defaults(problem: Problem, part: Part, squares: Floats) -> Part:
 
 def choose_hypers(
     problem: Problem,
+    terms: Mapping[str, Term],
     parts: list[Part],
     squares: list[Floats],
     stated: UserPriors,
@@ -77,7 +81,10 @@ def choose_hypers(
             shapes.append(Hyper.choose(name, 1.0, default, stated.get(name), pairs))
         if prior.field:
             variance = np.full(part.size, 1 / part.size)
-        if prior.field and (shape := prior.field.shape):
+        if isinstance(basis := terms[part.labels[0]].basis, Times) and basis.per_unit:
+            process = replace(basis.process, variable=part.name)
+            shapes.append(correlation_hyper(process, stated.get(process.name)))
+        elif prior.field and (shape := prior.field.shape):
             name, default = f"{part.name}_{shape.name}", DefaultPrior(shape.prior, shape.arguments)
             shapes.append(Hyper.choose(name, 1.0, default, stated.get(name), limits=shape.limits))
         rms = np.sqrt((prior.penalties > 0) @ variance)

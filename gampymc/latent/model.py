@@ -91,7 +91,7 @@ def assemble(
     ends = np.cumsum([part.size for part in parts])
     squares = np.split(gram.diagonal() / problem.mass, ends[:-1])
     parts = [with_defaults(problem, *pair) for pair in zip(parts, squares, strict=True)]
-    hypers = choose_hypers(problem, parts, squares, stated, errors)
+    hypers = choose_hypers(problem, by_label, parts, squares, stated, errors)
     structure = Structure(
         problem.specification, family, terms, tuple(parts), hypers, coefficients, names,
         response, design.n_rows * problem.start.floor, errors,

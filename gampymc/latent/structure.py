@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from gampymc.arrays import Floats
+from gampymc.bases.markov import Times
 from gampymc.bases.partial_correlations import correlation_matrix
 from gampymc.bases.penalties import root_of
 from gampymc.bases.series import Autoregression
@@ -247,9 +248,14 @@ class Structure:
 
     def unit_correlations(self, values: Mapping[str, Any], xp: Any = np) -> dict[str, Any]:
         """Each `ar(t)_corr` (..., 1) that is not itself a hyperparameter."""
+        latent = [
+            replace(term.basis.process, variable=self.names[label])
+            for label, term in self.by_label.items()
+            if isinstance(term.basis, Times) and term.basis.per_unit
+        ]
         return {
             f"{own.variable}_corr": own.per_unit(values[own.name], xp)
-            for own in filter(None, [self.errors])
+            for own in filter(None, [self.errors, *latent])
             if own.parameter != "corr"
         }
 
@@ -384,7 +390,7 @@ def variable_names(
         "_basis",
         "_columns",
     )
-    suffixes += ("_corr", "_mix", "_partial", "_partial_dim", "_sd_dim_2")
+    suffixes += ("_step_corr", "_corr", "_mix", "_partial", "_partial_dim", "_sd_dim_2")
     for prefix in ("", *(f"{name}_" for name in parameters)):
         taken |= {f"{prefix}linear{suffix}" for suffix in suffixes}
 

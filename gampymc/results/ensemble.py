@@ -264,10 +264,9 @@ class Ensemble:
     def of_term(self, label: str) -> TermDraws:
         name = self.structure.names[label]
         sd = self.values.get(f"{name}_sd", np.empty((self.count, 0)))
-        length = self.values.get(f"{name}_corrlen")
-        shares = self.values.get(f"{name}_partial")
-        coefficients = partial(self.coefficients, label)
-        return TermDraws(coefficients, sd, None if length is None else length[:, 0], shares)
+        prior = self.structure.by_label[label].shrinkage
+        shapes = self.values.get(f"{name}_{prior.shape}", np.empty((self.count, 0)))
+        return TermDraws.of(prior, partial(self.coefficients, label), sd, shapes)
 
     @once
     def _latent(self) -> Floats:

@@ -29,7 +29,7 @@ def observed_at(
     response = response.take(rows.complete[seen.rows])
     rows = rows.only(np.isin(np.arange(len(rows.complete)), seen.rows))
     model = Predictive.at(fit.ensemble, rows.table, None, sizes_of(response), seed_of(random_seed))
-    return model, response, rows
+    return fit.conditioned(model), response, rows
 
 
 def read_responses(fit: Fitted, data: Any, y: Any, weights: Any) -> Observations:

@@ -29,7 +29,7 @@ def residual_table(fit: Fitted, random_seed: Any) -> pd.DataFrame:
     """See `Fit.residuals`."""
     fit.require_rows("Each row's residual")
     family, response = fit.structure.family, fit.response
-    model = Predictive.at(fit.ensemble, fit.observations.table)
+    model = fit.conditioned(Predictive.at(fit.ensemble, fit.observations.table))
     if isinstance(family, Cox):
         columns = _martingale_columns(model, response, random_seed)
     else:
@@ -135,7 +135,7 @@ def marginal_residuals(fit: Fitted, data: Any, y: Any) -> list[Floats]:
     """See `Fit.marginal_residuals`."""
     if fit.structure.family.levels:
         raise GAMError("Categories have no marginal residuals. Use partial_residuals().")
-    model, rows = at_data(fit, data, "mean")
+    model, rows = at_data(fit, data, "mean", trend=True)
     observed = per_row("y", y, data, len(rows.complete))[rows.complete]
     residuals = on_link_scale(fit, rows.table, observed)
     parts = (LinearPredictor(fit.ensemble, (term,), rows.table).mean() for term in model.mu.terms)
@@ -154,6 +154,10 @@ def on_link_scale(fit: Fitted, table: Table, y: Floats) -> Floats:
 def working(fit: Fitted) -> dict[str, tuple[Floats, Floats]]:
     """Each predictor's (n,) working residuals and weights."""
     model, found = Predictive.at(fit.ensemble, fit.observations.table), {}
+    if fit.structure.errors:  # the innovations, in units of sigma
+        mean, log_sd = fit.conditioned(model).mean_arguments()
+        sigma, response = fit.ensemble.values["sigma"].mean(), fit.response
+        return {"mu": ((response.y - mean) * sigma / np.exp(log_sd), response.weights / sigma**2)}
     jet = model.family.expand(fit.response, model.mean_arguments(), 2)
     for d, name in enumerate(model.names):
         if name in fit.structure.terms:

@@ -18,6 +18,7 @@ from scipy.sparse import csr_array
 from gampymc.bases import composite, eigenbasis, kernels, plain
 from gampymc.bases.field import Field, FieldShape
 from gampymc.bases.levels import Levels, LevelsWithin
+from gampymc.bases.markov import Times
 from gampymc.bases.series import Autoregression
 from gampymc.bases.shrinkage import Correlation, Shrinkage
 from gampymc.bases.spline import Spline
@@ -123,6 +124,7 @@ TYPES: dict[str, Stored] = {
     "basis.functions": stored(plain.Functions, "input functions"),
     "basis.levels": stored(Levels, "input levels coding"),
     "basis.levels_within": stored(LevelsWithin, "input levels coding outer outer_codes"),
+    "basis.times": stored(Times, "process series times levels tied pinned per_unit"),
     "basis.spline": stored(Spline, "input knots pieces period stiffness trend"),
     "basis.thin_plate": stored(ThinPlate, "inputs origin scale knots cardinal"),
     "basis.eigen": stored(
