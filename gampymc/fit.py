@@ -19,6 +19,7 @@ from gampymc.latent.structure import ROW
 from gampymc.plot import term_plot
 from gampymc.progress import showing_progress
 from gampymc.results import contrasts, effects, residuals, survival
+from gampymc.results.categories import by_category
 from gampymc.results.cross_validation import cross_validate
 from gampymc.results.draw_summaries import NO_QUANTILES
 from gampymc.results.fitted import Fitted
@@ -85,6 +86,11 @@ class Fit(Fitted):
         """The method that made the draws."""
         return self.posterior.method
 
+    @property
+    def categories(self) -> list[Any]:
+        """The levels of a response in categories, in the order of `predict`'s columns."""
+        return list(self.structure.family.levels)
+
     @cached_property
     def pymc_model(self) -> "pm.Model":
         """The joint PyMC model, which PyMC's functions accept together with `idata`."""
@@ -105,13 +111,16 @@ class Fit(Fitted):
         """The posterior mean of the expected response: for binomial data, of the probability.
 
         Where a few draws would decide it, under a log or inverse link, it moves to the median.
-        It is an array, or for a Dask DataFrame a lazy Series with the same index.
+        It is an array, or for a Dask DataFrame a lazy Series with the same index. For a response in
+        `categories` it holds their probabilities, with a column for each.
         """
         if is_dask(data):
             options = {"kind": kind, "exclude": exclude}
             return lazy_prediction(self, Fit.predict, data, weights, random_seed, **options)
         model, rows = at_data(self, data, kind, exclude, weights, random_seed)
-        return rows.spread(model.mean() if kind == "mean" else model.band(kind, NO_QUANTILES)[:, 0])
+        return rows.spread(
+            model.expected() if kind == "mean" else model.band(kind, NO_QUANTILES)[:, 0]
+        )
 
     def predict_variance(
         self,
@@ -129,6 +138,7 @@ class Fit(Fitted):
         mean, sd = model.band("observation", NO_QUANTILES).T
         return rows.spread(mean.copy()), rows.spread(sd**2)
 
+    @by_category("kind", "mean")
     def predict_interval(
         self,
         data: Any = None,
@@ -153,6 +163,7 @@ class Fit(Fitted):
         model, rows = at_data(self, data, kind, exclude, weights, random_seed)
         return rows.band(model.band(kind, tails(ci_prob)), ci_prob)
 
+    @by_category("kind", "mean")
     def predict_quantiles(
         self,
         data: Any = None,
@@ -202,6 +213,7 @@ class Fit(Fitted):
         """
         return survival.hazard_ratios(self, level(ci_prob))
 
+    @by_category("kind", "mean")
     def predict_draws(
         self,
         data: Any = None,
@@ -216,6 +228,7 @@ class Fit(Fitted):
         draws = rows.draws(model.draws(kind), kind)
         return draws.assign_coords({ROW: self.observations.rows}) if data is None else draws
 
+    @by_category("kind", "mean", long=True)
     def predict_grid(
         self,
         over: str | Sequence[str],
@@ -238,6 +251,7 @@ class Fit(Fitted):
         grid = prediction_grid(self, over, {} if at is None else at, options.get("weights"))
         return beside(grid, self.predict_interval(grid, kind, ci_prob, **options))
 
+    @by_category("scale", "response", long=True)
     def effect(
         self,
         label: str,
@@ -271,6 +285,7 @@ class Fit(Fitted):
         options = effects.EffectOptions(derivative, along, scale, random_seed)
         return effects.effect(self, label, data, options, level(ci_prob), simultaneous)
 
+    @by_category("scale", "response")
     def effect_draws(
         self,
         label: str,
@@ -303,6 +318,7 @@ class Fit(Fitted):
         options = effects.EffectOptions(derivative, along, "link", random_seed)
         return effects.difference(self, label, (a, b), data, options, level(ci_prob), simultaneous)
 
+    @by_category("kind", "difference", "ratio")
     def contrast(
         self,
         data_a: Any,

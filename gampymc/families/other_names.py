@@ -11,6 +11,7 @@ _ADVICE = {
     "logistic logit": "Use family='bernoulli'.",
     "probit": "Use family='bernoulli' with link='probit'.",
     "nb negbin negbinomial nbinom nbinom2 nbi glmnb": "Use family='negativebinomial'.",
+    "gamma": "Use family='gamma', whose default link is the log.",
     "gammals": f"Use family='gamma', {_BOTH}.",
     "exponential": "Use family='gamma' with priors={'alpha': 1}.",
     "betar betafamily betareg be": "Use family='beta', or 'ordered_beta' with exact 0s or 1s.",

@@ -22,12 +22,17 @@ def deviance_explained(fit: Fitted) -> float | None:
 
     The saturated model has the best η for each row, and the null model the best constant beside the
     offset. In both, the family's parameters stay as they were fitted. A cox model has no saturated
-    form, and so no share.
+    form, and so no share. For categories it is McFadden's: the null model has their frequencies.
     """
     if isinstance(fit.structure.family, Cox):
         return None
     model, table = Predictive.at(fit.ensemble, fit.observations.table), fit.observations.table
     family, (eta, *linked) = model.family, model.mean_arguments()
+    if family.levels:
+        y, weights = fit.response.y, fit.response.weights
+        masses = np.bincount(np.unique(y, return_inverse=True)[1], weights)
+        fitted = family.log_likelihood(fit.response, eta, *linked).sum()
+        return float(1 - fitted / (masses @ np.log(masses / masses.sum())))
     spans, offset = slices(len(eta), _BLOCK), sum(map(table.numbers, model.mu.offsets), 0 * eta)
 
     @np.errstate(all="ignore")
