@@ -70,7 +70,8 @@ class Bridges:
             low, high = starts[place] - 1, stops[place]
             while (middle := (low + high) // 2) != place:
                 low, high = (low, middle) if place < middle else (middle, high)
-            gaps, ends = self.known.gaps[:, line.order[place]].copy(), [0.0, 0.0]
+            gaps = self.known.gaps[:, line.order[place]].copy()
+            ends = np.zeros((2, len(self.values)))
             for side, end in enumerate((low, high)):
                 if starts[place] <= end < stops[place]:
                     gaps[side], ends[side] = abs(line.times[end] - line.times[place]), drawn(end)

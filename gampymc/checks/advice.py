@@ -12,7 +12,7 @@ from gampymc.checks.distribution import ResidualTest
 from gampymc.checks.misfit import TOO_NARROW, Misfit
 from gampymc.checks.subsample import hashes
 from gampymc.data.table import Table
-from gampymc.formula.processes import LARGEST_LEARNED
+from gampymc.formula.autoregression import MOST_TIMES
 from gampymc.formula.term import Term
 from gampymc.priors import DefaultPrior
 from gampymc.results.fitted import Fitted
@@ -21,7 +21,6 @@ _ROW = "row_number"
 _NAMED_ROWS = 10
 _FEWEST_KEPT = 20
 _FEW_VALUES = 10  # too few for a smooth or a group effect
-_MOST_TIMES = 2 * LARGEST_LEARNED  # A process needs a function for every other time.
 _MOST_CURVES = 100  # For more groups, a slope each is advised: it takes a tenth of fs's memory.
 
 
@@ -85,6 +84,8 @@ def _variance(_: Misfit, fit: Fitted, result: ResidualTest) -> tuple[str, str]:
         f"The residuals have unequal variance: their sd changes with {name}, by a factor of "
         f"{result.value:.1f} or so. The bands are too narrow where it is large"
     )
+    if fit.structure.errors:
+        return found, "Transform the response, or pass weights= in proportion to 1 / variance."
     many = len(np.unique(column.values)) > _FEW_VALUES
     term = f"{'re' if column.is_factor else 's'}({name})" if many else name
     parameter, formula = (
@@ -143,14 +144,19 @@ def _autocorrelation(_: Misfit, fit: Fitted, result: ResidualTest) -> tuple[str,
     remedy = None
     if group:
         found += f" within {group}"
-        if len(np.unique(hashes(table, result.within))) > _MOST_CURVES:
-            remedy = _add(fit, f"re({group}, {axis})")
-        elif not any(t.size and {*result.within} <= {*table.sources(*t.inputs)} for t in terms):
-            remedy = _add(fit, f"fs({axis}, {group})")
-    elif axis and not any(_axes(table, term) == result.columns for term in terms if term.size):
+    elif axis and not any(_axes(table, t) == result.columns for t in terms if t.kind == "smooth"):
         return found, str(_add(fit, f"s({axis})"))  # No curve of its own follows it so far.
-    elif places <= _MOST_TIMES and not noise_processes(fit):
-        remedy = _add(fit, f"gp({axis or _ROW}, kernel='ou')")
+    if _takes_ar(fit, result):
+        remedy = _add(fit, f"ar({axis or _ROW}{group and f', by={group}'})")
+    elif group and len(np.unique(hashes(table, result.within))) > _MOST_CURVES:
+        remedy = _add(fit, f"re({group}, {axis})")
+    elif group:
+        if not any(t.size and {*result.within} <= {*table.sources(*t.inputs)} for t in terms):
+            remedy = _add(fit, f"fs({axis}, {group})")
+    elif places <= MOST_TIMES and not {*noise_processes(fit)} & {*fit.labels}:
+        remedy = (
+            _add(fit, f"gp({axis or _ROW}, kernel='ou')") if axis or not fit.total_rows else None
+        )
     if remedy is None and places >= _FEWEST_KEPT * result.span:
         what = f"value of {axis}" if axis else "row"
         remedy = f"Keep one {what} in {result.span}: those are nearly independent."
@@ -160,6 +166,20 @@ def _autocorrelation(_: Misfit, fit: Fitted, result: ResidualTest) -> tuple[str,
     elif axis and not group and not any(c.period for term in terms for c in term.covariates):
         remedy += f" But if the pattern is a cycle, add s({axis}, period=...) instead."
     return found, remedy
+
+
+def _takes_ar(fit: Fitted, result: ResidualTest) -> bool:
+    """Whether `ar()` is new to the model, and would be accepted along the pattern's axis."""
+    structure, table = fit.structure, fit.observations.table
+    if noise_processes(fit) or fit.total_rows:
+        return False
+    if result.columns and len(np.unique(hashes(table, result.columns + result.within))) < len(
+        table
+    ):
+        return False
+    if structure.family.name != "gaussian":
+        return fit.n_rows <= MOST_TIMES
+    return structure.family.exact and len(structure.terms) == 1 and not fit.response.censoring
 
 
 def _axes(table: Table, term: Term) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,6 @@ def _matrix(own: Matrix, other: Matrix, a: Floats, b: Floats) -> Matrix:
     if isinstance(own, DenseMatrix) and isinstance(other, DenseMatrix):
         return DenseMatrix((a[:, None] * own.parts[0] + b[:, None] * other.parts[0],))
     assert isinstance(own, SparseMatrix) and isinstance(other, SparseMatrix)
-    both = zip(_scaled(own.parts[0], a), _scaled(other.parts[0], b), strict=True)
     ours, theirs = ([_scaled(rows, c) for *_, rows in m.groups] for m, c in ((own, a), (other, b)))
     for kept, given in product(ours, theirs):  # A level may stand only once in a row.
         if (same := (kept.first == given.first) & (kept.width > 0) & (given.width > 0)).any():
@@ -40,7 +40,9 @@ def _matrix(own: Matrix, other: Matrix, a: Floats, b: Floats) -> Matrix:
     ):
         first, second = _in_order(own.pattern, *pair)
         groups += [(0, _scaled(runs, a), first), (0, _scaled(more, b), second)]
-    return replace(own, parts=(Runs(*map(np.concatenate, both)),), groups=tuple(groups))
+    both: Any = zip(_scaled(own.parts[0], a), _scaled(other.parts[0], b), strict=True)
+    start, value, extent = (np.concatenate(pair) for pair in both)
+    return replace(own, parts=(Runs(start, value, extent),), groups=tuple(groups))
 
 
 def _scaled[R: (Runs, LevelRows)](rows: R, scale: Floats) -> R:

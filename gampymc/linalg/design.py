@@ -44,7 +44,7 @@ class Design[T: InMemory]:
     ----------
     rows : the data
     evaluate : callable
-        Makes the block of some rows of one of their parts.
+        Makes the block of some rows of one of their parts, given as a slice or by position.
     block_rows : int
         The most rows in a block.
     roots : arrays
@@ -54,7 +54,7 @@ class Design[T: InMemory]:
     """
 
     rows: Parts[T]
-    evaluate: Callable[[T, slice], Block]
+    evaluate: Callable[[T, Any], Block]
     block_rows: int
     roots: Sequence[Floats]
     grouped: int

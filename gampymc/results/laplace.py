@@ -92,7 +92,7 @@ class Laplace:
             raise needs_rows("A prediction without data")
         training = problem.observations.table
         kept = Selection.of(self.solution.structure, "mean", exclude)
-        history = kept.errors and History(kept.errors, training, problem.response)
+        history = History(kept.errors, training, problem.response) if kept.errors else None
         if not is_dask(data):
             return _predict(self._ensemble, kept, history, training, data)
         training = levels_only(training)

@@ -215,7 +215,7 @@ def test_a_learned_length_scale_gives_the_exact_evidence(kernel):
 
 
 def test_the_roughest_kernel_loses_only_its_finest_detail():
-    term = GaussianProcess("gp", (A,), "ou").build(TABLE)
+    term = GaussianProcess("gp", (A,), "ou", k=80).build(TABLE)
     shortest = term.shrinkage.correlation.shortest
     for corrlen in shortest * np.array([1, 3.3, 20]):
         exact = np.exp(-np.abs(DATA["a"][:, None] - DATA["a"]) / corrlen)

@@ -126,6 +126,8 @@ def fits():
         "algebra": (gm.GAM(algebra()), "y"),
         "correlated": (gm.GAM("y ~ a + (1 + a | site) + (1 + b || g) + re(site, by=g)"), None),
         "zoned": (gm.GAM("y ~ s(time, k=5, period=1)"), None),
+        "errors": (gm.GAM("y ~ a + ar(time, by=g) + gp(c, kernel='ou')"), None),
+        "series": (gm.GAM("count ~ a + ar(day)", "poisson"), None),
         "grown": (gm.GAM("y ~ s(a)"), None),
         "no_rows": (gm.GAM("y ~ s(a, k=4) + g + re(site)"), None),
     }
