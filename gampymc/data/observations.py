@@ -33,6 +33,11 @@ class Outcome:
     arguments: tuple[ArrayMapper, ...] = ()
 
     @property
+    def transformed(self) -> bool:
+        """Whether the value is a function of the columns, and not one of them."""
+        return self.value.op != "index"
+
+    @property
     def inputs(self) -> list[ArrayMapper]:
         """The expressions that it reads."""
         return [*(self.arguments or [self.value]), *([] if self.trials is None else [self.trials])]
@@ -59,6 +64,8 @@ class Observations(InMemory):
         The number of rows left out for them.
     censoring : optional
         The bounds of a censored response, which then holds some value within them.
+    untransformed : optional
+        The columns of which a transformed response is made.
     labels : optional
         The column of a response that is a factor, with all its declared levels and no rows.
     """
@@ -73,6 +80,7 @@ class Observations(InMemory):
     dropped: dict[str, int]
     n_dropped: int
     censoring: Censoring | None = None
+    untransformed: Table | None = None
     labels: Column | None = None
 
     def __len__(self) -> int:
@@ -209,6 +217,7 @@ class Screened:
             dropped=self.dropped,
             n_dropped=self.n_dropped,
             censoring=censoring,
+            untransformed=left if outcome.transformed else None,
             labels=_labels(left, outcome).take(np.arange(0)) if labelled else None,
         )
 

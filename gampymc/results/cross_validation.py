@@ -12,6 +12,7 @@ from gampymc.data.column import Column, read_column
 from gampymc.data.observations import Screened
 from gampymc.data.source import open_source
 from gampymc.errors import GAMError, positive_count, unknown
+from gampymc.families.censored import read_response
 from gampymc.inference.certificate import generator
 from gampymc.inference.ladder import METHODS, infer
 from gampymc.inference.target import Request
@@ -23,6 +24,7 @@ from gampymc.priors import UserPrior, read_prior
 from gampymc.progress import track
 from gampymc.results.fitted import Fitted
 from gampymc.results.idata import log_likelihood
+from gampymc.results.jacobian import log_jacobian
 from gampymc.results.new_observations import observed_at
 from gampymc.results.request import require_weights
 
@@ -79,6 +81,9 @@ def cross_validate(
         except GAMError as error:
             raise GAMError(f"Without the rows of fold {k + 1} of {folds}: {error}") from error
     elpd, within = scores[scored], _scores(fit, data, y, weights_of(scored), rng)
+    response = read_response(fit.structure.family, seen, seen.response_name)
+    jacobian = log_jacobian(fit.structure, seen, response)[scored]
+    elpd, within = elpd + jacobian, within + jacobian
     # The rows of one group, or of one time, are not independent.
     totals = np.bincount(np.unique(units[scored], return_inverse=True)[1], elpd - elpd.mean())
     coords = {ROW: seen.rows[scored], "fold": (ROW, fold[scored])}

@@ -19,6 +19,7 @@ from gampymc.priors import UserPrior
 from gampymc.results.ensemble import Ensemble
 from gampymc.results.fitted import Fitted
 from gampymc.results.hazards import Hazards
+from gampymc.results.jacobian import log_jacobian
 from gampymc.results.predictive import PredictiveBlock
 from gampymc.results.prior import PRIOR_DRAWS, prior_ensemble
 from gampymc.results.request import at_training, left_out, seed_of
@@ -178,6 +179,7 @@ def log_likelihood(at: PredictiveBlock, response: Response) -> Floats:
 def log_likelihood_group(fit: Fitted) -> "Dataset":
     model = left_out(fit)
     values = model.fill(lambda at: log_likelihood(at, fit.response))
+    values += log_jacobian(fit.structure, fit.observations, fit.response)
     return _by_row(fit.structure, fit.observations, values)
 
 

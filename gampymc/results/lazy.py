@@ -45,7 +45,7 @@ def lazy_prediction[F: Fitted](
         )
     table, seen = levels_only(fit.observations.table), fit.observations
     none = replace(seen, table=table, response=seen.response[:0], weights=seen.weights[:0])
-    none = replace(none, trials=None, censoring=None)
+    none = replace(none, trials=None, censoring=None, untransformed=None)
     light = replace(fit, observations=none, response=fit.response.take(slice(0)))
     light = fit if fit.structure.errors else light  # Forecasts start from its residuals.
     # Every partition must draw the same effect for a new group.

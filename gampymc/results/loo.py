@@ -16,6 +16,7 @@ from gampymc.jit import jit
 from gampymc.latent.structure import ROW
 from gampymc.results.fitted import Fitted
 from gampymc.results.idata import log_likelihood
+from gampymc.results.jacobian import log_jacobian
 from gampymc.results.request import left_out
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ def loo(fit: Fitted) -> "ELPDDataLOO":
     model = left_out(fit)
     blocks = model.map(lambda at: pointwise(log_likelihood(at, fit.response).T, tail), _BLOCK_ROWS)
     elpd, density, k = np.hstack(list(blocks))
+    jacobian = log_jacobian(fit.structure, fit.observations, fit.response)
+    elpd, density = elpd + jacobian, density + jacobian
     good_k = min(1 - 1 / np.log10(count), 0.7)
     if doubtful := int((k > good_k).sum()):
         warn(

@@ -30,6 +30,7 @@ def without_data[F: Fitted](fit: F) -> F:
         response=seen.response[none],
         trials=None,
         censoring=None,
+        untransformed=None,
         weights=seen.weights[none],
     )
     sizes, explained = from_rows(fit)
