@@ -153,7 +153,8 @@ TYPES: dict[str, Stored] = {
     # The rows
     "observations": stored(
         Observations,
-        "table response response_name event trials weights weighted dropped n_dropped censoring",
+        "table response response_name event trials weights weighted dropped n_dropped censoring "
+        "untransformed",
     ),
     "table": stored(Table, "columns rows names flat named"),
     "column": stored(Column, "values kind levels zone ordered"),
