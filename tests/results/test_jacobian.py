@@ -14,7 +14,7 @@ SLOPES = {
     "log10(y / t)": lambda d: 1 / (d.y * np.log(10)),
     "log(y / (1 - y))": lambda d: 1 / (d.y * (1 - d.y)),
     "asin(sqrt(y))": lambda d: 0.5 / np.sqrt(d.y * (1 - d.y)),
-    "I(t - 100 * y)": lambda d: 100 + 0 * d.y,
+    "I(-100 * y + t)": lambda d: 100 + 0 * d.y,
 }
 
 
