@@ -4,9 +4,9 @@
 
 `mgcv_examples.R` fills the folder, unless it is there, with each model's formula, up to 400 rows of
 its data, and mgcv's REML fit. The R variables that a formula names go to `constants=`. A formula
-is tried on its own response where the family is in FAMILIES, and otherwise on Gaussian noise, which
-tests the terms alone. It agrees if the two predictors differ by less than mgcv's standard error, in
-rms.
+is tried on its own response where R gave one and the family is in FAMILIES, and otherwise on
+Gaussian noise, which tests the terms alone. It agrees if the two predictors differ by less than
+mgcv's standard error, in rms.
 """
 
 import argparse
@@ -29,12 +29,12 @@ FAMILIES |= {"Gamma": "gamma", "negative binomial": "negativebinomial", "Beta re
 def read(stem):
     """The columns and the constants."""
     data, constants = {}, {}
-    for path in stem.parent.glob(f"{stem.name}~*.csv"):
+    for path in stem.parent.glob(f"{stem.name}~*~csv"):
         _, kind, name, _ = path.name.split("~")
         factor = kind in ("factor", "ordered")
         values = pd.read_csv(path, dtype=str if factor else None, skip_blank_lines=False)
         values = values.squeeze("columns").to_numpy()
-        if factor:
+        if factor and values.ndim == 1:
             levels = Path(f"{stem}~levels~{name}").read_text().splitlines()
             values = pd.Categorical(values, levels, ordered=kind == "ordered")
         if kind == "constant":
@@ -50,7 +50,7 @@ def attempt(stem, family, link, select, formula):
     options = {"constants": constants, "select": select == "TRUE"}
     response = data.get(formula.split("~")[0].strip())
     binary = family != "binomial" or np.isin(response, (0, 1)).all()
-    if family not in FAMILIES or not binary:
+    if family not in FAMILIES or response is None or not binary:
         noise = np.random.default_rng(0).normal(size=len(next(iter(data.values()))))
         gm.GAM(formula.split("~")[1], **options).laplace(data, noise)
         return np.nan
@@ -72,6 +72,7 @@ if __name__ == "__main__":
         subprocess.run(["Rscript", Path(__file__).with_suffix(".R"), given.folder], check=True)
     warnings.simplefilter("ignore", gm.GAMWarning)
     paths = sorted(given.folder.glob("*.Rd-*.txt"))
+    paths = [path for path in paths if any(given.folder.glob(f"{path.stem}~column~*"))]
     models = {tuple(path.read_text().splitlines()[1:5]): path.with_suffix("") for path in paths}
     distances, refusals = [], Counter()
     for model, stem in models.items():
