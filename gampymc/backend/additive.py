@@ -18,6 +18,7 @@ from gampymc.errors import GAMError
 from gampymc.families import get_family
 from gampymc.formula.algebra import Formula
 from gampymc.formula.autoregression import with_priors
+from gampymc.formula.completion import with_columns, with_moments
 from gampymc.formula.specification import Specification
 from gampymc.formula.syntax import split, summands
 from gampymc.formula.term import Term
@@ -50,6 +51,8 @@ class Additive:
         In the response's own units, give its sd.
     priors : dict, optional
         By label, as for `GAM`.
+    constants : dict, optional
+        As for `GAM`.
     """
 
     def __init__(
@@ -59,8 +62,9 @@ class Additive:
         *,
         scale: float = 1.0,
         priors: Mapping[str, Any] | None = None,
+        constants: Mapping[str, Any] | None = None,
     ) -> None:
-        specification = Specification.from_formula(terms)
+        specification = with_columns(Specification.from_formula(terms, constants), data)
         if specification.outcome is not None or not isinstance(terms, str | Formula):
             raise GAMError(
                 f"Additive takes one right side, such as 's(x) + re(g)', not {terms!r:.200}. The "
@@ -74,6 +78,7 @@ class Additive:
         self._table: Table = Table.read(data, specification.inputs).copy()
         if not len(self._table):
             raise GAMError("The data have no rows.")
+        specification = with_moments(specification, self._table)
         self._structure: Structure = _assemble(specification, self._table, scale, priors or {})
         self._embedding: Embedding | None = None
 
