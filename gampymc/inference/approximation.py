@@ -11,11 +11,14 @@ from gampymc.arrays import Floats
 from gampymc.inference.certificate import K_HAT_LIMIT, NEGLIGIBLE, psis
 from gampymc.inference.posterior import Draws
 from gampymc.inference.profiles import profile
+from gampymc.inference.shared_factor import shareable
 from gampymc.inference.target import Target, resample
 
 _DEAR = 3e6  # the work of one value, times the number of hyperparameters
 _CHECKS = (32, 32, 64, 128, 256)  # exact values, in each round
 _MOST_INTERPOLATED = 10  # hyperparameters, beyond which so few values teach nothing
+_MOST_BLENDED = 4  # hyperparameters, beyond which draws seldom can be interpolated
+_REPEATS, _WORTH_REPEATING = 3, 5e6  # which leaves ρ the ESS that weights must; the least work
 _IMPROVABLE = 10.0  # an sd of the errors, beyond which the draws are nowhere near the posterior
 _LEAST_ESS = 0.8  # of exact weights, as a share of the draws
 _CORRECTABLE = 0.7  # an sd of the errors, beyond which weights cannot have that ESS
@@ -24,6 +27,18 @@ _CORRECTABLE = 0.7  # an sd of the errors, beyond which weights cannot have that
 def is_dear(target: Target) -> bool:
     """Whether thousands of exact values take longer than an approximation and its check."""
     return target.marginal.work * target.dimension > _DEAR
+
+
+def economised(target: Target, draws: Draws) -> Draws:
+    """The draws, with each run of a few replaced by one, if each ρ is to take a factorisation.
+
+    The coefficients still get noise of their own, and ArviZ sees the repeats, which are adjacent.
+    """
+    most = _MOST_INTERPOLATED if shareable(target.criterion) else _MOST_BLENDED
+    if target.dimension <= most or target.marginal.work < _WORTH_REPEATING:
+        return draws
+    chains, length = draws.rho.shape[:2]
+    return draws.take(np.tile(np.arange(length) // _REPEATS * _REPEATS, (chains, 1)))
 
 
 class Approximation:

@@ -28,7 +28,7 @@ _VALUES_AT_ONCE, _FEWEST_AT_ONCE = 2**19, 16  # of coefficients, and of draws
 def interpolate(
     criterion: Criterion, marginal: Marginal, rho: Floats, noise: Floats
 ) -> tuple[Integers, Floats]:
-    """Turn rows of `noise` into draws, if that saves work. Gives those rows, and their mean."""
+    """Turn rows of `noise` into draws, where that saves work. Gives them, and their means' sum."""
     most = min(len(rho) / _DRAWS_AN_ANCHOR, marginal.work / marginal.solve_work / 2)
     nothing = np.empty(0, int), np.zeros(noise.shape[1])
     if comb(rho.shape[1] + 2, 2) > most or len(np.unique(rho, axis=0)) < 4 * most:
@@ -45,8 +45,8 @@ def interpolate(
         draws = _blend(criterion, rho[anchors], weights[:, checked], z[checked])[0]
         if np.mean(list(map(_squared_error, exact, draws, z[checked]))) < NEGLIGIBLE**2:
             break
-    noise[rows], mean = _blend(criterion, rho[anchors], weights, z)
-    return rows, mean
+    noise[rows], total = _blend(criterion, rho[anchors], weights, z)
+    return rows, total
 
 
 def _squared_error(exact: Point | None, draw: Floats, z: Floats) -> float:
@@ -80,4 +80,4 @@ def _blend(
             modes[a] = point.latent
             list(thread_map(partial(add, point, weights[a]), parts))
     total += weights.T @ modes
-    return total, weights.mean(axis=1) @ modes
+    return total, weights.sum(axis=1) @ modes

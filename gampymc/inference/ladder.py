@@ -8,7 +8,7 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.errors import GAMError, warn
-from gampymc.inference.approximation import Approximation, is_dear
+from gampymc.inference.approximation import Approximation, economised, is_dear
 from gampymc.inference.basins import joined
 from gampymc.inference.certificate import K_HAT_LIMIT, N_SAMPLES, Certificate, Tier
 from gampymc.inference.importance import importance
@@ -150,10 +150,11 @@ def _over_rho(target: Target, inference: str) -> _Run:
         approximate = replace(target, profiles=approximation.profiles)
         run = _climb(certify(approximate, proposals), inference)
         improved = approximation.improve(run.draws)
-    corrected, verdict = approximation.correct(run.draws)
-    if corrected is None:
+    draws, verdict = approximation.correct(economised(target, run.draws))
+    if draws is None:
         run = _climb(certify(target, proposals), inference)
-    return run._replace(draws=corrected or run.draws, reasons=[*run.reasons, verdict])
+        draws = economised(target, run.draws)
+    return run._replace(draws=draws, reasons=[*run.reasons, verdict])
 
 
 def _climb(target: Target, inference: str) -> _Run:

@@ -18,9 +18,11 @@ from numpy.polynomial.chebyshev import chebpts1
 
 from gampymc.arrays import Floats, Integers
 from gampymc.inference.certificate import NEGLIGIBLE
+from gampymc.inference.interpolated_draws import interpolate
 from gampymc.laplace.criterion import Criterion
 from gampymc.laplace.marginal import Marginal
 from gampymc.latent.likelihood import Quadratic
+from gampymc.latent.serial import SerialQuadratic
 from gampymc.parallel import slices, thread_map
 from gampymc.progress import track
 
@@ -36,21 +38,35 @@ def draw_latent(
     criterion: Criterion, marginal: Marginal, rho: Floats, noise: Floats
 ) -> tuple[Floats, Floats]:
     """`Marginal.draw`, with factorisations shared wherever that is less work."""
-    largest = max((block.size for block in criterion.penalty.blocks), default=0)
-    changing = len(marginal.arrays.pairs)  # as G does with the correlation of the errors
-    plain = not changing and criterion.penalty.summands is not None
-    if marginal.work < _LEAST_WORK or largest > _LARGEST_BLOCK or not plain:
+    if marginal.work < _LEAST_WORK:
         return marginal.draw(rho, noise)
-    sampler = SharedFactors(criterion, marginal, rho)
-    cells = sampler.plan(np.arange(len(rho)))[1]
-    if not cells:
+    done, total = (_in_cells if shareable(criterion) else interpolate)(
+        criterion, marginal, rho, noise
+    )
+    if not len(done):
         return marginal.draw(rho, noise)
-    totals = thread_map(lambda cell: sampler.draw(cell, noise), cells)
-    total = sum(track(totals, len(cells), "Drawing coefficients"), np.zeros(noise.shape[1]))
-    if len(alone := np.setdiff1d(np.arange(len(rho)), np.concatenate(cells))):
+    if len(alone := np.setdiff1d(np.arange(len(rho)), done)):
         noise[alone], mean = marginal.draw(rho[alone], noise[alone])
         total += len(alone) * mean
     return noise, total / len(rho)
+
+
+def shareable(criterion: Criterion) -> bool:
+    """Whether G is the same at every ρ, and the penalties' ratios are quick to bound."""
+    largest = max((block.size for block in criterion.penalty.blocks), default=0)
+    plain = criterion.penalty.summands is not None and largest <= _LARGEST_BLOCK
+    return plain and not isinstance(criterion.likelihood, SerialQuadratic)
+
+
+def _in_cells(
+    criterion: Criterion, marginal: Marginal, rho: Floats, noise: Floats
+) -> tuple[Integers, Floats]:
+    """Turn rows of `noise` into draws, where that saves work. Gives them, and their means' sum."""
+    sampler = SharedFactors(criterion, marginal, rho)
+    cells = sampler.plan(np.arange(len(rho)))[1]
+    totals = thread_map(lambda cell: sampler.draw(cell, noise), cells)
+    total = sum(track(totals, len(cells), "Drawing coefficients"), np.zeros(noise.shape[1]))
+    return np.concatenate([np.empty(0, int), *cells]), total
 
 
 @dataclass(frozen=True)

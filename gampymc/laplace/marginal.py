@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from gampymc.arrays import Floats, Integers
+from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.laplace import descent, kernel
 from gampymc.laplace.criterion import Criterion
 from gampymc.latent.hyperprior import Hyperprior, unpack
@@ -72,19 +72,24 @@ class Marginal:
         dense = gram.head.size + 2 * gram.cross.size + gram.pattern.dense**2
         return 2.0 * dense + 8.0 * len(gram.pattern.rows) + 150 * len(self.order)
 
-    def _in_parts[R](self, function: Callable[[slice], R], count: int, task: str) -> list[R]:
-        parts = slices(count, int(_WORK_PER_TASK / self.work))
+    def _in_parts[R](self, function: Callable[[slice], R], rho: Floats, task: str) -> list[R]:
+        """Adjacent repeats of ρ stay in one part."""
+        starts = np.append(np.flatnonzero(_fresh(rho)), len(rho))
+        runs = slices(len(starts) - 1, int(_WORK_PER_TASK / self.work))
+        parts = [slice(starts[each.start], starts[each.stop]) for each in runs]
         return list(track(thread_map(function, parts), len(parts), task))
 
     def evaluate(self, rho: Floats) -> tuple[Floats, Floats]:
         """The criterion, and the penalised misfit τ·rss + û'Pû, at each row of `rho`."""
-        rho, out = np.ascontiguousarray(rho), np.empty((len(rho), 2))
+        fresh = _fresh(rho)
+        rho, out = np.ascontiguousarray(rho[fresh]), np.empty((fresh.sum(), 2))
         self._in_parts(
             lambda part: kernel.evaluate(self.arrays, self.hyperprior, rho[part], out[part]),
-            len(rho),
+            rho,
             "Weighing values of ρ",
         )
-        return out[:, 0], out[:, 1]
+        values, misfits = out[np.cumsum(fresh) - 1].T
+        return values, misfits
 
     def values(self, rho: Floats) -> Floats:
         """The criterion at each row of `rho`; infinite where that is infeasible."""
@@ -135,7 +140,7 @@ class Marginal:
         rho = np.ascontiguousarray(rho)
         totals = self._in_parts(
             lambda part: kernel.draw(self.arrays, self.hyperprior, rho[part], draws[part]),
-            len(rho),
+            rho,
             "Drawing coefficients",
         )
         return self._restore(draws), self._restore(np.sum(totals, axis=0) / len(rho))
@@ -146,6 +151,11 @@ class Marginal:
         p = len(self.order) - len(self.rotation)
         ours[..., p:] = ours[..., p:] @ self.rotation.T
         return np.take(ours, np.argsort(self.order), axis=-1)
+
+
+def _fresh(rho: Floats) -> Booleans:
+    """Which rows differ from the one before."""
+    return np.append(True, (rho[1:] != rho[:-1]).any(axis=1))[: len(rho)]
 
 
 def _rotated(penalty: Penalty, order: Integers, p: int) -> Penalty:

@@ -13,7 +13,7 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.special import softmax
 
 import gampymc as gm
-from gampymc.inference import approximation, profiles, shared_factor
+from gampymc.inference import approximation, interpolated_draws, profiles, shared_factor
 from gampymc.inference.target import Request, Target
 from gampymc.laplace.marginal import Marginal
 
@@ -207,3 +207,31 @@ def test_a_shared_factor_follows_a_block_of_the_prior(term):
     root = (draws[:size] - draws[size]) @ lower
     assert np.linalg.norm((draws[size] - point.latent) @ lower) < 2e-3
     assert_allclose(np.linalg.svd(root, compute_uv=False), 1, atol=1e-3)
+
+
+def test_interpolated_draws_are_those_of_a_factorisation_each():
+    rng = np.random.default_rng(0)
+    a, b = rng.uniform(size=(2, 400))
+    data = pd.DataFrame({"a": a, "b": b, "y": rng.normal(np.sin(7 * a) * np.cos(6 * b), 0.2)})
+    target = target_of(gm.GAM("y ~ gp(a, b, kernel='matern52')"), data)
+    mode, size = target.modes[0], target.solution.design.size
+    rho = mode.rho + rng.normal(size=(3000, 3)) @ mode.scale.T
+    noise = rng.normal(size=(len(rho), size))
+    draws = noise.copy()
+    done, _ = interpolated_draws.interpolate(target.criterion, target.marginal, rho, draws)
+    assert len(done) > 0.98 * len(rho)
+    errors = []
+    for i in done[::30]:
+        point = target.criterion.at(rho[i], mode.point.latent)
+        lower = np.linalg.cholesky((point.expansion.curvature + point.precision) @ np.eye(size))
+        errors.append(np.linalg.norm((draws[i] - point.latent) @ lower - noise[i]))
+    assert np.mean(errors) < 0.05
+
+
+def test_repeated_values_of_rho_leave_the_posterior_right_and_show_in_its_ess(monkeypatch):
+    monkeypatch.setattr(approximation, "_MOST_INTERPOLATED", 0)
+    fit = MODEL.fit(crossed(0.6), inference="nuts")
+    sigma, latent = fit.idata.posterior["sigma"].values, fit.posterior.latent
+    assert az.ess(sigma) < 1.2 * len(np.unique(sigma)) < sigma.size / 2
+    assert len(np.unique(latent[..., 0])) == sigma.size
+    assert_right(fit, 0.6)
