@@ -28,7 +28,7 @@ from gampymc.bases.out_of_sample import TermDraws
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula.term import Term
-from gampymc.latent.structure import Part, Structure
+from gampymc.latent.structure import Part, Structure, sd_name
 
 _SIGNAL_TO_NOISE = 2.0  # A guess, which shapes the sampler's coordinates but not the prior.
 
@@ -78,7 +78,7 @@ class Embedding:
             stem = f"{name}_{own}" if new else own
             total += contribution(stem, term.basis.rows(table), coefficients)
             if new and (extra := _OutOfSample(term, table)).any():
-                sd = self.values.get(f"{own}_sd", pt.zeros(0))
+                sd = self.values.get(sd_name(own, term.shrinkage), pt.zeros(0))
                 shapes = self.values.get(f"{own}_{term.shrinkage.shape}", pt.zeros(0))
                 seed = pm.Normal(f"{stem}_seed", shape=1)
                 total += extra(coefficients, sd, shapes, seed)

@@ -19,7 +19,7 @@ from gampymc.data.observations import Observations
 from gampymc.data.table import Table
 from gampymc.families import Response
 from gampymc.latent.hypers import Hyper
-from gampymc.latent.structure import ROW, Part, Structure
+from gampymc.latent.structure import ROW, Part, Structure, sd_name
 from gampymc.priors import Prior, default_transform
 
 type Tensor = Any
@@ -90,7 +90,7 @@ def prior_sds(part: Part, values: Mapping[str, Tensor]) -> Tensor:
     prior = part.shrinkage
     if not len(prior.penalties):
         return pt.constant(prior.fixed**-0.5)
-    strengths = values[f"{part.name}_sd"][:, None] ** -2 * prior.penalties
+    strengths = values[sd_name(part.name, prior)][:, None] ** -2 * prior.penalties
     return (prior.fixed + strengths.sum(axis=0)) ** -0.5
 
 

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
+from gampymc.arrays import Floats
 from gampymc.bases.basis import Basis
 from gampymc.bases.composite import NamedStack, Product, distinct
 from gampymc.bases.levels import Levels, LevelsWithin
@@ -15,6 +17,9 @@ from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.formula.parametric import CodedInput, Parametric, Unsized, require_nonzero
 from gampymc.formula.term import Size, Term, describe
+
+_FAR = 2.0  # sds from a covariate's mean, beyond which zero lies outside its data
+_ALIASED = 1e-12  # the share of a column that is left by rounding, where others determine it
 
 
 @dataclass(frozen=True)
@@ -94,9 +99,10 @@ class CorrelatedEffects(Unsized):
     def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
         basis = self.basis(rows.sample)
         levels, columns = basis.parts
+        centring, each = _centring(columns, rows), sparse.eye_array(levels.size)
         prior = Shrinkage(
             mean=np.zeros(basis.size),
-            root=None,
+            root=sparse.kron(each, centring, format="csr") if np.triu(centring, 1).any() else None,
             fixed=np.zeros(basis.size),
             penalties=np.tile(np.eye(columns.size), levels.size),
             names=columns.names if columns.names and columns.size > 1 else ("",),
@@ -105,3 +111,24 @@ class CorrelatedEffects(Unsized):
         )
         covariates = describe(basis, rows.sample, by=(self.group,))
         return Term(self.label, "group", basis, prior, np.zeros(basis.size), covariates)
+
+
+def _centring(columns: Basis, rows: Parts[Table]) -> Floats:
+    """The matrix that takes from each column its fit by the earlier ones, if it is far from zero.
+
+    The default priors act on the columns so centred. On a calendar year as it stands, they would
+    be priors on the year 0, and would outweigh the data.
+    """
+
+    def triangle(*blocks: Floats) -> Floats:
+        return np.linalg.qr(np.vstack(blocks), mode="r")
+
+    x = rows.fold(lambda part: triangle(columns.rows(part).dense()), triangle)
+    centring = np.eye(columns.size)
+    norms = np.linalg.norm(x, axis=0) + 1e-300
+    for j in range(1, columns.size):
+        slopes = np.linalg.lstsq(x[:, :j] / norms[:j], x[:, j])[0] / norms[:j]
+        fitted = x[:, :j] @ slopes
+        if _ALIASED * norms[j] < np.linalg.norm(x[:, j] - fitted) < np.linalg.norm(fitted) / _FAR:
+            centring[:j, j] = -slopes
+    return centring

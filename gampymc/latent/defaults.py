@@ -15,7 +15,7 @@ from gampymc.formula.term import Term
 from gampymc.latent.hypers import SD_POWER, Hyper
 from gampymc.latent.problem import Problem, UserPriors
 from gampymc.latent.serial_errors import correlation_hyper
-from gampymc.latent.structure import Part
+from gampymc.latent.structure import Part, sd_name
 from gampymc.priors import DefaultPrior
 
 # The sd of a free coordinate's default prior, in units of the predictor.
@@ -89,7 +89,7 @@ def choose_hypers(
             shapes.append(Hyper.choose(name, 1.0, default, stated.get(name), limits=shape.limits))
         rms = np.sqrt((prior.penalties > 0) @ variance)
         typical = unit * prior.reach / np.where(rms > 1e-90, rms, 1.0)
-        name, coordinates = f"{part.name}_sd", prior.names if any(prior.names) else ()
+        name, coordinates = sd_name(part.name, prior), prior.names if any(prior.names) else ()
         typical = typical if coordinates else typical[0]
         default = (
             DefaultPrior("LogNormal", {"mu": np.log(typical), "sigma": ROUGHNESS_SPREAD})

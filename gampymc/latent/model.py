@@ -69,6 +69,8 @@ def assemble(
     response, names = variable_names(problem.specification.response_name, labels, family)
     errors = errors and replace(errors, variable=names.pop(errors.label))
     stated = by_variable(problem, by_label, names, errors)
+    by_label = {label: _as_stated(term, names[label], stated) for label, term in by_label.items()}
+    terms = {key: tuple(by_label[term.label] for term in group) for key, group in terms.items()}
     coefficients = {label: stated[names[label]] for label in by_label if names[label] in stated}
     check_size(terms, problem.by_rows, coefficients)
     means = level_means(terms, coefficients)
@@ -97,6 +99,14 @@ def assemble(
         response, design.n_rows * problem.start.floor, errors,
     )  # fmt: skip
     return LatentModel(problem, structure, design, likelihood, aliased)
+
+
+def _as_stated(term: Term, name: str, stated: Collection[str]) -> Term:
+    """The term, with its correlated effects uncentred if the user's priors concern them."""
+    prior, concerned = term.shrinkage, f"{name}_sd" in stated or f"{name}_partial" in stated
+    if concerned and prior.effects and prior.root is not None:
+        return replace(term, shrinkage=replace(prior, root=None))
+    return term
 
 
 def _likelihood(

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from gampymc.arrays import Floats
 from gampymc.bases.markov import Times
-from gampymc.bases.partial_correlations import correlation_matrix
+from gampymc.bases.partial_correlations import correlation_root
 from gampymc.bases.penalties import root_of
 from gampymc.bases.series import Autoregression
 from gampymc.bases.shrinkage import Shrinkage
@@ -188,7 +188,8 @@ class Structure:
         return Penalty(fixed, strengths, blocks, levels, tuple(self._fields()))
 
     def _places(self, part: Part, suffix: str) -> range:
-        span = self.hyper_spans[f"{part.name}_{suffix}"]
+        name = sd_name(part.name, part.shrinkage) if suffix == "sd" else f"{part.name}_{suffix}"
+        span = self.hyper_spans[name]
         return range(span.start, span.stop)
 
     def _fields(self) -> Iterator[FieldBlock]:
@@ -239,12 +240,22 @@ class Structure:
         return {h.name: h.link.inverse(logs[..., self.hyper_spans[h.name]]) for h in self.hypers}
 
     def correlations(self, values: Mapping[str, Any], xp: Any = np) -> dict[str, Any]:
-        """Each matrix `<term>_corr`, (..., effects, effects), from `values` or their tensors."""
-        return {
-            f"{part.name}_corr": correlation_matrix(values[f"{part.name}_partial"], count, xp)
-            for part in self.parts
-            if (count := part.shrinkage.effects)
-        }
+        """Each matrix `<term>_corr`, (..., effects, effects), from `values` or their tensors.
+
+        Where the hyperparameters are those of centred effects, `<term>_sd` follows from them too.
+        """
+        found = {}
+        for part in self.parts:
+            if not (count := part.shrinkage.effects):
+                continue
+            root = correlation_root(values[f"{part.name}_partial"], count, xp)
+            if part.shrinkage.root is not None:
+                centring = sparse.csr_array(part.shrinkage.root[:count, :count]).toarray()
+                root = centring @ (values[sd_name(part.name, part.shrinkage)][..., None] * root)
+                sds = found[f"{part.name}_sd"] = xp.sqrt((root**2).sum(axis=-1))
+                root = root / sds[..., None]
+            found[f"{part.name}_corr"] = root @ root.mT
+        return found
 
     def unit_correlations(self, values: Mapping[str, Any], xp: Any = np) -> dict[str, Any]:
         """Each `ar(t)_corr` (..., 1) that is not itself a hyperparameter."""
@@ -260,14 +271,16 @@ class Structure:
         }
 
     def reported(self, values: Mapping[str, Floats]) -> list[Hyper]:
-        """The hyperparameters with these `values`, and correlations in place of partial ones.
+        """The hyperparameters with these `values`, but `correlations` in place of their sources.
 
         Any `unit_correlations` come last.
         """
         found = {hyper.name: replace(hyper, value=values[hyper.name]) for hyper in self.hypers}
-        for name, matrix in self.correlations(values).items():
-            key, below = f"{name.removesuffix('_corr')}_partial", np.tri(matrix.shape[-1], k=-1) > 0
-            found[key] = replace(found[key], name=name, value=matrix[..., below])
+        for name, value in self.correlations(values).items():
+            stem, _, kind = name.rpartition("_")
+            key = f"{stem}_partial" if kind == "corr" else f"{stem}_centred_sd"
+            value = value[..., np.tri(value.shape[-1], k=-1) > 0] if kind == "corr" else value
+            found[key] = replace(found[key], name=name, value=value)
         for name, value in self.unit_correlations(values).items():
             found[name] = Hyper(name, (), 1.0, None, value, (-1.0, 1.0))
         return list(found.values())
@@ -287,6 +300,7 @@ class Structure:
             if term.basis.size > 1 or term.basis.names:
                 labels[self.names[label]] = term.basis.names or range(term.basis.size)
         labels |= {hyper.name: hyper.coordinates for hyper in self.hypers if hyper.coordinates}
+        labels |= {f"{p.name}_sd": p.shrinkage.names for p in self.parts if p.shrinkage.effects}
         labels["rho"] = [label for h in self.hypers if h.prior is not None for label in h.labels]
         labels |= {name: range(s.stop - s.start) for name, s in self.standard_spans.items()}
         return {  # nutpie splits a dimension's name at its commas
@@ -340,6 +354,11 @@ class Structure:
         return {label: float(edf.get(label, 0)) for label in self.by_label}
 
 
+def sd_name(name: str, prior: Shrinkage) -> str:
+    """The hyperparameter that holds the sds of the term of this name."""
+    return f"{name}_centred_sd" if prior.effects and prior.root is not None else f"{name}_sd"
+
+
 def grouped_parts(parts: Sequence[Part], terms: Mapping[str, Term]) -> list[Grouped]:
     """The grouped terms with which the parts end."""
     last = takewhile(lambda part: is_grouped(terms[part.labels[0]]), reversed(parts))
@@ -390,7 +409,16 @@ def variable_names(
         "_basis",
         "_columns",
     )
-    suffixes += ("_step_corr", "_corr", "_mix", "_partial", "_partial_dim", "_sd_dim_2")
+    suffixes += (
+        "_step_corr",
+        "_corr",
+        "_mix",
+        "_partial",
+        "_partial_dim",
+        "_sd_dim_2",
+        "_centred_sd",
+        "_centred_sd_dim",
+    )
     for prefix in ("", *(f"{name}_" for name in parameters)):
         taken |= {f"{prefix}linear{suffix}" for suffix in suffixes}
 

@@ -15,7 +15,7 @@ from gampymc.arrays import Floats, Integers
 from gampymc.bases.out_of_sample import TermDraws
 from gampymc.bases.rows import Rows
 from gampymc.jit import jit
-from gampymc.latent.structure import Structure
+from gampymc.latent.structure import Structure, sd_name
 from gampymc.linalg import Cholesky
 from gampymc.linalg.design import CACHE_BYTES
 from gampymc.parallel import one_blas_thread, slices
@@ -262,8 +262,8 @@ class Ensemble:
         return _Exact(np.flatnonzero(dense), structure.root, self.exact, structure.penalty.levels)
 
     def of_term(self, label: str) -> TermDraws:
-        name = self.structure.names[label]
-        sd = self.values.get(f"{name}_sd", np.empty((self.count, 0)))
+        name, prior = self.structure.names[label], self.structure.by_label[label].shrinkage
+        sd = self.values.get(sd_name(name, prior), np.empty((self.count, 0)))
         prior = self.structure.by_label[label].shrinkage
         shapes = self.values.get(f"{name}_{prior.shape}", np.empty((self.count, 0)))
         return TermDraws.of(prior, partial(self.coefficients, label), sd, shapes)

@@ -177,7 +177,9 @@ def _model(fit: Fitted, explained: float | None) -> str:
 
 def _term_rows(fit: Fitted, term: Term, rms: dict[str, float], ends: Floats) -> Iterator[_Row]:
     whole = [fit.edf[term.label], term.basis.size, rms[term.label]]
-    sds = np.quantile(fit.ensemble.of_term(term.label).sd, [0.5, *ends], axis=0).T
+    values = fit.ensemble.values | fit.structure.correlations(fit.ensemble.values)
+    draws = values.get(f"{fit.structure.names[term.label]}_sd", np.empty((1, 0)))
+    sds = np.quantile(draws, [0.5, *ends], axis=0).T
     if len(sds) == 1:
         yield term.label, [*whole, *sds[0]]
         return
@@ -227,7 +229,9 @@ def _prior_rows(fit: Fitted, plain: list[str]) -> Iterator[_Row]:
     starts = {hyper.name: hyper.value for hyper in structure.hypers}
     for hyper, shown in zip(structure.hypers, structure.reported(starts), strict=False):
         text, source = describe(shown.value if hyper.prior is None else hyper.prior)
-        if shown.name != hyper.name and (prior := hyper.prior) is not None:
+        if hyper.name.endswith("_partial") and (prior := hyper.prior) is not None:
             beta = prior.spec if isinstance(prior, UserPrior) else prior
             text = f"LKJCorr(eta={beta.arguments['alpha'][-1]:g})"  # type: ignore[union-attr]
+        if f"{shown.name.rpartition('_')[0]}_centred_sd" in starts:
+            text += ", of the centred effects"
         yield shown.name, [text, source]

@@ -135,6 +135,59 @@ def test_slopes_on_a_covariate_far_from_zero_are_found(origin, family):
     assert far.hyperparameters[name] == pytest.approx(near.hyperparameters[name], rel=0.15)
 
 
+def years(groups):
+    rng, g = np.random.default_rng(1), np.repeat(np.arange(groups), 11)
+    x = np.tile(np.arange(-5.0, 6), groups)
+    y = rng.normal(size=groups)[g] + (0.1 + 0.15 * rng.normal(size=groups)[g]) * x
+    return pd.DataFrame({"g": g, "x": x + 2005, "y": y + rng.normal(size=len(g))})
+
+
+def test_default_priors_leave_the_slopes_on_a_year_to_the_data():
+    """With the year centred, lme4 gives the slopes an sd of 0.1397, and `x` one of 0.0306."""
+    fit = gm.GAM("y ~ x + (x|g)").fit(years(30))
+    draws = fit.idata["posterior"]
+    assert draws["re(g, 1 + x)_sd"][..., 1].median() == pytest.approx(0.1397, rel=0.1)
+    assert draws["x"].std() == pytest.approx(0.0306, rel=0.1)
+    assert "of the centred effects" in str(fit.summary())
+
+    # What is reported is the covariance of the effects at the year 0, in PyMC's model too.
+    sds, corr = (draws[f"re(g, 1 + x)_{name}"].to_numpy()[0, 0] for name in ("sd", "corr"))
+    at_mean = np.array([1, 2005]) * sds @ corr @ (np.array([1, 2005]) * sds)
+    assert at_mean**0.5 == pytest.approx(draws["re(g, 1 + x)_centred_sd"][0, 0, 0].item())
+    model = fit.pymc_model
+    given = {each: draws[each.name].to_numpy()[0, 0] for each in model.free_RVs}
+    for name in ("re(g, 1 + x)_sd", "re(g, 1 + x)_corr", "re(g, 1 + x)"):
+        found = model[name].eval(given, on_unused_input="ignore", mode="FAST_COMPILE")
+        assert_allclose(found, draws[name][0, 0], rtol=1e-7)
+
+
+@pytest.mark.parametrize("groups", [30, 60])
+def test_a_year_gives_the_fit_of_its_centred_values(groups, tmp_path):
+    data, new = years(groups), pd.DataFrame({"g": [0, 1, 999], "x": [2001.0, 2012, 2009]})
+    model = gm.GAM("y ~ x + (x|g)")
+    model.fit(data, inference="plugin").save(tmp_path / "fit.nc")
+    far, near = (
+        gm.load(tmp_path / "fit.nc"),
+        model.fit(data.assign(x=data.x - 2005), inference="plugin"),
+    )
+    expected = near.predict_interval(new.assign(x=new.x - 2005))
+    assert_allclose(
+        far.predict_interval(new), expected, atol=5 * expected["sd"].max() * 2 / 4000**0.5
+    )
+    assert_allclose(far.predict(), near.predict(), atol=1e-5)
+
+
+def test_stated_priors_concern_the_uncentred_effects():
+    priors = {"re(g, 1 + x)": [2.0, 0.001], "re(g, 1 + x)_corr": 0.0, "sigma": 1.0}
+    data = years(30)
+    step = gm.GAM("y ~ 0 + (x|g)", priors=priors).laplace(data)
+    x = np.column_stack([np.full(11, 2.0), 0.001 * data.x[:11]])
+    smoother = x @ np.linalg.solve(x.T @ x + np.eye(2), x.T)
+    assert_allclose(
+        step.predict(), (data.y.to_numpy().reshape(30, 11) @ smoother).ravel(), atol=1e-7
+    )
+
+
 def test_several_slopes_are_plotted_one_at_a_time():
     data = study(70).assign(z=np.cos(np.arange(700)))
     fit = gm.GAM("y ~ days + (days + z|subject)").fit(data, random_seed=0)
