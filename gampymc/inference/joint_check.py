@@ -46,7 +46,10 @@ def complete(target: Target, draws: Draws, needed: bool) -> tuple[Draws, JointCh
 
     def unweighted() -> Draws:
         latent, mean = target.draw(rho, request.noise(len(rho), size))
-        return replace(draws, latent=latent.reshape(*shape, size), mean=mean)
+        moved, shift = target.coupled(rho)
+        latent += shift
+        moved, mean = moved.reshape(draws.rho.shape), mean + shift.mean(axis=0)
+        return replace(draws, rho=moved, latent=latent.reshape(*shape, size), mean=mean)
 
     if target.gaussian:
         return unweighted(), JointCheck()

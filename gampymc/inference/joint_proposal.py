@@ -65,6 +65,8 @@ class JointProposal:
             squares -= integrated
         elif self.target.surrogate is not None:
             logs = self.target.surrogate.log_weights(rho, latent)
+            rho, shift = self.target.coupled(rho)
+            latent += shift
         return JointSample(width, rho, latent, squares, logs + _stated(self.target, latent))
 
     @np.errstate(all="ignore")
@@ -81,7 +83,10 @@ class JointProposal:
 
     def _log_densities(self, batch: JointSample, widths: list[int]) -> Floats:
         """The log of each width's density over the surrogate's, at the batch."""
-        misfit = self._likelihood.residual_squares(batch.latent) if self._power < 1 else 0.0
+        misfit: Floats | float = 0.0
+        if self._power < 1:
+            shift = self.target.coupled(self._stretched(batch.width))[1]
+            misfit = self._likelihood.residual_squares(batch.latent - shift)
         least_here, logs = self._evaluate(batch.width, batch.width)[1], []
         for width in widths:
             value, least = self._evaluate(width, batch.width)

@@ -5,7 +5,7 @@ design: how the family's parameters φ go with the coefficients u. That is a sho
 """
 
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -42,27 +42,32 @@ def pilot(target: Target, rho: Floats) -> Pilot | None:
     assert surrogate is not None
     model = surrogate.quadratic.likelihood
     assert isinstance(model, Quadratic)
-    rho = rho[np.linspace(0, len(rho) - 1, PILOT_DRAWS).astype(int)]
-    noise = target.request.rng.standard_normal((len(rho), len(point.latent)))
-    phi, u = surrogate.exact.phi(rho), target.draw(rho, noise)[0]
-    gaps = surrogate.gap(phi, u)
-    if not np.isfinite(gaps).all():
-        return None
+    phi = surrogate.exact.phi(rho)
     free = np.ptp(phi, axis=0) > 0
     centre, unit = phi.mean(axis=0)[free], phi.std(axis=0)[free]
-    powers = [each for each in product(range(4), repeat=len(unit)) if sum(each) <= 3]
+    factors = (combinations_with_replacement(range(len(unit)), degree) for degree in range(4))
+    monomials = [list(each) for degree in factors for each in degree if len(set(each)) < 3]
+    count = max(PILOT_DRAWS, 3 * (len(monomials) + 2 * len(unit)))
+    rho = rho[np.linspace(0, len(rho) - 1, min(count, len(rho))).astype(int)]
+    noise = target.request.rng.standard_normal((len(rho), len(point.latent)))
+    u = target.draw(rho, noise)[0]
+    gaps = surrogate.gap(rho, u)
+    if not np.isfinite(gaps).all():
+        return None
+    slopes = surrogate.coupling.slopes.T
+    mixed = point.expansion.mixed.T + model.gram @ slopes + point.precision @ slopes
 
-    def terms(phi: Floats, u: Floats) -> Floats:
-        move = (phi[:, free] - centre) / unit
-        tilt = (u - point.latent) @ point.expansion.mixed[free].T * unit
+    def terms(rho: Floats, u: Floats) -> Floats:
+        move = (surrogate.exact.phi(surrogate.coupling.correlated(rho))[:, free] - centre) / unit
+        tilt = (u - point.latent) @ mixed[:, free] * unit
         misfit = model.residual_squares(u)[:, None]
-        monomials = [(move**each).prod(axis=1) for each in powers]
-        return np.column_stack([*monomials, move * tilt, move * misfit])
+        products = [move[:, each].prod(axis=1) for each in monomials]
+        return np.column_stack([*products, move * tilt, move * misfit])
 
-    table, gaps = terms(phi, u), gaps - gaps.mean()
+    table, gaps = terms(rho, u), gaps - gaps.mean()
     inverse = np.linalg.pinv(table)
     weights, leverage = inverse @ gaps, np.vecdot(table, inverse.T)
-    known = replace(surrogate, known_gap=lambda phi, u: terms(phi, u) @ weights)
+    known = replace(surrogate, known_gap=lambda rho, u: terms(rho, u) @ weights)
     return Pilot(
         spread=float(np.std(surrogate.prior_ratio(rho) - gaps, ddof=1)),
         missed=float(np.std((gaps - table @ weights) / (1 - leverage))),

@@ -126,6 +126,13 @@ class Target:
         """One draw of u for each row of `rho`, in place of the `noise`, and their mean."""
         return draw_latent(self.criterion, self.marginal, rho, noise)
 
+    def coupled(self, rho: Floats) -> tuple[Floats, Floats]:
+        """Draws of ρ after a surrogate's `Coupling`, and what it adds to their draws of u."""
+        if self.surrogate is None:
+            return rho, np.zeros((len(rho), 1))
+        rho = self.surrogate.coupling.correlated(rho)
+        return rho, self.surrogate.coupling.shift(rho)
+
 
 def certify(target: Target, proposals: Floats) -> Target:
     """The target with the certificate of these draws (m, K) from its Laplace approximation."""

@@ -2,7 +2,8 @@
 
 Each row's log-likelihood is replaced by the quadratic that fits it best over that row's
 posterior, which also moves the coefficients from their mode towards their mean. The family's
-own parameters get a marginal density each. This is only a proposal: exact weights follow it.
+own parameters get a marginal density each, and a `Coupling` to the coefficients. This is only a
+proposal: exact weights follow it.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ from scipy.special import logsumexp
 
 from gampymc.arrays import Floats, Integers
 from gampymc.cubature import sparse_product
+from gampymc.laplace.coupling import Coupling
 from gampymc.laplace.criterion import Criterion, Point
 from gampymc.laplace.modes import Mode, shares
 from gampymc.laplace.search import family_mask
@@ -36,26 +38,31 @@ _FAR = 5.0  # a row's posterior sd, over the one that nine rows in ten stay belo
 class Surrogate:
     """The exact criterion, and the quadratic one that stands in for it.
 
+    The methods take ρ and u as `quadratic` draws them, before the `coupling` moves them.
     `known_gap`, if there is one, gives `gap` with no pass over the rows.
     """
 
     exact: Criterion
     quadratic: Criterion
+    coupling: Coupling
     known_gap: Callable[[Floats, Floats], Floats] | None = None
 
     def log_weights(self, rho: Floats, u: Floats) -> Floats:
         """log of the exact joint density over the surrogate's, at draws (m, K) and (m, size)."""
-        return self.prior_ratio(rho) - (self.known_gap or self.gap)(self.exact.phi(rho), u)
+        return self.prior_ratio(rho) - (self.known_gap or self.gap)(rho, u)
 
     def prior_ratio(self, rho: Floats) -> Floats:
         """log of the prior on ρ over the surrogate's, which has the family's marginals in it."""
-        return (self.quadratic.hyperprior.tables(rho) - self.exact.hyperprior.tables(rho)).sum(1)
+        exact = self.exact.hyperprior.tables(self.coupling.correlated(rho))
+        volume = np.linalg.slogdet(self.coupling.mixing)[1]
+        return (self.quadratic.hyperprior.tables(rho) - exact).sum(1) + volume
 
-    def gap(self, phi: Floats, u: Floats) -> Floats:
-        """The exact negative log-likelihood less the surrogate's."""
+    def gap(self, rho: Floats, u: Floats) -> Floats:
+        """The exact negative log-likelihood less the surrogate's, plus the prior cost of a move."""
         rows, quadratic = self.exact.likelihood, self.quadratic.likelihood
         assert isinstance(rows, RowLikelihood) and isinstance(quadratic, Quadratic)
-        coefficients, phi = rows.design.lift(u), phi.T[:, :, None]
+        moved, cost = self.coupling.moved(rho := self.coupling.correlated(rho), u)
+        coefficients, phi = rows.design.lift(moved), self.exact.phi(rho).T[:, :, None]
 
         def sums(block: Block) -> tuple[Floats]:
             @np.errstate(all="ignore")
@@ -65,7 +72,7 @@ class Surrogate:
             parts = slices(len(coefficients), max(4, _VALUES_AT_ONCE // block.offset.shape[1]))
             return (np.concatenate(list(thread_map(some, parts))),)
 
-        return rows.design.sum(sums)[0] - quadratic.residual_squares(u) / 2
+        return rows.design.sum(sums)[0] + cost - quadratic.residual_squares(u) / 2
 
 
 def surrogate(criterion: Criterion, modes: Sequence[Mode], far_rows: bool) -> Surrogate:
@@ -95,8 +102,9 @@ def surrogate(criterion: Criterion, modes: Sequence[Mode], far_rows: bool) -> Su
         if change < 0.02:
             break
     current, points = best
-    hyperprior = _family_marginals(criterion, modes[0], points[0])
-    return Surrogate(criterion, replace(current, hyperprior=hyperprior))
+    coupling = Coupling.at(criterion, modes[0], points[0])
+    hyperprior = _family_marginals(criterion, modes[0], points[0], coupling)
+    return Surrogate(criterion, replace(current, hyperprior=hyperprior), coupling)
 
 
 def _spread(rows: RowLikelihood, block: Block, point: Point) -> tuple[Floats, Floats]:
@@ -184,7 +192,7 @@ def _plane(mode: Mode, own: Integers, pair: list[int], sds: Floats) -> Floats:
     return rho
 
 
-def _family_marginals(exact: Criterion, mode: Mode, point: Point) -> Hyperprior:
+def _family_marginals(exact: Criterion, mode: Mode, point: Point, coupling: Coupling) -> Hyperprior:
     """The prior on ρ, with the family's parameters' tables replaced by their posteriors'.
 
     Each is summed over the one other parameter with which it is most correlated. The rest follow
@@ -199,9 +207,11 @@ def _family_marginals(exact: Criterion, mode: Mode, point: Point) -> Hyperprior:
     directions = mode.scale[own] / np.linalg.norm(mode.scale[own], axis=1, keepdims=True)
     partners = (np.abs(directions @ directions.T) - 2 * np.eye(len(own))).argmax(axis=1)
     pairs = [tuple(sorted({*pair})) for pair in enumerate(partners.tolist())]
+    if len(coupling.linked) == len(own):  # then all of them follow each one linearly
+        pairs = [(k,) for k in range(len(own))]
     planes = {pair: _plane(mode, own, list(pair), sds) for pair in pairs}
     rho = np.vstack(list(planes.values()))
-    grid = exact.phi(rho)
+    grid, amounts, slopes = exact.phi(rho), coupling.amounts(rho), rows.design.lift(coupling.slopes)
 
     def sums(block: Block) -> tuple[Floats]:
         mean, root = _spread(rows, block, point)
@@ -210,14 +220,20 @@ def _family_marginals(exact: Criterion, mode: Mode, point: Point) -> Hyperprior:
         with np.errstate(all="ignore"):  # under some links, a step takes a mean out of its range
             possible = rows.family.log_likelihood(block.response, *rows.arguments(eta, grid[0]))
         eta = np.where(np.isfinite(possible).all(axis=0), eta, mean[:, None])
-        return (np.array([rows.values(block, eta, phi).mean() for phi in grid]),)
+        moves = block.matrix.times(slopes)
+        moved = (eta + (amount @ moves)[:, None] for amount in amounts)
+        return (np.array([rows.values(block, *at).mean() for at in zip(moved, grid, strict=True)]),)
 
     cost = rows.design.sum(sums)[0] + prior.tables(rho)[:, own].sum(axis=1)
+    cost += coupling.moved(rho, point.latent)[1]
     cost = np.nan_to_num(cost - np.nanmin(cost), nan=1e6, posinf=1e6)
     cost = cost.reshape(len(planes), *[len(_OFFSETS)] * len(pairs[0]))
-    # The coefficients' posterior was held fixed, which makes these marginals a little narrow.
+    # The coefficients' posterior was only moved, which makes these marginals a little narrow.
     cost /= 1 + min(0.3, 3 * point.edf().sum() / rows.design.n_rows)
-    # They are drawn independently, so each must also span the long axis of their correlation.
+    # Each must also span the long axis of whatever correlation the coupling leaves.
+    scale = mode.scale.copy()
+    scale[coupling.linked] = np.linalg.solve(coupling.mixing, scale[coupling.linked])
+    directions = scale[own] / np.linalg.norm(scale[own], axis=1, keepdims=True)
     cost /= np.linalg.norm(directions, 2) ** 2
     curves = {}
     for axis, k in enumerate(own.tolist()):
