@@ -129,6 +129,7 @@ def _run(solution: Solution, inference: str, request: Request) -> _Run:
                 "a warning."
             )
         method, draws = "joint_nuts", joint_nuts(target)
+        reasons = [reasons[-1], f"before that, {reasons[0]}", *reasons[1:-1]]  # the cause first
     return _Run(target, method, draws, reasons, check)
 
 
@@ -171,7 +172,7 @@ def _climb(target: Target, inference: str) -> _Run:
         draws = importance(target)
         if draws.flaw is None:
             return _Run(target, "importance", draws, reasons)
-        reasons.append(draws.flaw)
+        reasons = [f"{draws.flaw}, though {reasons[0]}"]
     return _Run(target, "nuts", nuts(target), reasons)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gampymc.families.response import BINARY
 from gampymc.inference.certificate import DEFAULT_SEED
-from gampymc.plot.canvas import INK, against, caption, dots, interval, key, layout
+from gampymc.plot.canvas import INK, against, caption, dots, interval, key, layout, shortened
 from gampymc.results.agreement import calibration, frequencies, trend
 from gampymc.results.densities import against_laplace, normal_quantiles
 from gampymc.results.fitted import Fitted
@@ -51,30 +51,22 @@ def residual_plot(
     key(quantiles, {(band, line): interval(ci_prob)}, loc="upper left")
     caption(quantiles, "Distribution", "normal quantile", "quantile residual")
 
-    for ax, title, name, values in (
-        (
-            spread,
-            "Against the predictor",
-            f"predicted {scale_of(fit, 'mu')}",
-            rows["link"].to_numpy(),
-        ),
-        (order, "In the data's order", "row", rows.index.to_numpy()),
+    for ax, title, name, column in (
+        (spread, "Against the predictor", f"predicted {scale_of(fit, 'mu')}", rows["link"]),
+        (order, "In the data's order", "row", rows.index),
     ):
+        values = column.to_numpy()
         dots(ax, values[shown], residuals[shown])
         ax.axhline(0, color="C0", lw=1)
         ax.plot(*trend(values, residuals), color="C1", lw=1.6)
         caption(ax, title, name, "quantile residual")
     observed, fitted = rows[["observed", "fitted"]].to_numpy().T
-    response, name, support = (
-        fit.response,
-        fit.observations.response_name,
-        fit.structure.family.support,
-    )
+    response, family, name = fit.response, fit.structure.family, fit.observations.response_name
     whole = response.discrete and response.censoring is None
-    if whole and support is BINARY:
+    if whole and family.support is BINARY:
         _calibration(agreement, calibration(response, fitted, ci_prob), ci_prob)
     elif whole:
-        _rootogram(agreement, frequencies(fit), name)
+        _rootogram(agreement, frequencies(fit), name, family.levels)
     else:
         against(agreement, observed[shown], fitted[shown], name)
     return figure
@@ -89,15 +81,18 @@ def _calibration(ax: Axes, groups: pd.DataFrame, ci_prob: float) -> None:
     caption(ax, "Calibration", "predicted probability", "observed share")
 
 
-def _rootogram(ax: Axes, counts: pd.DataFrame, name: str) -> None:
+def _rootogram(ax: Axes, counts: pd.DataFrame, name: str, levels: tuple[Any, ...]) -> None:
     """The bars hang from the expected frequencies, so they end at zero under a right model."""
     middles, width = (counts["first"] + counts["last"]) / 2, counts["last"] - counts["first"] + 1
+    ax.locator_params(axis="x", integer=True)
+    if levels:
+        middles, width = np.arange(len(levels)), 1
+        ax.set_xticks(middles, [shortened(str(level), 12) for level in levels])
     observed, expected = np.sqrt(counts[["observed", "expected"]].to_numpy().T)
     ax.use_sticky_edges = False
     bars = ax.bar(middles, observed, 0.85 * width, expected - observed, color="0.75")
     (line,) = ax.plot(middles, expected, "o-", color="C1", ms=3, lw=1.2)
     ax.axhline(0, color="C0", lw=1)
-    ax.locator_params(axis="x", integer=True)
     key(ax, {bars: "observed", line: "expected"}, loc="upper right")
     caption(ax, "Rootogram", name, "√ frequency")
 

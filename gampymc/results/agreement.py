@@ -6,6 +6,7 @@ from scipy.special import betaincinv
 
 from gampymc.arrays import Floats, Integers
 from gampymc.families import Response
+from gampymc.families.categories import Categories
 from gampymc.results.fitted import Fitted
 from gampymc.results.predictive import Predictive
 from gampymc.results.quadrature_rule import location_at
@@ -44,6 +45,8 @@ def frequencies(fit: Fitted) -> pd.DataFrame:
     low = 0 if low < high / 2 else low
     width = (high - low) // _MOST_BARS + 1
     edges = np.arange(low, high + 2 * width + 1, width)
+    if isinstance(family, Categories):
+        edges = np.append(family.scores, family.scores[-1] + 1)
     below = [family.cdf(k - 1.0, *values, **sizes_of(response)) @ response.repeats for k in edges]
     observed = np.histogram(response.observed, edges - 0.5, weights=response.repeats)[0]
     columns = {"first": edges[:-1], "last": edges[1:] - 1, "observed": observed}

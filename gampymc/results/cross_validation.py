@@ -13,6 +13,7 @@ from gampymc.data.observations import Screened
 from gampymc.data.source import open_source
 from gampymc.errors import GAMError, positive_count, unknown
 from gampymc.families.censored import read_response
+from gampymc.formula.completion import with_moments
 from gampymc.inference.certificate import generator
 from gampymc.inference.ladder import METHODS, infer
 from gampymc.inference.target import Request
@@ -137,8 +138,9 @@ def _refit(
     structure, (chains, draws) = fit.structure, fit.ensemble.shape
     seen: Any = structure.specification.observe(data, y, weights)
     seen = replace(seen, weighted=fit.observations.weighted)
+    specification = with_moments(structure.specification, seen.table)
     with one_blas_thread():
-        problem = Problem.pose(structure.specification, structure.family, _stated(structure), seen)
+        problem = Problem.pose(specification, structure.family, _stated(structure), seen)
         solution = solve(problem)
         posterior = infer(solution, inference, Request(draws, chains, rng, "nutpie"))
     return Fitted(solution.structure, problem.observations, problem.response, posterior)

@@ -48,8 +48,9 @@ def test_nothing_is_learned_from_later_rows(lab):
         y=lab.data.y.where(lab.data.index < 134, 1e3),
         x=lab.data.x.where(lab.data.index < 134, 50 * lab.data.x),
     )
+    model = gm.GAM("y ~ s(z) + scale(x)", priors={"scale(x)": pm.Normal.dist(0, 0.1)})
     first, second = (
-        lab.new("y ~ s(x)", data, draws=100).cross_validate(data, 2, time="x").elpd_i
+        model.fit(data, draws=100).cross_validate(data, 2, time="x").elpd_i
         for data in (lab.data, wild)
     )
     np.testing.assert_array_equal(first[first.fold == 0], second[second.fold == 0])

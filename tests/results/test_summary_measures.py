@@ -1,6 +1,10 @@
 """The deviance explained and the terms' sizes."""
 
+from dataclasses import replace
+
+import arviz as az
 import numpy as np
+import pymc as pm
 import pytest
 from scipy.special import xlogy
 
@@ -46,3 +50,20 @@ def test_every_printed_sd_is_a_posterior_sd(lab):
 def test_a_file_without_data_keeps_both(lab, tmp_path):
     lab.fit("poisson").save(tmp_path / "fit.nc", data=False)
     assert repr(gm.load(tmp_path / "fit.nc").summary()) == repr(lab.fit("poisson").summary())
+
+
+def test_the_certificate_does_not_contradict_a_route_that_went_further(lab):
+    fit = lab.fit("base")
+    passed = replace(fit.certificate, k_hat=0.6)
+    for method, promised in ("importance", True), ("nuts", False):
+        posterior = replace(fit.posterior, method=method, certificate=passed)
+        assert ("close enough" in replace(fit, posterior=posterior).summary().verdict) == promised
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("prior", [{}, {"s(x)": pm.HalfNormal.dist(0.003)}])
+def test_the_manuals_sensitivity_recipe_flags_only_a_prior_that_matters(lab, prior):
+    fit = lab.new("y ~ s(x)", lab.data, priors=prior)
+    idata = fit.to_idata(["log_likelihood", "log_prior"])
+    table = az.psense_summary(idata, var_names=fit.labels, prior_var_names=["s(x)_sd", "sigma"])
+    assert (table["prior"] > 0.05).any() == bool(prior)
