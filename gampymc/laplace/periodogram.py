@@ -193,15 +193,7 @@ class Periodogram:
         return ends[by_end.argmax(axis=1)[odds > 2 * _ODDS + np.log(len(odds))]] / 2.5
 
     def _noise(self, at: Floats | Integers, power: int = 2) -> Floats:
-        """The spectra (..., shapes) that noise may have, up to their level, at some frequencies.
-
-        Their red part falls at last as this `power` of the frequency.
-        """
-        corners = np.geomspace(self.functions / 4, self.power.shape[1], 8)
-        slope = -power / 2
-        red = (1 + (at[..., None] / corners) ** 2) ** slope
-        floors = np.geomspace((1 + (corners[-1] / corners) ** 2) ** slope / 10, 10, 14)
-        return (red[..., None, :] + floors).reshape(*at.shape, -1)
+        return noise_spectra(at, np.geomspace(self.functions / 4, self.power.shape[1], 8), power)
 
     @cached_property
     def _edges(self) -> Integers:
@@ -212,6 +204,18 @@ class Periodogram:
 
     def _sums(self, edges: Integers) -> Floats:
         return np.add.reduceat(self.power, edges[:-1], axis=1)
+
+
+def noise_spectra(at: Floats | Integers, corners: Floats, power: int = 2) -> Floats:
+    """The spectra (..., shapes) that noise may have, up to their level, at some frequencies.
+
+    Each is white plus red, which falls from one of the `corners` as this `power` of the frequency.
+    The last corner is the highest frequency.
+    """
+    slope = -power / 2
+    red = (1 + (at[..., None] / corners) ** 2) ** slope
+    floors = np.geomspace((1 + (corners[-1] / corners) ** 2) ** slope / 10, 10, 14)
+    return (red[..., None, :] + floors).reshape(*at.shape, -1)
 
 
 def _centres(edges: Integers) -> Floats:

@@ -7,7 +7,6 @@ residuals, since the likelihood may be wrong about it.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -29,13 +28,11 @@ from gampymc.formula.algebra import AlgebraTerm
 from gampymc.formula.smooths import Smoother, Tensor
 from gampymc.formula.term import Size, Term, TermSpec
 from gampymc.formula.varying import By, FactorSmooth
-from gampymc.laplace.periodogram import Periodogram
+from gampymc.laplace.residual_detail import ResidualDetail, shortfall
 from gampymc.laplace.residual_field import Field
 from gampymc.laplace.residual_grid import Axis, Grid
 from gampymc.laplace.trial import worth_trying
 
-_FUNCTIONS_PER_HALF_WAVE = 2.5
-_REDDEST = 4.0  # The most that noise can fall in an octave.
 # A basis is used up at these edf for each function: all of a spline's, or the last of a process'.
 _SPLINE_USE, _PROCESS_USE = 0.75, 0.15
 _RESOLUTION = 30 * math.sqrt(NUGGET)  # Residuals below this share of a process' sd are rounding.
@@ -104,7 +101,8 @@ class SizeTest:
         slowest = int(isinstance(smoother, Tensor) and smoother.interaction_only)
         pairs = zip(self.probes, totals, strict=True)
         residuals = [
-            _Residuals(probe.grid.field(total), slowest, probe.peaks_only) for probe, total in pairs
+            ResidualDetail(probe.grid.field(total), slowest, probe.peaks_only)
+            for probe, total in pairs
         ]
         if not residuals or (sd and residuals[0].field.rms < _RESOLUTION * sd):
             return None
@@ -114,13 +112,13 @@ class SizeTest:
         if isinstance(smoother, AlgebraTerm):
             if used_up and (larger := smoother.enlarged(term)) != term.size:
                 return larger
-            if (growth := _shortfall(residuals, np.inf)) is None:
+            if (growth := shortfall(residuals, np.inf)) is None:
                 return None
             return term.size or math.ceil(term.basis.size * growth.prod())
 
         assert isinstance(smoother, Smoother) and term.size is not None
         count, most = np.prod(term.size), smoother.largest(copies(term.basis))
-        growth = missed = _shortfall(residuals, most / count if spec.automatic else np.inf)
+        growth = missed = shortfall(residuals, most / count if spec.automatic else np.inf)
         if used_up:
             doubled = np.full(len(smoother.inputs), 2 ** (1 / len(smoother.inputs)))
             growth = doubled if missed is None else np.maximum(missed, doubled)
@@ -184,61 +182,6 @@ def at_limit(term: Term) -> str:
         f"The basis of {term.label} is too small for the data, and does not grow by itself beyond "
         f"its {term.basis.size} functions. {advice}"
     )
-
-
-@dataclass(frozen=True)
-class _Residuals:
-    """A field, and the `slowest` cosine across each axis that the term has: 1 in an interaction."""
-
-    field: Field
-    slowest: int
-    peaks_only: bool
-
-    @cached_property
-    def _quick(self) -> list[Periodogram]:
-        axes = range(len(self.field.functions))
-        return [Periodogram.along(self.field, axis, self.slowest, quick=True) for axis in axes]
-
-    def explains(self, finest_only: bool) -> float:
-        """The most signal-to-noise ratio that unmodelled noise could feign within the basis."""
-        finer = [each for each in self._quick if each.power.shape[1] > each.functions]
-        return _REDDEST * max((each.excess_noise(finest_only) for each in finer), default=np.inf)
-
-    def _detail(self) -> list[Floats]:
-        """Along each axis, the frequencies of any steady waves, or else of any other detail."""
-        field, found = self.field, [np.empty(0)] * len(self._quick)
-        axes = [axis for axis, each in enumerate(self._quick) if not each.looks_white()]
-        if not axes and len(found) == 1:  # With more, a local feature is spread too thinly to show.
-            return found
-        periodograms = {axis: Periodogram.along(field, axis, self.slowest) for axis in axes}
-        for axis, each in periodograms.items():
-            found[axis] = each.peaks(field.window(axis))
-        if self.peaks_only or any(map(len, found)):
-            return found
-        found = [field.features()] * len(found)
-        for axis, each in periodograms.items():
-            found[axis] = np.append(found[axis], each.falls(field.clumps(axis)))
-        return found
-
-    def shortfall(self, room: float) -> Floats | None:
-        """How many times more functions each axis needs, or None if there is only noise.
-
-        Detail that a basis `room` times as large could not follow asks for nothing more.
-        """
-        found = self._detail()
-        if not any(map(len, found)):
-            return None
-        speeds = [own / count for own, count in zip(found, self.field.functions, strict=True)]
-        finest = np.array([own[own < room].max(initial=0) for own in speeds])
-        growth = np.maximum(_FUNCTIONS_PER_HALF_WAVE * finest, 1)
-        if finest.any():
-            growth[finest.argmax()] = max(growth.max(), 2 ** (1 / len(growth)))
-        return growth
-
-
-def _shortfall(residuals: list[_Residuals], room: float) -> Floats | None:
-    found = [growth for each in residuals if (growth := each.shortfall(room)) is not None]
-    return max(found, key=np.prod, default=None)
 
 
 def _rough(term: Term) -> bool:

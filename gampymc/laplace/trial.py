@@ -11,8 +11,14 @@ from scipy.fft import dct, dctn
 from scipy.special import chdtri
 
 from gampymc.arrays import Floats
+from gampymc.laplace.periodogram import noise_spectra
 from gampymc.laplace.residual_field import FALSE_ALARMS, Field
 
+_LEAST_SHARE = 0.4  # of the variance, that must lie above the level of the finest waves
+_COVERED = 0.9  # of that excess, which the trial's waves must hold
+_FULLEST = 0.75  # the most functions for each place, so that some residuals are left to judge
+_LEAST_GROWTH = 1.25
+_CLUMPED = 2.0  # how much more the rows may be bunched at the trial's scales than at finer ones
 _COLLAPSE = 2.5  # how many times smaller the variance must become
 _DEVIANCE = 7.0  # by which one spectrum must beat another
 _MARGIN = 0.02  # and by which for each wave, since no noise has just the spectrum that is tried
@@ -28,15 +34,15 @@ def worth_trying(field: Field) -> Floats | None:
         places = np.count_nonzero(field.along(field.filled, axis), axis=1).max()
         along = field.along(power, axis).sum(axis=0)[:places]
         excess = np.cumsum(along - along[places // 2 :].mean()) / coherent
-        shares[axis], reach = excess.max(), np.argmax(excess >= 0.9 * excess.max()) + 1
-        growth[axis] = max(min(2 * reach, 0.75 * places) / functions, 1)
-    if shares.max() < 0.4 or growth.max() < 1.25:
+        shares[axis], reach = excess.max(), np.argmax(excess >= _COVERED * excess.max()) + 1
+        growth[axis] = max(min(2 * reach, _FULLEST * places) / functions, 1)
+    if shares.max() < _LEAST_SHARE or growth.max() < _LEAST_GROWTH:
         return None
     # Where the rows are bunched, effects of the bunches would be taken up just as well.
     axis = int(growth.argmax())
     low, high = field.functions[axis] // 2, int(growth[axis] * field.functions[axis] / 2) + 1
     clumps = field.clumps(axis)
-    limit = max(2, chdtri(high - low, FALSE_ALARMS) / (high - low))
+    limit = max(_CLUMPED, chdtri(high - low, FALSE_ALARMS) / (high - low))
     return None if clumps[low:high].mean() > limit * clumps[high:].mean() else growth
 
 
@@ -71,11 +77,10 @@ def _spectra(field: Field, axis: int, low: int) -> tuple[float, float, int]:
     """
     scores, masses = (np.moveaxis(each, axis + 1, 1) for each in (field.scores, field.masses))
     scores, masses = scores[masses > 0], masses[masses > 0]
-    waves = np.pi * np.arange(low, len(scores))[:, None] / len(scores)
+    waves = np.pi * np.arange(low, len(scores)) / len(scores)
     if not len(waves):
         return 0.0, 0.0, 0
-    red = 1 / (np.geomspace(waves[0, 0] / 2, 2, 12) ** 2 + 4 * np.sin(waves / 2) ** 2)
-    shapes = (red[..., None] + np.geomspace(0.02, red[0], 12).T).reshape(len(red), -1)
+    shapes = noise_spectra(2 * np.sin(waves / 2), np.geomspace(waves[0] / 2, 2, 12))
     # Scores suit independent rows, and means suit correlated ones.
     series = np.stack([scores / np.sqrt(masses.mean()), scores / np.sqrt(masses)])
     power = dct(series, norm="ortho")[:, low:] ** 2 + 1e-300
