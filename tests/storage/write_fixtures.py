@@ -128,6 +128,9 @@ def fits():
         "zoned": (gm.GAM("y ~ s(time, k=5, period=1)"), None),
         "errors": (gm.GAM("y ~ a + ar(time, by=g) + gp(c, kernel='ou')"), None),
         "series": (gm.GAM("count ~ a + ar(day)", "poisson"), None),
+        "amounts": (gm.GAM(["count ~ a", "~ b"], "tweedie"), None),
+        "ordered": (gm.GAM("site ~ s(a, k=4)", "cumulative", link="probit"), None),
+        "unordered": (gm.GAM("site ~ a", "categorical"), None),
         "grown": (gm.GAM("y ~ s(a)"), None),
         "no_rows": (gm.GAM("y ~ s(a, k=4) + g + re(site)"), None),
     }

@@ -17,12 +17,32 @@ from scipy import stats
 from scipy.special import expit
 
 import gampymc as gm
+from gampymc.families.categories import Categorical, Cumulative
+from gampymc.families.tweedie import Tweedie
 from gampymc.latent.model import unfitted
+from tests.families.simulated import RESPONSES
 
 FORMULA = "y ~ s(a, k=10) + s(b, k=10, period=1)"
-ROWS = {"gaussian": 60, "poisson": 100, "bernoulli": 200}
+ROWS = {"gaussian": 60, "poisson": 100, "bernoulli": 200} | dict.fromkeys(RESPONSES, 200)
+SETTLED = {  # so that nothing is learned from the response
+    "tweedie": Tweedie(reference=1.0),
+    "cumulative": Cumulative(categories=(1, 2, 3, 4, 5), anchor=1),
+    "categorical": Categorical(categories=(0, 1, 2)),
+}
 RANKS = 100
 AT = [0, 1, 2]  # the rows whose function values are ranked
+
+
+def own_prior(parameter):
+    """A stated prior for a parameter of one of the `RESPONSES`, and a draw from it."""
+    lower, upper = parameter.bounds
+    if np.isinf(lower):
+        return pm.Normal.dist(0, 0.2), lambda rng: rng.normal(0, 0.2)
+    if np.isinf(upper):
+        median = np.log(5) * (parameter.name in ("lam", "alpha", "kappa"))
+        return pm.LogNormal.dist(median, 0.3), lambda rng: rng.lognormal(median, 0.3)
+    ends = lower + 0.2, upper - 0.2
+    return pm.Uniform.dist(*ends), lambda rng: rng.uniform(*ends)
 
 
 def simulator(family):
@@ -31,9 +51,16 @@ def simulator(family):
     priors = {"Intercept": pm.Normal.dist(centre, 0.5)}
     priors |= {label: pm.HalfNormal.dist(1) for label in ("s(a)", "s(b)")}
     priors |= {"sigma": pm.LogNormal.dist(-0.5, 0.5)} if family == "gaussian" else {}
-    model, n = gm.GAM(FORMULA, family, priors=priors), ROWS[family]
+    law = gm.families.get_family(SETTLED.get(family, family))
+    own = {p.name: own_prior(p) for p in law.parameters if family in RESPONSES}
+    formula = FORMULA
+    if family == "categorical":
+        formula, own = [FORMULA, "~ 1"], {"mu2_Intercept": own["mu2"]}
+    priors |= {name: prior for name, (prior, _) in own.items()}
+    model, n = gm.GAM(formula, law, priors=priors), ROWS[family]
     frame = pd.DataFrame(np.random.default_rng(0).random((n, 2)), columns=["a", "b"])
-    problem = model._pose(frame.assign(y=np.arange(n) % 2), None, None)
+    some = RESPONSES[family](np.random.default_rng(0), np.zeros(n)) if own else np.arange(n) % 2
+    problem = model._pose(frame.assign(y=some), None, None)
     structure = unfitted(problem)
     basis = np.hstack(
         [t.basis.rows(problem.observations.table).dense() for t in structure.terms["mu"]]
@@ -45,10 +72,17 @@ def simulator(family):
     def simulate(seed):
         rng = np.random.default_rng([1, seed])
         sds, sigma = np.abs(rng.normal(size=2)), rng.lognormal(-0.5, 0.5)
-        eta = basis @ structure.coefficients(
-            rng.normal(0, (precisions + sds**-2 @ strengths) ** -0.5)
+        eta = (
+            basis
+            @ structure.coefficients(rng.normal(0, (precisions + sds**-2 @ strengths) ** -0.5))[
+                : basis.shape[1]
+            ]
         )
         truth = {f"f{i}": eta[i] for i in AT} | {"s(a)_sd": sds[0], "s(b)_sd": sds[1]}
+        if own:
+            values = {name: draw(rng) for name, (_, draw) in own.items()}
+            y = law.random(rng, law.link.inverse(eta), *values.values())
+            return frame.assign(y=y), truth | values
         if family == "gaussian":
             return frame.assign(y=rng.normal(eta, sigma)), truth | {"sigma": sigma}
         y = rng.poisson(np.exp(eta)) if family == "poisson" else rng.binomial(1, expit(eta))

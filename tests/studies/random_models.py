@@ -7,6 +7,11 @@ import pandas as pd
 from scipy.special import expit, ndtr
 
 import gampymc as gm
+from gampymc.families import get_family
+from tests.families.simulated import RESPONSES
+
+FURTHER = 1_000_000
+"""Seeds from here on have the families of zeros, categories and skew, and no known true mean."""
 
 FAMILIES = {
     ("gaussian", "identity"): 49,
@@ -30,6 +35,11 @@ DISPERSIONS = {
     "negativebinomial": "alpha",
     "gamma": "alpha",
     "beta": "kappa",
+    "tweedie": "sigma",
+    "hurdle_gamma": "psi",
+    "zero_inflated_poisson": "psi",
+    "gev": "sigma",
+    "shash": "sigma",
 }
 CURVES = [
     lambda u: 0 * u,
@@ -160,6 +170,8 @@ class Columns:
 
 def respond(rng, family, link, signal, noise, trials):
     """The response and its mean. `noise` is each row's, beside a signal of about one."""
+    if family in RESPONSES:
+        return RESPONSES[family](rng, signal).astype(float), np.full(len(signal), np.nan)
     if family in ("gaussian", "t"):
         mean = np.exp(1 + signal / 2) if link == "log" else signal
         errors = rng.standard_t(4, len(mean)) if family == "t" else rng.normal(size=len(mean))
@@ -179,6 +191,9 @@ def respond(rng, family, link, signal, noise, trials):
 def random_case(seed):
     rng = np.random.default_rng(seed)
     family, link = pick(rng, FAMILIES)
+    if seed >= FURTHER:
+        family = list(RESPONSES)[seed % len(RESPONSES)]
+        link = get_family(family).links[0]
     low, high = pick(rng, {(4, 20): 5, (20, 100): 30, (100, 600): 55, (600, 4000): 10})
     n = int(np.exp(rng.uniform(np.log(low), np.log(high))))
     columns, algebra = Columns(rng, n), rng.random() < 0.15
@@ -211,9 +226,10 @@ def random_case(seed):
         trials = data["trials"] = rng.integers(1, rng.choice([5, 30, 500]), n)
 
     y, truth = respond(rng, family, link, signal, noise, trials)
-    if family in ("gaussian", "t", "gamma") and happens("wild response", 0.06):
+    measured = family in ("gaussian", "t", "gamma", "tweedie", "wald", "gev", "shash")
+    if measured and happens("wild response", 0.06):
         y[rng.integers(n)] += 10 * y.std()
-    if family in ("gaussian", "t", "gamma") and happens("units", 0.4):
+    if measured and happens("units", 0.4):
         unit = 10.0 ** rng.integers(-6, 7)
         shift = rng.choice([0, 1e4]) * (family != "gamma" and link == "identity")
         y, truth = (y + shift) * unit, (truth + shift) * unit

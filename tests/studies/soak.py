@@ -51,15 +51,19 @@ def exercise(case, inference):
     )
     band, truth = fit.predict_interval(ci_prob=0.95), case.truth[fit.observations.rows]
     some = case.data.iloc[fit.observations.rows[:20]]
-    new = fit.predict_interval(some, "observation", weights=case.weights)
+    kind = "link" if case.family == "categorical" else "observation"
+    new = fit.predict_interval(some, kind, weights=case.weights)
     str(fit.summary())
+    known = not np.isnan(truth).any()
     arrays = [band, new[["mean", "lower", "upper"]], *fit.idata.posterior.data_vars.values()]
     return {
         "outcome": "ok" if all(np.isfinite(a.values).all() for a in arrays) else "non-finite",
         "route": fit.inference,
         "reason": fit.posterior.reason,
         "sampler_warning": fit.posterior.problem,
-        "covered": float(np.mean((band["lower"] <= truth) & (truth <= band["upper"]))),
+        "covered": float(np.mean((band["lower"] <= truth) & (truth <= band["upper"])))
+        if known
+        else None,
     }
 
 
