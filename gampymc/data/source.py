@@ -82,8 +82,8 @@ def open_source(data: Any) -> Source:
         return _open_series(data)
     if is_dask(data):
         raise GAMError(
-            "A Dask DataFrame is taken only by laplace, fit, predict and predict_interval. Call "
-            "compute() on it, or on a sample of it."
+            "A Dask DataFrame is taken only by laplace, fit, predict, predict_interval and "
+            "predict_quantiles. Call compute() on it, or on a sample of it."
         )
     native = nw.from_native(data, allow_series=True, pass_through=True)
     if isinstance(native, nw.DataFrame):

@@ -93,7 +93,7 @@ def _rootogram(ax: Axes, counts: pd.DataFrame, name: str, levels: tuple[Any, ...
     bars = ax.bar(middles, observed, 0.85 * width, expected - observed, color="0.75")
     (line,) = ax.plot(middles, expected, "o-", color="C1", ms=3, lw=1.2)
     ax.axhline(0, color="C0", lw=1)
-    key(ax, {bars: "observed", line: "expected"}, loc="upper right")
+    key(ax, {bars: "observed", line: "expected"})
     caption(ax, "Rootogram", name, "√ frequency")
 
 

@@ -47,8 +47,9 @@ def date_axes(ax: Axes, axes: tuple[PanelAxis, ...]) -> None:
         if axis.grid.dtype.kind == "M":
             side.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
             side.set_major_formatter(dates.ConciseDateFormatter(locator))
-        elif axis.log and 10 < (ratio := axis.grid.max() / axis.grid.min()) < 1e5:
-            side.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if ratio < 500 else (1,)))
+        elif axis.log and (ratio := axis.grid.max() / axis.grid.min()) < 1e5:
+            decades = ticker.LogLocator(subs=(1, 2, 5) if ratio < 500 else (1,))
+            side.set_major_locator(decades if ratio > 10 else ticker.MaxNLocator(5))
             side.set_major_formatter("{x:g}")
             side.set_minor_formatter(ticker.NullFormatter())
 

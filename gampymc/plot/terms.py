@@ -61,6 +61,8 @@ def term_plot(
         if derivative:
             axes_of = partial(numeric_axes, fit.observations.table)
             terms = [term for term in terms if any(along in (None, k) for k in axes_of(term))]
+            if not terms:
+                raise GAMError(f"No term has a derivative along {along or 'a numeric column'}.")
         labels = [term.label for term in terms] or fit.labels
     chosen = list(labels) if isinstance(labels, list | tuple) else [str(labels)]
     if not chosen:

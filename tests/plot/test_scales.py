@@ -50,6 +50,8 @@ def test_the_response_scale_is_the_prediction_and_its_slope(counts, data):
     np.testing.assert_allclose(axes["s(a)"].lines[0].get_ydata(), slope, rtol=0.01)
     with pytest.raises(gm.GAMError, match="Unknown scale"):
         counts.plot(scale="mean")
+    with pytest.raises(gm.GAMError, match="No term has a derivative along g"):
+        counts.plot(derivative=1, along="g")
 
 
 def test_a_log_has_a_log_axis_and_an_outlier_does_not_flatten_its_curve(data):

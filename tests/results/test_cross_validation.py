@@ -48,9 +48,10 @@ def test_nothing_is_learned_from_later_rows(lab):
         y=lab.data.y.where(lab.data.index < 134, 1e3),
         x=lab.data.x.where(lab.data.index < 134, 50 * lab.data.x),
     )
+    quick = {"inference": "plugin"}
     model = gm.GAM("y ~ s(z) + scale(x)", priors={"scale(x)": pm.Normal.dist(0, 0.1)})
     first, second = (
-        model.fit(data, draws=100).cross_validate(data, 2, time="x").elpd_i
+        model.fit(data, draws=100, **quick).cross_validate(data, 2, time="x", **quick).elpd_i
         for data in (lab.data, wild)
     )
     np.testing.assert_array_equal(first[first.fold == 0], second[second.fold == 0])
