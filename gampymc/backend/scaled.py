@@ -19,7 +19,7 @@ from gampymc.backend.likelihood import CompiledLikelihood
 from gampymc.laplace.modes import Mode
 from gampymc.laplace.solution import Solution
 from gampymc.latent.blocks import ProcessBlock
-from gampymc.latent.fields import Whitener, weights_at
+from gampymc.latent.fields import Whitener
 from gampymc.latent.likelihood import RowLikelihood
 from gampymc.linalg.sparse_kernels import Compressed
 
@@ -47,14 +47,14 @@ class Frame:
         sds = self.solution.structure.penalty.diagonal(self.logs) ** -0.5
         return np.where(self.in_field, 1, sds)
 
-    @cached_property
+    @property
     def in_field(self) -> Booleans:
-        return np.diff(self.solution.structure.penalty.whitener.starts) > 0
+        return self.solution.structure.penalty.in_field
 
     @cached_property
     def weights(self) -> Floats:
         """Those of the fields."""
-        return weights_at(self.solution.structure.penalty.arrays.fields.weights, self.logs)[0]
+        return self.solution.structure.penalty.field_weights(self.logs)
 
     @cached_property
     def whitener(self) -> Whitener:

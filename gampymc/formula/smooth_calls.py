@@ -36,7 +36,7 @@ _KERNELS = {
 def smoother(call: Call) -> Smoother:
     """The term of s, te, ti or t2, before any ``by``."""
     label, basis = call.label(call.function), call.options.get("bs")
-    if "xt" in call.options:
+    if "xt" in call.options and basis not in list(BASES_INSTEAD):
         raise call.error("xt= only names the basis of bs='fs' or 'sz'. Leave it out")
     if call.function == "s":
         call.count(1, 3, "s(x), s(a, b) or s(a, b, c); te() takes more")

@@ -202,18 +202,23 @@ class Levels:
 
 
 def largest_factor(target: Target) -> Levels | None:
-    """The grouped term with the most levels, of those with one independent coordinate a level."""
+    """The grouped term with the most levels, of those with one independent coordinate a level.
+
+    A field may end in such coordinates, as a map does with each region's own part of its effect.
+    """
     solution, structure = target.solution, target.solution.structure
     start, found = solution.design.size - solution.design.grouped, []
     for each in structure.grouped:
         span = slice(start, start := start + int(each.widths.sum()))
-        if each.widths.max() == 1 and structure.penalty.independent[span].all():
-            found.append((span, each))
+        first = span.start + np.flatnonzero(~structure.penalty.unlinked[span]).max(initial=-1) + 1
+        if each.widths.max() == 1 and first < span.stop:
+            found.append((slice(int(first), span.stop), each))
     if not found or target.surrogate is None or not solution.problem.in_memory:
         return None
     span, term = max(found, key=lambda pair: pair[0].stop - pair[0].start)
     columns = term.term.basis.rows(solution.problem.rows.sample.table).matrix()
     columns = columns if term.prior.root is None else columns @ term.prior.root
+    columns = columns[:, span.start - span.stop :]
     predictor = [term.term.label in [t.label for t in own] for own in structure.terms.values()]
     levels = Levels(target, term.term.label, span, predictor.index(True), sparse.csr_array(columns))
     return _with_reference(levels) if term.term.unpenalised and span.start else levels

@@ -106,15 +106,37 @@ class Penalty:
         return [lower + lower.T for lower in lowers]
 
     def field_weights(self, logs: Floats) -> Floats:
-        """The fields' weights (m, M), from logs (m, all)."""
+        """The fields' weights, from logs along the last axis."""
         weights = self.arrays.fields.weights
-        if not self.fields:
-            return np.empty((len(logs), 0))
-        return np.array([fields.weights_at(weights, row)[0] for row in np.ascontiguousarray(logs)])
+        out = np.empty((*logs.shape[:-1], len(weights)))
+        for draw in np.ndindex(logs.shape[:-1]) if self.fields else ():
+            out[draw] = fields.weights_at(weights, logs[draw].copy())[0]
+        return out
 
     def diagonal(self, logs: Floats) -> Floats:
-        """The precisions without the blocks' correlations, from logs along the last axis."""
-        return self.fixed + np.exp(-2 * logs[..., : len(self.strengths)]) @ self.strengths
+        """The precisions without the blocks' correlations, from logs along the last axis.
+
+        In a field, they are those of each coordinate given the earlier ones.
+        """
+        diagonal = self.fixed + np.exp(-2 * logs[..., : len(self.strengths)]) @ self.strengths
+        t, weights = self.whitener, self.field_weights(logs)
+        for block in self.fields:
+            last = t.starts[1:][block.span] - 1
+            diagonal[..., block.span] = (t.values[last] * weights[..., t.weight_of[last]]) ** 2
+        return diagonal
+
+    @cached_property
+    def unlinked(self) -> Booleans:
+        """Which coordinates are independent of all others, in a field or outside any block."""
+        rows, columns = self.arrays.fields.places[:2]
+        linked = np.isin(
+            np.arange(len(self.fixed)), [rows[rows != columns], columns[rows != columns]]
+        )
+        return (self.independent | self.in_field) & ~linked
+
+    @cached_property
+    def in_field(self) -> Booleans:
+        return np.diff(self.whitener.starts) > 0
 
     @cached_property
     def _alone(self) -> Booleans:

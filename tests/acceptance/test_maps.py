@@ -13,8 +13,14 @@ import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy import stats
+from scipy.special import softmax
 
 import gampymc as gm
+from gampymc.inference import ladder
+from gampymc.inference.joint_proposal import JointProposal
+from gampymc.inference.level_proposal import LevelProposal
+from gampymc.inference.levels import largest_factor
+from gampymc.inference.target import Request, Target
 from gampymc.laplace.marginal import Marginal
 from tests.acceptance.agreement import assert_agree, moments
 from tests.maps import bym2_covariance, neighbours
@@ -24,21 +30,26 @@ DATA, PAIRS, MGCV = (pd.read_csv(STORE / f"{name}.csv") for name in ("counts", "
 COUNTS = "cases ~ x + mrf(region, graph=W) + offset(log(expected))"
 LINKS = np.zeros((60, 60), bool)
 LINKS[PAIRS.a, PAIRS.b] = LINKS[PAIRS.b, PAIRS.a] = PAIRS.a != PAIRS.b
+NAMES = {"sd": "mrf(region)_sd", "mix": "mrf(region)_mix", "effect": "mrf(region)"}
+NUTS = {NAMES.get(k, k): v for k, v in json.loads((STORE / "nuts.json").read_text()).items()}
+
+
+def stated_model():
+    priors = {"mrf(region)_sd": pm.HalfNormal.dist(1), "mrf(region)_mix": pm.Beta.dist(2, 2)}
+    priors |= {"Intercept": pm.Normal.dist(0, 2), "x": pm.Normal.dist(0, 1)}
+    return gm.GAM(COUNTS, "poisson", priors=priors, constants={"W": PAIRS})
 
 
 @pytest.fixture(scope="module")
 def fit():
-    priors = {"mrf(region)_sd": pm.HalfNormal.dist(1), "mrf(region)_mix": pm.Beta.dist(2, 2)}
-    priors |= {"Intercept": pm.Normal.dist(0, 2), "x": pm.Normal.dist(0, 1)}
-    model = gm.GAM(COUNTS, "poisson", priors=priors, constants={"W": PAIRS})
-    return model.fit(DATA, draws=2000, progressbar=False)
+    return stated_model().fit(DATA, progressbar=False)
 
 
-def test_small_counts_have_the_posterior_of_long_nuts(fit):
-    theirs, ours = json.loads((STORE / "nuts.json").read_text()), fit.idata.posterior
-    names = {"sd": "mrf(region)_sd", "mix": "mrf(region)_mix", "effect": "mrf(region)"}
-    for name, reference in theirs.items():
-        assert_agree(moments(ours[names.get(name, name)]), reference, name)
+@pytest.mark.parametrize("inference", ["auto", "joint_nuts"])
+def test_small_counts_have_the_posterior_of_long_nuts(inference):
+    ours = stated_model().fit(DATA, inference=inference, draws=2000, progressbar=False)
+    for name, reference in NUTS.items():
+        assert_agree(moments(ours.idata.posterior[name]), reference, name)
 
 
 def test_a_purely_spatial_effect_is_mgcvs():
@@ -179,3 +190,18 @@ def test_a_bad_graph_is_refused(graph, message):
 def test_a_bad_term_is_refused(term, message):
     with pytest.raises(gm.GAMError, match=message):
         rates(PAIRS, formula=f"cases ~ {term}")
+
+
+def test_each_regions_own_part_may_be_integrated_by_quadrature():
+    request = Request(8000, 1, np.random.default_rng(0), "nutpie")
+    target = Target.from_solution(stated_model()._solve(DATA, None, None), request)
+    rho = ladder._over_rho(target, "auto").draws.rho[0]
+    proposal = JointProposal(target, rho, LevelProposal.fit(largest_factor(target), rho))
+    batch, structure = proposal.draw(0), target.solution.structure
+    weights = softmax(proposal.log_weights([batch]).ravel())
+    drawn = structure.variables(batch.rho, batch.latent, structure.coefficients(batch.latent))
+    for name, reference in NUTS.items():
+        mean = weights @ drawn[name]
+        assert_agree(
+            {"mean": mean, "sd": np.sqrt(weights @ (drawn[name] - mean) ** 2)}, reference, name
+        )
