@@ -7,6 +7,7 @@ from gampymc.checks.basis_size import noise_processes
 from gampymc.formula.term import Term
 from gampymc.inference.certificate import DEFAULT_SEED
 from gampymc.results.fitted import Fitted
+from gampymc.results.hazards import baseline_terms
 from gampymc.results.linear_predictor import LinearPredictor
 
 MOST_CONCURVITY = 0.8
@@ -17,7 +18,7 @@ _ROWS, _DRAWS = 1000, 200  # the subsample that it is measured on
 def concurvity(fit: Fitted) -> tuple[pd.DataFrame, list[str]]:
     """A row for each term, and a sentence for each pair that overlap too much."""
     rows: dict[str, tuple[float, str]] = {}
-    problems, noise = [], noise_processes(fit)
+    problems, noise = [], noise_processes(fit) + baseline_terms(fit)
     for group in fit.structure.terms.values():
         terms = [t for t in group if t.kind != "group" and t.inputs and t.label not in noise]
         gram = _covariance(fit, terms)

@@ -14,6 +14,7 @@ from gampymc.families.cox import Cox
 from gampymc.results.combination import Combination
 from gampymc.results.fitted import Fitted
 from gampymc.results.grid import interleave
+from gampymc.results.hazards import baseline_terms
 from gampymc.results.predictive import band_of
 from gampymc.results.request import COLUMNS, Labels, NewRows, at_data, tails
 from gampymc.results.robust import robust_band
@@ -53,9 +54,8 @@ def _with_baseline(fit: Fitted, time: str, data: tuple[Any, Any], exclude: Label
     """`exclude` and the baseline hazard, which cancels unless the data give times of their own."""
     if any(each is None or time in open_source(each).names for each in data):
         return exclude
-    sources, terms = fit.observations.table.sources, fit.structure.by_label.items()
     given = [] if exclude is None else [exclude] if isinstance(exclude, str) else exclude
-    return [*given, *(label for label, term in terms if sources(*term.inputs) == (time,))]
+    return [*given, *baseline_terms(fit)]
 
 
 def _ratios(pairs: Combination, probabilities: Floats) -> Floats:

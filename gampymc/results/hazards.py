@@ -65,6 +65,14 @@ class Hazards:
         return response.weigh((events - self.cumulative(exposures))[:, 0].T)
 
 
+def baseline_terms(fit: Fitted) -> list[str]:
+    """The labels of a cox model's terms that read only the time. Other families have none."""
+    if not isinstance(family := fit.structure.family, Cox):
+        return []
+    sources, terms = fit.observations.table.sources, fit.structure.by_label.items()
+    return [label for label, term in terms if sources(*term.inputs) == (family.time,)]
+
+
 def expected_events(linear: LinearPredictor, response: Response) -> Floats:
     """Each row's (n,) cumulative hazard over its time at risk, at the posterior mean."""
 
