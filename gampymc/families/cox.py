@@ -22,6 +22,7 @@ from gampymc.families.response import Response, Support
 # Shares of the events at which time is cut. They are closer at the ends, where hazards bend most.
 _EVENT_SHARES = np.sin(np.linspace(0, np.pi / 2, 17)[1:-1]) ** 2
 _TIME_SHARES = np.arange(1, 10) / 10
+_ENTRY_SHARES = (0.05, 0.15, 0.3, 0.5, 0.75)
 _LEAST_TIED = 0.002  # of the events
 _INSTANT = 1e-9  # of a stretch: the time at risk of a row that ends as the stretch begins
 
@@ -52,31 +53,29 @@ class Cox(Family):
     def adapted(self, observations: Parts[Observations]) -> Self:
         """The family with its stretches fitted to the rows at hand.
 
-        Tied events are spread over the gap since the event before them, as Efron (1977) does.
+        Tied events are spread evenly over the gap since the event before them, as in Efron (1977).
+        A cut lies halfway between two events, so that events favour neither end of a stretch.
         """
         response = read_response(self, observations.sample, observations.sample.response_name)
-        starts, stops, events = _spans(response)
+        (starts, stops, events), weights = _spans(response), response.weights
         times, which, counts = np.unique(stops[events], return_inverse=True, return_counts=True)
-        masses, first, last = (
-            np.bincount(which, response.weights[events]),
-            starts.min(),
-            stops.max(),
-        )
+        masses, first, last = np.bincount(which, weights[events]), starts.min(), stops.max()
+        counts = counts if (weights % 1).any() else masses  # A whole weight repeats its row.
+        gaps = np.diff(times, prepend=first, append=last)
+        cuts = times + gaps[1:] / np.append(counts[1:], 1) / 2
         by_events = np.searchsorted(masses.cumsum() / masses.sum(), _EVENT_SHARES)
-        by_time = np.searchsorted(times, first + (last - first) * _TIME_SHARES, "right") - 1
-        cuts = times[np.append(by_events, by_time.clip(0))]
-        counts = (
-            masses if (response.weights % 1 == 0).all() else counts
-        )  # whole weights repeat rows
-        leads = np.diff(times, prepend=first) * (1 - 1 / counts) / 2
-        tied = (counts > 1) & (counts > _LEAST_TIED * counts.sum())
-        found = {
-            "edges": np.unique([first, *cuts, last]),
-            "tied": times[tied],
-            "leads": leads[tied],
-        }
-        settings: dict[str, Any] = {name: tuple(each.tolist()) for name, each in found.items()}
-        return replace(self, **settings)
+        by_time = np.searchsorted(cuts, first + (last - first) * _TIME_SHARES, "right") - 1
+        edges = np.unique([first, *cuts[by_events], *cuts[by_time.clip(0)], last])
+        # Before the first events, rows that enter late are at risk for only part of the time.
+        edges = np.union1d(edges, np.quantile(starts[starts <= edges[1:2]], _ENTRY_SHARES))
+        tied = counts > max(1, _LEAST_TIED * counts.sum())
+        leads = gaps[:-1] * (1 - 1 / counts) / 2
+        return replace(
+            self,
+            edges=tuple(edges.tolist()),
+            tied=tuple(times[tied].tolist()),
+            leads=tuple(leads[tied].tolist()),
+        )
 
     @property
     def middles(self) -> Floats:

@@ -25,11 +25,9 @@ from gampymc.latent.hyperprior import Hyperprior
 from gampymc.latent.likelihood import Quadratic, RowLikelihood
 from gampymc.linalg import Symmetric
 from gampymc.linalg.design import Block
-from gampymc.parallel import slices, thread_map
 
 _SWEEPS = 12
 _OFFSETS = np.array([-11, -6.5, -4, -2.6, -1.6, -0.8, 0, 0.8, 1.6, 2.6, 4, 6.5, 11])  # in sds
-_VALUES_AT_ONCE = 2**16
 _MOST_GAIN = 50.0  # that of a count whose predictor has an sd of about 3
 _FAR = 5.0  # a row's posterior sd, over the one that nine rows in ten stay below
 
@@ -62,17 +60,7 @@ class Surrogate:
         rows, quadratic = self.exact.likelihood, self.quadratic.likelihood
         assert isinstance(rows, RowLikelihood) and isinstance(quadratic, Quadratic)
         moved, cost = self.coupling.moved(rho := self.coupling.correlated(rho), u)
-        coefficients, phi = rows.design.lift(moved), self.exact.phi(rho).T[:, :, None]
-
-        def sums(block: Block) -> tuple[Floats]:
-            @np.errstate(all="ignore")
-            def some(part: slice) -> Floats:
-                return rows.values(block, block.predictors(coefficients[part]), phi[:, part])
-
-            parts = slices(len(coefficients), max(4, _VALUES_AT_ONCE // block.offset.shape[1]))
-            return (np.concatenate(list(thread_map(some, parts))),)
-
-        return rows.design.sum(sums)[0] + cost - quadratic.residual_squares(u) / 2
+        return rows.totals(moved, self.exact.phi(rho)) + cost - quadratic.residual_squares(u) / 2
 
 
 def surrogate(criterion: Criterion, modes: Sequence[Mode], far_rows: bool) -> Surrogate:

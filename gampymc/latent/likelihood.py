@@ -15,6 +15,9 @@ from gampymc.families import Family, Response
 from gampymc.families.jet import Jet
 from gampymc.linalg import Symmetric
 from gampymc.linalg.design import Block, Design
+from gampymc.parallel import slices, thread_map
+
+_VALUES_AT_ONCE = 2**16
 
 
 class Expansion(NamedTuple):
@@ -175,6 +178,20 @@ class RowLikelihood:
     def values(self, block: Block, eta: Floats, phi: Floats) -> Floats:
         """f over one block, summed over the last axis."""
         return -self.each(block.response, self.arguments(eta, phi)).sum(axis=-1)
+
+    def totals(self, u: Floats, phi: Floats) -> Floats:
+        """f at m draws, (m, size) and (m, F), in one pass."""
+        coefficients, phi = self.design.lift(u), phi.T[:, :, None]
+
+        def sums(block: Block) -> tuple[Floats]:
+            @np.errstate(all="ignore")
+            def some(part: slice) -> Floats:
+                return self.values(block, block.predictors(coefficients[part]), phi[:, part])
+
+            parts = slices(len(coefficients), max(4, _VALUES_AT_ONCE // block.offset.shape[1]))
+            return (np.concatenate(list(thread_map(some, parts))),)
+
+        return self.design.sum(sums)[0]
 
     def each(self, response: Response, arguments: list[Any]) -> Any:
         """Each row's log-likelihood, with what the floor adds. The `arguments` may be jets."""

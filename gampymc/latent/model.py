@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gampymc.bases.series import Autoregression
+from gampymc.families.cox import Cox
 from gampymc.formula.term import Term
 from gampymc.latent.defaults import choose_hypers, with_defaults
 from gampymc.latent.g_prior import Normal
@@ -15,6 +16,7 @@ from gampymc.latent.likelihood import Likelihood, Quadratic, RowLikelihood
 from gampymc.latent.limits import build_within_limits, check_size
 from gampymc.latent.pooled import Pooled
 from gampymc.latent.problem import Problem
+from gampymc.latent.proportional import ProportionalLikelihood, is_proportional
 from gampymc.latent.serial import SerialQuadratic
 from gampymc.latent.serial_errors import series_of, term_specs
 from gampymc.latent.structure import Part, Structure, variable_names
@@ -117,6 +119,8 @@ def _likelihood(
         return SerialQuadratic.of(replace(series, errors=errors), design, np.zeros(design.size))
     if not problem.by_rows:
         return Quadratic.from_gaussian(design, np.zeros(design.size))
+    if isinstance(family, Cox) and is_proportional(problem):
+        return ProportionalLikelihood(design, family, (), given=problem.given)
     modelled = tuple(parameter.name in predictors for parameter in family.parameters)
     return RowLikelihood(design, family, modelled, problem.start.floor)
 

@@ -72,7 +72,8 @@ def test_curves_are_within_the_noise_of_survfits_steps(case):
     row = {"x": [-1], "g": ["a"], "z": [0.5]}
     ours = fitted(case).predict_survival(row, stored.index.astype(float))
     assert np.abs((ours["mean"].to_numpy() - stored["value"]) / stored["se"]).max() < 1
-    np.testing.assert_allclose(ours["sd"], stored["se"], rtol=0.25)
+    # At the first time, R's standard error rests on a handful of events.
+    np.testing.assert_allclose(ours["sd"][1:], stored["se"][1:], rtol=0.15)
 
 
 def test_an_effect_linear_in_log_time_is_coxphs():
