@@ -233,5 +233,5 @@ def _prior_rows(fit: Fitted, plain: list[str]) -> Iterator[_Row]:
             beta = prior.spec if isinstance(prior, UserPrior) else prior
             text = f"LKJCorr(eta={beta.arguments['alpha'][-1]:g})"  # type: ignore[union-attr]
         if f"{shown.name.rpartition('_')[0]}_centred_sd" in starts:
-            text += ", of the centred effects"
+            text = f"{text}, of the centred effects"
         yield shown.name, [text, source]
