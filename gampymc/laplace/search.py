@@ -17,7 +17,7 @@ from gampymc.latent.serial import SerialQuadratic
 from gampymc.linalg.design import Design
 
 _WORKING_STEPS = 15
-_MOST_STARTS = 6
+_MOST_STARTS, _MOST_HALVINGS = 6, 8
 _CLOSE_ANYWAY = 200_000  # rows, from which the working model's mode is within the tolerance
 _CONFLICT = 2.0  # in sds of the data
 _SLOW = 30.0  # how many times longer the errors are remembered than at the first start
@@ -195,12 +195,25 @@ def _approach(
             gradient = slope * expansion.phi_gradient[place] + cost[1, own]
             hessian = np.outer(slope, slope) * expansion.phi_hessian[np.ix_(place, place)]
             move = downhill(gradient, hessian + np.diag(cost[2, own]))
-            rho[own] += move / max(1, np.abs(move).max())
             gain -= gradient @ move
-            expansion = likelihood.expand(u, criterion.phi(rho))
+            rho, expansion = _family_step(criterion, rho, u, expansion, move)
         if gain < 0.1 and own.any():
             break
     return rho, u
+
+
+def _family_step(
+    criterion: Criterion, rho: Floats, u: Floats, expansion: Expansion, move: Floats
+) -> tuple[Floats, Expansion]:
+    """Move the family's parameters, less far if the fit worsens, as when a row leaves the support."""
+    for halvings in range(_MOST_HALVINGS):
+        trial = rho.copy()
+        trial[family_mask(criterion)] += move / max(1, np.abs(move).max()) / 2**halvings
+        there = criterion.likelihood.expand(u, criterion.phi(trial))
+        costs = criterion.hyperprior.tables(np.stack([trial, rho])).sum(axis=1)
+        if there.value + costs[0] < expansion.value + costs[1] + 1:
+            return trial, there
+    return rho, expansion
 
 
 def _corrected(
