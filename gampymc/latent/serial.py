@@ -10,7 +10,7 @@ from gampymc.arrays import Floats, Integers
 from gampymc.bases.series import Autoregression, Timeline
 from gampymc.data.parts import add
 from gampymc.errors import GAMError
-from gampymc.latent.lag_weights import SIGNS, Band, Nodes, bands, lag_weights
+from gampymc.latent.lag_weights import Band, Nodes, bands, lag_weights
 from gampymc.latent.likelihood import Expansion, HessianDerivatives, Quadratic, gaussian_sums
 from gampymc.linalg import Symmetric, packed
 from gampymc.linalg.combined import combined
@@ -18,6 +18,8 @@ from gampymc.linalg.design import Block, Design
 from gampymc.parallel import slices, thread_map
 
 MOST_SUMS = 100_000_000
+
+_BLOCK_ROWS = 8192  # few, since each block is held three times over
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Series:
             own, before = design.evaluate(batch, span), design.evaluate(batch, previous[span])
             return _less(own, before, r[span], scale)
 
-        return replace(design, evaluate=block, _cache={})
+        return replace(design, evaluate=block, block_rows=_BLOCK_ROWS, _cache={})
 
     def pair_sums(self, design: Design, centre: Floats, band: Band, lags: Floats) -> list[Floats]:
         """For each node and sign, the packed sums of rows less that sign times the row before."""
@@ -48,18 +50,21 @@ class Series:
             own, before = (
                 design.evaluate(design.rows, self.timeline.order[places - lag]) for lag in (0, 1)
             )
-            blocks = [_less(own, before, sign, np.ones(len(places))) for sign in SIGNS]
+            change = _less(own, before, 1.0, np.ones(len(places)))
             return tuple(
-                gaussian_sums(block, coefficients, loading[span])
-                for loading in loadings
-                for block in blocks
+                tuple(gaussian_sums(b, coefficients, each[span]) for b in (change, own, before))
+                for each in loadings
             )
 
-        totals = reduce(add, thread_map(sums, slices(len(band.pairs), design.block_rows // 2)))
-        return [
-            _packed(design.lower_gram(gram), design.lower(score), squares)
-            for squares, score, gram in totals
-        ]
+        totals = reduce(add, thread_map(sums, slices(len(band.pairs), _BLOCK_ROWS)))
+        found = []
+        for node in totals:
+            change, own, before = (
+                _packed(design.lower_gram(gram), design.lower(score), squares)
+                for squares, score, gram in node
+            )
+            found += [change, 2 * (own + before) - change]  # (a + b)² = 2a² + 2b² − (a − b)²
+        return found
 
 
 def _packed(gram: Symmetric, score: Floats, squares: float) -> Floats:

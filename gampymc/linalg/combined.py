@@ -40,8 +40,10 @@ def _matrix(own: Matrix, other: Matrix, a: Floats, b: Floats) -> Matrix:
     ):
         first, second = _in_order(own.pattern, *pair)
         groups += [(0, _scaled(runs, a), first), (0, _scaled(more, b), second)]
-    both: Any = zip(_scaled(own.parts[0], a), _scaled(other.parts[0], b), strict=True)
+    both: Any = zip(own.parts[0], other.parts[0], strict=True)
     start, value, extent = (np.concatenate(pair) for pair in both)
+    value[: len(own.parts[0].value)] *= a[:, None]
+    value[len(own.parts[0].value) :] *= b[:, None]
     return replace(own, parts=(Runs(start, value, extent),), groups=tuple(groups))
 
 
