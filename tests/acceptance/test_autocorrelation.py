@@ -40,7 +40,7 @@ def covariance(rows, phi, sigma):
 
 @pytest.fixture(scope="module", params=list(RESPONSE))
 def pinned(request):
-    priors = LINE | {"sigma": 0.8, f"{LABEL}_corr": request.param}
+    priors = LINE | {"sigma": 1.1, f"{LABEL}_corr": request.param}
     model = gm.GAM(f"{RESPONSE[request.param]} ~ x + {LABEL}", priors=priors)
     return model.fit(SHORT, weights="w"), request.param
 
@@ -107,7 +107,7 @@ def test_estimates_agree_with_nlme(name):
 def test_the_trend_is_that_of_generalised_least_squares(pinned):
     fit, phi = pinned
     design = np.column_stack([np.ones(len(SHORT)), SHORT.x])
-    whitened = np.linalg.solve(covariance(SHORT, phi, 0.8)[1], design).T
+    whitened = np.linalg.solve(covariance(SHORT, phi, 1.1)[1], design).T
     variance = np.linalg.inv(whitened @ design + np.eye(2) / 9)
     band = fit.predict_interval(SHORT[["x"]], exclude=LABEL)
     assert_allclose(band["mean"], design @ variance @ whitened @ SHORT[RESPONSE[phi]], atol=1e-9)
@@ -121,7 +121,7 @@ def test_new_times_get_the_dense_conditional_jointly(pinned):
         {"t": [30, 27, 28, 90, 29, *missed, 1, 2], "g": [1] * 5 + [2] * len(missed) + [77] * 2}
     )
     new = new.assign(x=np.linspace(-1, 1, len(new)), w=np.resize([1, 3], len(new)))
-    whole = covariance(pd.concat([SHORT, new]), phi, 0.8)[0]
+    whole = covariance(pd.concat([SHORT, new]), phi, 1.1)[0]
     mean, variance = conditional(whole, len(SHORT), SHORT[RESPONSE[phi]])
     sd, error = np.sqrt(variance.diagonal()), 4.5 / np.sqrt(4000)
     band = fit.predict_interval(new, "observation", weights="w")
@@ -134,7 +134,7 @@ def test_new_times_get_the_dense_conditional_jointly(pinned):
 
 def test_loo_is_each_row_given_all_the_others(pinned):
     fit, phi = pinned
-    precision = np.linalg.inv(covariance(SHORT, phi, 0.8)[0])
+    precision = np.linalg.inv(covariance(SHORT, phi, 1.1)[0])
     own = precision.diagonal()
     exact = stats.norm.logpdf(precision @ SHORT[RESPONSE[phi]] / own, scale=own**-0.5)
     assert_allclose(fit.loo().elpd_i, exact, atol=0.05)
@@ -144,7 +144,7 @@ def test_loo_is_each_row_given_all_the_others(pinned):
 def test_residuals_are_the_whitened_errors(pinned):
     fit, phi = pinned
     rows = SHORT.sort_values(["g", "t"])
-    lower = np.linalg.cholesky(covariance(rows, phi, 0.8)[1])
+    lower = np.linalg.cholesky(covariance(rows, phi, 1.1)[1])
     white = np.linalg.solve(lower, rows[RESPONSE[phi]] - fit.predict(rows, exclude=LABEL))
     assert_allclose(fit.residuals()["quantile_residual"][rows.index], white, atol=1e-8)
     assert_allclose(fit.residuals()["fitted"], fit.predict(SHORT))
@@ -158,13 +158,13 @@ def test_replicates_are_new_series(pinned):
     ours = (groups.posterior_predictive[RESPONSE[phi]].to_numpy() - trend).reshape(4000, -1)
     with fit.pymc_model as model:
         theirs = pm.draw(model[RESPONSE[phi]], 1000, random_seed=0)
-    for draws, exact in zip((theirs, ours), covariance(SHORT, phi, 0.8), strict=True):
+    for draws, exact in zip((theirs, ours), covariance(SHORT, phi, 1.1), strict=True):
         sd = np.sqrt(exact.diagonal())
         apart = (draws.T @ draws / len(draws) - exact) / np.outer(sd, sd)
         assert_allclose(apart, 0, atol=5 * np.sqrt(2 / len(draws)))
     # Differences between neighbours have little of the line's wide prior in them.
     rows = SHORT.query("g == 1 and w == 1").sort_values("t").index
-    steps, exact = np.diff(np.eye(len(SHORT))[rows], axis=0), covariance(SHORT, phi, 0.8)[0]
+    steps, exact = np.diff(np.eye(len(SHORT))[rows], axis=0), covariance(SHORT, phi, 1.1)[0]
     assert_allclose((theirs @ steps.T).var(axis=0), np.vecdot(steps @ exact, steps), rtol=0.2)
 
 
