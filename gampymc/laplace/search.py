@@ -205,7 +205,7 @@ def _approach(
 def _family_step(
     criterion: Criterion, rho: Floats, u: Floats, expansion: Expansion, move: Floats
 ) -> tuple[Floats, Expansion]:
-    """Move the family's parameters, less far if the fit worsens, as when a row leaves the support."""
+    """Move the family's parameters, less far if the fit worsens or a row leaves the support."""
     for halvings in range(_MOST_HALVINGS):
         trial = rho.copy()
         trial[family_mask(criterion)] += move / max(1, np.abs(move).max()) / 2**halvings
