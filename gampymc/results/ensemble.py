@@ -101,7 +101,8 @@ class _Sampled(Covariance):
 
     @once
     def band(self) -> Floats:  # type: ignore[override]
-        band = np.zeros((_BAND if self.draws.structure.grouped else 1, len(self.draws.mean)))
+        functions = (own.term.basis.size // len(own.widths) for own in self.draws.structure.grouped)
+        band = np.zeros((min(max([1, *functions]), _BAND), len(self.draws.mean)))
         for each in self.draws.pieces():
             for d, row in enumerate(band):
                 row[: len(row) - d] += np.vecdot(each[: len(row) - d], each[d:])

@@ -89,7 +89,8 @@ def _image(fit: Fitted) -> tuple[io.BytesIO, dict[str, int]]:
     # PyMC would draw an absent z from its prior. Beside an empty one it uses the coefficients.
     groups["posterior"] = posterior.isel({dims[f"{name}_z"].dim: slice(0) for name in names})
     idata = tree(groups, route(fit)).map_over_datasets(legal_group)
-    packed = np.frombuffer(archive.pack(to_record(fit, idata["posterior"].variables)), np.uint8)
+    variables: Any = idata["posterior"].variables
+    packed = np.frombuffer(archive.pack(to_record(fit, variables)), np.uint8)
     idata[GROUP] = Dataset({"archive": ("byte", packed)}, attrs={"format_version": schema.VERSION})
     idata.to_netcdf(image := io.BytesIO(), engine="h5netcdf")
     with h5netcdf.File(image, "a") as file:
