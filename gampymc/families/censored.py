@@ -135,7 +135,13 @@ def censored_logp(known: Censoring, draw: Callable[..., Any], value: Any, *input
         return draw(*(pt.broadcast_to(each, known.lower.shape)[rows] for each in inputs))
 
     def tail(rows: Integers, bound: Floats, upper: bool) -> Any:
-        return (pm.logccdf if upper else pm.logcdf)(at(rows), bound[rows])
+        try:
+            return (pm.logccdf if upper else pm.logcdf)(at(rows), bound[rows])
+        except NotImplementedError as error:
+            raise GAMError(
+                "This family's PyMC distribution has no logcdf, which a PyMC model and joint NUTS "
+                "need for a censored response. Use inference='nuts', or another family."
+            ) from error
 
     terms = _bounded_terms(known, tail, pt.log1mexp)
     if len(rows := np.flatnonzero(known.exact)):

@@ -7,11 +7,19 @@ from typing import Any
 class Custom:
     """A stand-in for a PyMC distribution's class, whose arguments are given by name and in order.
 
-    `logp(value, *arguments)` and `draw(*arguments, size)` are as for `pm.CustomDist`.
+    `logp(value, *arguments)` and `draw(*arguments, size)` are as for `pm.CustomDist`, as is
+    `logcdf`, which censoring needs.
     """
 
-    def __init__(self, name: str, logp: Callable[..., Any], draw: Callable[..., Any]) -> None:
-        self.__name__, self._options = name, {"class_name": name, "logp": logp, "dist": draw}
+    def __init__(
+        self,
+        name: str,
+        logp: Callable[..., Any],
+        draw: Callable[..., Any],
+        logcdf: Callable[..., Any] | None = None,
+    ) -> None:
+        self.__name__ = name
+        self._options = {"class_name": name, "logp": logp, "dist": draw, "logcdf": logcdf}
 
     def __call__(self, name: str, observed: Any = None, dims: Any = None, **arguments: Any) -> Any:
         import pymc as pm

@@ -70,13 +70,18 @@ class OrderedBeta(Family):
             ends = pt.switch(pt.eq(y, 1), -pt.softplus(-high), between)
             return pt.switch(pt.eq(y, 0), -pt.softplus(low), ends)
 
+        def logcdf(y: Any, low: Any, high: Any, alpha: Any, beta: Any) -> Any:
+            share = pt.betainc(alpha, beta, pt.switch((y > 0) & (y < 1), y, 0.5)) * (y > 0)
+            below = pt.sigmoid(-low) + (pt.sigmoid(low) - pt.sigmoid(high)) * share
+            return pt.switch(y < 0, -np.inf, pt.switch(y < 1, pt.log(below), 0.0))
+
         def draw(low: Any, high: Any, alpha: Any, beta: Any, size: Any) -> Any:
             size = shaped(size, low, high, alpha, beta)
             noise, between = pm.Logistic.dist(size=size), pm.Beta.dist(alpha, beta, size=size)
             return pt.switch(noise > low, 0.0, pt.switch(noise < high, 1.0, between))
 
         sides = {"low": eta - pt.log(zeros / (1 + ones)), "high": eta - pt.log((1 + zeros) / ones)}
-        return Custom("OrderedBeta", logp, draw), sides | _BETA.distribution(eta, kappa)[1]
+        return Custom("OrderedBeta", logp, draw, logcdf), sides | _BETA.distribution(eta, kappa)[1]
 
     def mean(self, location: Any, kappa: Any, zeros: Any, ones: Any) -> Any:
         zero, one = _chances(location, zeros, ones)

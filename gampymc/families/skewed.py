@@ -53,12 +53,20 @@ class GeneralisedExtremeValue(Scaled):
             log_t = -pt.log1p(xi * z) / xi
             return pt.switch(xi * z > -1, (1 + xi) * log_t - log_t.exp() - sigma.log(), -np.inf)
 
+        def logcdf(y: Any, mu: Any, sigma: Any, xi: Any) -> Any:
+            base = pt.maximum(xi * (y - mu) / sigma, -1 + 1e-15)  # at the end of the support
+            return -pt.exp(pt.minimum(-pt.log1p(base) / xi, 300))
+
         def draw(mu: Any, sigma: Any, xi: Any, size: Any) -> Any:
             gumbel = pm.Gumbel.dist(0, 1, size=shaped(size, mu, sigma, xi))
             return mu + sigma * pt.expm1(xi * gumbel) / xi
 
         xi = xi + 1e-9 * pt.eq(xi, 0)
-        return Custom("GEV", logp, draw), {"mu": self.link.inverse(eta), "sigma": sigma, "xi": xi}
+        return Custom("GEV", logp, draw, logcdf), {
+            "mu": self.link.inverse(eta),
+            "sigma": sigma,
+            "xi": xi,
+        }
 
     def mean(self, location: Any, sigma: Any, xi: Any) -> Any:
         """Infinite where `xi` is 1 or more."""
@@ -116,12 +124,21 @@ class SinhArcsinh(Scaled):
             slope = pt.cosh(moved) / (sigma * pt.sqrt(1 + z**2))
             return pm.logp(pm.Normal.dist(), pt.sinh(moved)) + pt.log(slope)
 
+        def logcdf(y: Any, mu: Any, sigma: Any, epsilon: Any, delta: Any) -> Any:
+            moved = delta * pt.arcsinh((y - mu) / (sigma * delta)) - epsilon
+            return pm.logcdf(pm.Normal.dist(), pt.sinh(moved))
+
         def draw(mu: Any, sigma: Any, epsilon: Any, delta: Any, size: Any) -> Any:
             normal = pm.Normal.dist(size=shaped(size, mu, sigma, epsilon, delta))
             return mu + sigma * delta * pt.sinh((pt.arcsinh(normal) + epsilon) / delta)
 
-        arguments = {"sigma": sigma, "epsilon": epsilon, "delta": delta}
-        return Custom("SinhArcsinh", logp, draw), {"mu": self.link.inverse(eta)} | arguments
+        arguments = {
+            "mu": self.link.inverse(eta),
+            "sigma": sigma,
+            "epsilon": epsilon,
+            "delta": delta,
+        }
+        return Custom("SinhArcsinh", logp, draw, logcdf), arguments
 
     def mean(self, location: Any, sigma: Any, epsilon: Any, delta: Any) -> Any:
         return location + sigma * (delta * np.sinh(epsilon / delta) * _expected_cosh(1 / delta))

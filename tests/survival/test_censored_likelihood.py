@@ -67,6 +67,26 @@ def test_the_pymc_likelihood_is_scipys(name):
     np.testing.assert_allclose(found, expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "name", ["gev", "shash", "wald", "ordered_beta", "hurdle_gamma", "zero_inflated_poisson"]
+)
+def test_pymc_agrees_on_the_tails_of_other_families(name):
+    import pymc as pm
+
+    family = get_family(name)
+    low, high = (0.0, 3.0) if family.discrete else (0.0 if family.atoms else 0.2, 0.7)
+    lower, upper = np.array([[low, -INF, low, high], [INF, low, high, INF]])
+    known = Censoring(lower, upper, np.array([-INF, -INF, -INF, low]))
+    response = Response(np.full(4, high), np.ones(4), None, None, family.discrete, known)
+    linked = np.linspace(0.3, -0.2, len(family.parameters))
+    names = (parameter.name for parameter in family.parameters)
+    with pm.Model() as model:
+        values = dict(zip(names, family.parameter_values(linked), strict=True))
+        family.observe("y", np.full(4, 0.4), values, response)
+    expected = model.logp(sum=False)[0].eval(mode="FAST_COMPILE")
+    np.testing.assert_allclose(family.log_probability(response, 0.4, *linked), expected, rtol=1e-6)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_each_derivative_is_the_slope_of_the_one_before(name):
     (family, response, _), centre = mixed(name), np.array(CASES[name][0])
