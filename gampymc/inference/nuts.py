@@ -1,6 +1,6 @@
 """NUTS over ρ, with the coefficients integrated out, in coordinates whitened by the Hessian."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,8 @@ from gampymc.inference.samplers import NUTSOptions, native_sampler
 from gampymc.inference.target import Target
 from gampymc.laplace.modes import Mode
 
+_LOW_BARRIER = 1.0  # in the criterion, above the lighter mode
+_PATH = 8  # values between two modes
 _ATTEMPTS = (
     NUTSOptions(0.8, 200, 1, 7),
     NUTSOptions(0.95, 400, 2, 8),
@@ -22,7 +24,23 @@ _ATTEMPTS = (
 
 def nuts(target: Target) -> Draws:
     start, request = partial(_start, target), target.request
-    return run_from_modes(start, target.modes, target.values, 2 * request.total, _ATTEMPTS, request)
+    modes = apart(target.modes, target.values)
+    return run_from_modes(start, modes, target.values, 2 * request.total, _ATTEMPTS, request)
+
+
+def apart(modes: Sequence[Mode], criterion: Callable[[Floats], Floats]) -> list[Mode]:
+    """The modes, heaviest first, without those that a chain leaves freely for a heavier one.
+
+    It then visits them in proportion to their mass. Each faint term that may vanish makes such a
+    pair of modes, so their number can double with every term.
+    """
+    kept, along = [modes[0]], np.linspace(0, 1, _PATH + 2)[1:-1, None]
+    for i, mode in enumerate(modes[1:], 1):
+        nearest = min((each.rho for each in modes[:i]), key=lambda rho: float(mode.distance(rho)))
+        values = criterion(np.vstack([mode.rho, mode.rho + along * (nearest - mode.rho)]))
+        if not values.max() - values[0] < _LOW_BARRIER:
+            kept.append(mode)
+    return kept
 
 
 def _start(target: Target, mode: Mode, mode_partition: Floats) -> Callable[[NUTSOptions], Draws]:
