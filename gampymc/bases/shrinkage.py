@@ -67,6 +67,8 @@ class Shrinkage:
         With one, u is that field, and `penalties` is one row of ones. Any `root` is sparse.
     straight : int
         So many of the last penalties are on a smooth's slopes and level, and not on its bends.
+    borrowed : str, optional
+        The hyperparameter that holds its sds, where they are another term's.
     """
 
     mean: Floats
@@ -81,6 +83,7 @@ class Shrinkage:
     effects: int = 0
     field: Field | None = None
     straight: int = 0
+    borrowed: str | None = None
 
     @property
     def shape(self) -> str:

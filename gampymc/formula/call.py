@@ -6,7 +6,7 @@ from typing import Any
 
 from gampymc.data.expression import ArrayMapper
 from gampymc.errors import GAMError, unknown
-from gampymc.formula.foreign import OPTIONS_INSTEAD
+from gampymc.formula.foreign import BASES_INSTEAD, OPTIONS_INSTEAD
 from gampymc.formula.syntax import Side
 from gampymc.formula.variables import Variable, combination, constant
 
@@ -18,7 +18,7 @@ class Call:
         self.function, self.text = str(side.called(node)), side.text(node)
         self.variables = [combination(side, argument) for argument in node.args]
         given: dict[str, Any] = {}
-        for keyword in node.keywords:
+        for keyword in sorted(node.keywords, key=lambda each: side.token(each).text != "bs"):
             name = side.token(keyword).text
             if name not in known and name in OPTIONS_INSTEAD:
                 raise self.error(f"{name!r} is not an option here. {OPTIONS_INSTEAD[name]}")
@@ -28,9 +28,16 @@ class Call:
                 raise self.error(f"{name}= is given twice. Remove one")
             column = name == "by" and side.leaf(keyword.value, "name") not in ("NA", "NULL")
             given[name] = (combination if column else constant)(side, keyword.value)
+            if name == "bs":  # Before the options that only a basis that is lacking would take.
+                self._refuse_lacking(given[name])
         self.options = {name: value for name, value in given.items() if value is not None}
         if len({v.input for v in self.variables}) < len(self.variables):
             raise self.error("a variable is given twice. Remove one")
+
+    def _refuse_lacking(self, bases: Any) -> None:
+        for basis in bases if isinstance(bases, tuple) else [bases]:
+            if basis in BASES_INSTEAD:
+                raise self.error(f"bs={basis!r} is not supported. {BASES_INSTEAD[basis]}")
 
     def error(self, fault: str) -> GAMError:
         return GAMError(f"In {self.text}, {fault}.")

@@ -10,7 +10,6 @@ from gampymc.data.table import Table
 from gampymc.errors import unknown
 from gampymc.formula import options
 from gampymc.formula.call import Call
-from gampymc.formula.foreign import BASES_INSTEAD
 from gampymc.formula.predictor import TermRequest
 from gampymc.formula.processes import GaussianProcess
 from gampymc.formula.smooths import Smooth, Smoother, Surface, Tensor
@@ -36,7 +35,7 @@ _KERNELS = {
 def smoother(call: Call) -> Smoother:
     """The term of s, te, ti or t2, before any ``by``."""
     label, basis = call.label(call.function), call.options.get("bs")
-    if "xt" in call.options and basis not in list(BASES_INSTEAD):
+    if "xt" in call.options:
         raise call.error("xt= only names the basis of bs='fs' or 'sz'. Leave it out")
     if call.function == "s":
         call.count(1, 3, "s(x), s(a, b) or s(a, b, c); te() takes more")
@@ -45,14 +44,17 @@ def smoother(call: Call) -> Smoother:
     if call.function == "s" and basis == "gp":
         return _process(call, label)
     if call.function == "s" or len(call.variables) == 1:  # mgcv's ti(x) is a plain smooth.
-        term = _isotropic(call, label, call.variables, basis)
+        m = call.options.get("m")
+        bends_only = basis in (None, "tp", "ts") and isinstance(m, tuple) and m[1:] == (0,)
+        term = _isotropic(call, label, call.variables, basis, m[0] if bends_only else m)  # type: ignore[index]
+        term = replace(term, bends_only=bends_only)
     else:
         term = _tensor(call, label)
     point = _point(call)
     if point and call.function == "ti" and len(point) > 1:
         raise call.error("pc= is not supported, since each margin is centred. Write te()")
     shrink = any(each in _SHRINKING for each in (basis if isinstance(basis, tuple) else [basis]))
-    return replace(term, point=point, shrink=shrink, id=call.options.get("id"))
+    return replace(term, point=point, shrink=shrink)
 
 
 def has_group_margin(call: Call) -> bool:
@@ -64,7 +66,7 @@ def factor_smooth(call: Call) -> TermRequest:
     """``fs(x, g)``, which is also ``s(x, g, bs="fs")``."""
     call.allow(*_BY_GROUP, context="for a curve in each group")
     *along, group = call.count(2, 4, "fs(x, g), or fs(a, b, g) for surfaces")
-    term = _isotropic(call, call.label("fs"), along, _inner_basis(call))
+    term = _isotropic(call, call.label("fs"), along, _inner_basis(call), *call.get("m"))
     return TermRequest.of(FactorSmooth(term.label, term, (group.input,)), group.input)
 
 
@@ -76,7 +78,7 @@ def group_tensor(call: Call) -> TermRequest:
         raise call.error("one margin can be bs='re', beside others. Write a:b for two factors")
     term = _tensor(call, call.label(call.function))
     if len(term.inputs) == 1 and not term.interaction_only:
-        term = term.margins[0]
+        term = replace(term.margins[0], id=term.id)
     return TermRequest.of(FactorSmooth(term.label, term, (groups[0].input,)), groups[0].input)
 
 
@@ -93,7 +95,7 @@ def _sum_to_zero(call: Call, table: Table) -> list[FactorSmooth]:
         raise call.error(
             "bs='sz' takes a factor and 1 to 3 numbers. Write C(g) for numbered groups"
         )
-    term = _isotropic(call, call.label("s"), along, _inner_basis(call))
+    term = _isotropic(call, call.label("s"), along, _inner_basis(call), *call.get("m"))
     return [FactorSmooth(term.label, term, tuple(v.input for v in groups), sum_to_zero=True)]
 
 
@@ -107,20 +109,21 @@ def _inner_basis(call: Call) -> Any:
     return named
 
 
-def _isotropic(call: Call, label: str, variables: list[Variable], basis: Any) -> Smoother:
+def _isotropic(call: Call, label: str, variables: list[Variable], basis: Any, m: Any) -> Smoother:
     inputs = call.numeric(*variables)
-    k, knots, period, m, fx = call.get("k", "knots", "period", "m", "fx")
+    k, knots, period, fx = call.get("k", "knots", "period", "fx")
     _check_basis(call, basis, period)
     fixed, order = options.flag(label, "fx", fx), _order(call, basis, m, len(inputs))
     k = _size(k, _FIXED_SIZES[len(inputs)] if fixed and knots is None else None)
+    id = call.options.get("id")
     if len(inputs) == 1:
-        return Smooth(label, inputs[0], k, knots, period, order, fixed)
+        return Smooth(label, inputs[0], k, knots, period, order, fixed, id=id)
     for name in ("knots", "period"):
         if name in call.options:
             raise call.error(f"{name}= is not supported for a surface, only for te(). Remove it")
     if basis not in (None, *_ISOTROPIC):
         raise call.error(f"bs={basis!r} is not supported: a surface is 'tp'. Use te() for others")
-    return Surface(label, inputs, k, order, fixed)
+    return Surface(label, inputs, k, order, fixed, id=id)
 
 
 def _tensor(call: Call, label: str) -> Any:
@@ -145,12 +148,10 @@ def _tensor(call: Call, label: str) -> Any:
         k = _size(k, _FIXED_MARGIN if fixed and knots is None else None)
         (input,) = call.numeric(variable)
         margins.append(Smooth(label, input, k, knots, period, _order(call, basis, m, 1), fixed))
-    return Tensor(label, tuple(margins), interaction_only=call.function == "ti")
+    return Tensor(label, tuple(margins), call.function == "ti", id=call.options.get("id"))
 
 
 def _check_basis(call: Call, basis: Any, period: Any) -> None:
-    if isinstance(basis, str) and basis in BASES_INSTEAD:
-        raise call.error(f"bs={basis!r} is not supported. {BASES_INSTEAD[basis]}")
     if basis is not None and basis not in _SPLINES:
         whole = call.function == "s" and basis == call.options.get("bs")
         others = ("gp", "re", "fs", "sz") if whole else ()

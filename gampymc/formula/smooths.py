@@ -25,6 +25,7 @@ from gampymc.bases.penalties import (
     roughness,
     selected,
     without_constant,
+    without_free,
     without_penalties,
 )
 from gampymc.bases.quantile_sketch import distinct_of, points_of
@@ -76,6 +77,8 @@ class Smoother(ABC):
         Where it is zero, if it is not centred over the rows.
     shrink
         Whether its straight part is penalised too, so that it can vanish.
+    bends_only
+        Whether its straight part is left out.
     id
         Smooths with the same one share their sds.
     """
@@ -84,6 +87,7 @@ class Smoother(ABC):
     _: KW_ONLY
     point: tuple[float, ...] | None = None
     shrink: bool = False
+    bends_only: bool = False
     id: Any = None
 
     if TYPE_CHECKING:  # A field of some smoothers, and a property of the others.
@@ -135,7 +139,9 @@ class Smoother(ABC):
         return prior if uncentred else centred(without_constant(prior), sums[0].means)
 
     def finished(self, prior: Shrinkage, n_rows: int) -> Shrinkage:
-        """The prior of the whole term, with any penalty on its straight part."""
+        """The prior of the whole term, with its straight part left out or penalised if asked."""
+        if self.bends_only:
+            prior = without_free(self.label, prior)
         return selected(prior, n_rows) if self.shrink and self.selectable else prior
 
     def centre(self, sums: tuple[Sums, ...]) -> Floats:
@@ -148,7 +154,14 @@ class Smoother(ABC):
         prior = self.finished(self.prior(placed, sums), rows.n_rows)
         covariates = describe(basis, rows.sample)
         return Term(
-            self.label, "smooth", basis, prior, self.centre(sums), covariates, size=placed.size
+            self.label,
+            "smooth",
+            basis,
+            prior,
+            self.centre(sums),
+            covariates,
+            size=placed.size,
+            id=self.id,
         )
 
     def too_small(self, size: Size) -> str:
@@ -212,7 +225,8 @@ class Smooth(Smoother):
         if self.point and not self.period and not distinct[0] <= self.point[0] <= distinct[-1]:
             distinct = distinct_values(np.append(distinct, self.point))
         if self.knots is None:
-            default = max(GROUP_CURVE_SIZE, min(CURVE_SIZE, MOST_COEFFICIENTS // copies))
+            room = 0 if self.shrink else MOST_COEFFICIENTS // copies  # One of many candidates.
+            default = max(GROUP_CURVE_SIZE, min(CURVE_SIZE, room))
             count = self.k or cast(int, size) or default
             spline = quantile_spline(self.input, distinct, count, self.period)
         elif self.period:

@@ -62,6 +62,8 @@ class Term:
         hyperparameter, and is already part of `shrinkage.fixed`.
     size : Size, optional
         The size of a basis that has one to choose, as `TermSpec.build` takes it.
+    id : optional
+        Terms of a predictor that have the same one share their sds.
     """
 
     label: str
@@ -72,6 +74,7 @@ class Term:
     covariates: tuple[Covariate, ...]
     sd: UserPrior | None = None
     size: Size | None = None
+    id: Any = None
 
     @property
     def unpenalised(self) -> bool:

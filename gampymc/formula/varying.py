@@ -93,7 +93,9 @@ class By:
             centre = np.zeros(basis.size)
         prior = smoother.finished(prior, rows.n_rows)
         covariates = describe(basis, table, by=(self.by,))
-        return Term(self.label, "smooth", basis, prior, centre, covariates, size=placed.size)
+        return Term(
+            self.label, "smooth", basis, prior, centre, covariates, None, placed.size, smoother.id
+        )
 
     def _by_level(
         self, placed: PlacedBasis, levels: Levels, rows: Parts[Table]
@@ -208,7 +210,7 @@ class FactorSmooth:
         )
         kind = "smooth" if self.sum_to_zero else "group"
         centre, covariates = np.zeros(basis.size), describe(basis, table, by=(self.group,))
-        return Term(self.label, kind, basis, prior, centre, covariates, size=placed.size)
+        return Term(self.label, kind, basis, prior, centre, covariates, None, placed.size, term.id)
 
     def _contrasts(self, levels: Levels, table: Table) -> Floats:
         """Orthonormal columns over the groups that sum to zero along each factor."""

@@ -132,7 +132,9 @@ def _held_back(solution: Solution, term: Term) -> bool:
     name = f"{structure.names[term.label]}_sd"
     default = any(h.name == name and isinstance(h.prior, DefaultPrior) for h in structure.hypers)
     curve = isinstance(term.basis, Spline) and len(term.shrinkage.penalties) == 1
-    return default and curve and _edf(solution, term.label) < term.basis.size / 4
+    return (
+        default and curve and term.id is None and _edf(solution, term.label) < term.basis.size / 4
+    )
 
 
 def _following_trend(larger: Term, first: Solution) -> Term:

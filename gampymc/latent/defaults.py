@@ -65,7 +65,7 @@ def choose_hypers(
     sds, shapes = [], []
     for part, square in zip(parts, squares, strict=True):
         prior, (_, unit, _) = part.shrinkage, scale(problem, part.predictor)
-        if not len(prior.penalties):
+        if prior.borrowed or not len(prior.penalties):
             continue
         variance = square / (prior.fixed + prior.penalties.sum(axis=0))
         if (correlation := prior.correlation) is not None:

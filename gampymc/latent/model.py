@@ -19,6 +19,7 @@ from gampymc.latent.problem import Problem
 from gampymc.latent.proportional import ProportionalLikelihood, is_proportional
 from gampymc.latent.serial import SerialQuadratic
 from gampymc.latent.serial_errors import series_of, term_specs
+from gampymc.latent.shared_sds import sharing
 from gampymc.latent.structure import Part, Structure, variable_names
 from gampymc.latent.user_priors import by_variable
 from gampymc.linalg.design import Design
@@ -70,6 +71,7 @@ def assemble(
     labels = [*by_label, errors.label] if errors else by_label
     response, names = variable_names(problem.specification.response_name, labels, family)
     errors = errors and replace(errors, variable=names.pop(errors.label))
+    by_label = {term.label: term for group in terms.values() for term in sharing(group, names)}
     stated = by_variable(problem, by_label, names, errors)
     by_label = {label: _as_stated(term, names[label], stated) for label, term in by_label.items()}
     terms = {key: tuple(by_label[term.label] for term in group) for key, group in terms.items()}

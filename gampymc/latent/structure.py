@@ -26,7 +26,6 @@ from gampymc.latent.grouped import Grouped, as_grouped, is_grouped, levels_of
 from gampymc.latent.hyperprior import Hyperprior
 from gampymc.latent.hypers import Hyper, hyperprior
 from gampymc.latent.penalty import Penalty
-from gampymc.linalg import block_diagonal
 from gampymc.priors import UserPrior
 
 ROW = "row"  # the dimension of the observations
@@ -181,7 +180,14 @@ class Structure:
     @cached_property
     def penalty(self) -> Penalty:
         fixed = np.concatenate([part.shrinkage.fixed for part in self.parts])
-        strengths = block_diagonal([part.shrinkage.penalties for part in self.parts])
+        count = sum(len(part.shrinkage.names) for part in self.parts if not part.shrinkage.borrowed)
+        strengths = np.zeros((count, len(fixed)))
+        for part in self.parts:
+            if part.shrinkage.names:
+                sds = self._places(part, "sd")
+                strengths[sds.start : sds.stop, self.latent_spans[part.name]] = (
+                    part.shrinkage.penalties
+                )
         widths = levels_of(self.grouped)[0]
         levels = np.repeat(np.arange(-1, len(widths)), [len(fixed) - widths.sum(), *widths])
         blocks = tuple(block for part in self.parts for block in self._blocks(part))
@@ -356,6 +362,8 @@ class Structure:
 
 def sd_name(name: str, prior: Shrinkage) -> str:
     """The hyperparameter that holds the sds of the term of this name."""
+    if prior.borrowed:
+        return prior.borrowed
     return f"{name}_centred_sd" if prior.effects and prior.root is not None else f"{name}_sd"
 
 

@@ -27,7 +27,9 @@ def by_variable(
         if term.unpenalised:
             variables |= {label: name, name: name}
         elif len(term.shrinkage.penalties):
-            variables |= {label: f"{name}_sd", f"{label}_sd": f"{name}_sd"}
+            variables |= dict.fromkeys(
+                [label, f"{label}_sd"], term.shrinkage.borrowed or f"{name}_sd"
+            )
             if term.sd is not None:
                 stated[f"{name}_sd"] = read_prior(label, term.sd)
         if term.shrinkage.correlation is not None:

@@ -178,7 +178,9 @@ def _model(fit: Fitted, explained: float | None) -> str:
 def _term_rows(fit: Fitted, term: Term, rms: dict[str, float], ends: Floats) -> Iterator[_Row]:
     whole = [fit.edf[term.label], term.basis.size, rms[term.label]]
     values = fit.ensemble.values | fit.structure.correlations(fit.ensemble.values)
-    draws = values.get(f"{fit.structure.names[term.label]}_sd", np.empty((1, 0)))
+    draws = values.get(
+        term.shrinkage.borrowed or f"{fit.structure.names[term.label]}_sd", np.empty((1, 0))
+    )
     sds = np.quantile(draws, [0.5, *ends], axis=0).T
     if len(sds) == 1:
         yield term.label, [*whole, *sds[0]]

@@ -99,7 +99,7 @@ TYPES: dict[str, Stored] = {
     ),
     "formula": stored(Specification, "source=formula constants select", Specification.from_formula),
     "mapping": stored(FrozenMapping, "pairs"),
-    "term": stored(Term, "label kind basis prior=shrinkage centre covariates sd size"),
+    "term": stored(Term, "label kind basis prior=shrinkage centre covariates sd size id"),
     "autoregression": stored(Autoregression, "label variable time by parameter step whole"),
     "covariate": stored(Covariate, "input role levels low high period date"),
     "expression": stored(ArrayMapper, "op args"),
@@ -107,7 +107,9 @@ TYPES: dict[str, Stored] = {
     "hyperparameter": stored(Hyper, "name coordinates power prior value limits unit"),
     # Priors on coefficients
     "prior.diagonal": stored(
-        Shrinkage, "mean root fixed penalties names reach correlation constant rough effects field"
+        Shrinkage,
+        "mean root fixed penalties names reach correlation constant rough effects field "
+        "straight borrowed",
     ),
     "correlation": stored(Correlation, "table low step typical shortest"),
     "field": stored(Field, "constants weight_of powers shape"),

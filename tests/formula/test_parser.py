@@ -224,7 +224,8 @@ def test_offsets():
     [
         ("s(a, bs='pz')", "'pz'.*'ps'"),
         ("s(a, bs='mpi')", "'mpi'.*shape='increasing'"),
-        ("s(a, m=c(2, 0))", "no counterpart"),
+        ("s(a, m=c(2, 1))", "no counterpart"),
+        ("s(a, b, xt=list(bnd=B), bs='so')", "no soap film"),
         ("s(a, b, m=3)", "no counterpart"),
         ("s(a, bs='gp', m=1)", "kernel that is lacking"),
         ("s(a, xt=list(max.knots=5))", "Leave it out"),

@@ -131,3 +131,26 @@ def test_null_terms_vanish_and_the_others_stay(basis, select):
     wave, line, *null = list(fit.edf.values())[1:]
     assert wave > 4 and line > 0.9
     assert np.mean(null) < 0.5  # Without selection each has at least 1.
+
+
+def test_smooths_with_one_id_share_an_sd(tmp_path):
+    model = gm.GAM("y ~ s(a, k=6, id=1) + s(b, k=6, id=1) + g")
+    fit = model.fit(DATA, **FEW)
+    assert "s(b)_sd" not in fit.idata.posterior
+    sd = model.laplace(DATA).hyperparameters["s(a)_sd"]
+    pinned = gm.GAM("y ~ s(a, k=6) + s(b, k=6) + g", priors={"s(a)": sd, "s(b)": sd})
+    assert_allclose(
+        model.laplace(DATA).predict(DATA), pinned.laplace(DATA).predict(DATA), atol=1e-4
+    )
+
+    fit.save(tmp_path / "fit.nc")
+    assert str(gm.load(tmp_path / "fit.nc").summary()) == str(fit.summary())
+    with pytest.raises(gm.GAMError, match="different ids"):
+        gm.GAM("y ~ s(a, id=1) + ti(a, b, id=1)").laplace(DATA)
+
+
+def test_a_smooth_without_its_straight_part_leaves_that_to_a_slope():
+    found = gm.GAM("y ~ a + s(a, m=c(2, 0))").fit(DATA, **FEW)
+    assert_allclose(found.predict(DATA), gm.GAM("y ~ s(a)").laplace(DATA).predict(DATA), atol=1e-3)
+    slope = found.idata.posterior["a"]
+    assert abs(slope.mean() - np.polyfit(DATA.a, DATA.y, 1)[0]) < 0.3 * slope.std()
