@@ -7,12 +7,13 @@ from functools import partial
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
 from gampymc.formula.expansion import full_rank
+from gampymc.formula.factor_smooths import FactorSmooth
 from gampymc.formula.groups import CorrelatedEffects, RandomEffect
 from gampymc.formula.parametric import CodedInput, Parametric
 from gampymc.formula.smooths import Smoother, Tensor
 from gampymc.formula.term import TermSpec
 from gampymc.formula.variables import Variable
-from gampymc.formula.varying import By, FactorSmooth
+from gampymc.formula.varying import By
 
 type Interaction = tuple[Variable, ...]
 """A product of variables, each of which may be a factor. With none, the intercept."""

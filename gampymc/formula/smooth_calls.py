@@ -10,11 +10,11 @@ from gampymc.data.table import Table
 from gampymc.errors import unknown
 from gampymc.formula import options
 from gampymc.formula.call import Call
+from gampymc.formula.factor_smooths import FactorSmooth
 from gampymc.formula.predictor import TermRequest
 from gampymc.formula.processes import GaussianProcess
 from gampymc.formula.smooths import Smooth, Smoother, Surface, Tensor
 from gampymc.formula.variables import Variable
-from gampymc.formula.varying import FactorSmooth
 
 _SPLINES = ("ps", "cr", "tp", "cc", "cp", "bs", "ds", "ts", "cs")
 _CYCLIC, _SHRINKING, _ISOTROPIC = ("cc", "cp"), ("ts", "cs"), ("tp", "ts", "ds")

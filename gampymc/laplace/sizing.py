@@ -25,9 +25,10 @@ from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.formula.algebra import AlgebraTerm
+from gampymc.formula.factor_smooths import FactorSmooth
 from gampymc.formula.smooths import Smoother, Tensor
 from gampymc.formula.term import Size, Term, TermSpec
-from gampymc.formula.varying import By, FactorSmooth
+from gampymc.formula.varying import By
 from gampymc.laplace.residual_detail import ResidualDetail, shortfall
 from gampymc.laplace.residual_field import Field
 from gampymc.laplace.residual_grid import Axis, Grid

@@ -6,10 +6,11 @@ import pytest
 from gampymc.data.expression import x
 from gampymc.data.table import Table
 from gampymc.formula.constructors import Polynomial
+from gampymc.formula.factor_smooths import FactorSmooth
 from gampymc.formula.kernels1d import ExpSquared1d
 from gampymc.formula.processes import GaussianProcess
 from gampymc.formula.smooths import Smooth, Surface, Tensor
-from gampymc.formula.varying import By, FactorSmooth
+from gampymc.formula.varying import By
 from gampymc.laplace.sizing import SizeTest
 
 A, B, G = x["a"], x["b"], x["g"]
