@@ -125,6 +125,8 @@ def fits():
         "exact": (gm.GAM("y ~ s(a, k=4)", priors={"s(a)": 1, "sigma": 0.3}), None),
         "algebra": (gm.GAM(algebra()), "y"),
         "correlated": (gm.GAM("y ~ a + (1 + a | site) + (1 + b || g) + re(site, by=g)"), None),
+        "centred": (gm.GAM("y ~ a + (I(a + 2000) | site)"), None),
+        "level_means": (gm.GAM("y ~ g + s(a, by=g, k=26)"), None),
         "zoned": (gm.GAM("y ~ s(time, k=5, period=1)"), None),
         "errors": (gm.GAM("y ~ a + ar(time, by=g) + gp(c, kernel='ou')"), None),
         "series": (gm.GAM("count ~ a + ar(day)", "poisson"), None),
@@ -136,8 +138,10 @@ def fits():
     }
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", gm.GAMWarning)  # The bases are small, and the draws few.
+        many = training().assign(g=np.resize(list("stuvwxyz"), 80))
+        data = {"grown": fine_wave(), "level_means": many}
         return further_fits() | {
-            name: model.fit(fine_wave() if name == "grown" else training(), y, **FEW)
+            name: model.fit(data.get(name, training()), y, **FEW)
             for name, (model, y) in models.items()
         }
 
