@@ -46,6 +46,8 @@ class Summary(Report):
     sizes : DataFrame
         For each term that varies: its `edf`, and the `median`, `lower` and `upper` of its size,
         which is the rms of its effect on the link scale, over the training rows and draw by draw.
+    sampled : bool
+        Whether those two are over a sample of the rows, as they are for a large Dask DataFrame.
     terms : DataFrame
         For each penalised term: its `edf` out of `size` coefficients; the `rms` of its fitted
         effect over the training rows; and the median and interval of its `sd`, which is the prior
@@ -71,10 +73,16 @@ class Summary(Report):
     ci_prob: float
     sizes: pd.DataFrame
     deviance_explained: float
+    sampled: bool
 
     def sections(self) -> Iterator[Section]:
         interval = f"{percent(self.ci_prob)} equal-tailed intervals"
-        yield "Model", self.model
+        model = [self.model]
+        if np.isfinite(self.deviance_explained):
+            model.append(f"Deviance explained: {self.deviance_explained:.1%}")
+        if self.sampled:
+            model.append("The deviance and the terms' rms are over a sample of the rows.")
+        yield "Model", "\n".join(model)
         sizes = self.sizes.rename(columns={"median": "rms"})
         yield f"Terms (rms of the effect on the link scale, {interval})", sizes
         yield f"Coefficients ({interval})", self.coefficients
@@ -102,7 +110,7 @@ def summarise(fit: Fitted, ci_prob: float) -> Summary:
     varying = (label for label, term in structure.by_label.items() if term.inputs)
     ranges = ((k, [edf[k], *np.quantile(sizes.get(k, none), [0.5, *ends])]) for k in varying)
     return Summary(
-        _model(fit, explained),
+        _model(fit),
         _table((row for t in penalised for row in _term_rows(fit, t, rms, ends)), _TERM_COLUMNS),
         _table((row for label in plain for row in _coefficient_rows(fit, label, ends)), COLUMNS),
         _table((row for hyper in others for row in _parameter_rows(hyper, ends)), COLUMNS),
@@ -111,6 +119,7 @@ def summarise(fit: Fitted, ci_prob: float) -> Summary:
         ci_prob,
         _table(ranges, ("edf", "median", "lower", "upper")),
         np.nan if explained is None else explained,
+        fit.has_data and len(fit.observations) < fit.n_rows,
     )
 
 
@@ -150,7 +159,7 @@ def _table(rows: Iterator[_Row], columns: tuple[str, ...]) -> pd.DataFrame:
     return pd.DataFrame(list(found.values()), list(found), list(columns))
 
 
-def _model(fit: Fitted, explained: float | None) -> str:
+def _model(fit: Fitted) -> str:
     structure, seen = fit.structure, fit.observations
     formula, family = structure.specification.formula, structure.family
     rows = f"Rows: {fit.n_rows:,}" + (", weighted" if seen.weighted else "")
@@ -168,10 +177,6 @@ def _model(fit: Fitted, explained: float | None) -> str:
         lines.append(f"Event: {name} = {seen.event if named else fit.response.event}")
     if isinstance(family, Categories):
         lines.append(f"Categories: {family.describe()}")
-    if explained is not None and np.isfinite(explained):
-        lines.append(f"Deviance explained: {explained:.1%}")
-    if fit.has_data and len(seen) < fit.n_rows:
-        lines.append(f"That and the terms' sizes are over a sample of {len(seen):,} rows.")
     return "\n".join(lines)
 
 
