@@ -31,7 +31,7 @@ plugins:
 
 nav:
   - index.md
-  - Models: [formulas.md, algebra.md, data.md, dask.md, families.md, priors.md, inference.md]
+  - Models: [formulas.md, algebra.md, data.md, dask.md, families.md, survival.md, priors.md, inference.md]
   - After the fit: [results.md, plots.md, saving.md]
   - Other libraries: [pymc.md, sklearn.md, migrating.md]
   - Measurements: [speed.md, accuracy.md, calibration.md]

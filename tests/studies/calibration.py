@@ -24,6 +24,8 @@ from tests.families.simulated import RESPONSES
 
 FORMULA = "y ~ s(a, k=10) + s(b, k=10, period=1)"
 ROWS = {"gaussian": 60, "poisson": 100, "bernoulli": 200} | dict.fromkeys(RESPONSES, 200)
+LIFETIMES = ("weibull", "lognormal", "cox")  # which are censored at random
+ROWS |= dict.fromkeys(LIFETIMES, 150)
 SETTLED = {  # so that nothing is learned from the response
     "tweedie": Tweedie(reference=1.0),
     "cumulative": Cumulative(categories=(1, 2, 3, 4, 5), anchor=1),
@@ -51,15 +53,17 @@ def simulator(family):
     priors = {"Intercept": pm.Normal.dist(centre, 0.5)}
     priors |= {label: pm.HalfNormal.dist(1) for label in ("s(a)", "s(b)")}
     priors |= {"sigma": pm.LogNormal.dist(-0.5, 0.5)} if family == "gaussian" else {}
-    law = gm.families.get_family(SETTLED.get(family, family))
-    own = {p.name: own_prior(p) for p in law.parameters if family in RESPONSES}
+    law = gm.families.get_family(SETTLED.get(family, "weibull" if family == "cox" else family))
+    own = {p.name: own_prior(p) for p in law.parameters if family in (*RESPONSES, *LIFETIMES)}
     formula = FORMULA
     if family == "categorical":
         formula, own = [FORMULA, "~ 1"], {"mu2_Intercept": own["mu2"]}
     priors |= {name: prior for name, (prior, _) in own.items()}
     model, n = gm.GAM(formula, law, priors=priors), ROWS[family]
     frame = pd.DataFrame(np.random.default_rng(0).random((n, 2)), columns=["a", "b"])
-    some = RESPONSES[family](np.random.default_rng(0), np.zeros(n)) if own else np.arange(n) % 2
+    some = np.arange(n) % 2 + (family in LIFETIMES)
+    if family in RESPONSES:
+        some = RESPONSES[family](np.random.default_rng(0), np.zeros(n))
     problem = model._pose(frame.assign(y=some), None, None)
     structure = unfitted(problem)
     basis = np.hstack(
@@ -88,7 +92,18 @@ def simulator(family):
         y = rng.poisson(np.exp(eta)) if family == "poisson" else rng.binomial(1, expit(eta))
         return frame.assign(y=y), truth
 
-    return model, simulate
+    def censored(seed):
+        data, truth = simulate(seed)
+        limit = np.random.default_rng([2, seed]).lognormal(0.5, 1, n)
+        if family == "cox":  # Only hazard ratios and no prior carry over from the Weibull model.
+            ratios = {f"f{i}": (truth[f"f{AT[-1]}"] - truth[f"f{i}"]) * truth["alpha"] for i in AT}
+            truth = dict(list(ratios.items())[:-1])
+        return data.assign(y=np.minimum(data.y, limit), event=data.y <= limit), truth
+
+    if family not in LIFETIMES:
+        return model, simulate
+    formula = formula.replace("y", "Surv(y, event)", 1)
+    return gm.GAM(formula, family, priors=None if family == "cox" else priors), censored
 
 
 def ranks(family, count):
@@ -97,7 +112,8 @@ def ranks(family, count):
     for seed in range(count):
         data, truth = simulate(seed)
         fit = model.fit(data, random_seed=seed, progressbar=False)
-        eta = fit.predict_draws(data.iloc[AT], kind="link").values
+        eta = fit.predict_draws(data.iloc[AT].assign(y=1.0), kind="link").values
+        eta = eta - eta[..., -1:] if family == "cox" else eta
         draws = {f"f{i}": eta[..., j] for j, i in enumerate(AT)}
         draws |= {name: fit.idata.posterior[name].values for name in truth if name not in draws}
         kept = np.linspace(0, eta[..., 0].size - 1, RANKS - 1).astype(int)

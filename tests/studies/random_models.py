@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, ndtr
+from scipy.special import expit, gamma, ndtr
 
 import gampymc as gm
 from gampymc.families import get_family
@@ -12,6 +12,11 @@ from tests.families.simulated import RESPONSES
 
 FURTHER = 1_000_000
 """Seeds from here on have the families of zeros, categories and skew, and no known true mean."""
+
+CENSORED = 2_000_000
+"""Seeds from here on have a censored response."""
+CENSORED_FAMILIES = ["cox", "weibull", "cox", "lognormal", "gaussian", "gamma", "poisson"]
+LIFETIMES = ("cox", "weibull", "lognormal")
 
 FAMILIES = {
     ("gaussian", "identity"): 49,
@@ -172,6 +177,12 @@ def respond(rng, family, link, signal, noise, trials):
     """The response and its mean. `noise` is each row's, beside a signal of about one."""
     if family in RESPONSES:
         return RESPONSES[family](rng, signal).astype(float), np.full(len(signal), np.nan)
+    if family in LIFETIMES:
+        mean, spread = np.exp(signal), 0.2 + noise
+        if family == "lognormal":
+            return rng.lognormal(signal - spread**2 / 2, spread), mean
+        life = mean * rng.weibull(1 / spread) / gamma(1 + spread)
+        return life, mean * (np.nan if family == "cox" else 1)
     if family in ("gaussian", "t"):
         mean = np.exp(1 + signal / 2) if link == "log" else signal
         errors = rng.standard_t(4, len(mean)) if family == "t" else rng.normal(size=len(mean))
@@ -188,15 +199,40 @@ def respond(rng, family, link, signal, noise, trials):
     return (rate if family == "gamma" else rng.poisson(rate).astype(float)), mean
 
 
+def censor(rng, family, y):
+    """A left side, and its columns, which hide up to two thirds of the values of y."""
+    limit = np.quantile(
+        y, rng.uniform(rng.uniform(0, 0.8), 1, len(y)) ** rng.choice([0.3, 1]), method="lower"
+    )
+    seen = {"y": np.minimum(y, limit), "event": y <= limit}
+    form = rng.integers(2 if family == "cox" else 4)
+    if form == 0:
+        return "Surv(y, event)", seen
+    if form == 1:  # Rows that end before they would enter are never seen.
+        entry = rng.permutation(y).clip(max=np.median(y)) * rng.integers(2, size=len(y))
+        entry = np.where(entry == 0, min(0, y.min()) - (family not in LIFETIMES), entry)
+        return "Surv(entry, y, event)", seen | {"entry": np.where(entry < seen["y"], entry, np.nan)}
+    if form == 2:
+        least = np.quantile(y, rng.uniform(0, 0.5), method="lower")
+        return "censored(y, side)", {
+            "y": y.clip(least),
+            "side": np.where(y <= least, "left", "none"),
+        }
+    edges = np.unique([-np.inf, *np.quantile(y, rng.uniform(size=6), method="lower"), np.inf])
+    place = np.searchsorted(edges, y)
+    return "interval(low, y)", {"low": edges[place - 1] + (family == "poisson"), "y": edges[place]}
+
+
 def random_case(seed):
     rng = np.random.default_rng(seed)
     family, link = pick(rng, FAMILIES)
     if seed >= FURTHER:
-        family = list(RESPONSES)[seed % len(RESPONSES)]
+        names = CENSORED_FAMILIES if seed >= CENSORED else list(RESPONSES)
+        family = names[seed % len(names)]
         link = get_family(family).links[0]
     low, high = pick(rng, {(4, 20): 5, (20, 100): 30, (100, 600): 55, (600, 4000): 10})
     n = int(np.exp(rng.uniform(np.log(low), np.log(high))))
-    columns, algebra = Columns(rng, n), rng.random() < 0.15
+    columns, algebra = Columns(rng, n), rng.random() < 0.15 and seed < CENSORED
     count = min(pick(rng, {1: 45, 2: 33, 3: 15, 4: 5, 6: 2}), 1 + n // 25)
     make = columns.algebra_term if algebra else columns.string_term
     terms, signals = zip(*(make() for _ in range(count)), strict=True)
@@ -226,21 +262,24 @@ def random_case(seed):
         trials = data["trials"] = rng.integers(1, rng.choice([5, 30, 500]), n)
 
     y, truth = respond(rng, family, link, signal, noise, trials)
-    measured = family in ("gaussian", "t", "gamma", "tweedie", "wald", "gev", "shash")
+    measured = family in ("gaussian", "t", "gamma", "tweedie", "wald", "gev", "shash", *LIFETIMES)
     if measured and happens("wild response", 0.06):
         y[rng.integers(n)] += 10 * y.std()
     if measured and happens("units", 0.4):
         unit = 10.0 ** rng.integers(-6, 7)
         shift = rng.choice([0, 1e4]) * (family != "gamma" and link == "identity")
         y, truth = (y + shift) * unit, (truth + shift) * unit
-    frame = pd.DataFrame(data | {"y": y})
+    left, observed = "p(y, trials)" if family == "binomial" else "y", {"y": y}
+    if seed >= CENSORED:
+        left, observed = censor(rng, family, y)
+    frame = pd.DataFrame(data | observed)
     if happens("missing", 0.15):
         frame = frame.mask(rng.random(frame.shape) < 0.03)
 
     if algebra:
         formula = sum(terms, gm.Scalar())
     else:
-        formula = f"{'p(y, trials)' if family == 'binomial' else 'y'} ~ {' + '.join(terms)}"
+        formula = f"{left} ~ {' + '.join(terms)}"
         formula = [formula, *spread] if spread else formula
     if algebra and family == "binomial":
         frame["y"], frame["w"] = frame["y"] / frame["trials"], frame["trials"]

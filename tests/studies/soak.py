@@ -51,9 +51,11 @@ def exercise(case, inference):
     )
     band, truth = fit.predict_interval(ci_prob=0.95), case.truth[fit.observations.rows]
     some = case.data.iloc[fit.observations.rows[:20]]
-    kind = "link" if case.family == "categorical" else "observation"
+    kind = "link" if case.family in ("categorical", "cox") else "observation"
     new = fit.predict_interval(some, kind, weights=case.weights)
     str(fit.summary())
+    if fit.response.censoring:
+        fit.predict_survival(some[:2], weights=case.weights)
     known = not np.isnan(truth).any()
     arrays = [band, new[["mean", "lower", "upper"]], *fit.idata.posterior.data_vars.values()]
     return {
