@@ -167,13 +167,34 @@ class Residuals:
     @cached_property
     def hat_root(self) -> Floats:
         """(n, draws), whose product with its transpose is about the hat matrix."""
+        root = self._sketch
+        return root * np.sqrt(self.leverage / np.maximum(np.vecdot(root, root), 1e-300))[:, None]
+
+    @cached_property
+    def _sketch(self) -> Floats:
+        """(n, draws) deviations of η from its mean.
+
+        Among unordered categories, the score of η depends on how far it is from the other log odds,
+        weighted by their probabilities, and that can be far better known than η itself.
+        """
         step = 1 + self.ensemble.count // _SKETCH
         deviations = self.ensemble.deviations_at(slice(None, None, step))
-        root = np.vstack(list(self._linears["mu"].map(lambda at: at.rows.matrix() @ deviations)))
+
+        def of(name: str) -> Floats:
+            return np.vstack(
+                list(self._linears[name].map(lambda at: at.rows.matrix() @ deviations))
+            )
+
+        root = of("mu")
         if (errors := self._linears["mu"].errors) is not None:
             carried = np.vstack([errors.draws(span)[:, ::step] for span in slices(len(self), 512)])
             root += carried - carried.mean(axis=1, keepdims=True)
-        return root * np.sqrt(self.leverage / np.maximum(np.vecdot(root, root), 1e-300))[:, None]
+        if isinstance(family := self._family, Categorical):
+            shares = special.softmax([0 * self._location, *self._values], axis=0)[1:, :, None]
+            root -= sum(
+                of(p.name) * each for p, each in zip(family.parameters, shares, strict=True)
+            )
+        return root
 
     @cached_property
     def _linears(self) -> dict[str, LinearPredictor]:
@@ -186,7 +207,9 @@ class Residuals:
 
     @property
     def _variance(self) -> Floats:
-        return self._moments[1]
+        return (
+            self._sketch.var(axis=1) if isinstance(self._family, Categorical) else self._moments[1]
+        )
 
     @cached_property
     def _arguments(self) -> list[Any]:
