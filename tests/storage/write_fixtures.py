@@ -130,6 +130,7 @@ def fits():
         "zoned": (gm.GAM("y ~ s(time, k=5, period=1)"), None),
         "errors": (gm.GAM("y ~ a + ar(time, by=g) + gp(c, kernel='ou')"), None),
         "series": (gm.GAM("count ~ a + ar(day)", "poisson"), None),
+        "map": (gm.GAM("y ~ mrf(site, graph=W)", constants={"W": [(1, 2), (2, 9), (3, 3)]}), None),
         "amounts": (gm.GAM(["count ~ a", "~ b"], "tweedie"), None),
         "ordered": (gm.GAM("site ~ s(a, k=4)", "cumulative", link="probit"), None),
         "unordered": (gm.GAM("site ~ a", "categorical"), None),
