@@ -52,10 +52,17 @@ class Embedding:
     def declare(cls, name: str, structure: Structure, table: Table, scale: float) -> "Embedding":
         """Add the variables to the current model, with `name` in front of theirs."""
         model = _model(name)
+
+        def renamed[T: (Part, Term)](each: T) -> T:
+            if not (sds := each.shrinkage.borrowed):
+                return each
+            return replace(each, shrinkage=replace(each.shrinkage, borrowed=f"{name}_{sds}"))
+
         structure = replace(
             structure,
             names={label: f"{name}_{own}" for label, own in structure.names.items()},
-            parts=tuple(replace(part, name=f"{name}_{part.name}") for part in structure.parts),
+            parts=tuple(replace(renamed(p), name=f"{name}_{p.name}") for p in structure.parts),
+            terms={key: tuple(map(renamed, own)) for key, own in structure.terms.items()},
             hypers=tuple(replace(each, name=f"{name}_{each.name}") for each in structure.hypers),
         )
         model.add_coords({dim: v for dim, v in coordinates(structure).items() if dim != "rho_dim"})

@@ -30,7 +30,9 @@ class CodedInput:
             return Columns(self.input, table.numbers(self.input).size // len(table))
         if self.coding == "powers":
             degrees = np.arange(1, self.degree + 1)
-            return NamedStack((Powers(self.input, 1.0 * degrees),), tuple(map(str, degrees)))
+            return NamedStack(
+                (Powers(self.input, degrees.astype(float)),), tuple(map(str, degrees))
+            )
         levels = Levels.of(table, self.input, self.coding)
         if levels.size == 0:
             raise GAMError(

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -222,8 +222,6 @@ class Smooth(Smoother):
     def place(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> PlacedBasis:
         distinct = distinct_of(rows, self.input, self.period)
         require_variation(self.label, self.input, distinct[[0, -1]])
-        if self.point and not self.period and not distinct[0] <= self.point[0] <= distinct[-1]:
-            distinct = distinct_values(np.append(distinct, self.point))
         if self.knots is None:
             room = 0 if self.shrink else MOST_COEFFICIENTS // copies  # One of many candidates.
             default = max(GROUP_CURVE_SIZE, min(CURVE_SIZE, room))
@@ -321,10 +319,6 @@ class Tensor(Smoother):
         room = int((MOST_COEFFICIENTS / copies) ** (1 / count))
         sizes = cast(tuple, size) or (max(3, min(MARGIN_SIZES.get(count, 3), room)),) * count
         margins = self.margins
-        if self.point:
-            margins = tuple(
-                replace(a, point=(b,)) for a, b in zip(margins, self.point, strict=True)
-            )
         parts = list(rows.each(lambda own, i: margins[i].place(own, sizes[i]).basis, range(count)))
         basis = Product(tuple(parts))
         check_size(self.label, basis.size, "Lower k, or use fewer margins.")

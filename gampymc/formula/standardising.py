@@ -37,7 +37,7 @@ def _moments(label: str, input: ArrayMapper, rows: Parts[Table]) -> tuple[float,
 
     def sums(table: Table) -> tuple[float, float]:
         values = column(table, input) - origin
-        return values.sum(), values @ values
+        return float(values.sum()), float(values @ values)
 
     first, second = rows.fold(sums)
     return float(origin + first / n), float(np.sqrt((second - first**2 / n) / (n - 1)))

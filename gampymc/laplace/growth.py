@@ -52,7 +52,7 @@ def solve(problem: Problem) -> Solution:
         ]
         tried |= {(wish.spec.label, wish.size) for wish in trials}
         built = rows.each(lambda own, wish: wish.spec.build(own, wish.size), trials)
-        built = [_following_trend(term, first) for term in built]
+        built = [_following_trend(*pair, first) for pair in zip(trials, built, strict=True)]
         pooled = Pooled.of(problem, solution.structure, built)
         for wish, larger in zip(trials, built, strict=True):
             if not has_room(solution.structure.terms, larger, problem.by_rows):
@@ -137,8 +137,13 @@ def _held_back(solution: Solution, term: Term) -> bool:
     )
 
 
-def _following_trend(larger: Term, first: Solution) -> Term:
-    """The term, made to go on beyond its data as smoothly as it did at its first size."""
+def _following_trend(wish: _Wish, larger: Term, first: Solution) -> Term:
+    """The term, made to go on beyond its data as smoothly as it did at its first size.
+
+    One that must be zero at a point keeps its tangent, since that point may lie beyond the data.
+    """
+    if getattr(getattr(wish.spec, "term", wish.spec), "point", None):
+        return larger
     axes = sum(isinstance(part, Spline) for part in leaves(larger.basis))
     if larger.kind == "algebra" or not axes:
         return larger

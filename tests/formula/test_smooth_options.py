@@ -3,6 +3,7 @@
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -131,6 +132,21 @@ def test_null_terms_vanish_and_the_others_stay(basis, select):
     wave, line, *null = list(fit.edf.values())[1:]
     assert wave > 4 and line > 0.9
     assert np.mean(null) < 0.5  # Without selection each has at least 1.
+
+
+def test_a_point_beyond_the_data_holds_when_the_basis_grows():
+    data = DATA.assign(y=DATA.y / 3 + np.sin(50 * DATA.a))
+    fit = gm.GAM("y ~ s(a, pc=-0.1)").fit(data, **FEW)
+    assert fit.edf["s(a)"] > 20
+    assert_allclose(fit.effect("s(a)", {"a": [-0.1]})[["mean", "sd"]], 0, atol=1e-9)
+
+
+def test_a_shared_sd_is_one_variable_in_a_model_of_the_users_own():
+    with pm.Model() as model:
+        terms = gm.Additive("s(a, k=4, id=1) + s(b, k=4, id=1)", DATA)
+        terms.prior("f")
+        terms.conditional("beyond", {"a": [2.0], "b": [2.0]})
+    assert [each.name for each in model.free_RVs if each.name.endswith("_sd")] == ["f_s(a)_sd"]
 
 
 def test_smooths_with_one_id_share_an_sd(tmp_path):

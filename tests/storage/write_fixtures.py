@@ -118,6 +118,7 @@ def fits():
     truncated = pm.Truncated.dist(pm.StudentT.dist(3.0, mu=0.0, sigma=1.0), lower=0)
     splines = "y ~ s(a, k=4, by=g) + ti(a, b, k=3) + s(day, k=4, period=7) + re(site) + I(c**2)"
     others = "count ~ s(a, b, k=6) + gp(c, energy=0.3) + fs(a, site, k=3) + offset(log1p(c))"
+    spelled = "y ~ s(a, knots=K, id=1) + s(b, k=4, id=1) + s(a, g, bs='sz', k=3) + poly(c, 2)"
     models = {
         "splines": (gm.GAM([splines, "sigma ~ g"], priors={"re(site)": truncated}), None),
         "counts": (gm.GAM(others, "negativebinomial", priors={"alpha": 20}), None),
@@ -134,6 +135,7 @@ def fits():
         "amounts": (gm.GAM(["count ~ a", "~ b"], "tweedie"), None),
         "ordered": (gm.GAM("site ~ s(a, k=4)", "cumulative", link="probit"), None),
         "unordered": (gm.GAM("site ~ a", "categorical"), None),
+        "spelled": (gm.GAM(spelled, constants={"K": [0.5]}, select=True), None),
         "grown": (gm.GAM("y ~ s(a)"), None),
         "no_rows": (gm.GAM("y ~ s(a, k=4) + g + re(site)"), None),
     }
