@@ -17,7 +17,7 @@ _MAX_STEPS = 100
 _TRIAL_STEPS = 20  # a trial whose coefficients need more to settle has gone too far
 _LONGEST_STEP = 5.0  # in any element of ρ
 _TOLERANCE, _LOOSEST = 1e-7, 1e-3  # in ρ
-_DEAR = 1e9  # the work of a Newton step, from which the loosest serves
+_DEAR = 5e8  # the work of a value, from which the loosest serves
 _SAME_MODE = 0.3  # posterior sds: far beyond a search's error, and too near for a valley between
 _DIP_DEPTH = 25.0  # a dip further above the best mode than this is not worth a restart
 # Laplace evidence understates a mode with a long tail, so this is well below the 1% that counts.
@@ -133,8 +133,7 @@ def find_modes(
     assert isinstance(criterion.likelihood, Quadratic)
     centre, marginal = criterion.likelihood.centre, Marginal.from_criterion(criterion)
     known = list(found)
-    work = marginal.work * len(criterion.hyperprior.free)
-    tolerance = float(np.clip(_LOOSEST * (work / _DEAR) ** 2, _TOLERANCE, _LOOSEST))
+    tolerance = float(np.clip(_LOOSEST * (marginal.work / _DEAR) ** 2, _TOLERANCE, _LOOSEST))
 
     def search(start: Floats) -> None:
         rho = marginal.descend(start, tolerance)
