@@ -21,10 +21,11 @@ def observe_series(
     response: Response,
     arguments: tuple[Tensor, Tensor, Tensor],
     dim: str,
-) -> None:
+) -> Tensor:
     """Add the response to the current model, given its mean, σ and the correlation's parameter.
 
     Its log density is that of each row given the one before it. Its draws are whole new series.
+    Returns the mean of the diagonal of the inverse correlation matrix.
     """
     line, roots = errors.timeline(table), np.sqrt(response.weights)
     gaps, previous = line.by_row(line.gaps), line.by_row(line.previous)
@@ -42,3 +43,5 @@ def observe_series(
         return mean + sigma / roots * line.by_row(noise)
 
     pm.CustomDist(name, *arguments, logp=logp, random=random, observed=response.y, dims=dim)
+    squares = errors.correlation(arguments[2], gaps, pt) ** 2
+    return pt.mean((1 + squares) / (1 - squares))

@@ -188,12 +188,13 @@ def likelihood(
         p.name: p.link.inverse(predictors[p.name]) if p.name in predictors else values[p.name][0]
         for p in structure.family.parameters
     }
+    gain = 1.0
     if errors := structure.errors:
         arguments = predictors["mu"], parameters["sigma"], values[errors.name][0]
-        observe_series(structure.response, errors, table, response, arguments, ROW)
+        gain = observe_series(structure.response, errors, table, response, arguments, ROW)
     else:
         structure.family.observe(structure.response, predictors["mu"], parameters, response, ROW)
     if floor:
         name, dispersion = next(iter(parameters.items()))
         precision = structure.family.precision(pt.log(dispersion))
-        pm.Potential(f"{name}_floor", -floor / 2 * precision.mean())
+        pm.Potential(f"{name}_floor", -floor / 2 * gain * precision.mean())

@@ -36,7 +36,7 @@ def gaussian_modes(
     assert isinstance(sums, Quadratic)
     starts = _gaussian_starts(criterion, sums)
     for _ in range(3):
-        lifted = replace(sums, squares=sums.squares + max(floor, 1e-12 * sums.squares))
+        lifted = sums.lifted(max(floor, 1e-12 * sums.squares))
         criterion = replace(criterion, likelihood=lifted)
         modes = find_modes(criterion, starts)
         if ridges := _on_ridges(criterion, modes[:1], 1e-6):
@@ -45,7 +45,7 @@ def gaussian_modes(
             break
         sums = sums.around(design, modes[0].point.latent)
         starts = [mode.rho for mode in modes]
-    return replace(criterion, likelihood=replace(sums, squares=sums.squares + floor)), modes
+    return replace(criterion, likelihood=sums.lifted(floor)), modes
 
 
 def _gaussian_starts(criterion: Criterion, sums: Quadratic) -> list[Floats]:

@@ -3,7 +3,7 @@
 u holds the engine's coordinates, and φ the family's F parameters on the scales of their links.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement, product
 from typing import Any, NamedTuple, Protocol
@@ -93,6 +93,10 @@ class Quadratic:
     def around(self, design: Design, centre: Floats) -> "Quadratic":
         """The same sums, taken again about another centre."""
         return self.from_gaussian(design, centre)
+
+    def lifted(self, floor: float) -> "Quadratic":
+        """The sums as if the rows had further, independent noise with this sum of squares."""
+        return replace(self, squares=self.squares + floor)
 
     def residual_squares(self, u: Floats) -> Floats:
         """The bracket in f, for u of shape (size,) or (m, size)."""

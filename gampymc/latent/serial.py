@@ -118,6 +118,11 @@ class SerialQuadratic(Quadratic):
     def around(self, design: Design, centre: Floats) -> "SerialQuadratic":
         return self.of(self.series, design, centre)
 
+    def lifted(self, floor: float) -> "SerialQuadratic":
+        pairs = self.pairs.copy()
+        pairs[1:, -1] += 2 * floor / self.count * self.nodes.counts.repeat(2)
+        return replace(self, squares=self.squares + floor, pairs=pairs)
+
     def _orders(self, phi: Floats) -> tuple[list[Quadratic], Floats]:
         """The sums and the log determinant at φ, each with two derivatives in its last element."""
         weights, determinant = lag_weights(self.nodes, phi[1])

@@ -224,6 +224,12 @@ def test_independent_errors_at_uneven_times_are_found_to_be_so():
     assert found["ar(t)_corrlen"] < 0.02
 
 
+def test_an_exact_fit_has_a_proper_posterior():
+    t = np.arange(200)
+    fit = gm.GAM("y ~ t + ar(t)").fit({"t": t, "y": 2.0 * t})
+    assert_allclose(fit.predict({"t": [200, 300]}), [400, 600])
+
+
 def test_a_basis_grows_for_a_wave_and_not_for_the_noise():
     model = gm.GAM("y ~ s(t) + ar(t)")
     assert all(model.laplace(series(1500, 0.9, seed)).edf["s(t)"] < 8 for seed in range(4))
