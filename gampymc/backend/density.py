@@ -16,7 +16,14 @@ from gampymc.latent import blocks, fields, penalty
 from gampymc.latent.blocks import kernel
 from gampymc.latent.hyperprior import Hyperprior, unpack
 from gampymc.linalg import solver
-from gampymc.linalg.sparse_kernels import Compressed, add_times, add_transpose_times
+from gampymc.linalg.sparse_kernels import (
+    Compressed,
+    Runs,
+    add_times,
+    add_transpose_times,
+    times,
+    transpose_times,
+)
 
 
 class Whitening(NamedTuple):
@@ -70,14 +77,19 @@ class Predictors(NamedTuple):
 
     Attributes
     ----------
-    offsets, columns : (D, n) and (p, n)
-    grouped : (D · n, size)
-        The columns of the grouped terms, which follow those p.
+    offsets, columns : (D, n) and (size or 0, n)
+        The columns of a dense design.
+    runs, ends
+        The rows of a sparse one, in its own columns. Predictor d has the runs from `ends[d]` on.
+    lift
+        The coefficients of those columns, from v.
     """
 
     offsets: Floats
     columns: Floats
-    grouped: Compressed
+    runs: Runs
+    ends: Integers
+    lift: Compressed
 
 
 class Sharpness(NamedTuple):
@@ -210,13 +222,22 @@ def _condition_back(
 
 
 @kernel
+def _sparse_part(x: Predictors, d: int) -> tuple[Runs, Floats]:
+    """Predictor d's runs, and a zero for each column that they may address."""
+    own, (start, value, extent) = slice(x.ends[d], x.ends[d + 1]), x.runs
+    return Runs(start[own], value[own], extent[own]), np.zeros(len(x.lift.starts) - 1)
+
+
+@kernel
 def _predict(x: Predictors, owner: Integers, d: int, v: Floats, eta: Floats) -> None:
     """Add predictor d's terms to `eta` (n,)."""
     for j in range(len(x.columns)):
         if owner[j] == d:
             for i in range(len(eta)):
                 eta[i] += v[j] * x.columns[j, i]
-    add_times(x.grouped, d * len(eta), v, eta)
+    runs, coefficients = _sparse_part(x, d)
+    add_times(x.lift, 0, v, coefficients)
+    times(runs, coefficients, eta)
 
 
 @kernel
@@ -224,7 +245,9 @@ def _predict_back(x: Predictors, owner: Integers, d: int, by_v: Floats, by_eta: 
     for j in range(len(x.columns)):
         if owner[j] == d:
             by_v[j] = x.columns[j] @ by_eta
-    add_transpose_times(x.grouped, d * len(by_eta), by_eta, by_v)
+    runs, by_coefficients = _sparse_part(x, d)
+    transpose_times(runs, by_eta, by_coefficients)
+    add_transpose_times(x.lift, 0, by_coefficients, by_v)
 
 
 @kernel

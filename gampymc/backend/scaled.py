@@ -21,7 +21,9 @@ from gampymc.laplace.solution import Solution
 from gampymc.latent.blocks import ProcessBlock
 from gampymc.latent.fields import Whitener
 from gampymc.latent.likelihood import RowLikelihood
-from gampymc.linalg.sparse_kernels import Compressed
+from gampymc.linalg.design import Block
+from gampymc.linalg.matrices import SparseMatrix
+from gampymc.linalg.sparse_kernels import SPARE, Compressed, Runs, pack
 
 _JOINT_WORK = 3e6  # rows × coefficients²
 
@@ -113,20 +115,15 @@ class Frame:
         return np.maximum(np.vecdot(y, pull), 0) / np.vecdot(y, y)
 
     @cached_property
-    def columns(self) -> tuple[Floats, Floats]:
-        """The offsets (D, n), and the columns (D, p, n) in v of the terms that are not grouped."""
+    def block(self) -> Block:
+        """All the rows."""
         design = self.solution.design
-        lifted = design.lift(self.axes.T[: design.size - design.grouped].toarray())
-        blocks = design.map(lambda block: (block.offset, block.matrix.times(lifted)))
-        offsets, columns = (np.concatenate(each, axis=-1) for each in zip(*blocks, strict=True))
-        return offsets, columns
+        return design.evaluate(design.rows.sample, slice(0, design.n_rows))
 
     @cached_property
     def fitted(self) -> Floats:
         """The predictors (D, n) at the mode."""
-        design = self.solution.design
-        coefficients = design.lift(self.mode.point.latent)
-        return np.hstack(list(design.map(lambda block: block.predictors(coefficients))))
+        return self.block.predictors(self.solution.design.lift(self.mode.point.latent))
 
     @cached_property
     def owner(self) -> Integers:
@@ -144,7 +141,7 @@ class Frame:
             ),
             self.solution.structure.hyperprior,
             _coordinates(self, sharpness.together),
-            _predictors(self),
+            _predictors(self, sharpness.together),
             sharpness,
             likelihood.function.address,
             likelihood.data,
@@ -221,19 +218,23 @@ def _bends(frame: Frame) -> tuple[Integers, Floats]:
     return np.concatenate(bent), np.concatenate(bends)
 
 
-def _predictors(frame: Frame) -> density.Predictors:
-    structure, (offsets, columns) = frame.solution.structure, frame.columns
-    table, p = frame.solution.problem.rows.sample.table, columns.shape[1]
-    grouped = [sparse.csr_array((len(table), len(frame.sds))) for _ in offsets]
-    start = p
-    for each in structure.grouped:
-        root, axes = each.prior.root, frame.axes[start : start + each.widths.sum()]
-        rows = each.term.basis.rows(table).matrix()
-        grouped[frame.owner[start]] += rows @ (axes if root is None else root @ axes)
-        start += axes.shape[0]
-    own = np.ascontiguousarray(columns[frame.owner[:p], np.arange(p)])
-    stacked = Compressed.of(sparse.vstack(grouped, format="csr"))
-    return density.Predictors(np.ascontiguousarray(offsets), own, stacked)
+def _predictors(frame: Frame, together: int) -> density.Predictors:
+    design, matrix = frame.solution.design, frame.block.matrix
+    pieces, columns = [(-1, pack([], design.n_rows))], np.empty((0, design.n_rows))
+    lift = sparse.block_diag([*design.roots, sparse.eye_array(design.grouped)], "csr") @ frame.axes
+    if isinstance(matrix, SparseMatrix) and not together:
+        pieces += sorted(matrix.pieces, key=lambda piece: piece[0])
+    else:
+        columns = matrix.times(lift.T.toarray())[frame.owner, np.arange(design.size)]
+        lift = lift[:0]
+    owners = [d for d, runs in pieces for _ in runs.start]
+    return density.Predictors(
+        offsets=np.ascontiguousarray(frame.block.offset),
+        columns=np.ascontiguousarray(columns),
+        runs=Runs(*map(np.concatenate, zip(*(runs for _, runs in pieces), strict=True))),
+        ends=np.searchsorted(owners, np.arange(len(frame.block.offset) + 1)),
+        lift=Compressed.of(sparse.vstack([lift, sparse.csr_array((SPARE, design.size))], "csr")),
+    )
 
 
 def _sharpness(frame: Frame) -> density.Sharpness:
@@ -250,9 +251,9 @@ def _sharpness(frame: Frame) -> density.Sharpness:
         return density.Sharpness(by_predictor, by_log, baseline, 0, np.empty(0), np.empty(0))
     rows, phi = solution.criterion.likelihood, frame.logs[solution.criterion.family]
     assert isinstance(rows, RowLikelihood)
-    _, first, second = rows.tensors(solution.problem.response, frame.fitted, phi, 2)
+    _, first, second = rows.tensors(frame.block.response, frame.fitted, phi, 2)
     weights, together = np.abs(second[0, 0]), int(np.sum(frame.owner == 0))
-    pull = weights * (frame.fitted[0] - frame.columns[0][0]) - first[0]
+    pull = weights * (frame.fitted[0] - frame.block.offset[0]) - first[0]
     return density.Sharpness(by_predictor, by_log, baseline, together, weights, pull)
 
 

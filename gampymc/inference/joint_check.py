@@ -20,6 +20,7 @@ from gampymc.inference.target import Target, resample
 
 _WIDTHS = (0, 1, 2, 1)  # of the batches, in turn
 _MOST_BATCHES = 12
+_SPARE = 2  # times the least ESS, from which no more batches are drawn
 _MOST_VALUES = 5e7  # of coefficients, held at once
 _WIDE, _HOPELESS = 1.0, 3.0  # sds of the log weights, which leave an ESS of exp(−sd²) of the draws
 _ROW_WORK = 300  # of one row's likelihood, in floating-point operations
@@ -133,10 +134,14 @@ def _weighed(proposal: JointProposal) -> tuple[list[JointSample], Certificate | 
     widths = cycle(turns)
     batches = [proposal.draw(next(widths))]
     check = psis(proposal.log_weights(batches).ravel())
-    done = check is None or (check.k_hat <= K_HAT_LIMIT and check.ess > 2 * least)
+    done = check is None or (check.k_hat <= K_HAT_LIMIT and check.ess > _SPARE * least)
+    if check and turns != _WIDTHS:  # more of the same can only add to the ESS in proportion
+        done = done or check.ess * most < least
     while not done and len(batches) < most:
         count = min(len(turns) - len(batches) % len(turns), most - len(batches))
         batches += map(proposal.draw, islice(widths, count))
         check = psis(proposal.log_weights(batches).ravel())
-        done = check is None or check.ess > 2 * least or check.ess / len(batches) * most < least / 3
+        done = (
+            not check or check.ess > _SPARE * least or check.ess / len(batches) * most < least / 3
+        )
     return batches, check

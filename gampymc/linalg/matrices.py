@@ -101,11 +101,11 @@ class SparseMatrix:
 
     @property
     def nbytes(self) -> int:
-        stored = [runs for _, runs in self._pieces] + [rows for _, _, rows in self.groups]
+        stored = [runs for _, runs in self.pieces] + [rows for _, _, rows in self.groups]
         return sum(array.nbytes for each in stored for array in each)
 
     @property
-    def _pieces(self) -> list[tuple[int, Runs]]:
+    def pieces(self) -> list[tuple[int, Runs]]:
         """All the runs, each with its predictor."""
         return [*enumerate(self.parts), *((d, runs) for d, runs, _ in self.groups)]
 
@@ -115,17 +115,17 @@ class SparseMatrix:
         n, m = self.parts[0].start.shape[1], len(padded)
         if m >= _MANY:
             out, across = np.zeros((len(self.parts), n, m)), padded.T.copy()
-            for d, part in self._pieces:
+            for d, part in self.pieces:
                 sparse_kernels.times_many(part, across, out[d])
             return out.swapaxes(1, 2)
         out = np.zeros((len(self.parts), m, n))
-        for (d, part), s in product(self._pieces, range(m)):
+        for (d, part), s in product(self.pieces, range(m)):
             sparse_kernels.times(part, padded[s], out[d, s])
         return out[:, 0] if coefficients.ndim == 1 else out
 
     def transpose_times(self, values: Floats) -> Floats:
         out = np.zeros(self.size + SPARE)
-        for d, part in self._pieces:
+        for d, part in self.pieces:
             sparse_kernels.transpose_times(part, np.ascontiguousarray(values[d]), out)
         return out[: self.size]
 
