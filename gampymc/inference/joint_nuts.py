@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from gampymc.backend.likelihood import CompiledLikelihood
 
 _ATTEMPTS = (
-    NUTSOptions(0.9, 500, 1, 8),
-    NUTSOptions(0.98, 800, 2, 9),
+    NUTSOptions(0.9, 300, 1, 8),
+    NUTSOptions(0.98, 500, 2, 9),
     NUTSOptions(0.998, 1000, 2, 10),
 )
 

@@ -19,9 +19,12 @@ from gampymc.inference.level_proposal import LevelProposal
 from gampymc.inference.target import Target
 from gampymc.laplace.marginal import Marginal
 from gampymc.latent.likelihood import Quadratic
+from gampymc.parallel import slices
+from gampymc.progress import track
 
 # Each width adds this many sds to the radius of the draws, whatever their dimension.
 _RHO_STEP, _LATENT_STEP = 0.4, 0.9
+_DRAWS_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,10 @@ class JointProposal:
             rho, logs, integrated = self.levels.redraw(rho, latent)
             squares -= integrated
         elif self.target.surrogate is not None:
-            logs = self.target.surrogate.log_weights(rho, latent)
+            # Rows that are not in memory are read once, for all the draws.
+            most = _DRAWS_AT_ONCE if self.target.solution.problem.in_memory else len(rho)
+            for part in track(parts := slices(len(rho), most), len(parts), "Weighing the draws"):
+                logs[part] = self.target.surrogate.log_weights(rho[part], latent[part])
             rho, shift = self.target.coupled(rho)
             latent += shift
         return JointSample(width, rho, latent, squares, logs + _stated(self.target, latent))
@@ -104,7 +110,7 @@ class JointProposal:
     @property
     def _size(self) -> int:
         """How many coefficients keep their noise."""
-        integrated = self.levels.levels.columns.shape[1] if self.levels else 0
+        integrated = self.levels.levels.size if self.levels else 0
         return int(self.target.solution.design.size - integrated)
 
     @property

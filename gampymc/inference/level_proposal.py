@@ -189,7 +189,7 @@ class _Objective:
                 self._by_rho(prior, rho[part], at, squares, by_phi),
             )
 
-        parts = slices(len(rho), max(4, _VALUES_AT_ONCE // levels.columns.shape[0]))
+        parts = slices(len(rho), max(4, _VALUES_AT_ONCE // len(levels.index)))
         logs, by_u, by_rho = map(np.concatenate, zip(*thread_map(some, parts), strict=True))
         logs -= np.vecdot(self.by_u, u - self.u) + np.vecdot(self.by_rho, x @ proposal.by_rho)
         stretch = np.eye(len(proposal.own)) + proposal.by_rho[1:] / proposal.unit

@@ -19,10 +19,9 @@ from gampymc.inference.target import Target
 from gampymc.jit import jit
 from gampymc.latent.likelihood import Quadratic, RowLikelihood
 from gampymc.linalg.design import Block
-from gampymc.linalg.sparse_kernels import Compressed, add_times
 
 _COUNTS = (4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48)  # of nodes
-_VARIANCE = 0.1  # that the quadrature may add to the log weights
+_VARIANCE = 0.15  # that the quadrature may add to the log weights
 _NARROWEST = 0.3  # a stretch that the first nodes can still measure
 _SCALE = 0.5  # of the nodes' logistic density, in sds, over the root of their number
 
@@ -57,7 +56,8 @@ class Levels:
 
     Attributes
     ----------
-    columns : (n, levels)
+    index, value : (n,)
+        Each row's level, and its entry for it. A row with none joins the first, with a zero.
     count : int
         The number of nodes.
     offset, stretch : (levels,)
@@ -68,10 +68,15 @@ class Levels:
     label: str
     span: slice
     predictor: int
-    columns: sparse.csr_array
+    index: Integers
+    value: Floats
     count: int = _COUNTS[-2]
     offset: Floats | float = 0.0
     stretch: Floats | float = 1.0
+
+    @property
+    def size(self) -> int:
+        return int(self.span.stop - self.span.start)
 
     @property
     def rows(self) -> RowLikelihood:
@@ -88,23 +93,6 @@ class Levels:
     @cached_property
     def _blocks(self) -> list[Block]:
         return list(self.rows.design.map(lambda block: block))
-
-    @cached_property
-    def _spread(self) -> Compressed:
-        return Compressed.of(self.columns)
-
-    @cached_property
-    def _membership(self) -> Compressed:
-        return Compressed.of(sparse.csr_array(1.0 * (self.columns != 0)))
-
-    @cached_property
-    def _gather(self) -> Compressed:
-        return Compressed.of(sparse.csr_array(1.0 * (self.columns.T != 0)))
-
-    @cached_property
-    def _outside(self) -> Integers:
-        """The rows that no level bears on."""
-        return np.flatnonzero((self.columns != 0).sum(axis=1) == 0)
 
     @cached_property
     def _information(self) -> Floats:
@@ -127,7 +115,8 @@ class Levels:
         coefficients = u.copy()
         coefficients[:, self.span] = 0
         coefficients = self.rows.design.lift(coefficients)
-        return np.concatenate([block.predictors(coefficients) for block in self._blocks], axis=2)
+        each = [block.predictors(coefficients) for block in self._blocks]
+        return np.concatenate(each, 2, np.empty((self.rows.predictors, len(u), len(self.index))))
 
     def _each(self, eta: Any, phi: Any) -> Any:
         response = self.target.solution.problem.rows.sample.response
@@ -139,7 +128,7 @@ class Levels:
     def _with_levels(self, eta: Floats, levels: Floats) -> list[Floats]:
         """The predictors with these `levels` (m, levels)."""
         moved = list(eta)
-        moved[self.predictor] = _add_products(self._spread, levels, np.array(moved[self.predictor]))
+        moved[self.predictor] = _with_effects(moved[self.predictor], levels, self.index, self.value)
         return moved
 
     @np.errstate(all="ignore")
@@ -152,27 +141,24 @@ class Levels:
         logs = nodes**2 * (prior / -2) - np.log(places * (1 - places))
         phi = self._phi(rho)
         for own, log in zip(nodes, logs, strict=True):
-            each = self._each(self._with_levels(eta, own), phi)
-            _add_products(self._gather, each, log)
+            _add_by_level(self._each(self._with_levels(eta, own), phi), self.index, log)
         logs[np.isnan(logs)] = -np.inf
         top = logs.max(axis=0)
         shares = np.exp(logs - top)
         total = shares.sum(axis=0)
         log_integral = top + np.log(total * scale * np.sqrt(prior) / self.count)
-        log_integral[:, 0] += each[:, self._outside].sum(axis=1)
         return Lattice(nodes, shares / total, log_integral)
 
     @np.errstate(all="ignore")
     def slopes(self, rho: Floats, eta: Floats, lattice: Lattice) -> tuple[Floats, Floats]:
         """The log integral's derivatives in u (m, size) and in φ (m, F), by Fisher's identity."""
         design, phi = self.rows.design, self._phi(rho)
-        total, own = np.zeros((len(eta) + len(phi), *eta.shape[1:])), self._membership
+        total = np.zeros((len(eta) + len(phi), *eta.shape[1:]))
         for nodes, shares in zip(lattice.nodes, lattice.shares, strict=True):
             moved = self._with_levels(eta, nodes)
             seeds = [Jet.variable(value, i, 1) for i, value in enumerate([*moved, *phi])]
             jet = self._each(seeds[: len(eta)], seeds[len(eta) :])
-            weights = _add_products(own, shares, np.zeros(eta.shape[1:]))
-            weights[:, self._outside] = 1 / self.count
+            weights = shares.take(self.index, axis=1)
             first = np.array([jet.derivative(i) for i in range(len(seeds))])
             total += np.where(weights > 0, weights * first, 0)
         ends = np.cumsum([len(block.response) for block in self._blocks])
@@ -207,20 +193,25 @@ def largest_factor(target: Target) -> Levels | None:
     A field may end in such coordinates, as a map does with each region's own part of its effect.
     """
     solution, structure = target.solution, target.solution.structure
+    if target.surrogate is None or not solution.problem.in_memory:
+        return None
     start, found = solution.design.size - solution.design.grouped, []
     for each in structure.grouped:
         span = slice(start, start := start + int(each.widths.sum()))
         first = span.start + np.flatnonzero(~structure.penalty.unlinked[span]).max(initial=-1) + 1
         if each.widths.max() == 1 and first < span.stop:
             found.append((slice(int(first), span.stop), each))
-    if not found or target.surrogate is None or not solution.problem.in_memory:
+    if not found:
         return None
     span, term = max(found, key=lambda pair: pair[0].stop - pair[0].start)
     columns = term.term.basis.rows(solution.problem.rows.sample.table).matrix()
     columns = columns if term.prior.root is None else columns @ term.prior.root
-    columns = columns[:, span.start - span.stop :]
+    entries = sparse.coo_array(sparse.csr_array(columns)[:, span.start - span.stop :])
+    index, value = np.zeros(columns.shape[0], np.int64), np.zeros(columns.shape[0])
+    entries.eliminate_zeros()
+    index[entries.row], value[entries.row] = entries.col, entries.data
     predictor = [term.term.label in [t.label for t in own] for own in structure.terms.values()]
-    levels = Levels(target, term.term.label, span, predictor.index(True), sparse.csr_array(columns))
+    levels = Levels(target, term.term.label, span, predictor.index(True), index, value)
     return _with_reference(levels) if term.term.unpenalised and span.start else levels
 
 
@@ -231,15 +222,25 @@ def _with_reference(levels: Levels) -> Levels:
     u[0, span.start] = 1
     column = np.subtract(*levels.predictors(u)[levels.predictor])
     own = np.abs(column) > 1e-9 * np.abs(column).max()
-    if not np.array_equal(np.flatnonzero(own), levels._outside) or not own.any():
+    if not own.any() or not np.array_equal(own, levels.value == 0):
         return levels
-    columns = sparse.hstack([sparse.csr_array((column * own)[:, None]), levels.columns], "csr")
-    return replace(levels, span=span, columns=columns)
+    index, value = np.where(own, 0, levels.index + 1), np.where(own, column, levels.value)
+    return replace(levels, span=span, index=index, value=value)
 
 
 @jit()
-def _add_products(matrix: Compressed, vectors: Floats, out: Floats) -> Floats:
-    """Add the matrix times each row of `vectors` to that row of `out`."""
-    for i in range(len(out)):
-        add_times(matrix, 0, vectors[i], out[i])
+def _with_effects(eta: Floats, effects: Floats, index: Integers, value: Floats) -> Floats:
+    """`eta` (m, n) plus each row's `value` times its level's element of `effects` (m, levels)."""
+    out = np.empty(eta.shape)
+    for s in range(len(eta)):
+        for i in range(len(index)):
+            out[s, i] = eta[s, i] + value[i] * effects[s, np.uint64(index[i])]
     return out
+
+
+@jit()
+def _add_by_level(rows: Floats, index: Integers, out: Floats) -> None:
+    """Add `rows` (m, n) to their levels' elements of `out` (m, levels)."""
+    for s in range(len(rows)):
+        for i in range(len(index)):
+            out[s, np.uint64(index[i])] += rows[s, i]

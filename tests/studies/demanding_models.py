@@ -1,4 +1,4 @@
-"""Seeded random models that are hard to draw from: many terms or levels, and sparse or misfit data."""
+"""Seeded random models that are hard to draw: many terms or levels, and sparse or misfit data."""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +6,7 @@ import pandas as pd
 from gampymc.families import get_family
 from tests.studies.random_models import Case, Columns, pick, respond
 
-DEMANDING = 2_000_000
+DEMANDING = 10_000_000
 """The soak's seeds from here on."""
 
 FAMILIES = {"gaussian": 5, "poisson": 5, "bernoulli": 5, "negativebinomial": 2, "gamma": 1, "t": 1}

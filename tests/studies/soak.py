@@ -4,6 +4,7 @@
 
 Each outcome is appended to the file, and seeds already there are skipped. So a run can be resumed,
 and split over processes with `--part 0 2` and `--part 1 2`. `--seeds 0 0` only prints the tally.
+Seeds from 10,000,000 on have many terms or levels, sparse or misfit data, and up to 10,000 rows.
 """
 
 import argparse
@@ -22,6 +23,7 @@ import numpy as np
 
 import gampymc as gm
 import tests.conftest  # noqa: F401  (one BLAS thread)
+from tests.studies.demanding_models import DEMANDING, demanding_case
 from tests.studies.random_models import random_case
 
 FAULTS = ("crash", "hang", "non-finite")
@@ -29,6 +31,10 @@ FAULTS = ("crash", "hang", "non-finite")
 
 class JointNutsSkipped(Exception):
     """The ladder asked for joint NUTS, in a run that leaves it out."""
+
+
+def case_of(seed):
+    return demanding_case(seed) if seed >= DEMANDING else random_case(seed)
 
 
 def describe(case):
@@ -71,7 +77,7 @@ def exercise(case, inference):
 
 def attempt(seed, inference="auto", skip_joint=False):
     """The record of one seed."""
-    case, wall, cpu = random_case(seed), time.perf_counter(), time.process_time()
+    case, wall, cpu = case_of(seed), time.perf_counter(), time.process_time()
     skipping = mock.patch("gampymc.inference.ladder.joint_nuts", side_effect=JointNutsSkipped)
     with warnings.catch_warnings(record=True) as caught, skipping if skip_joint else nullcontext():
         warnings.simplefilter("always")
@@ -114,7 +120,7 @@ def supervise(seeds, limit, *options):
         try:
             for seed in waiting[:100]:  # compiled models are never freed
                 waiting.remove(seed)
-                known = {"seed": seed} | describe(random_case(seed))
+                known = {"seed": seed} | describe(case_of(seed))
                 ours.send(seed)
                 if not ours.poll(limit):
                     yield known | {"outcome": "hang", "seconds": limit}
@@ -133,6 +139,8 @@ def read(path):
 def tally(records):
     outcomes = Counter(record["outcome"] for record in records)
     print(f"{len(records)} models:", ", ".join(f"{n} {key}" for key, n in outcomes.most_common()))
+    middle, most, longest = np.quantile([record["seconds"] for record in records], [0.5, 0.99, 1])
+    print(f"Seconds: median {middle:.2f}, 99th percentile {most:.1f}, longest {longest:.0f}")
     print("\n| Route | Gaussian | Other | Sampler warnings | Median s | Longest s |")
     print("|---|---|---|---|---|---|")
     for route in sorted({record["route"] for record in records if "route" in record}):
