@@ -58,6 +58,11 @@ class Cox(Family):
         """
         response = read_response(self, observations.sample, observations.sample.response_name)
         (starts, stops, events), weights = _spans(response), response.weights
+        if not np.ptp(stops):
+            raise GAMError(
+                f"{self.time} is always {stops[0]:g}, so there is no hazard over time to fit. "
+                "Model the event with family='bernoulli'."
+            )
         times, which, counts = np.unique(stops[events], return_inverse=True, return_counts=True)
         masses, first, last = np.bincount(which, weights[events]), starts.min(), stops.max()
         counts = counts if (weights % 1).any() else masses  # A whole weight repeats its row.

@@ -31,7 +31,8 @@ def with_baseline(specification: Specification) -> Specification:
     vary with the plain time it shares their axis, so that they do not depend on their origins.
     """
     time, mean = time_column(specification), specification.predictors["mu"]
-    spelled, smooths = specification.response_name, [each.variables for each in mean.requests]
+    spelled = time if time.isidentifier() else f"`{time}`"
+    smooths = [each.variables for each in mean.requests]
     added = [] if () in mean.interactions else ["1"]
     if not any({name for v in own for name in v.input.columns} == {time} for own in smooths):
         plain = any(v.input == x[time] for own in smooths for v in own)

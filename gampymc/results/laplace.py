@@ -99,7 +99,7 @@ class Laplace:
         return lazily(partial(_predict, self._ensemble, kept, history, training), data, training)
 
     def __repr__(self) -> str:
-        family, rows = self.solution.structure.family, self.solution.design.n_rows
+        family, rows = self.solution.structure.family, self.solution.problem.given.n_rows
         edf = ", ".join(f"{label} {value:.2f}" for label, value in self.edf.items())
         values = ", ".join(f"{name} {value:.4g}" for name, value in self.hyperparameters.items())
         return printable(

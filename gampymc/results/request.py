@@ -17,6 +17,7 @@ from gampymc.data.source import open_source
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.families import Response
+from gampymc.families.cox import Cox
 from gampymc.families.response import is_count
 from gampymc.formula.term import Term
 from gampymc.inference.certificate import DEFAULT_SEED, generator
@@ -200,6 +201,8 @@ def at_data(
     kept = replace(kept, errors=None) if trend else kept
     trials = structure.specification.trials if observed and data is not None else None
     inputs = kept.inputs + ([] if trials is None else [trials])
+    if isinstance(family := structure.family, Cox) and data is not None:
+        _require_time(family.time, fit.observations.table.sources(*inputs), data)
     rows = NewRows.read(structure, fit.observations.table, data, inputs)
     sizes = {}
     if observed and data is None and weights is None:
@@ -215,6 +218,14 @@ def at_data(
     seed = seed_of(random_seed)
     model = Predictive.at(fit.ensemble, rows.table, kept.terms, sizes, seed, kept.offsets)
     return fit.conditioned(model) if kept.errors else model, rows
+
+
+def _require_time(time: str, needed: tuple[str, ...], data: Any) -> None:
+    if time in needed and (source := open_source(data)).named and time not in source.names:
+        raise GAMError(
+            f"A cox model predicts the hazard at each row's {time!r}, which the data lack. Add "
+            "that column, or use predict_survival() or contrast(a, b, 'ratio')."
+        )
 
 
 def per_row(name: str, values: Any, data: Any, n_rows: int) -> Floats:

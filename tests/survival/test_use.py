@@ -137,6 +137,14 @@ def test_the_shortcut_for_proportional_hazards_is_the_sum_over_episodes():
     np.testing.assert_allclose(fast.totals(u, phi), plain.totals(u, phi), rtol=1e-12)
 
 
+def test_the_baseline_is_added_to_any_formula():
+    step = model("cox", "Surv(`days seen`, event)", "x - 1").laplace(
+        trial().rename(columns={"time": "days seen"})
+    )
+    assert step.labels[:2] == ["Intercept", "x"] and "250 rows" in repr(step)
+    assert model(right="x + s(time, k=5)").laplace(trial()).labels == ["Intercept", "x", "s(time)"]
+
+
 def test_an_event_at_time_zero_is_fitted():
     data = trial()
     data.loc[:3, "time"] = 0.0
@@ -154,6 +162,7 @@ def test_an_event_at_time_zero_is_fitted():
         ("Surv(time, event)", "weibull", {"time": [1, 0]}, "is 0 in row 1"),
         ("Surv(time, event)", "weibull", {"time": np.array([0, 9], "M8[D]")}, "holds dates"),
         ("Surv(start, time, event)", "cox", {"start": [0, 9]}, "Row 1 runs from 9"),
+        ("Surv(time, event)", "cox", {"time": [0]}, "time is always 0"),
         ("Surv(time)", "cox", {}, r"Write Surv\(time, event\)"),
         ("Surv(time / 7, event)", "cox", {}, "must be a column"),
         ("time", "cox", {}, "needs Surv"),
@@ -175,6 +184,8 @@ def test_bad_input_names_its_cause(left, family, changes, message):
 def test_calls_that_have_no_meaning_are_refused():
     with pytest.raises(gm.GAMError, match="Use predict_survival"):
         fitted("cox").predict_interval(kind="observation")
+    with pytest.raises(gm.GAMError, match="hazard at each row's 'time'"):
+        fitted("cox").predict(NEW)
     with pytest.raises(gm.GAMError, match="no hazard ratios"):
         fitted("weibull").hazard_ratios()
     with pytest.raises(gm.GAMError, match="finite numbers"):
