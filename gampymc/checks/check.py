@@ -35,8 +35,8 @@ class Check(Report):
         Each penalised term's `size` and `edf`, and whether the data ask for a larger basis.
     concurvity : DataFrame
         The share of each term's posterior variance, over the training rows, that other terms
-        offset, and the term that it `overlaps` most. Group effects and `gp(kernel="ou")`, which
-        by design overlap the terms that they vary about, are left out.
+        offset, and the term that it `overlaps` most. Group effects, `ar` and `gp(kernel="ou")`,
+        which by design overlap the terms that they vary about, are left out.
     residuals : DataFrame
         Each test's `value`, the one `expected` of a right model, its p-value, whether it passed,
         and `where` it looked. Only the likeliest cause of the failures is among the `problems`.

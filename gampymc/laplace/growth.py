@@ -13,7 +13,7 @@ from gampymc.data.table import Table
 from gampymc.errors import warn
 from gampymc.formula.term import Size, Term, TermSpec
 from gampymc.laplace.residual_field import Field
-from gampymc.laplace.sizing import SizeTest, at_limit, copies
+from gampymc.laplace.sizing import SizeTest, at_limit, copies, unresolved
 from gampymc.laplace.solution import NoModeError, Solution, solve_terms
 from gampymc.laplace.trial import confirmed
 from gampymc.laplace.working import Question, tally
@@ -73,6 +73,13 @@ def solve(problem: Problem) -> Solution:
             warn(at_limit(term))
         elif not spec.automatic:
             warn(spec.too_small(size))
+    values = solution.structure.values(solution.mode.rho)
+    for label, term in solution.structure.by_label.items():
+        if unresolved(term, values.get(f"{solution.structure.names[label]}_corrlen")):
+            warn(
+                f"The length scale of {label} is too short for its truncated basis, and the true "
+                "one may be far shorter. For autocorrelated noise, use ar(), which is exact."
+            )
     if solution.aliased and not problem.algebraic:
         warn(
             f"The data cannot separate the coefficients of {', '.join(solution.aliased)}: some "

@@ -170,6 +170,14 @@ def copies(basis: Basis) -> int:
     return math.prod(part.size for part in leaves(basis) if isinstance(part, Levels))
 
 
+def unresolved(term: Term, corrlen: Floats | None) -> bool:
+    """Whether a truncated Ornstein-Uhlenbeck curve has learned about the shortest length it can."""
+    table, axes = term.shrinkage.correlation, [c for c in term.covariates if c.role == "axis"]
+    if table is None or corrlen is None or len(axes) > 1 or not _rough(term):
+        return False
+    return bool(corrlen[0] < table.shortest / 4)  # which leaves three functions to a length
+
+
 def at_limit(term: Term) -> str:
     """The warning for a term that the data outgrow, when `resize` can offer nothing larger."""
     advice = (

@@ -68,6 +68,11 @@ def test_the_process_is_the_same_on_dask_and_with_rounding_in_the_times():
 
 def test_too_many_times_get_a_truncated_process(monkeypatch):
     monkeypatch.setattr(autoregression, "MOST_TIMES", 50)
+    day = np.arange(1000)
+    with pytest.warns(gm.GAMWarning, match="too short for its truncated basis"):
+        gm.GAM("y ~ gp(t, kernel='ou')").laplace(
+            {"t": day, "y": noise(np.random.default_rng(0), day, 0.7)}
+        )
     term = (
         gm.GAM("y ~ gp(t, kernel='ou', corrlen=4)").laplace(TIED).solution.structure.term("gp(t)")
     )
