@@ -53,6 +53,7 @@ def terms(right):
         ("te(a, b, bs=c('cc', 'cr'), period=7)", tensor("te(a, b)", period=(7, None))),
         ("t2(a, b, k=c(5, -1), full=TRUE)", tensor("t2(a, b)", (5, None))),
         ("s(a, k=-1, fx=F, by=NA, m=NA)", Smooth("s(a)", A)),
+        ("s(a, k=7L)", Smooth("s(a)", A, k=7)),
         ("s(a, fx=T)", Smooth("s(a)", A, k=10, fixed=True)),
         ("s(a, m=1, bs='cs')", Smooth("s(a)", A, order=1, shrink=True)),
         ("s(a, bs='bs', m=c(3, 1))", Smooth("s(a)", A, order=1)),
