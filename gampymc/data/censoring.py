@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -50,8 +50,8 @@ class Censoring:
 
     def followed_by(self, other: Censoring) -> Censoring:
         """These rows, then the other's."""
-        names = ("lower", "upper", "entry")
-        return replace(self, **{k: np.append(getattr(self, k), getattr(other, k)) for k in names})
+        lower, upper, entry = np.hstack([[c.lower, c.upper, c.entry] for c in (self, other)])
+        return Censoring(lower, upper, entry, self.closed)
 
     def chances(
         self, cdf: Callable[[Floats], Floats], below: Floats, at_most: Floats
@@ -74,8 +74,9 @@ def read_censored(
     form: str, arguments: Sequence[ArrayMapper], table: Table
 ) -> tuple[Floats, Censoring]:
     """A finite value within each row's bounds, and those bounds."""
-    read = {"Surv": _survival, "censored": _by_status, "interval": _interval}[form]
-    return read(table, *arguments)
+    if form == "censored":
+        return _by_status(table, *arguments)
+    return (_survival if form == "Surv" else _interval)(table, *arguments)
 
 
 def require_both_ends(table: Table, lower: ArrayMapper, upper: ArrayMapper) -> None:

@@ -144,8 +144,8 @@ def censored_logp(known: Censoring, draw: Callable[..., Any], value: Any, *input
             ) from error
 
     terms = _bounded_terms(known, tail, pt.log1mexp)
-    if len(rows := np.flatnonzero(known.exact)):
-        terms.append((rows, pm.logp(at(rows), value[rows])))
+    if len(exact := np.flatnonzero(known.exact)):
+        terms.append((exact, pm.logp(at(exact), value[exact])))
     total = pt.zeros(known.lower.shape, "float64")
     for rows, term in terms:
         total = total[rows].inc(term)

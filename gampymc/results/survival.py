@@ -50,7 +50,7 @@ def hazard_ratios(fit: Fitted, ci_prob: float) -> pd.DataFrame:
             f"The {family.name} family has no hazard ratios. Fit family='cox', or use "
             "contrast(a, b, 'ratio') for a ratio of expected times."
         )
-    found = {}
+    found: dict[str, Floats] = {}
     for label, term in structure.by_label.items():
         if term.unpenalised and set(table.sources(*term.inputs)) - {family.time}:
             draws, vector = (
