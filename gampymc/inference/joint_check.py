@@ -75,7 +75,8 @@ def complete(target: Target, draws: Draws, needed: bool) -> tuple[Draws, JointCh
     # Batches are interleaved, so that the order of the draws of ρ survives.
     chosen = resample(check.weights.reshape(request.chains, -1), request.length, request.rng)
     places, sources = np.divmod(chosen, len(batches))
-    moved, latent, mean = np.empty(draws.rho.shape), np.empty((*shape, size)), np.zeros(size)
+    moved, mean = np.empty(draws.rho.shape), np.zeros(size)
+    latent = batches[0].latent.reshape(*shape, size)  # whose own draws are picked first
     for i, batch in enumerate(batches):
         weights = check.weights[i :: len(batches)]
         batch.latent[weights == 0] = 0  # an infeasible draw may not be finite
@@ -120,7 +121,8 @@ def _affordable(proposal: JointProposal) -> tuple[int, tuple[int, ...]]:
     solve = target.marginal.solve_work
     nuts = _GRADIENTS * (2 * rows + 10 * solve) + _NUTS_START
     plain = passes * rows + min(work, 20 * solve)
-    if target.surrogate and len(_WIDTHS) * (wide := passes * rows + 3 * work) < nuts:
+    wide = passes * rows + 3 * work
+    if target.surrogate and len(_WIDTHS) <= min(most, nuts / wide):
         return int(min(most, nuts / wide)), _WIDTHS
     return int(min(most, nuts / plain)), (0,)
 

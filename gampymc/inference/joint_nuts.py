@@ -12,10 +12,12 @@ from gampymc.inference.posterior import Draws
 from gampymc.inference.samplers import NUTSOptions, native_sampler
 from gampymc.inference.target import Target
 from gampymc.laplace.modes import Mode
+from gampymc.parallel import slices
 
 if TYPE_CHECKING:
     from gampymc.backend.likelihood import CompiledLikelihood
 
+_DRAWS_AT_ONCE = 32
 _ATTEMPTS = (
     NUTSOptions(0.9, 300, 1, 8),
     NUTSOptions(0.98, 500, 2, 9),
@@ -48,7 +50,9 @@ def _start(
 
     def run(options: NUTSOptions) -> Draws:
         positions, stats = sampler(options)
-        rho, latent = frame.outward(joint, positions)
-        return Draws(rho, stats, latent=latent)
+        rho, latent = np.split(positions, [len(mode.rho)], axis=2)
+        for part in slices(positions.shape[1], _DRAWS_AT_ONCE):  # in place, as they may be many
+            rho[:, part], latent[:, part] = frame.outward(joint, positions[:, part])
+        return Draws(rho.copy(), stats, latent=latent)
 
     return run

@@ -87,12 +87,13 @@ def _nutpie(compiled: Any, request: Request, options: NUTSOptions) -> Chains:
                 running.cancel()
                 raise
 
-    def read(batches: list[Any], name: str) -> np.ndarray:
-        columns = [pyarrow.array(batch.column(name))[-draws:] for batch in batches]
-        return np.array([column.to_numpy(zero_copy_only=False) for column in columns])
+    def read(batch: Any, name: str) -> np.ndarray:
+        return pyarrow.array(batch.column(name))[-draws:].to_numpy(zero_copy_only=False)
 
-    values = np.array([np.stack(chain) for chain in read(positions, "position")])
-    found = {ours: read(stats, name) for ours, (name, _) in _STATS.items()}
+    values = np.empty((request.chains, draws, compiled.n_dim))
+    for chain in values:  # each is let go once it is copied
+        np.stack(read(positions.pop(0), "position"), out=chain)
+    found = {ours: np.array([read(b, name) for b in stats]) for ours, (name, _) in _STATS.items()}
     return _thinned(values, found, options.thin)
 
 
