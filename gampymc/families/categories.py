@@ -98,7 +98,7 @@ class Categories(Family):
             source = ResponseSource(seen.response_name, seen.rows, self.name)
             return set(np.unique(Family._read(self, seen.response, None, seen.weights, source).y))
 
-        return tuple(sorted(map(int, observations.fold(distinct, set.union))))
+        return tuple(sorted(map(int, observations.fold(distinct, lambda a, b: a | b))))
 
     def _limit(self, seen: Observations, count: int) -> None:
         if count > self.most:
@@ -144,7 +144,7 @@ class Categories(Family):
             return chances[self.chosen]
         return sum(score * p for score, p in zip(self.scores, chances, strict=True))
 
-    def variance(self, eta: Any, /, *values: Any, **_: Any) -> Floats:
+    def variance(self, eta: Any, /, *values: Any, **_: Any) -> Any:
         pairs = list(zip(self.scores, self.probabilities(eta, *values), strict=True))
         mean = sum(score * p for score, p in pairs)
         return sum((score - mean) ** 2 * p for score, p in pairs)

@@ -21,7 +21,6 @@ from gampymc.families.tweedie_series import EVERY_TERM, TERMS_PER_SD, log_series
 from gampymc.priors import DefaultPrior
 
 _NEGLIGIBLE = 1e-13  # the chance of a number of amounts
-_PYMC_TERMS = np.arange(-30.0, 31.0)
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Tweedie(Scaled):
     precision_weights = True
 
     def adapted(self, observations: Parts[Observations]) -> Self:
-        def sums(seen: Observations) -> tuple[float, float]:
+        def sums(seen: Observations) -> tuple[Any, Any]:
             response = self.read(seen.response, None, seen.weights, seen.response_name, seen.rows)
             return response.weights @ response.y, response.weights.sum()
 
@@ -82,18 +81,14 @@ class Tweedie(Scaled):
     ) -> Any:
         import pymc as pm
         import pytensor.tensor as pt
-        from pytensor.gradient import disconnected_grad
+
+        from gampymc.families import tweedie_op
 
         def logp(y: Any, count: Any, shape: Any, rate: Any) -> Any:
             amount = pt.switch(y > 0, y, 1.0)
             level = pt.log(count) + shape * pt.log(rate * amount)
-            peak = disconnected_grad(pt.exp((level - shape * pt.log(shape)) / (1 + shape)))
-            sd = disconnected_grad(pt.sqrt(peak / (1 + shape)))
-            stride = pt.switch(peak > EVERY_TERM, pt.maximum(pt.floor(sd / TERMS_PER_SD), 1), 1)
-            middle = pt.maximum(pt.floor(peak), 1 - stride * _PYMC_TERMS[0])
-            j = middle[..., None] + stride[..., None] * _PYMC_TERMS
-            terms = j * level[..., None] - pt.gammaln(j + 1) - pt.gammaln(j * shape[..., None])
-            density = pt.logsumexp(terms, axis=-1) + pt.log(stride / amount) - rate * amount
+            density = tweedie_op.log_series(level, pt.log(shape), y > 0) - rate * amount
+            density -= pt.log(amount)
             return pt.switch(y > 0, density, pt.switch(y < 0, -np.inf, 0.0)) - count
 
         def draw(count: Any, shape: Any, rate: Any, size: Any) -> Any:

@@ -57,6 +57,15 @@ def _powers(x: Any) -> list[Any]:
     return found
 
 
+@jit()
+def with_slopes(levels: Floats, log_shapes: Floats, wanted: Floats) -> tuple[Floats, ...]:
+    """`log_series` of vectors, and its derivatives in L and in log α."""
+    n = len(levels)
+    value, centres, moments = np.zeros(n), np.zeros((2, n)), np.zeros((2, 2, n))
+    _sum(levels, log_shapes, wanted, value, centres, moments)
+    return value, centres[0] + moments[1, 0], centres[1] + moments[0, 1]
+
+
 @jit(error_model="numpy")
 def _sum(
     levels: Floats,

@@ -48,7 +48,7 @@ class _ExtraZeros(Family):
     def start_from(self, rows: Parts[Batch]) -> Start:
         """The base family starts from the rows above zero, if there are any."""
 
-        def masses(part: Batch) -> tuple[float, float]:
+        def masses(part: Batch) -> tuple[Any, Any]:
             weights = part.response.weights
             return weights @ (part.response.y > 0), weights.sum()
 

@@ -99,6 +99,9 @@ def design_of(problem: Problem, parts: list[Part], terms: dict[str, Term]) -> De
     ]
     firsts = np.cumsum([0, *map(len, roots)]).tolist()
     rows = int(np.clip(2**23 // max(1, firsts[-1]), 4096, _BLOCK_ROWS))
+    # A row has a third derivative for each predictor and each pair of the family's arguments.
+    derivatives = len(problem.specification.predictors) * (1 + len(problem.family.parameters)) ** 2
+    rows = min(rows, 2**21 // derivatives)
     if 6000 < problem.rows.n_rows <= rows:  # two blocks, for two cores
         rows = problem.rows.n_rows // 2 + 1
     used = {part.predictor for part in parts}

@@ -180,7 +180,7 @@ def observation_quantiles(
     reach = (location_at(family, middle + np.sqrt(variance)) - typical) * trials
     centre = typical * trials - family.discrete / 2
     if family.levels:  # η is not on the response's scale
-        centre, reach = family.mean(typical, *values) - 0.5, 0.0
+        centre, reach = family.mean(typical, *values) - 0.5, 0 * reach
     unit = np.sqrt(np.nan_to_num(noise, posinf=1.0) + reach**2) + family.discrete / 2
     unit = np.maximum(unit, 1e-12 * np.abs(centre))
 

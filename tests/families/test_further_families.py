@@ -201,3 +201,19 @@ def test_tweedies_series_holds_wherever_its_peak_lies(power, log_sigma, log_y, e
     logit = special.logit(power - 1)
     ours = density(family, Response(y, np.ones(1)), eta, log_sigma, logit)
     assert_allclose(ours, tweedie(y, eta, 1.0, np.exp(log_sigma), power), 1e-9, 1e-9)
+
+
+def test_pymcs_gradient_of_tweedie_agrees_with_finite_differences():
+    family, response, values, _ = case("tweedie")
+    at = pt.dvector()
+    with pm.Model() as model:
+        family.observe("y", at[0] + ETA, {"sigma": at[1], "power": at[2]}, response)
+    point = np.array([0.0, *values])
+
+    def exact(moved):
+        return tweedie(response.y, moved[0] + ETA, WEIGHTS, *moved[1:]).sum()
+
+    expected = [(exact(point + step) - exact(point - step)) / 2e-5 for step in 1e-5 * np.eye(3)]
+    assert_allclose(
+        pt.grad(model.logp(), at).eval({at: point}, mode="FAST_COMPILE"), expected, 1e-6
+    )
