@@ -80,7 +80,12 @@ def _martingale_columns(model: Predictive, response: Response, seed: Any) -> dic
     passed = -np.expm1(-expected)
     bounds = passed, np.where(events, passed, 1.0)
     return _columns(
-        model.family, replace(response, y=events.astype(float)), expected, model.mu.mean(), bounds, seed
+        model.family,
+        replace(response, y=events.astype(float)),
+        expected,
+        model.mu.mean(),
+        bounds,
+        seed,
     )
 
 

@@ -91,6 +91,28 @@ def test_the_criterion_is_that_of_the_dense_covariance(steps, count, seed):
     assert_allclose(hessian, np.array(slopes) / 2e-5, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "terms", ["s(x, by=C(h))", "mrf(h, graph=W)", "te(x, t) + gp(t, kernel='ou')"]
+)
+def test_sparse_terms_are_whitened_as_dense_ones_would_be(terms):
+    rows = DATA.rename(columns={"step": "t"}).assign(h=np.arange(len(DATA)) % 12)
+    graph = {i: [(i - 1) % 12, (i + 1) % 12] for i in range(12)}
+    constants = {"W": graph} if "W" in terms else None
+    solution = gm.GAM(f"negative ~ {terms} + {LABEL}", constants=constants).laplace(rows).solution
+    design, point = solution.design, solution.mode.point
+    values, each = solution.structure.values(point.rho), design.lift(np.eye(design.size))
+    phi = values[f"{LABEL}_corr"][0]
+    whitened = solution.likelihood.series.whitened(design, phi)
+    x, z = (np.hstack([*d.map(lambda b: b.matrix.times(each)[0])]).T for d in (design, whitened))
+    gram = x.T @ np.linalg.solve(correlation(rows.t, phi, rows.g), x)
+    ours = point.expansion.curvature.to_sparse().toarray() * values["sigma"] ** 2
+    assert_allclose([ours, z.T @ z], [gram, gram], atol=1e-10 * gram.max())
+    spread = design.lift_covariance(point.factor.inverse)
+    leverage = np.concatenate([*whitened.map(lambda block: block.matrix.leverage(spread)[0, 0])])
+    exact = np.vecdot(z @ np.linalg.inv(point.sparse_hessian().toarray()), z)
+    assert_allclose(leverage, exact, rtol=1e-6)
+
+
 @pytest.mark.parametrize("name", NLME.index)
 def test_estimates_agree_with_nlme(name):
     label = "ar(time, by=g)" if name == "uneven" else "ar(step, by=g)"

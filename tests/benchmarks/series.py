@@ -6,10 +6,7 @@
 """
 
 import argparse
-import json
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,9 +14,8 @@ from scipy.signal import lfilter
 
 import gampymc as gm
 from tests.benchmarks.harness import measure
-from tests.benchmarks.processes import run
+from tests.benchmarks.survival import BUDGET, mgcv_seconds
 
-BUDGET, LIMIT = 3, 300  # seconds
 PHI, SMOOTHS = 0.7, "y ~ s(t) + s(x)"
 MOST_FOR_GAMM = 5000  # rows, since its time grows with their cube
 PEERS = {
@@ -35,15 +31,6 @@ def simulate(rows, seed=0):
     rng, t = np.random.default_rng(seed), np.arange(rows)
     x, noise = rng.random(rows), lfilter([np.sqrt(1 - PHI**2)], [1, -PHI], rng.normal(size=rows))
     return pd.DataFrame({"t": t, "x": x, "y": np.sin(6 * t / rows) + np.exp(x) + noise})
-
-
-def mgcv_seconds(data, call):
-    with tempfile.TemporaryDirectory() as folder:
-        data.to_csv(path := Path(folder, "data.csv"), index=False)
-        command = ["Rscript", Path(__file__).with_name("mixed.R"), path, "", call]
-        done = run([*command, str(BUDGET), str(LIMIT)], OPENBLAS_NUM_THREADS="1")
-    done.check_returncode()
-    return json.loads(done.stdout)["seconds"]
 
 
 def main(sizes):

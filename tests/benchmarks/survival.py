@@ -22,6 +22,7 @@ from tests.simulate import gu_wahba
 
 BUDGET, LIMIT = 3, 300  # seconds
 SMOOTHS = "s(x0) + s(x1) + s(x2) + s(x3)"
+COX = f'gam(time ~ {SMOOTHS}, cox.ph, d, weights = event, method = "REML")'
 GOALS = {400: {"laplace": 2}, 10_000: {"laplace": 5, "fit": 1}}
 
 
@@ -35,8 +36,7 @@ def simulate(rows, seed=0):
     return pd.DataFrame({f"x{i}": x[i] for i in range(4)} | times)
 
 
-def mgcv_seconds(data):
-    call = f'gam(time ~ {SMOOTHS}, cox.ph, d, weights = event, method = "REML")'
+def mgcv_seconds(data, call=COX):
     with tempfile.TemporaryDirectory() as folder:
         data.to_csv(path := Path(folder, "data.csv"), index=False)
         command = ["Rscript", Path(__file__).with_name("mixed.R"), path, "", call]
