@@ -1,7 +1,7 @@
 """Rows that each combine two rows of a design, as those of a whitened series do."""
 
 from dataclasses import replace
-from itertools import product
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -29,34 +29,27 @@ def _matrix(own: Matrix, other: Matrix, a: Floats, b: Floats) -> Matrix:
     if isinstance(own, DenseMatrix) and isinstance(other, DenseMatrix):
         return DenseMatrix((a[:, None] * own.parts[0] + b[:, None] * other.parts[0],))
     assert isinstance(own, SparseMatrix) and isinstance(other, SparseMatrix)
-    ours, theirs = ([_scaled(rows, c) for *_, rows in m.groups] for m, c in ((own, a), (other, b)))
-    for kept, given in product(ours, theirs):  # A level may stand only once in a row.
-        if (same := (kept.first == given.first) & (kept.width > 0) & (given.width > 0)).any():
-            kept.value[same] += given.value[same]
-            given.value[same] = 0
-    groups = []
-    for (_, runs, _), (_, more, _), *pair in zip(
-        own.groups, other.groups, ours, theirs, strict=True
-    ):
-        first, second = _in_order(own.pattern, *pair)
-        groups += [(0, _scaled(runs, a), first), (0, _scaled(more, b), second)]
     both: Any = zip(own.parts[0], other.parts[0], strict=True)
     start, value, extent = (np.concatenate(pair) for pair in both)
     value[: len(own.parts[0].value)] *= a[:, None]
     value[len(own.parts[0].value) :] *= b[:, None]
-    return replace(own, parts=(Runs(start, value, extent),), groups=tuple(groups))
+    groups = [(*group[1:], c[:, None]) for m, c in ((own, a), (other, b)) for group in m.groups]
+    runs = [each._replace(value=each.value * scale) for each, _, scale in groups]
+    levels = [each._replace(value=each.value * scale) for _, each, scale in groups]
+    joined = zip(repeat(0), runs, _in_order(own.pattern, levels) if levels else ())
+    return replace(own, parts=(Runs(start, value, extent),), groups=tuple(joined))
 
 
-def _scaled[R: (Runs, LevelRows)](rows: R, scale: Floats) -> R:
-    return rows._replace(value=rows.value * scale[:, None])
-
-
-def _in_order(pattern: Pattern, own: LevelRows, other: LevelRows) -> tuple[LevelRows, LevelRows]:
-    """Each row's two levels in the order of elimination."""
-    swap = pattern.place[own.first] > pattern.place[other.first]
-
-    def chosen(usual: LevelRows, swapped: LevelRows) -> LevelRows:
-        pairs = zip(usual, swapped, strict=True)
-        return LevelRows(*(np.ascontiguousarray(np.where(swap, y.T, x.T).T) for x, y in pairs))
-
-    return chosen(own, other), chosen(other, own)
+def _in_order(pattern: Pattern, pieces: list[LevelRows]) -> list[LevelRows]:
+    """Each row's levels in the order of elimination. Where one repeats, the first takes all."""
+    first, width = np.array([each[:2] for each in pieces]).swapaxes(0, 1)
+    value = np.zeros((*first.shape, max(each.value.shape[1] for each in pieces)))
+    for padded, each in zip(value, pieces, strict=True):
+        padded[:, : each.value.shape[1]] = each.value
+    order = np.lexsort((width == 0, pattern.place[first]), axis=0), np.arange(first.shape[1])
+    first, width, value = (np.ascontiguousarray(each[order]) for each in (first, width, value))
+    for k in reversed(range(1, len(pieces))):
+        same = first[k] == first[k - 1]
+        value[k - 1, same] += value[k, same]
+        value[k, same] = 0
+    return list(map(LevelRows, first, width, value))
