@@ -21,6 +21,7 @@ from gampymc.inference.certificate import DEFAULT_SEED, generator
 from gampymc.inference.ladder import METHODS, infer
 from gampymc.inference.target import Request
 from gampymc.laplace.growth import solve
+from gampymc.laplace.linearised import linearised
 from gampymc.laplace.solution import Solution
 from gampymc.latent.model import unfitted
 from gampymc.latent.predictors import for_family
@@ -143,7 +144,7 @@ class GAM:
 
     def laplace(self, data: Any, y: Any = None, *, weights: Any = None) -> Laplace:
         """The Laplace step alone: ρ̂, the Hessian there, and the coefficients given ρ̂."""
-        return Laplace(self._solve(data, y, weights))
+        return Laplace(linearised(self._solve(data, y, weights)))
 
     def to_pymc(
         self, data: Any, y: Any = None, *, weights: Any = None, marginal: bool = False

@@ -72,6 +72,13 @@ class Coordinates(NamedTuple):
     bends: Floats
 
 
+class Rectifier(NamedTuple):
+    """A `bases.shapes.Rectifier` of v."""
+
+    differences: Compressed
+    sums: Compressed
+
+
 class Predictors(NamedTuple):
     """The D linear predictors at n rows, from v.
 
@@ -119,6 +126,7 @@ class Joint(NamedTuple):
     whitening: Whitening
     prior: Hyperprior
     coordinates: Coordinates
+    rectifier: Rectifier
     predictors: Predictors
     sharpness: Sharpness
     likelihood: int
@@ -130,6 +138,7 @@ class Pass(NamedTuple):
 
     `value` is the coefficients' log prior with the Jacobian. `v` is bent, and `at.v` is not.
     `lowers` holds each prior block's L, and `weights` the fields' `weights_at`.
+    `lost` is the slope of softplus(−t), for the rectifier's differences t.
     """
 
     value: float
@@ -140,6 +149,7 @@ class Pass(NamedTuple):
     inverse: Floats
     lowers: list[Floats]
     weights: Floats
+    lost: Floats
 
 
 @kernel
@@ -222,6 +232,28 @@ def _condition_back(
 
 
 @kernel
+def _rectified(r: Rectifier, v: Floats, lost: Floats) -> Floats:
+    """It fills in `lost`."""
+    t, out = np.zeros(len(lost)), v.copy()
+    add_times(r.differences, 0, v, t)
+    for i in range(len(t)):
+        small = np.exp(-abs(t[i]))
+        lost[i] = -(small if t[i] > 0 else 1.0) / (1 + small)
+        t[i] = np.log1p(small) + max(-t[i], 0.0)
+    add_times(r.sums, 0, t, out)
+    return out
+
+
+@kernel
+def _rectified_back(r: Rectifier, lost: Floats, by_rectified: Floats, by_v: Floats) -> None:
+    by_t = np.zeros(len(lost))
+    add_transpose_times(r.sums, 0, by_rectified, by_t)
+    by_t *= lost
+    by_v += by_rectified
+    add_transpose_times(r.differences, 0, by_t, by_v)
+
+
+@kernel
 def _sparse_part(x: Predictors, d: int) -> tuple[Runs, Floats]:
     """Predictor d's runs, and a zero for each column that they may address."""
     own, (start, value, extent) = slice(x.ends[d], x.ends[d + 1]), x.runs
@@ -278,9 +310,10 @@ def forward(joint: Joint, logs: Floats, position: Floats) -> Pass:
 
     # The mean comes last, since the dispersion decides how sharply the data see it.
     value, v, inverse = 0.0, np.zeros(size), np.zeros((0, 0))
+    lost = np.zeros(len(joint.rectifier.differences.starts) - 1)
     for d in range(1, len(eta)):
         value += _condition(c, d, 1.0, lowers, weights, at, v, stated)
-        _predict(x, c.owner, d, v, eta[d])
+        _predict(x, c.owner, d, _rectified(joint.rectifier, v, lost), eta[d])
     log_sharpness = s.by_predictor @ eta + (s.by_log @ logs - s.baseline)
     typical, sharpness = np.exp(log_sharpness.mean()), np.exp(log_sharpness[: len(s.weights)])
     if s.together:
@@ -290,8 +323,8 @@ def forward(joint: Joint, logs: Floats, position: Floats) -> Pass:
         value += own
     mean = np.int64(0)  # not a literal, for which Numba would compile these two again
     value += _condition(c, mean, typical, lowers, weights, at, v, stated)
-    _predict(x, c.owner, mean, v, eta[0])
-    return Pass(value, at, v, inputs, sharpness, inverse, lowers, weights)
+    _predict(x, c.owner, mean, _rectified(joint.rectifier, v, lost), eta[0])
+    return Pass(value, at, v, inputs, sharpness, inverse, lowers, weights, lost)
 
 
 @kernel
@@ -303,7 +336,9 @@ def _backward(joint: Joint, logs: Floats, out: Pass, by_inputs: Floats) -> tuple
     by_eta, by_logs, by_stated = _split(x, len(logs), by_inputs)
     by_sharpness = np.zeros(len(s.baseline))  # in its log
     for d in range(len(by_eta)):
-        _predict_back(x, c.owner, d, by.v, by_eta[d] + s.by_predictor[d] * by_sharpness)
+        by_own = np.zeros(size)
+        _predict_back(x, c.owner, d, by_own, by_eta[d] + s.by_predictor[d] * by_sharpness)
+        _rectified_back(joint.rectifier, out.lost, by_own, by.v)
         _condition_back(c, d, logs, out, by, by_logs, by_stated)
         if d == 0 and s.together:
             by_weights, by_pull = conditionals.together_back(

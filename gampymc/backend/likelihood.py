@@ -28,11 +28,13 @@ class CompiledLikelihood:
     """`function(inputs, data, gradient)` gives the log-likelihood, and writes its gradient.
 
     The inputs are the predictors end to end, the logs of the hyperparameters, and the coefficients
-    with non-Normal priors. Those priors are included.
+    with non-Normal priors. Those priors are included. With `rows`, the offsets (m,) and columns
+    (size, m) of m rows in u stand for the design.
     """
 
     function: Any
     data: Floats
+    rows: tuple[Floats, Floats] | None = None
 
 
 def compile_likelihood(solution: Solution) -> CompiledLikelihood:

@@ -64,9 +64,9 @@ def density_model(function: LogDensity, size: int) -> pm.Model:
 def marginal_model(solution: Solution) -> pm.Model:
     """The model of the hyperparameters alone: their priors, and the marginal likelihood."""
     structure = solution.structure
-    if structure.non_normal:
+    if labels := [*structure.non_normal, *structure.shaped]:
         raise GAMError(
-            f"The coefficients of {', '.join(structure.non_normal)} have non-Normal priors, so "
+            f"The coefficients of {', '.join(labels)} have non-Normal priors, so "
             "they cannot be integrated out. Use marginal=False."
         )
     if not len(solution.mode.rho):

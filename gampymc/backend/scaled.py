@@ -123,7 +123,8 @@ class Frame:
     @cached_property
     def fitted(self) -> Floats:
         """The predictors (D, n) at the mode."""
-        return self.block.predictors(self.solution.design.lift(self.mode.point.latent))
+        u = self.solution.structure.rectifier(self.mode.point.latent)
+        return self.block.predictors(self.solution.design.lift(u))
 
     @cached_property
     def owner(self) -> Integers:
@@ -134,14 +135,18 @@ class Frame:
 
     def joint(self, likelihood: CompiledLikelihood, mode_partition: Floats) -> density.Joint:
         """The model, with logsumexp(mode_partition @ [ρ, 1]) taken off its log density."""
-        sharpness = _sharpness(self)
+        sharpness, rectifier = _sharpness(self, likelihood), self.solution.structure.rectifier
         return density.Joint(
             density.Whitening(
                 *map(np.ascontiguousarray, (self.mode.rho, self.mode.scale, mode_partition))
             ),
             self.solution.structure.hyperprior,
             _coordinates(self, sharpness.together),
-            _predictors(self, sharpness.together),
+            density.Rectifier(
+                Compressed.of(rectifier.differences @ self.axes),
+                Compressed.of(self.inward @ rectifier.sums),
+            ),
+            _predictors(self, sharpness.together, likelihood),
             sharpness,
             likelihood.function.address,
             likelihood.data,
@@ -218,26 +223,29 @@ def _bends(frame: Frame) -> tuple[Integers, Floats]:
     return np.concatenate(bent), np.concatenate(bends)
 
 
-def _predictors(frame: Frame, together: int) -> density.Predictors:
-    design, matrix = frame.solution.design, frame.block.matrix
-    pieces, columns = [(-1, pack([], design.n_rows))], np.empty((0, design.n_rows))
+def _predictors(frame: Frame, together: int, likelihood: CompiledLikelihood) -> density.Predictors:
+    design = frame.solution.design
+    offsets = likelihood.rows[0][None] if likelihood.rows else frame.block.offset
+    pieces, columns = [(-1, pack([], offsets.shape[1]))], np.empty((0, offsets.shape[1]))
     lift = sparse.block_diag([*design.roots, sparse.eye_array(design.grouped)], "csr") @ frame.axes
-    if isinstance(matrix, SparseMatrix) and not together:
+    if likelihood.rows:
+        columns, lift = frame.axes.T @ likelihood.rows[1], lift[:0]
+    elif isinstance(matrix := frame.block.matrix, SparseMatrix) and not together:
         pieces += sorted(matrix.pieces, key=lambda piece: piece[0])
     else:
         columns = matrix.times(lift.T.toarray())[frame.owner, np.arange(design.size)]
         lift = lift[:0]
     owners = [d for d, runs in pieces for _ in runs.start]
     return density.Predictors(
-        offsets=np.ascontiguousarray(frame.block.offset),
+        offsets=np.ascontiguousarray(offsets),
         columns=np.ascontiguousarray(columns),
         runs=Runs(*map(np.concatenate, zip(*(runs for _, runs in pieces), strict=True))),
-        ends=np.searchsorted(owners, np.arange(len(frame.block.offset) + 1)),
+        ends=np.searchsorted(owners, np.arange(len(offsets) + 1)),
         lift=Compressed.of(sparse.vstack([lift, sparse.csr_array((SPARE, design.size))], "csr")),
     )
 
 
-def _sharpness(frame: Frame) -> density.Sharpness:
+def _sharpness(frame: Frame, likelihood: CompiledLikelihood) -> density.Sharpness:
     solution, structure = frame.solution, frame.solution.structure
     by_predictor, by_log = np.zeros(len(structure.terms)), np.zeros(len(frame.logs))
     dispersion = next((p for p in structure.family.parameters if p.link.name == "log"), None)
@@ -246,7 +254,8 @@ def _sharpness(frame: Frame) -> density.Sharpness:
             by_predictor[list(structure.terms).index(dispersion.name)] = 1 / dispersion.power
         else:
             by_log[structure.hyper_spans[dispersion.name]] = 1 / dispersion.power
-    baseline = by_predictor @ frame.fitted + by_log @ frame.logs
+    fitted = likelihood.rows[0][None] if likelihood.rows else frame.fitted
+    baseline = by_predictor @ fitted + by_log @ frame.logs
     if not (by_predictor.any() and _affordable(frame)):
         return density.Sharpness(by_predictor, by_log, baseline, 0, np.empty(0), np.empty(0))
     rows, phi = solution.criterion.likelihood, frame.logs[solution.criterion.family]
@@ -262,5 +271,6 @@ def _affordable(frame: Frame) -> bool:
     structure = frame.solution.structure
     special = [block.start for block in structure.penalty.blocks]
     special += [structure.user_prior_spans[label].start for label in structure.non_normal]
+    special += [structure.latent_spans[p.name].start for p in structure.parts if p.cone is not None]
     plain = not structure.grouped and all(frame.owner[special])
     return plain and frame.solution.design.n_rows * int(np.sum(frame.owner == 0)) ** 2 < _JOINT_WORK

@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import Interval
 from pytensor import shared
+from scipy.sparse import csr_array
 
 from gampymc.backend.field_variables import field_from_z
 from gampymc.backend.serial import observe_series
@@ -131,15 +132,21 @@ def latent_from_z(part: Part, z: Tensor, values: Mapping[str, Tensor]) -> Tensor
 
 def part_coefficients(part: Part, latent: Tensor) -> Tensor:
     prior = part.shrinkage
+    if part.cone is not None:
+        t = _sparse_dot(part.rectifier.differences, latent)
+        latent += _sparse_dot(part.rectifier.sums, pt.softplus(-t))
     if prior.root is None:
         coefficients = latent
     elif isinstance(prior.root, np.ndarray):
         coefficients = pt.dot(prior.root, latent)
     else:
-        entries = prior.root.tocoo()
-        products = entries.data * latent[entries.col]
-        coefficients = pt.zeros(len(prior.mean))[entries.row].inc(products)
+        coefficients = _sparse_dot(prior.root, latent)
     return coefficients + prior.mean if prior.mean.any() else coefficients
+
+
+def _sparse_dot(matrix: csr_array, vector: Tensor) -> Tensor:
+    entries = matrix.tocoo()
+    return pt.zeros(matrix.shape[0])[entries.row].inc(entries.data * vector[entries.col])
 
 
 def contribution(name: str, rows: Rows, coefficients: Tensor) -> Tensor:

@@ -30,7 +30,7 @@ from gampymc.formula.varying import By
 
 _SMOOTH = "k", "by", "knots", "period", "bs", "m", "id", "fx", "pc", "xt"
 OPTIONS = {
-    "s": _SMOOTH,
+    "s": (*_SMOOTH, "shape"),
     "te": _SMOOTH,
     "ti": _SMOOTH,
     "t2": (*_SMOOTH, "full"),

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from gampymc.bases.shapes import SHAPES, signs_of
 from gampymc.data.table import Table
 from gampymc.errors import unknown
 from gampymc.formula import options
@@ -54,7 +55,25 @@ def smoother(call: Call) -> Smoother:
     if point and call.function == "ti" and len(point) > 1:
         raise call.error("pc= is not supported, since each margin is centred. Write te()")
     shrink = any(each in _SHRINKING for each in (basis if isinstance(basis, tuple) else [basis]))
-    return replace(term, point=point, shrink=shrink)
+    term = replace(term, point=point, shrink=shrink)
+    return _with_shapes(call, term) if "shape" in call.options else term
+
+
+def _with_shapes(call: Call, term: Smoother) -> Smooth:
+    """The penalty is on the derivative above the highest that is constrained."""
+    call.allow("shape", "k", "knots", "by", "bs", "pc", "id", context="with shape=")
+    if not isinstance(term, Smooth):
+        raise call.error("shape= is for a curve in one variable. Give each its own s()")
+    if term.shrink:
+        raise call.error("a curve with a shape can vanish as it is. Leave out bs")
+    given = call.options["shape"]
+    shapes = given if isinstance(given, tuple) else (given,)
+    for shape in shapes:
+        if not isinstance(shape, str) or shape not in SHAPES:
+            raise unknown("shape", shape, SHAPES)
+    if not shapes or len(signs := signs_of(shapes)) < len(shapes):
+        raise call.error("give one shape, or a direction and a bend, as ('increasing', 'concave')")
+    return replace(term, shapes=shapes, order=max(signs) + 1)
 
 
 def has_group_margin(call: Call) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from gampymc.arrays import Floats
 from gampymc.bases.basis import MOST_COEFFICIENTS, Basis, Sums, check_size, column, points
@@ -29,6 +30,7 @@ from gampymc.bases.penalties import (
     without_penalties,
 )
 from gampymc.bases.quantile_sketch import distinct_of, points_of
+from gampymc.bases.shapes import cone
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spline import Spline
 from gampymc.bases.thin_plate import ThinPlate
@@ -144,6 +146,10 @@ class Smoother(ABC):
             prior = without_free(self.label, prior)
         return selected(prior, n_rows) if self.shrink and self.selectable else prior
 
+    def cone(self, basis: Basis, prior: Shrinkage) -> csr_array | None:
+        """`Term.cone`, for the copies of the basis that the prior covers."""
+        return None
+
     def centre(self, sums: tuple[Sums, ...]) -> Floats:
         return np.zeros(len(sums[0].first))
 
@@ -162,6 +168,7 @@ class Smoother(ABC):
             covariates,
             size=placed.size,
             id=self.id,
+            cone=self.cone(basis, prior),
         )
 
     def too_small(self, size: Size) -> str:
@@ -177,7 +184,7 @@ class Smooth(Smoother):
 
     `knots` are the breaks between its pieces, and the data's ends join them if they lie outside.
     Without them, the penalty is heavier where the input's values are unusually sparse. Another
-    `order` penalises that derivative, and if `fixed`, nothing is penalised.
+    `order` penalises that derivative, and if `fixed`, nothing is penalised. It has the `shapes`.
     """
 
     input: ArrayMapper
@@ -186,6 +193,7 @@ class Smooth(Smoother):
     period: float | None = None
     order: int = 2
     fixed: bool = False
+    shapes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.period is not None:
@@ -211,7 +219,10 @@ class Smooth(Smoother):
 
     @property
     def selectable(self) -> bool:
-        return not self.fixed
+        return not (self.fixed or self.shapes)  # A shape can vanish as it is.
+
+    def cone(self, basis: Basis, prior: Shrinkage) -> csr_array | None:
+        return cone(cast(Spline, basis), self.shapes, prior) if self.shapes else None
 
     def fewest(self, table: Table) -> int:
         if self.knots is not None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from gampymc.arrays import Floats
 from gampymc.bases.basis import Basis
@@ -64,6 +65,8 @@ class Term:
         The size of a basis that has one to choose, as `TermSpec.build` takes it.
     id : optional
         Terms of a predictor that have the same one share their sds.
+    cone : (m, size), optional
+        For a curve with a shape, the differences of its coefficients that are kept positive.
     """
 
     label: str
@@ -75,6 +78,7 @@ class Term:
     sd: UserPrior | None = None
     size: Size | None = None
     id: Any = None
+    cone: csr_array | None = None
 
     @property
     def unpenalised(self) -> bool:

@@ -90,9 +90,8 @@ class By:
             centre = np.zeros(basis.size)
         prior = smoother.finished(prior, rows.n_rows)
         covariates = describe(basis, table, by=(self.by,))
-        return Term(
-            self.label, "smooth", basis, prior, centre, covariates, None, placed.size, smoother.id
-        )
+        term = Term(self.label, "smooth", basis, prior, centre, covariates, size=placed.size)
+        return replace(term, id=smoother.id, cone=smoother.cone(placed.basis, prior))
 
     def _by_level(
         self, placed: PlacedBasis, levels: Levels, rows: Parts[Table]

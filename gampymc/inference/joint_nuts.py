@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gampymc.arrays import Floats
+from gampymc.errors import GAMError
 from gampymc.inference.chains import run_from_modes
 from gampymc.inference.posterior import Draws
 from gampymc.inference.samplers import NUTSOptions, native_sampler
@@ -27,6 +28,7 @@ _ATTEMPTS = (
 
 def joint_nuts(target: Target) -> Draws:
     from gampymc.backend.likelihood import compile_likelihood
+    from gampymc.backend.sufficient import sufficient_likelihood
 
     solution = target.solution
 
@@ -34,7 +36,13 @@ def joint_nuts(target: Target) -> Draws:
         points = (solution.criterion.at(row, solution.mode.point.latent) for row in rho)
         return np.array([np.inf if point is None else point.value for point in points])
 
-    start = partial(_start, target, compile_likelihood(solution))
+    likelihood = sufficient_likelihood(solution)
+    if not (likelihood or solution.problem.in_memory):
+        raise GAMError(
+            "This model needs NUTS over its coefficients, with every row in memory, so it does "
+            "not take a Dask DataFrame. Call compute() on the frame, or on a sample of it."
+        )
+    start = partial(_start, target, likelihood or compile_likelihood(solution))
     return run_from_modes(start, solution.modes, criterion, 500, _ATTEMPTS, target.request)
 
 

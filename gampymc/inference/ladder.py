@@ -21,6 +21,7 @@ from gampymc.inference.proposal import Proposal
 from gampymc.inference.quadrature import quadrature
 from gampymc.inference.spikes import refuse_missed_spikes
 from gampymc.inference.target import Method, Request, Target, certify, check_drawn
+from gampymc.laplace.linearised import linearised
 from gampymc.laplace.modes import shares
 from gampymc.laplace.solution import Solution
 from gampymc.parallel import thread_map
@@ -55,7 +56,10 @@ class _Run(NamedTuple):
 def infer(solution: Solution, inference: str, request: Request) -> Posterior:
     """Draw from the posterior, by the method asked for or by the cheapest that passes."""
     check_drawn(request.total, solution.design.size)
-    runs = [_run(part, inference, request) for part in _basins(solution, inference)]
+    if solution.structure.shaped:
+        runs = [_with_shapes(solution, inference, request)]
+    else:
+        runs = [_run(part, inference, request) for part in _basins(solution, inference)]
     target, method, draws, reasons, check = runs[0]
     problem, masses = draws.flaw, np.ones(1)
     if len(runs) > 1:
@@ -76,8 +80,9 @@ def infer(solution: Solution, inference: str, request: Request) -> Posterior:
             advice = "Use inference='auto'."
         warn(problem := f"{title} may be inaccurate: {problem}. {advice}")
 
-    mode = solution.mode
-    mean = draws.latent.mean(axis=(0, 1)) if draws.mean is None else draws.mean
+    mode, mean = target.solution.mode, draws.mean
+    if mean is None:
+        mean = solution.structure.rectifier(draws.latent).mean(axis=(0, 1))
     edf = mode.point.edf() if method == "plugin" else masses @ [_edf(run) for run in runs]
     if request.draws < request.length:
         # The middle of each stretch, since resampling puts too light a draw first in a chain.
@@ -131,6 +136,18 @@ def _run(solution: Solution, inference: str, request: Request) -> _Run:
         method, draws = "joint_nuts", joint_nuts(target)
         reasons = [reasons[-1], f"before that, {reasons[0]}", *reasons[1:-1]]  # the cause first
     return _Run(target, method, draws, reasons, check)
+
+
+def _with_shapes(solution: Solution, inference: str, request: Request) -> _Run:
+    """Given ρ, a curve with a shape is far from Gaussian. So its Laplace step only guides NUTS."""
+    labels = ", ".join(solution.structure.shaped)
+    if inference not in ("auto", "joint_nuts"):
+        raise GAMError(
+            f"inference={inference!r} cannot keep the shape of {labels}. Leave inference out."
+        )
+    target = Target.from_solution(linear := linearised(solution), request)
+    draws = joint_nuts(replace(target, solution=replace(solution, modes=linear.modes)))
+    return _Run(target, "joint_nuts", draws, [f"a shape constrains {labels}"])
 
 
 def _over_rho(target: Target, inference: str) -> _Run:

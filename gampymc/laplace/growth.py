@@ -148,8 +148,9 @@ def _following_trend(wish: _Wish, larger: Term, first: Solution) -> Term:
     """The term, made to go on beyond its data as smoothly as it did at its first size.
 
     One that must be zero at a point keeps its tangent, since that point may lie beyond the data.
+    So does one with a shape, which a turn into its trend would break.
     """
-    if getattr(getattr(wish.spec, "term", wish.spec), "point", None):
+    if larger.cone is not None or getattr(getattr(wish.spec, "term", wish.spec), "point", None):
         return larger
     axes = sum(isinstance(part, Spline) for part in leaves(larger.basis))
     if larger.kind == "algebra" or not axes:

@@ -20,6 +20,8 @@ from gampymc.priors import DefaultPrior
 
 # The sd of a free coordinate's default prior, in units of the predictor.
 _WIDTH_ALGEBRA, _WIDTH_IDENTITY, _WIDTH_LINK = 1000.0, 10.0, 2.5
+# Half of a shaped curve's prior is on being flat. A wider one would hide a weak trend.
+_WIDTH_SHAPED = 1.0
 _LKJ_SHAPE = 2.0
 
 
@@ -44,9 +46,11 @@ def _real_unit(problem: Problem, parameter: Parameter) -> float:
     return float(prior.arguments["sigma"] if prior.name == "Normal" else abs(prior.typical) or 1)
 
 
-def with_defaults(problem: Problem, part: Part, squares: Floats) -> Part:
+def with_defaults(problem: Problem, term: Term, part: Part, squares: Floats) -> Part:
     """Give free coordinates their default precision, from their columns' mean `squares`."""
     _, unit, width = scale(problem, part.predictor)
+    if term.cone is not None:
+        part, width = replace(part, cone=term.cone / unit), _WIDTH_SHAPED
     prior = part.shrinkage
     squares = np.where(squares > 1e-12 * squares.max(initial=0) + 1e-190, squares, 1.0)
     fixed = np.where(prior.free, squares / (width * unit) ** 2, prior.fixed)

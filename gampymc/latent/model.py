@@ -96,7 +96,8 @@ def assemble(
         gram = design.lower_gram(sums[0])
     ends = np.cumsum([part.size for part in parts])
     squares = np.split(gram.diagonal() / problem.mass, ends[:-1])
-    parts = [with_defaults(problem, *pair) for pair in zip(parts, squares, strict=True)]
+    pairs = zip(parts, squares, strict=True)
+    parts = [with_defaults(problem, by_label[part.labels[0]], part, own) for part, own in pairs]
     hypers = choose_hypers(problem, by_label, parts, squares, stated, errors)
     structure = Structure(
         problem.specification, family, terms, tuple(parts), hypers, coefficients, names,

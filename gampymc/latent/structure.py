@@ -15,6 +15,7 @@ from gampymc.bases.markov import Times
 from gampymc.bases.partial_correlations import correlation_root
 from gampymc.bases.penalties import root_of
 from gampymc.bases.series import Autoregression
+from gampymc.bases.shapes import Rectifier
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.errors import GAMError, unknown
 from gampymc.families import Family
@@ -37,6 +38,7 @@ class Part:
 
     Every coordinate of a finished `shrinkage` has a precision: the defaults are in `fixed`.
     The last coordinates may be the levels of a `factor` among the labels; see `level_means`.
+    With a `cone`, the term's in the predictor's unit, u is first put through `rectifier`.
     """
 
     name: str
@@ -45,13 +47,18 @@ class Part:
     shrinkage: Shrinkage
     linear: bool
     factor: str | None = None
+    cone: sparse.csr_array | None = None
 
     @property
     def size(self) -> int:
         return len(self.shrinkage.fixed)
 
+    @cached_property
+    def rectifier(self) -> Rectifier:
+        return Rectifier.of(self.cone, self.shrinkage)
+
     def coefficients(self, u: Floats) -> Floats:
-        """The terms' coefficients from this part's coordinates, along the last axis."""
+        """The terms' coefficients from this part's rectified coordinates, along the last axis."""
         root = self.shrinkage.root
         if root is not None:
             flat = u.reshape(math.prod(u.shape[:-1]), self.size)
@@ -169,6 +176,16 @@ class Structure:
         priors = {label: self.user_priors[label] for label in self.user_prior_spans}
         return {k: v for k, v in priors.items() if isinstance(v, UserPrior) and v.normal is None}
 
+    @property
+    def shaped(self) -> list[str]:
+        """The labels of the curves that have a shape."""
+        return [part.labels[0] for part in self.parts if part.cone is not None]
+
+    @cached_property
+    def rectifier(self) -> Rectifier:
+        """What gives those curves their shapes. The coefficients are linear in its result."""
+        return Rectifier.joined([part.rectifier for part in self.parts])
+
     @cached_property
     def hyperprior(self) -> Hyperprior:
         return hyperprior(self.hypers)
@@ -217,7 +234,7 @@ class Structure:
                 yield ProcessBlock(start + i * size, size, 1, own, places("corrlen"), correlation)
 
     def coefficients(self, latent: Floats) -> Floats:
-        """The coefficients from u, along the last axis."""
+        """The coefficients from rectified u, along the last axis."""
         size = sum(term.basis.size for term in self.by_label.values())
         out = np.empty((*latent.shape[:-1], size))
         for part in self.parts:

@@ -158,6 +158,7 @@ class Ensemble:
     rho : (chains, draws, K)
     latent : (chains, draws, size)
     latent_mean : (size,)
+        The mean of the rectified draws.
     exact : Cholesky, optional
         The precision of `latent`, where that is exactly Gaussian.
     """
@@ -187,9 +188,10 @@ class Ensemble:
     def variables(self) -> Iterator[tuple[slice, dict[str, Floats]]]:
         """Every variable of the joint PyMC model, for a few of the S draws at a time."""
         structure, rho = self.structure, self.rho.reshape(self.count, self.rho.shape[-1])
+        latent = self.latent.reshape(self.count, -1)
         for span in self._spans:
-            latent = self._latent[span]
-            yield span, structure.variables(rho[span], latent, structure.coefficients(latent))
+            coefficients = structure.coefficients(self._latent[span])
+            yield span, structure.variables(rho[span], latent[span], coefficients)
 
     @once
     def values(self) -> dict[str, Floats]:
@@ -271,11 +273,12 @@ class Ensemble:
 
     @once
     def _latent(self) -> Floats:
-        return self.latent.reshape(self.count, -1)
+        """The (S, size) rectified draws."""
+        return self.structure.rectifier(self.latent.reshape(self.count, -1))
 
     @once
     def _latent_average(self) -> Floats:
-        return self.latent.mean(axis=(0, 1))
+        return self._latent.mean(axis=0)
 
     @property
     def _spans(self) -> list[slice]:

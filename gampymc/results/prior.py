@@ -27,4 +27,4 @@ def prior_ensemble(structure: Structure, draws: int, rng: np.random.Generator) -
         latent[:, structure.user_prior_spans[label]] = (
             prior.draw((draws, len(centre)), rng) - centre
         )
-    return Ensemble(structure, rho[None], latent[None], latent.mean(axis=0))
+    return Ensemble(structure, rho[None], latent[None], structure.rectifier(latent).mean(axis=0))

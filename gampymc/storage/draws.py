@@ -45,7 +45,7 @@ def runs(shape: tuple[int, ...]) -> list[Run]:
 def coefficients(structure: Structure, posterior: Posterior, name: str, run: Run) -> Floats:
     """Some draws of one of the variables `without_z`."""
     part = next(part for part in structure.parts if part.name == name)
-    return part.coefficients(posterior.latent[*run, structure.latent_spans[name]])
+    return part.coefficients(part.rectifier(posterior.latent[*run, structure.latent_spans[name]]))
 
 
 def split(structure: Structure, posterior: Posterior, group: Mapping[str, Any]) -> dict[str, Any]:

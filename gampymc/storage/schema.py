@@ -99,11 +99,11 @@ TYPES: dict[str, Stored] = {
     ),
     "formula": stored(Specification, "source=formula constants select", Specification.from_formula),
     "mapping": stored(FrozenMapping, "pairs"),
-    "term": stored(Term, "label kind basis prior=shrinkage centre covariates sd size id"),
+    "term": stored(Term, "label kind basis prior=shrinkage centre covariates sd size id cone"),
     "autoregression": stored(Autoregression, "label variable time by parameter step whole"),
     "covariate": stored(Covariate, "input role levels low high period date"),
     "expression": stored(ArrayMapper, "op args"),
-    "part": stored(Part, "name predictor labels prior=shrinkage linear factor"),
+    "part": stored(Part, "name predictor labels prior=shrinkage linear factor cone"),
     "hyperparameter": stored(Hyper, "name coordinates power prior value limits unit"),
     # Priors on coefficients
     "prior.diagonal": stored(
