@@ -79,9 +79,10 @@ def _martingale_columns(model: Predictive, response: Response, seed: Any) -> dic
     expected, events = expected_events(model.mu, response), response.censoring.exact
     passed = -np.expm1(-expected)
     bounds = passed, np.where(events, passed, 1.0)
+    counts = replace(response, y=events.astype(float))
     return _columns(
         model.family,
-        replace(response, y=events.astype(float)),
+        counts,
         expected,
         model.mu.mean(),
         bounds,

@@ -55,6 +55,7 @@ def simulator(family):
     priors |= {"sigma": pm.LogNormal.dist(-0.5, 0.5)} if family == "gaussian" else {}
     law = gm.families.get_family(SETTLED.get(family, "weibull" if family == "cox" else family))
     own = {p.name: own_prior(p) for p in law.parameters if family in (*RESPONSES, *LIFETIMES)}
+    own = {"alpha": (1.0, lambda _: 1.0)} if family == "cox" else own
     formula = FORMULA
     if family == "categorical":
         formula, own = [FORMULA, "~ 1"], {"mu2_Intercept": own["mu2"]}
@@ -95,15 +96,16 @@ def simulator(family):
     def censored(seed):
         data, truth = simulate(seed)
         limit = np.random.default_rng([2, seed]).lognormal(0.5, 1, n)
-        if family == "cox":  # Only hazard ratios and no prior carry over from the Weibull model.
-            ratios = {f"f{i}": (truth[f"f{AT[-1]}"] - truth[f"f{i}"]) * truth["alpha"] for i in AT}
-            truth = dict(list(ratios.items())[:-1])
+        if family == "cox":  # The log hazard is −η, and only its differences have a stated prior.
+            ratios = {f"f{i}": truth[f"f{AT[-1]}"] - truth[f"f{i}"] for i in AT[:-1]}
+            truth = ratios | {name: truth[name] for name in ("s(a)_sd", "s(b)_sd")}
         return data.assign(y=np.minimum(data.y, limit), event=data.y <= limit), truth
 
     if family not in LIFETIMES:
         return model, simulate
     formula = formula.replace("y", "Surv(y, event)", 1)
-    return gm.GAM(formula, family, priors=None if family == "cox" else priors), censored
+    stated = {label: priors[label] for label in ("s(a)", "s(b)")} if family == "cox" else priors
+    return gm.GAM(formula, family, priors=stated), censored
 
 
 def ranks(family, count):
