@@ -30,6 +30,9 @@ _JOINT_WORK = 3e6  # rows × coefficients²
 # A process cannot be rotated, so its coordinates share what the data say, and may outnumber rows.
 # Crediting each with all of that would centre too many of them, and make a funnel at large sds.
 _OWN_SHARE = 0.2
+# Where a curve turns flat, its fast coordinates move its whole rise, which the data see sharply.
+# Crediting them with none of that makes a funnel at large sds, and with all of it one at small sds.
+_RECTIFIED_SHARE = 0.1
 _PROBES = 64  # draws from which the information on a field's coordinates is estimated
 
 
@@ -104,7 +107,17 @@ class Frame:
             information[block.span] *= _OWN_SHARE if isinstance(block, ProcessBlock) else 1
         if self.in_field.any():
             information[self.in_field] = self._on_fields()[self.in_field]
+        if self.solution.structure.shaped:
+            information += _RECTIFIED_SHARE * self._on_differences()
         return np.abs(information)
+
+    def _on_differences(self) -> Floats:
+        """The precision if each of the rectifier's differences were seen on its own."""
+        criterion, rectifier = self.solution.criterion, self.solution.structure.rectifier
+        u, phi = rectifier(self.mode.point.latent), criterion.phi(self.mode.rho)
+        curvature = criterion.likelihood.expand(u, phi).curvature.to_sparse()
+        each = (rectifier.sums.T @ curvature @ rectifier.sums).diagonal()
+        return np.abs(each) @ (rectifier.differences @ self.axes).power(2)
 
     def _on_fields(self) -> Floats:
         """1 / var(y) − 1 for y = Tu, which is the slope of T⁻ᵀGu on y among posterior draws."""
