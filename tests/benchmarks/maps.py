@@ -3,8 +3,8 @@
     python -m tests.benchmarks.maps [--regions 3000] [--count 10] [--only laplace fit mgcv pymc]
 
 Each contender has a process of its own, and its memory is that process's peak. The ESS is the least
-among the sd, the mix, the two coefficients and 100 regions. At 3,000 regions the peers take many
-minutes, and `--regions 500` takes about one. For the memory, run `--regions 30000 --only fit`.
+among the sd, the mix, the two coefficients and 100 regions. At 3,000 regions mgcv takes many
+minutes, and at 1,000 under one. For the memory, run `--regions 30000 --only fit`.
 """
 
 import argparse
@@ -78,7 +78,7 @@ def written(regions, count):
         eta += pm.Deterministic("effect", sd * both)
         pm.Poisson("y", data.expected.to_numpy() * pm.math.exp(eta), observed=data.y.to_numpy())
     compiled, start = nutpie.compile_pymc_model(model), time.perf_counter()
-    trace = nutpie.sample(compiled, draws=1000, chains=2, seed=0, progress_bar=False)
+    trace = nutpie.sample(compiled, draws=1000, chains=4, seed=0, progress_bar=False)
     return {
         "seconds": time.perf_counter() - start,
         "megabytes": peak_megabytes(Path("/proc/self/status").read_text()),
