@@ -71,10 +71,11 @@ class Tweedie(Scaled):
         power = 1.5, DefaultPrior("Uniform", {"lower": 1.01, "upper": 1.99})
         return super()._guess(residuals) | {"power": power}
 
-    def _compound(self, mean: Any, sigma: Any, power: Any, weights: Any) -> tuple[Any, Any, Any]:
-        """The expected number of amounts, and the shape and rate of each. Tensors work too."""
-        count = weights * (self._unit / sigma) ** 2 * (mean / self._unit) ** (2 - power)
-        return count / (2 - power), (2 - power) / (power - 1), count / (power - 1) / mean
+    def _compound(self, eta: Any, sigma: Any, power: Any, weights: Any) -> tuple[Any, Any, Any]:
+        """The logs of the expected number of amounts, and of their shape and rate."""
+        scale = (2 - power) * (eta - np.log(self._unit)) + 2 * np.log(self._unit / sigma)
+        scale, above, below = scale + np.log(weights), np.log(power - 1), np.log(2 - power)
+        return scale - below, below - above, scale - above - eta
 
     def distribution(
         self, eta: Any, sigma: Any, power: Any, *, weights: Any = 1.0, **_: Any
@@ -84,19 +85,20 @@ class Tweedie(Scaled):
 
         from gampymc.families import tweedie_op
 
-        def logp(y: Any, count: Any, shape: Any, rate: Any) -> Any:
-            amount = pt.switch(y > 0, y, 1.0)
-            level = pt.log(count) + shape * pt.log(rate * amount)
-            density = tweedie_op.log_series(level, pt.log(shape), y > 0) - rate * amount
-            density -= pt.log(amount)
-            return pt.switch(y > 0, density, pt.switch(y < 0, -np.inf, 0.0)) - count
+        def logp(y: Any, log_count: Any, log_shape: Any, log_rate: Any) -> Any:
+            log_y = pt.log(pt.switch(y > 0, y, 1.0))
+            level = log_count + log_shape.exp() * (log_rate + log_y)
+            series = tweedie_op.log_series(level, log_shape, y > 0)
+            return pt.switch(y < 0, -np.inf, series - log_y - log_count.exp() - log_rate.exp() * y)
 
-        def draw(count: Any, shape: Any, rate: Any, size: Any) -> Any:
-            number = pm.Poisson.dist(count, size=shaped(size, count, shape, rate))
-            return (number > 0) * pm.Gamma.dist(pt.maximum(number, 1) * shape, rate)
+        def draw(log_count: Any, log_shape: Any, log_rate: Any, size: Any) -> Any:
+            size = shaped(size, log_count, log_shape, log_rate)
+            number = pm.Poisson.dist(log_count.exp(), size=size)
+            total = pm.Gamma.dist(pt.maximum(number, 1) * log_shape.exp(), log_rate.exp())
+            return (number > 0) * total
 
-        values = self._compound(eta.exp(), sigma, power, weights)
-        arguments = dict(zip(("count", "alpha", "beta"), values, strict=True))
+        logs = self._compound(eta, sigma, power, weights)
+        arguments = dict(zip(("log_count", "log_alpha", "log_beta"), logs, strict=True))
         return Custom("Tweedie", logp, draw), arguments
 
     def variance(
@@ -107,14 +109,14 @@ class Tweedie(Scaled):
     def random(
         self, rng: Any, mean: Any, sigma: Any, power: Any, *, weights: Any = 1.0, **_: Any
     ) -> Any:
-        count, shape, rate = self._compound(mean, sigma, power, weights)
+        count, shape, rate = map(np.exp, self._compound(np.log(mean), sigma, power, weights))
         return rng.gamma(Poisson().random(rng, count) * shape) / rate
 
     def cdf(
         self, y: Any, mean: Any, sigma: Any, power: Any, *, weights: Any = 1.0, **_: Any
     ) -> Floats:
         """Summed over the number of amounts, outwards from the likeliest, as the density is."""
-        count, shape, rate = self._compound(mean, sigma, power, weights)
+        count, shape, rate = map(np.exp, self._compound(np.log(mean), sigma, power, weights))
         arrays = np.broadcast_arrays(count, shape, rate * np.maximum(y, 0))
         count, shape, x = (each.ravel() for each in arrays)
         stride = np.maximum(np.floor(np.sqrt(count / (1 + shape)) / TERMS_PER_SD), 1)

@@ -205,9 +205,13 @@ def _family_marginals(exact: Criterion, mode: Mode, point: Point, coupling: Coup
         mean, root = _spread(rows, block, point)
         steps = np.sqrt(len(mean)) * root.transpose(1, 2, 0)
         eta = mean[:, None] + np.concatenate([steps, -steps], axis=1)
-        with np.errstate(all="ignore"):  # under some links, a step takes a mean out of its range
-            possible = rows.family.log_likelihood(block.response, *rows.arguments(eta, grid[0]))
-        eta = np.where(np.isfinite(possible).all(axis=0), eta, mean[:, None])
+        # Under a Normal posterior, a row loses at most ½ a predictor by these steps. One that
+        # loses far more has met a wall, or left the link's range, where the posterior does not go.
+        centre, stepped = (
+            rows.family.log_probability(block.response, *rows.arguments(at, coupling.centre))
+            for at in (mean, eta)
+        )
+        eta = np.where(centre - stepped.mean(axis=0) < 2 * len(mean), eta, mean[:, None])
         moves = block.matrix.times(slopes)
         moved = (eta + (amount @ moves)[:, None] for amount in amounts)
         return (np.array([rows.values(block, *at).mean() for at in zip(moved, grid, strict=True)]),)
