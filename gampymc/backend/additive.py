@@ -75,7 +75,7 @@ class Additive:
         if not isinstance(priors, Mapping | None):
             raise GAMError(f"priors is {priors!r}. Give a dict from labels to priors.")
         self._scale: float = float(scale)
-        self._table: Table = Table.read(data, specification.inputs).copy()
+        self._table: Table = Table.read(data, specification.inputs, wide=True).copy()
         if not len(self._table):
             raise GAMError("The data have no rows.")
         specification = with_moments(specification, self._table)

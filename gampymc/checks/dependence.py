@@ -68,8 +68,8 @@ def clusters(subsets: Iterable[Residuals]) -> ResidualTest | None:
 
 def _clusters(residuals: Residuals) -> Iterator[ResidualTest]:
     table = residuals.rows.table
-    keys: dict[tuple[str, ...], np.ndarray] = {(k,): c.values for k, c in table.columns.items()}
-    if len(keys) > 1:
+    keys: dict[tuple[str, ...], np.ndarray] = {(k,): c.values for k, c in table.plain.items()}
+    if len(keys) == len(table.columns) > 1:
         keys[tuple(table.columns)] = hashes(table)
     for names, key in keys.items():
         cells, distinct = pd.factorize(key)
@@ -216,7 +216,7 @@ def sorted_by_response(residuals: Residuals) -> bool:
     """
     steps = np.sign(np.diff(residuals.response.y))
     trend = np.sign(np.diff(residuals.mean)).mean()
-    changes = [np.diff(column.values) != 0 for column in residuals.rows.table.columns.values()]
+    changes = [np.diff(column.values) != 0 for column in residuals.rows.table.plain.values()]
     breaks = [np.zeros(len(steps), bool), *(each for each in changes if each.mean() <= 0.5)]
 
     def one_way(between: Booleans, share: float = 1.0) -> bool:

@@ -88,7 +88,7 @@ def unequal_variance(residuals: Residuals) -> Iterator[ResidualTest]:
         abs(residuals.quantile) if residuals.response.censoring else residuals.deleted
     )
     ranks = sizes.rank(pct=True)
-    for name, column in table.columns.items():
+    for name, column in table.plain.items():
         if name in known:
             continue
         places = pd.Series(column.values).rank(pct=True)

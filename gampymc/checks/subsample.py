@@ -71,11 +71,13 @@ def hashes(table: Table, names: Iterable[str] = ()) -> NDArray[np.uint64]:
     for name in names or table.columns:
         column = table.columns[name]
         if column.is_factor:
-            mixed += pd.util.hash_array(np.array(column.levels, dtype=object))[column.values]
+            bits = pd.util.hash_array(np.array(column.levels, dtype=object))[column.values]
         else:
-            mixed += column.values.astype(np.float64, copy=False).view(np.uint64)
-        mixed ^= mixed >> np.uint64(32)
-        mixed *= _MIX
+            bits = column.values.astype(np.float64, copy=False).view(np.uint64)
+        for entry in np.atleast_2d(bits.T):
+            mixed += entry
+            mixed ^= mixed >> np.uint64(32)
+            mixed *= _MIX
     return mixed
 
 
@@ -87,7 +89,7 @@ def _take(batch: Batch, rows: Integers) -> Batch:
 def _suspects(sample: Batch) -> Batch:
     if len(sample) <= 2 * MOST_ROWS:
         return sample
-    columns = [sample.response.y, *(column.values for column in sample.table.columns.values())]
+    columns = [sample.response.y, *(column.values for column in sample.table.plain.values())]
     ends = [end for values in columns for end in (values.argmin(), values.argmax())]
     return _take(sample, np.union1d(ends, np.arange(0, len(sample), len(sample) // _SUBSET)))
 

@@ -47,7 +47,10 @@ def observe_partitions(
 
     def screen(fetch: Callable[[Any], Any], n_rows: int) -> Screened:
         source = Source(names, lambda j: fetch(labels[j]), n_rows)
-        return Screened.read(source, inputs, outcome, y, weights)
+        rows = Screened.read(source, inputs, outcome, y, weights)
+        for name in rows.table.columns.keys() - rows.table.plain.keys():
+            raise GAMError(f"Column {name!r} is 2-D, which needs data in memory. Call compute().")
+        return rows
 
     def read(partition: pd.DataFrame) -> Screened:
         return screen(partition.__getitem__, len(partition))

@@ -13,6 +13,7 @@ from gampymc.data.source import Source, open_source
 from gampymc.data.spelling import check_levels
 from gampymc.data.table import Table
 from gampymc.data.text import not_numbers
+from gampymc.data.wide import shape_text
 from gampymc.errors import GAMError
 
 _HOLDS = {
@@ -28,7 +29,8 @@ _HOLDS = {
 def read_like(data: Any, training: Table, inputs: Iterable[ArrayMapper]) -> tuple[Table, Booleans]:
     """The complete rows of the columns that `inputs` use, and which rows of `data` those are."""
     needed = training.sources(*inputs)
-    columns, n_rows = _align(open_source(data).spelled_as(needed), training, needed).read(needed)
+    source = _align(open_source(data).spelled_as(needed), training, needed)
+    columns, n_rows = source.read(needed, wide=True)
     table = replace(training, columns=columns, rows=np.arange(n_rows))
     complete = np.ones(n_rows, dtype=bool)
     for missing in table.missing().values():
@@ -66,6 +68,11 @@ def _align(source: Source, training: Table, needed: tuple[str, ...]) -> Source:
 def _conform(name: str, new: Column, old: Column, rows: Integers) -> Column:
     if not len(rows):
         return old.take(slice(0))
+    if new.values.shape[1:] != old.values.shape[1:]:
+        raise GAMError(
+            f"Column {name!r} had {shape_text(old)} a row at fitting, but now has "
+            f"{shape_text(new)}. Give as many as then."
+        )
     check_zones(name, old.zone, new.zone, "the new data differ from those at fitting")
     if old.is_factor:
         return _conform_levels(name, new, old)

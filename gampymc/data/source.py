@@ -11,6 +11,7 @@ from pandas.api.types import is_list_like
 
 from gampymc.data.column import Column, read_column
 from gampymc.data.spelling import matches
+from gampymc.data.wide import read_any_column
 from gampymc.errors import GAMError, unknown
 
 
@@ -38,10 +39,14 @@ class Source:
     flat: bool = False
     named: bool = True
 
-    def read(self, names: Iterable[str]) -> tuple[dict[str, Column], int]:
-        """Some columns, missing values included, and their length. Scalars are repeated."""
+    def read(self, names: Iterable[str], wide: bool = False) -> tuple[dict[str, Column], int]:
+        """Some columns, missing values included, and their length. Scalars are repeated.
+
+        Only with `wide` may they be 2-D.
+        """
+        read = read_any_column if wide else read_column
         raw = {name: self.fetch(self._position(name)) for name in names}
-        columns = {name: read_column(name, values) for name, values in raw.items()}
+        columns = {name: read(name, values) for name, values in raw.items()}
         if self.n_rows is not None:
             return columns, self.n_rows
         lengths = {name: len(columns[name].values) for name in raw if is_list_like(raw[name])}

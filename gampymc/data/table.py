@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from gampymc.data.parts import InMemory
 from gampymc.data.source import Source, open_source
 from gampymc.data.spelling import tidy
 from gampymc.data.text import not_numbers, refuse_disguised
+from gampymc.data.wide import WideColumn, shape_text
 from gampymc.errors import GAMError, unknown
 
 type Kind = Literal["number", "integer", "boolean", "date", "factor"]
@@ -48,20 +49,21 @@ class Table(InMemory):
     named: bool = True
 
     @classmethod
-    def read(cls, data: Any, inputs: Iterable[ArrayMapper] = (x,)) -> Table:
+    def read(cls, data: Any, inputs: Iterable[ArrayMapper] = (x,), wide: bool = False) -> Table:
         """The columns of `data` that `inputs` use (all by default), which must be complete."""
         inputs = tuple(inputs)
         mentioned = [name for each in inputs for name in each.mentions]
-        table = cls.unchecked(open_source(data).spelled_as(mentioned), inputs).naming(mentioned)
+        source = open_source(data).spelled_as(mentioned)
+        table = cls.unchecked(source, inputs, wide).naming(mentioned)
         for name, missing in table.missing().items():
             raise GAMError(f"Column {name!r} is missing in row {missing.argmax()}. Drop that row.")
         return table.keep(np.ones(len(table), dtype=bool)).pruned()
 
     @classmethod
-    def unchecked(cls, source: Source, inputs: Iterable[ArrayMapper]) -> Table:
+    def unchecked(cls, source: Source, inputs: Iterable[ArrayMapper], wide: bool = True) -> Table:
         """Every row of the columns that `inputs` use; `missing` and `keep` finish the job."""
         layout = cls({}, np.arange(0), source.names, source.flat, source.named)
-        columns, n_rows = source.read(layout.sources(*inputs))
+        columns, n_rows = source.read(layout.sources(*inputs), wide)
         return replace(layout, columns=columns, rows=np.arange(n_rows))
 
     def missing(self) -> dict[str, Booleans]:
@@ -74,9 +76,9 @@ class Table(InMemory):
         table = self if complete.all() else self.take(np.flatnonzero(complete))
         for name, column in table.columns.items():
             if column.values.dtype.kind == "f" and (infinite := np.isinf(column.values)).any():
-                first = infinite.argmax()
+                first = tuple(np.argwhere(infinite)[0])
                 raise GAMError(
-                    f"Column {name!r} is {column.values[first]} in row {table.rows[first]}. "
+                    f"Column {name!r} is {column.values[first]} in row {table.rows[first[0]]}. "
                     "Correct the value, or set it to NaN to leave the row out."
                 )
         return table
@@ -113,6 +115,30 @@ class Table(InMemory):
                 picked = self.sources(*mapper.children)
             names += [picked] if isinstance(picked, str) else picked
         return tuple(dict.fromkeys(names))
+
+    @property
+    def plain(self) -> dict[str, Column]:
+        """The columns that have one value a row."""
+        return {k: c for k, c in self.columns.items() if not isinstance(c, WideColumn)}
+
+    def width(self, *mappers: ArrayMapper) -> int:
+        """How many entries a row has in the columns that `mappers` read. They must agree."""
+        columns = {name: self.columns[name] for name in self.sources(*mappers)}
+        shapes = {column.values.shape[1:] for column in columns.values()}
+        if len(shapes) > 1:
+            listed = ", ".join(f"{name!r} has {shape_text(c)}" for name, c in columns.items())
+            raise GAMError(
+                f"The columns of one term must have one shape, but in each row {listed}. Repeat "
+                "a plain column along the entries, as in np.outer(z, np.ones(width))."
+            )
+        return max((width for shape in shapes for width in shape), default=1)
+
+    def entries(self, *mappers: ArrayMapper) -> Table:
+        """The 2-D columns that `mappers` read, with a row for each entry; or else this table."""
+        if (width := self.width(*mappers)) == 1:
+            return self
+        columns = {k: cast(WideColumn, self.columns[k]).entries() for k in self.sources(*mappers)}
+        return replace(self, columns=columns, rows=self.rows.repeat(width))
 
     def numbers(self, mapper: ArrayMapper) -> Floats:
         """Finite values, (n,) or (n, d), with dates as days since 1970 UTC. Not a copy."""
@@ -171,7 +197,7 @@ class Table(InMemory):
 
     def typical(self) -> Table:
         """One row, with each column at its median or its most frequent level."""
-        columns = {name: c.take(np.array([_typical_row(c)])) for name, c in self.columns.items()}
+        columns = {name: _typical(c) for name, c in self.columns.items()}
         return replace(self, columns=columns, rows=np.arange(1))
 
     def _pick(self, mapper: ArrayMapper) -> str | tuple[str, ...] | None:
@@ -321,9 +347,9 @@ def _constant(node: Any) -> Any:
     return slice(*node.args) if node.op == "slice" else list(node.args)
 
 
-def _typical_row(column: Column) -> int:
-    """A row that holds the most frequent level, or the median."""
+def _typical(column: Column) -> Column:
+    """One row: the most frequent level, or the median of each entry."""
+    values, middle = column.values, (len(column.values) - 1) // 2
     if column.is_factor:
-        return int(np.argmax(column.values == np.bincount(column.values).argmax()))
-    middle = (len(column.values) - 1) // 2
-    return int(np.argpartition(column.values, middle)[middle])
+        return column.take(np.argmax(values == np.bincount(values).argmax(), keepdims=True))
+    return replace(column, values=np.partition(values, middle, axis=0)[[middle]])

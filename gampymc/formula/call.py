@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Collection
+from itertools import islice
 from typing import Any
 
 from gampymc.data.expression import ArrayMapper
@@ -66,10 +67,23 @@ class Call:
     def get(self, *names: str) -> list[Any]:
         return [self.options.get(name) for name in names]
 
+    def margin_variables(self) -> list[list[Variable]]:
+        """The variables of each margin: one each, or as many as ``d`` says."""
+        d = self.options.get("d", (1,) * len(self.variables))
+        counts = d if isinstance(d, tuple) else (d,)
+        if any(count not in (1, 2, 3) for count in counts) or sum(counts) != len(self.variables):
+            raise self.error(
+                "d gives each margin's number of variables, from 1 to 3, and must add up to "
+                f"{len(self.variables)}, as in te(lon, lat, t, d=(2, 1))"
+            )
+        remaining = iter(self.variables)
+        return [list(islice(remaining, int(count))) for count in counts]
+
     def margins(self, name: str) -> tuple[Any, ...]:
-        """An option with one entry for each variable; a single value serves them all."""
-        value, count = self.options.get(name), len(self.variables)
+        """An option with one entry for each margin; a single value serves them all."""
+        value, count = self.options.get(name), len(self.margin_variables())
         values = value if isinstance(value, tuple) else (value,)
         if len(values) not in (1, count):
-            raise self.error(f"{name} needs one entry for each of the {count} variables")
+            what = "margins of d=" if "d" in self.options else "variables"
+            raise self.error(f"{name} needs one entry for each of the {count} {what}")
         return values * (count // len(values))

@@ -24,6 +24,7 @@ from gampymc.formula.smooth_calls import (
     sum_to_zero,
 )
 from gampymc.formula.smooths import Smoother
+from gampymc.formula.summation import require_plain
 from gampymc.formula.syntax import Side, summands
 from gampymc.formula.variables import Variable, combination
 from gampymc.formula.varying import By
@@ -31,9 +32,9 @@ from gampymc.formula.varying import By
 _SMOOTH = "k", "by", "knots", "period", "bs", "m", "id", "fx", "pc", "xt"
 OPTIONS = {
     "s": (*_SMOOTH, "shape"),
-    "te": _SMOOTH,
-    "ti": _SMOOTH,
-    "t2": (*_SMOOTH, "full"),
+    "te": (*_SMOOTH, "d"),
+    "ti": (*_SMOOTH, "d"),
+    "t2": (*_SMOOTH, "d", "full"),
     "gp": ("kernel", "corrlen", "period", "energy", "by"),
     "re": ("by",),
     "ar": ("by",),
@@ -79,11 +80,14 @@ def _states_intercept(side: Side, node: ast.expr) -> bool:
 
 def _by(term: Smoother, by: Variable, table: Table) -> list[By]:
     """A smooth with a ``by=`` variable, which the data make a factor or a multiplier."""
+    if table.width(*term.inputs, by.input) > 1:
+        return [By(term.label, term, by.input, by.role == "factor")]
     ordered = by.ordered or table.is_ordered(by.input)
     return [By(term.label, term, by.input, _chooses_level(term.label, by, table), ordered)]
 
 
 def _chooses_level(label: str, by: Variable, table: Table) -> bool:
+    require_plain([by.input], table)
     factor = by.is_factor(table)
     if by.role is None and not factor and table.kind(by.input) == "integer":
         count = len(pd.unique(table.numbers(by.input)))

@@ -39,7 +39,7 @@ FUNCTIONS_INSTEAD = _table(
 OPTIONS_INSTEAD = _table(
     {
         "sp": "Pin the term's sd instead, as in priors={'s(x)': 0.5}, or write fx=TRUE for sp=0",
-        "d": "Each margin has one input, so leave it out",
+        "d": "Write te(a, b, t, d=(2, 1)) for a margin of several inputs",
         "df": "Write k=df + 1 with fx=TRUE for so many degrees of freedom",
         "mc": "ti() centres every margin. For fewer constraints, write te() and drop main effects",
         "np": "The penalties do not depend on how a margin is parameterised, so leave it out",
@@ -54,8 +54,6 @@ BASES_INSTEAD = _table(
     {
         "so sf sw": "There is no soap film. Write s(a, b), with by= for parts that are cut off",
         "mrf": "Write mrf(region, graph=W, mix=1), with W in constants=, or leave out mix for BYM2",
-        "ad": "Leave it out, and leave out k so that the basis sizes itself",
-        "sos": "Write te(lat, lon, period=(None, 360)), away from the poles",
         "mpi micx micv": "Write s(x, shape='increasing')",
         "mpd mdcx mdcv": "Write s(x, shape='decreasing')",
         "cx cv": "Write s(x, shape='convex') or s(x, shape='concave')",

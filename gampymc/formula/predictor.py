@@ -11,6 +11,7 @@ from gampymc.formula.factor_smooths import FactorSmooth
 from gampymc.formula.groups import CorrelatedEffects, RandomEffect
 from gampymc.formula.parametric import CodedInput, Parametric
 from gampymc.formula.smooths import Smoother, Tensor
+from gampymc.formula.summation import require_plain, summed
 from gampymc.formula.term import TermSpec
 from gampymc.formula.variables import Variable
 from gampymc.formula.varying import By
@@ -71,7 +72,8 @@ class Predictor:
         the levels' means. With `select`, every smooth may vanish.
         """
         interactions = list(self.interactions)
-        asked = [(each, spec) for each in self.requests for spec in each.resolve(table)]
+        require_plain([*self.offsets, *(v.input for term in interactions for v in term)], table)
+        asked = [(r, summed(spec, table)) for r in self.requests for spec in r.resolve(table)]
         held = {_means_of(spec) for _, spec in asked}
         for request, spec in asked:
             if isinstance(spec, By) and spec.factor and spec.by not in held:

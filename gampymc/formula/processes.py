@@ -61,6 +61,8 @@ class GaussianProcess(Smoother):
     energy: float | None = None
     k: int | None = None
 
+    summable = False
+
     def __post_init__(self) -> None:
         if not isinstance(self.kernel, str) or self.kernel not in KERNELS:
             raise unknown(f"kernel in {self.label}:", self.kernel, KERNELS)

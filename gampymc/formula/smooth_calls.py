@@ -7,19 +7,22 @@ from functools import partial
 from typing import Any
 
 from gampymc.bases.shapes import SHAPES, signs_of
+from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
 from gampymc.errors import unknown
 from gampymc.formula import options
+from gampymc.formula.adaptive import AdaptiveSmooth
 from gampymc.formula.call import Call
 from gampymc.formula.factor_smooths import FactorSmooth
 from gampymc.formula.predictor import TermRequest
 from gampymc.formula.processes import GaussianProcess
 from gampymc.formula.smooths import Smooth, Smoother, Surface, Tensor
+from gampymc.formula.sphere import Sphere
 from gampymc.formula.variables import Variable
 
-_SPLINES = ("ps", "cr", "tp", "cc", "cp", "bs", "ds", "ts", "cs")
-_CYCLIC, _SHRINKING, _ISOTROPIC = ("cc", "cp"), ("ts", "cs"), ("tp", "ts", "ds")
-_BY_GROUP = ("k", "knots", "period", "bs", "m", "xt", "id", "full")
+_SPLINES = ("ps", "cr", "tp", "cc", "cp", "bs", "ds", "ts", "cs", "sos")
+_CYCLIC, _SHRINKING, _ISOTROPIC = ("cc", "cp"), ("ts", "cs"), ("tp", "ts", "ds", "sos")
+_BY_GROUP = ("k", "knots", "period", "bs", "m", "xt", "id", "full", "d")
 
 # With fx=TRUE, k is the model itself, so it has mgcv's defaults: for s() by its inputs, and te().
 _FIXED_SIZES, _FIXED_MARGIN = {1: 10, 2: 30, 3: 110}, 5
@@ -44,7 +47,9 @@ def smoother(call: Call) -> Smoother:
         call.count(1, 8, f"{call.function}(a, b), with at most 8 variables")
     if call.function == "s" and basis == "gp":
         return _process(call, label)
-    if call.function == "s" or len(call.variables) == 1:  # mgcv's ti(x) is a plain smooth.
+    if call.function == "s" and basis == "ad":
+        term = _adaptive(call, label)
+    elif call.function == "s" or len(call.margin_variables()) == 1:  # ti(x) is a plain smooth.
         m = call.options.get("m")
         bends_only = basis in (None, "tp", "ts") and isinstance(m, tuple) and m[1:] == (0,)
         term = _isotropic(call, label, call.variables, basis, m[0] if bends_only else m)  # type: ignore[index]
@@ -52,7 +57,7 @@ def smoother(call: Call) -> Smoother:
     else:
         term = _tensor(call, label)
     point = _point(call)
-    if point and call.function == "ti" and len(point) > 1:
+    if point and call.function == "ti" and isinstance(term, Tensor):
         raise call.error("pc= is not supported, since each margin is centred. Write te()")
     shrink = any(each in _SHRINKING for each in (basis if isinstance(basis, tuple) else [basis]))
     term = replace(term, point=point, shrink=shrink)
@@ -92,11 +97,12 @@ def factor_smooth(call: Call) -> TermRequest:
 def group_tensor(call: Call) -> TermRequest:
     """A tensor product with a random factor as one margin."""
     call.allow(*set(_BY_GROUP) - {"xt"}, context="with a margin that is bs='re'")
-    groups = [v for v, bs in zip(call.variables, call.margins("bs"), strict=True) if bs == "re"]
+    margins = zip(call.margin_variables(), call.margins("bs"), strict=True)
+    groups = [v for variables, bs in margins if bs == "re" for v in variables]
     if len(groups) != 1 or len(call.variables) == 1:
         raise call.error("one margin can be bs='re', beside others. Write a:b for two factors")
     term = _tensor(call, call.label(call.function))
-    if len(term.inputs) == 1 and not term.interaction_only:
+    if len(term.margins) == 1 and not term.interaction_only:
         term = replace(term.margins[0], id=term.id)
     return TermRequest.of(FactorSmooth(term.label, term, (groups[0].input,)), groups[0].input)
 
@@ -132,17 +138,43 @@ def _isotropic(call: Call, label: str, variables: list[Variable], basis: Any, m:
     inputs = call.numeric(*variables)
     k, knots, period, fx = call.get("k", "knots", "period", "fx")
     _check_basis(call, basis, period)
-    fixed, order = options.flag(label, "fx", fx), _order(call, basis, m, len(inputs))
-    k = _size(k, _FIXED_SIZES[len(inputs)] if fixed and knots is None else None)
-    id = call.options.get("id")
-    if len(inputs) == 1:
-        return Smooth(label, inputs[0], k, knots, period, order, fixed, id=id)
-    for name in ("knots", "period"):
-        if name in call.options:
-            raise call.error(f"{name}= is not supported for a surface, only for te(). Remove it")
-    if basis not in (None, *_ISOTROPIC):
+    if len(inputs) > 1 and basis not in (None, *_ISOTROPIC):
         raise call.error(f"bs={basis!r} is not supported: a surface is 'tp'. Use te() for others")
-    return Surface(label, inputs, k, order, fixed, id=id)
+    fixed = options.flag(label, "fx", fx)
+    k = _size(k, _FIXED_SIZES[len(inputs)] if fixed and knots is None else None)
+    term = _spline(call, label, inputs, basis, period, k, knots, m, fixed)
+    return replace(term, id=call.options.get("id"))
+
+
+def _spline(
+    call: Call,
+    label: str,
+    inputs: tuple[ArrayMapper, ...],
+    basis: Any,
+    period: Any,
+    k: Any,
+    knots: Any,
+    m: Any,
+    fixed: bool,
+) -> Smooth | Surface:
+    """A curve or a surface, which stands alone or is a margin."""
+    if basis == "sos" and (len(inputs) != 2 or m not in (None, -1, 0, 2)):
+        raise call.error("bs='sos' takes a latitude and a longitude, and no m")
+    order = 2 if basis == "sos" else _order(call, basis, m, len(inputs))
+    if len(inputs) == 1:
+        return Smooth(label, inputs[0], k, knots, period, order, fixed)
+    for name, value in (("knots", knots), ("period", period)):
+        if value is not None:
+            raise call.error(f"{name}= is not supported for a surface, only for a curve. Remove it")
+    return (Sphere if basis == "sos" else Surface)(label, inputs, k, order, fixed)
+
+
+def _adaptive(call: Call, label: str) -> Smoother:
+    """As in mgcv, ``m`` is the number of sds."""
+    call.allow("bs", "k", "knots", "m", "by", "id", "pc", context="with bs='ad'")
+    (input,) = call.numeric(*call.count(1, 1, "s(x, bs='ad'): only a curve can be adaptive"))
+    k, knots, m, id = call.get("k", "knots", "m", "id")
+    return AdaptiveSmooth(label, input, _size(k, None), knots, sds=m, id=id)
 
 
 def _tensor(call: Call, label: str) -> Any:
@@ -154,26 +186,27 @@ def _tensor(call: Call, label: str) -> Any:
             raise call.error("period needs one entry a variable, as in period=(None, 24)")
         periods = tuple(shared if basis in _CYCLIC else None for basis in bases)
     margins = []
-    given = zip(
-        call.variables, bases, periods, *map(call.margins, ("k", "knots", "m", "fx")), strict=True
-    )
-    for variable, basis, period, k, knots, m, fx in given:
+    others = map(call.margins, ("k", "knots", "m", "fx"))
+    given = zip(call.margin_variables(), bases, periods, *others, strict=True)
+    for variables, basis, period, k, knots, m, fx in given:
         if basis == "re":
             if (period, knots) != (None, None):
                 raise call.error("the margin that is bs='re' takes None for its period and knots")
             continue
         _check_basis(call, basis, period)
         fixed = options.flag(label, "fx", fx)
-        k = _size(k, _FIXED_MARGIN if fixed and knots is None else None)
-        (input,) = call.numeric(variable)
-        margins.append(Smooth(label, input, k, knots, period, _order(call, basis, m, 1), fixed))
+        k = _size(k, _FIXED_MARGIN ** len(variables) if fixed and knots is None else None)
+        inputs = call.numeric(*variables)
+        margins.append(_spline(call, label, inputs, basis, period, k, knots, m, fixed))
     return Tensor(label, tuple(margins), call.function == "ti", id=call.options.get("id"))
 
 
 def _check_basis(call: Call, basis: Any, period: Any) -> None:
+    if basis == "ad":
+        raise call.error("bs='ad' is only for s(x), alone or with by=")
     if basis is not None and basis not in _SPLINES:
         whole = call.function == "s" and basis == call.options.get("bs")
-        others = ("gp", "re", "fs", "sz") if whole else ()
+        others = ("gp", "re", "fs", "sz", "ad") if whole else ()
         raise unknown(f"{call.function}() basis", basis, (*_SPLINES, *others))
     if basis in _CYCLIC and period is None:
         raise call.error(

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, cast
 
@@ -91,6 +92,8 @@ class Smoother(ABC):
     shrink: bool = False
     bends_only: bool = False
     id: Any = None
+
+    summable = True  # whether it may be summed over 2-D columns
 
     if TYPE_CHECKING:  # A field of some smoothers, and a property of the others.
 
@@ -298,21 +301,21 @@ class Surface(Smoother):
 
 @dataclass(frozen=True)
 class Tensor(Smoother):
-    """The tensor product of one spline for each input, with one penalty a margin.
+    """The tensor product of curves and surfaces, with one penalty a margin.
 
     `interaction_only` leaves out every function that is constant along a margin.
     """
 
-    margins: tuple[Smooth, ...]
+    margins: tuple[Smooth | Surface, ...]
     interaction_only: bool = False
 
     def __post_init__(self) -> None:
-        least = [each.k or len(each.knots or ()) or 3 for each in self.margins]
+        least = [each.k or len(getattr(each, "knots", None) or ()) or 3 for each in self.margins]
         check_size(self.label, math.prod(least), "Lower k, or use fewer margins.")
 
     @property
     def inputs(self) -> tuple[ArrayMapper, ...]:
-        return tuple(margin.input for margin in self.margins)
+        return tuple(input for margin in self.margins for input in margin.inputs)
 
     @property
     def selectable(self) -> bool:
@@ -326,10 +329,11 @@ class Tensor(Smoother):
         return math.prod(max(m.fewest(table) - self.interaction_only, 1) for m in self.margins)
 
     def place(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> PlacedBasis:
-        count = len(self.inputs)
-        room = int((MOST_COEFFICIENTS / copies) ** (1 / count))
-        sizes = cast(tuple, size) or (max(3, min(MARGIN_SIZES.get(count, 3), room)),) * count
-        margins = self.margins
+        margins, count = self.margins, len(self.margins)
+        shares = [2 * len(margin.inputs) - 1 for margin in margins]  # A plane takes three curves'.
+        room = int((MOST_COEFFICIENTS / copies / math.prod(shares)) ** (1 / count))
+        each = max(3, min(MARGIN_SIZES.get(count, 3), room))
+        sizes = cast(tuple, size) or tuple(each * share for share in shares)
         parts = list(rows.each(lambda own, i: margins[i].place(own, sizes[i]).basis, range(count)))
         basis = Product(tuple(parts))
         check_size(self.label, basis.size, "Lower k, or use fewer margins.")
@@ -345,7 +349,7 @@ class Tensor(Smoother):
         margins = [margin._prior(spline, (sums,), True) for margin, spline, sums in each]
         if self.interaction_only:
             margins = [without_constant(margin) for margin in margins]
-        prior = kronecker_sum(margins, [str(input) for input in self.inputs])
+        prior = kronecker_sum(margins, [", ".join(map(str, m.inputs)) for m in self.margins])
         if not uncentred:
             prior = centred(
                 prior if self.interaction_only else without_constant(prior), whole.means
@@ -354,10 +358,11 @@ class Tensor(Smoother):
 
     def enlarged(self, size: Size, growth: Floats, rows: Parts[Table], copies: int = 1) -> Size:
         sizes, margins = np.array(size), self.margins
+        growths = _by_part(growth, margins)
 
         def along(own: Parts[Table], i: int) -> int:
             grows = margins[i].automatic == self.automatic
-            return margins[i].enlarged(sizes[i], growth[i : i + 1], own) if grows else sizes[i]
+            return margins[i].enlarged(sizes[i], growths[i], own) if grows else sizes[i]
 
         wanted = np.array(list(rows.each(along, range(len(margins))))).clip(sizes)
         while wanted.prod() > self.largest(copies) and (wanted > sizes).any():
@@ -365,10 +370,15 @@ class Tensor(Smoother):
         return tuple(wanted.tolist())
 
 
+def _by_part(values: Floats, parts: Sequence[Any]) -> list[Floats]:
+    """One value for each input, as the runs that belong to each of the parts."""
+    return np.split(values, np.cumsum([len(part.inputs) for part in parts[:-1]], dtype=int))
+
+
 def _row_at(basis: Basis, point: tuple[float, ...]) -> Floats:
     """The functions of a spline, a surface or a product of splines at one point."""
     if isinstance(basis, Product):
-        return kron(_row_at(part, (at,)) for part, at in zip(basis.parts, point, strict=True))
+        return kron(map(_row_at, basis.parts, map(tuple, _by_part(np.array(point), basis.parts))))
     at = np.array(point if isinstance(basis, Spline) else [point])
     return cast(Spline | ThinPlate, basis).at(at).dense()[0]
 

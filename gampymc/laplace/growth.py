@@ -7,10 +7,12 @@ from typing import NamedTuple
 from gampymc.bases.composite import leaves
 from gampymc.bases.penalties import split
 from gampymc.bases.spline import Spline
+from gampymc.bases.summed import Summed
 from gampymc.bases.trend import with_trends
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import warn
+from gampymc.formula.adaptive import AdaptiveSmooth, unevenness
 from gampymc.formula.term import Size, Term, TermSpec
 from gampymc.laplace.residual_field import Field
 from gampymc.laplace.sizing import SizeTest, at_limit, copies, unresolved
@@ -21,10 +23,12 @@ from gampymc.latent.limits import build_within_limits, has_room, replaced
 from gampymc.latent.pooled import Pooled
 from gampymc.latent.problem import Problem
 from gampymc.latent.serial_errors import term_specs
+from gampymc.latent.structure import sd_name
 from gampymc.priors import DefaultPrior
 
 _GROWTH_ROUNDS = 5
 _COARSE = 4  # one in this many of a grown curve's functions is coarse
+_UNEVEN = 100  # Red noise gives an `unevenness` of up to 30, and steps and spikes one of hundreds.
 
 
 class _Wish(NamedTuple):
@@ -111,13 +115,23 @@ def _grown(solution: Solution, larger: Term, pooled: Pooled | None, first: Solut
 
 def _borne_out(wish: _Wish, before: Solution, after: Solution) -> bool:
     """Whether the trial of a size settles any doubt about it."""
-    if wish.doubt is None:
+    if wish.doubt is None or _concentrated(wish, after):
         return True
     label, n_rows = wish.term.label, after.design.n_rows
     test = SizeTest.of(wish.spec, after.structure.by_label[label], n_rows).with_margins(n_rows)
     ((totals, influential),) = tally(after, [_question(after, test, doubted=True)])
     edf = _edf(before, label), _edf(after, label)
     return not influential and confirmed(wish.doubt, test.fields(totals), *edf)
+
+
+def _concentrated(wish: _Wish, solution: Solution) -> bool:
+    """Whether an adaptive curve is far rougher in some places than in others, as noise is not."""
+    if not isinstance(getattr(wish.spec, "term", wish.spec), AdaptiveSmooth):
+        return False
+    structure, label = solution.structure, wish.term.label
+    term = structure.by_label[label]
+    sds = structure.values(solution.mode.rho)[sd_name(structure.names[label], term.shrinkage)]
+    return unevenness(term.shrinkage, sds, copies(term.basis)) > _UNEVEN
 
 
 def _question(solution: Solution, test: SizeTest, *, doubted: bool) -> Question:
@@ -152,8 +166,9 @@ def _following_trend(wish: _Wish, larger: Term, first: Solution) -> Term:
     """
     if larger.cone is not None or getattr(getattr(wish.spec, "term", wish.spec), "point", None):
         return larger
-    axes = sum(isinstance(part, Spline) for part in leaves(larger.basis))
-    if larger.kind == "algebra" or not axes:
+    splines = (p for p in leaves(larger.basis) if isinstance(p, Spline) or len(p.inputs) > 1)
+    axes = sum(len(part.inputs) for part in splines)
+    if larger.kind == "algebra" or isinstance(larger.basis, Summed) or not axes:
         return larger
     edf = (1 + _edf(first, larger.label) / copies(larger.basis)) ** (1 / axes)
     basis = with_trends(larger.basis, first.structure.by_label[larger.label].basis, edf)
@@ -175,7 +190,7 @@ def _too_small(solution: Solution, specs: Mapping[str, tuple[TermSpec, ...]]) ->
         )
         for k, part in parts.items()
     ]
-    if not (tests := [test for test in tests if test.probes]):
+    if not (tests := [test for test in tests if test.applies]):
         return []
     edf = solution.mode.point.edf()
     surpluses = [t.surplus(edf[structure.latent_spans[parts[t.term.label].name]]) for t in tests]
@@ -190,7 +205,7 @@ def _too_small(solution: Solution, specs: Mapping[str, tuple[TermSpec, ...]]) ->
         name, doubt = parts[test.term.label].name, None
         sd = values[f"{name}_sd"].min() if f"{name}_corrlen" in values else 0.0
         size = test.resize(own, totals, sd, 0.0 if influential else surpluses[i])
-        if size is None and test.spec.automatic:
+        if size is None and test.spec.automatic and test.probes:
             size = test.guess(own, doubt := test.fields(totals)[0], sd)
         return None if size is None else _Wish(test.spec, test.term, size, doubt)
 

@@ -19,6 +19,7 @@ from gampymc.bases.knots import quantiles
 from gampymc.bases.levels import Levels
 from gampymc.bases.markov import Times
 from gampymc.bases.out_of_sample import last_coordinates
+from gampymc.bases.sphere import SphericalSpline
 from gampymc.bases.spline import Spline, wrap
 from gampymc.bases.thin_plate import ThinPlate
 from gampymc.data.expression import ArrayMapper
@@ -27,6 +28,7 @@ from gampymc.data.table import Table
 from gampymc.formula.algebra import AlgebraTerm
 from gampymc.formula.factor_smooths import FactorSmooth
 from gampymc.formula.smooths import Smoother, Tensor
+from gampymc.formula.summation import Summation
 from gampymc.formula.term import Size, Term, TermSpec
 from gampymc.formula.varying import By
 from gampymc.laplace.residual_detail import ResidualDetail, shortfall
@@ -57,10 +59,17 @@ class SizeTest:
             return cls(spec, term, ())
         if term.kind == "algebra":
             products = [parts for parts in summands(term.basis) if _may_miss(term, parts)]
+        elif isinstance(spec, Summation):  # A row lies at no one place along its axes.
+            return cls(spec, term, ())
         elif isinstance(_smoother(spec), Smoother) and term.size is not None:
             products = [tuple(leaves(term.basis))]
         probes = (probe for parts in products for probe in _Probe.over(parts, term, n_rows))
         return cls(spec, term, tuple(probes))
+
+    @property
+    def applies(self) -> bool:
+        """Whether there is anything to test. A sum over entries has only its `surplus`."""
+        return bool(self.probes) or isinstance(self.spec, Summation)
 
     def tally(self, table: Table, residuals: Floats, weights: Floats) -> tuple[Floats, ...]:
         """Sums over some rows, given the (n,) working residuals and weights of the predictor."""
@@ -105,7 +114,7 @@ class SizeTest:
             ResidualDetail(probe.grid.field(total), slowest, probe.peaks_only)
             for probe, total in pairs
         ]
-        if not residuals or (sd and residuals[0].field.rms < _RESOLUTION * sd):
+        if not self.applies or (sd and residuals[0].field.rms < _RESOLUTION * sd):
             return None
         used_up = surplus > 0
         if used_up and not self.fixed_kernel:
@@ -121,7 +130,8 @@ class SizeTest:
         count, most = np.prod(term.size), smoother.largest(copies(term.basis))
         growth = missed = shortfall(residuals, most / count if spec.automatic else np.inf)
         if used_up:
-            doubled = np.full(len(smoother.inputs), 2 ** (1 / len(smoother.inputs)))
+            axes = len((spec.term if isinstance(spec, Summation) else smoother).inputs)
+            doubled = np.full(axes, 2 ** (1 / axes))
             growth = doubled if missed is None else np.maximum(missed, doubled)
         if growth is None:
             return None
@@ -232,11 +242,15 @@ class _Probe:
     def over(cls, parts: tuple[Basis, ...], term: Term, n_rows: int) -> Iterator["_Probe"]:
         """One whose cells follow the knots, then an even one, in which a steady wave stays so."""
         axes: list[Axis] = []
-        inputs, levels, multipliers = [], None, []
+        inputs: list[tuple[ArrayMapper, float | None]] = []
+        levels, multipliers = None, []
         for part in parts:
             if isinstance(part, Spline | ThinPlate | Eigenbasis):
                 axes += _axes(part, term)
                 inputs += [(input, getattr(part, "period", None)) for input in part.inputs]
+            elif isinstance(part, SphericalSpline):
+                axes += _axes(part, term)
+                inputs += zip(part.inputs, (None, 360.0), strict=True)
             elif isinstance(part, Levels):
                 levels = part
             else:
@@ -263,10 +277,12 @@ class _Probe:
         return self.grid.tally(values, groups, residuals, weights)
 
 
-def _axes(basis: Spline | ThinPlate | Eigenbasis, term: Term) -> Iterator[Axis]:
+def _axes(basis: Spline | ThinPlate | SphericalSpline | Eigenbasis, term: Term) -> Iterator[Axis]:
     for input in basis.inputs:
         if isinstance(basis, Spline):
             marks = quantiles(basis.breaks, _MARKS)
+        elif isinstance(basis, SphericalSpline) and input == basis.inputs[1]:
+            marks = basis.longitudes
         else:
             own = next(each for each in term.covariates if each.input == input)
             marks = np.array([own.low, own.high])

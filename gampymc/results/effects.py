@@ -10,6 +10,7 @@ import pandas as pd
 from gampymc.arrays import Floats
 from gampymc.bases.composite import leaves
 from gampymc.bases.eigenbasis import Eigenbasis
+from gampymc.data.expression import ArrayMapper
 from gampymc.data.source import open_source
 from gampymc.data.spelling import matches, tidy
 from gampymc.data.table import Table
@@ -75,6 +76,11 @@ def effect_at(fit: Fitted, term: Term, table: Table, options: EffectOptions) -> 
         linear = LinearPredictor(fit.ensemble, (term,), table, centred=True, seed=seed)
         return _differentiate(Combination.of(linear), term, training, options)
     fit.require_data('scale="response"')
+    if table.width(*term.inputs) != training.width(*term.inputs):
+        raise GAMError(
+            f"{term.label} is summed over a row's entries, so one entry has no place on the "
+            "response's scale. Give whole rows, or compare two with contrast()."
+        )
     ungiven = [
         label
         for label, each in fit.structure.by_label.items()
@@ -155,11 +161,18 @@ def _rows(
     """The rows of `data`, or else a grid, and the names of the columns that the terms need."""
     training, inputs = fit.observations.table, [each for term in terms for each in term.inputs]
     names = [name for name in training.sources(*inputs) if name not in without]
+    if training.width(*inputs) > 1 and not _holds_whole_rows(data, inputs):
+        training = training.entries(*inputs)
     if data is None:
         table = term_grid(training, terms, without)
         return NewRows(table, np.ones(len(table), bool)), names
     needed = [each for each in inputs if set(training.sources(each)) & set(names)]
     return NewRows.read(fit.structure, training, data, needed), names
+
+
+def _holds_whole_rows(data: Any, inputs: Sequence[ArrayMapper]) -> bool:
+    """Whether data for a summed term have 2-D columns, and not single entries."""
+    return data is not None and Table.unchecked(open_source(data), inputs).width(*inputs) > 1
 
 
 def _holds_means(term: Term, factor: Covariate) -> bool:

@@ -45,6 +45,8 @@ def column_grid(training: Table, covariates: Sequence[Covariate], names: Sequenc
     for name in names:
         if name not in training.columns:
             raise unknown("column", name, training.columns)
+        if name not in training.plain:
+            raise GAMError(f"Column {name!r} is 2-D, so it has no grid. See its term's effect().")
     factors = [name for name in names if _has_levels(training, covariates, name)]
     numbers = [name for name in names if name not in factors]
     if len(numbers) > max(POINTS):
@@ -109,7 +111,7 @@ def prediction_grid(
         frame = values.merge(frame, how="cross")
     for name, typical in training.typical().to_frame().items():
         if name not in frame:
-            frame[name] = typical[0]
+            frame[name] = typical.repeat(len(frame)).array
     return frame[list(dict.fromkeys([*names, *at, *frame]))]
 
 
@@ -139,7 +141,8 @@ def interleave(tables: Sequence[Table]) -> Table:
                 np.array([place[level] for level in table.columns[name].levels], int)[codes]
                 for table, codes in zip(tables, parts, strict=True)
             ]
-        columns[name] = replace(first, values=np.column_stack(parts).ravel(), levels=levels)
+        dealt = np.stack(parts, axis=1).reshape(-1, *first.values.shape[1:])
+        columns[name] = replace(first, values=dealt, levels=levels)
     rows = np.column_stack([table.rows for table in tables]).ravel()
     return replace(tables[0], columns=columns, rows=rows)
 

@@ -147,7 +147,7 @@ def data_groups(
         by_row[name] = values
     rows = {ROW: observations.rows}
     observed = _dataset({structure.response: ((ROW,), response.observed)}, rows)
-    constant = {name: ((ROW,), values) for name, values in by_row.items()}
+    constant = {k: ((ROW, f"{k}_entry")[: v.ndim], v) for k, v in by_row.items()}
     return {
         "observed_data": observed,
         "constant_data": _named(structure, pinned, (), constant, observed.coords[ROW]),

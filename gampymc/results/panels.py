@@ -10,11 +10,14 @@ from scipy.spatial import KDTree
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.bases.basis import moments
 from gampymc.bases.composite import leaves
+from gampymc.bases.sphere import SphericalSpline
+from gampymc.bases.summed import Summed
 from gampymc.data.expression import ArrayMapper, x
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.families.categories import Categorical
 from gampymc.families.response import BINARY
+from gampymc.formula.sphere import EAST, NORTH
 from gampymc.formula.term import Term
 from gampymc.results.effects import EffectOptions, effect_at
 from gampymc.results.fitted import Fitted
@@ -39,7 +42,6 @@ MOST_PANELS = 64
 
 _TOO_FAR = 0.12  # From the nearest row, as a share of the panel's side.
 _LONGEST_MAP = 6.0  # The most that one side may be of the other.
-_EAST, _NORTH = ("lon", "long", "lng", "longitude"), ("lat", "latitude")
 _PLANES = (("x", "y"), ("easting", "northing"), ("east", "north"))
 _PLAIN = EffectOptions()
 
@@ -110,8 +112,13 @@ def term_panels(
     A derivative is along the first axis, unless the `options` name another.
     """
     term, table = fit.structure.term(label), fit.observations.table
+    if summed := isinstance(term.basis, Summed):  # It is drawn for one entry.
+        table, options = table.entries(*term.inputs), replace(options, scale="link")
     factors, names, by = _roles(term, table)
-    if len(names) > 1 and names[0].lower() in _NORTH and names[1].lower() in _EAST:
+    plane = next((leaf for leaf in leaves(term.basis) if len(leaf.inputs) > 1), None)
+    names.sort(key=lambda name: plane is None or name not in table.sources(*plane.inputs))
+    named = len(names) > 1 and names[0].lower() in NORTH and names[1].lower() in EAST
+    if named or isinstance(plane, SphericalSpline):
         names[:2] = names[1::-1]
     if options.derivative and len(names) > 1:
         options = replace(options, along=options.along or names[0])
@@ -138,7 +145,7 @@ def term_panels(
         if names:
             grid = curve_grid(table, examples, codes, names[0], term)
             plain = fit.predictor_of(term) == "mu" and by is None and not fit.response.censoring
-            y = fit.response.y[rows] if plain and options == _PLAIN else None
+            y = fit.response.y[rows] if plain and not summed and options == _PLAIN else None
         panel = build(term, grid, table.take(rows), y=y, by=by)
         random = term.kind == "group"
         return [replace(panel, level_seen=codes[rows], factor=factor, levels=levels, random=random)]
@@ -244,7 +251,7 @@ def _aspect(term: Term, across: PanelAxis, up: PanelAxis) -> float | None:
         (across.name.lower(), up.name.lower()),
         (np.ptp(a.grid) for a in (across, up)),
     )
-    if names[0] in _EAST and names[1] in _NORTH and np.abs(up.grid).max() <= 90:
+    if names[0] in EAST and names[1] in NORTH and np.abs(up.grid).max() <= 90:
         aspect = 1 / np.cos(np.radians(up.grid.mean()))
     elif names in _PLANES or any(len(leaf.inputs) > 1 for leaf in leaves(term.basis)):
         aspect = 1.0

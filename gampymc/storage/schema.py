@@ -21,13 +21,16 @@ from gampymc.bases.levels import Levels, LevelsWithin
 from gampymc.bases.markov import Times
 from gampymc.bases.series import Autoregression
 from gampymc.bases.shrinkage import Correlation, Shrinkage
+from gampymc.bases.sphere import SphericalSpline
 from gampymc.bases.spline import Spline
+from gampymc.bases.summed import Summed
 from gampymc.bases.thin_plate import ThinPlate
 from gampymc.data.censoring import Censoring
 from gampymc.data.column import Column
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.observations import Observations
 from gampymc.data.table import Table
+from gampymc.data.wide import WideColumn
 from gampymc.distribution_spec import DistributionSpec
 from gampymc.errors import GAMError
 from gampymc.families import Response
@@ -129,11 +132,13 @@ TYPES: dict[str, Stored] = {
     "basis.times": stored(Times, "process series times levels tied pinned per_unit"),
     "basis.spline": stored(Spline, "input knots pieces period stiffness trend"),
     "basis.thin_plate": stored(ThinPlate, "inputs origin scale knots cardinal"),
+    "basis.sphere": stored(SphericalSpline, "inputs knots cardinal longitudes"),
     "basis.eigen": stored(
         eigenbasis.Eigenbasis,
         "inputs kernel nodes functionals interpolant values outer region learned lost automatic",
     ),
     "basis.product": stored(composite.Product, "parts"),
+    "basis.summed": stored(Summed, "parts"),
     "basis.stack": stored(composite.Stack, "parts"),
     "basis.named_stack": stored(composite.NamedStack, "parts names"),
     "region": stored(eigenbasis.Region, "centres radii edge"),
@@ -160,6 +165,7 @@ TYPES: dict[str, Stored] = {
     ),
     "table": stored(Table, "columns rows names flat named"),
     "column": stored(Column, "values kind levels zone ordered"),
+    "column.wide": stored(WideColumn, "values kind zone"),
     "response": stored(Response, "y weights trials event discrete censoring"),
     "censoring": stored(Censoring, "lower upper entry closed"),
     # The check of the draws, which `draws` saves

@@ -52,4 +52,5 @@ def _span(column: Column) -> np.ndarray:
     if column.is_factor or column.kind == "boolean":
         return np.unique(values)
     steps = np.linspace(float(values.min()), float(values.max()), _STEPS)
-    return np.rint(steps) if (values == np.rint(values)).all() else steps
+    steps = np.rint(steps) if (values == np.rint(values)).all() else steps
+    return np.multiply.outer(steps, np.ones(values.shape[1:]))

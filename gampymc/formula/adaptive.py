@@ -1,0 +1,86 @@
+"""A curve whose smoothness varies along its input, as in mgcv's adaptive P-splines."""
+
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from gampymc.arrays import Floats
+from gampymc.bases.basis import MOST_COEFFICIENTS, Basis, Sums
+from gampymc.bases.penalties import ROUGHNESS_REACH, centred, root_of, without_constant
+from gampymc.bases.shrinkage import Shrinkage
+from gampymc.bases.spline import Spline
+from gampymc.data.parts import Parts
+from gampymc.data.table import Table
+from gampymc.formula import options
+from gampymc.formula.smooths import GROUP_CURVE_SIZE, PlacedBasis, Smooth
+from gampymc.formula.term import Size
+
+ADAPTIVE_SIZE = 40
+_FUNCTIONS_PER_SD, _SDS = 10, (5, 12)
+
+
+@dataclass(frozen=True)
+class AdaptiveSmooth(Smooth):
+    """A cubic spline whose penalty's weight is a quadratic spline, with `sds` coefficients 1 / sd².
+
+    The coordinates are the turns of the control polygon, in which every penalty is diagonal. Where
+    the sds are equal, the prior is about that of a plain curve with that sd.
+    """
+
+    sds: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.sds is not None:
+            options.whole(self.label, "m", self.sds, 1)
+
+    def place(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> PlacedBasis:
+        default = max(GROUP_CURVE_SIZE, min(ADAPTIVE_SIZE, MOST_COEFFICIENTS // copies))
+        return super().place(rows, size or default, copies)
+
+    def _prior(self, basis: Basis, sums: tuple[Sums, ...], uncentred: bool) -> Shrinkage:
+        plain, gram = super()._prior(basis, sums, True), sums[0].gram
+        wanted = self.sds or int(np.clip(basis.size // _FUNCTIONS_PER_SD, *_SDS))
+        count = min(wanted, basis.size // 2 - 1)  # Each has two turns or more.
+        if count < 2 or not plain.rough:
+            return super()._prior(basis, sums, uncentred)
+        flat, turns = root_of(plain)[:, :2], _turns(cast(Spline, basis))
+        turns -= flat @ (flat.T @ gram @ turns)
+        squares = np.sum(turns * (gram @ turns), axis=0)
+        degree = min(2, count - 1)
+        weight = Spline.clamped(
+            self.input, np.linspace(0, len(squares), count - degree + 1), degree
+        )
+        weights = weight.at(np.arange(0.5, len(squares), dtype=float)).dense().T
+        prior = replace(
+            plain,
+            root=np.hstack([flat, turns / np.sqrt(squares.sum())]),
+            fixed=np.zeros(basis.size),
+            penalties=np.hstack([np.zeros((count, 2)), weights]),
+            names=tuple(map(str, range(count))),
+            reach=ROUGHNESS_REACH * np.sqrt((weights > 0) @ squares / squares.sum()),
+        )
+        return prior if uncentred else centred(without_constant(prior), sums[0].means)
+
+
+def unevenness(prior: Shrinkage, sds: Floats, copies: int) -> float:
+    """A curve's sd where it is rough, over that where it is calm: the most among its `copies`."""
+    bends = len(sds) - prior.straight
+    precision = sds[:bends] ** -2.0 @ prior.penalties[:bends]
+    runs = [run[run > 0] for run in np.array_split(precision, copies) if run.any()]
+    return max((np.divide(*np.quantile(run, [0.9, 0.1])) ** 0.5 for run in runs), default=1.0)
+
+
+def _turns(spline: Spline) -> Floats:
+    """The (size, size − 2) coefficients of a turn at each inner corner of the control polygon.
+
+    Each is as large as the plain penalty expects over its stretch.
+    """
+    corners = sliding_window_view(spline.knots[1:-1] - spline.knots[0], 3).mean(axis=1)
+    corners /= corners[-1]
+    stretches = (corners[2:] - corners[:-2]) / 2
+    if spline.stiffness is not None:
+        stretches /= spline.stiffness
+    return np.abs(corners[:, None] - corners[1:-1]) * np.sqrt(stretches)

@@ -1,0 +1,122 @@
+"""Smooths summed over 2-D columns: distributed lags and signal regression.
+
+Row i gets Σ_j L_ij f(X_ij), a linear functional of f (Wood 2017, Generalized Additive Models).
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gampymc.arrays import Booleans, Floats
+from gampymc.bases.composite import Product, distinct
+from gampymc.bases.penalties import centred, root_of
+from gampymc.bases.plain import Columns
+from gampymc.bases.shrinkage import Shrinkage
+from gampymc.bases.summed import Summed
+from gampymc.data.expression import ArrayMapper
+from gampymc.data.parts import Parts
+from gampymc.data.table import Table
+from gampymc.errors import GAMError
+from gampymc.formula.parametric import require_nonzero
+from gampymc.formula.smooths import PlacedBasis, Smoother
+from gampymc.formula.term import Size, Term, TermSpec, describe
+from gampymc.formula.varying import By
+
+_ROUNDING = 1e-9
+
+_FIXED_TOTAL = 0.01
+"""Totals of `by` that vary by less than this share of what its entries do are rounded constants."""
+
+
+@dataclass(frozen=True)
+class Summation(Smoother):
+    """`term` at each entry of a row, times that entry of any `by`, and summed over the row.
+
+    A function that adds the same to every row cannot be told from the intercept, and is left out:
+    the constant if the rows of `by` have one total, and in ``te(X, lag)`` any of the lag alone.
+    """
+
+    term: Smoother
+    by: ArrayMapper | None = None
+
+    @property
+    def inputs(self) -> tuple[ArrayMapper, ...]:
+        return self.term.inputs if self.by is None else distinct((*self.term.inputs, self.by))
+
+    @property
+    def automatic(self) -> bool:
+        return self.term.automatic
+
+    def largest(self, copies: int) -> int:
+        return self.term.largest(copies)
+
+    def place(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> PlacedBasis:
+        return replace(self.term, label=self.label).place(rows.sample.entries(*self.inputs), size)
+
+    def enlarged(self, size: Size, growth: Floats, rows: Parts[Table], copies: int = 1) -> Size:
+        return self.term.enlarged(size, growth, rows.sample.entries(*self.inputs))
+
+    def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
+        table, term = rows.sample, replace(self.term, shrink=self.term.shrink or self.shrink)
+        entries, placed = table.entries(*self.inputs), self.place(rows, size)
+        by = () if self.by is None else (self.by,)
+        for each in by:
+            require_nonzero(self.label, entries, each)
+        parts = placed.basis.parts if isinstance(placed.basis, Product) else (placed.basis,)
+        basis = Summed((*map(Columns, by), *parts))
+        whole = term.prior(placed, term.sums(placed.basis, entries, self.by), multiplied=True)
+        prior = term.finished(self._identified(whole, basis, table), rows.n_rows)
+        centre, covariates = np.zeros(basis.size), describe(basis, entries, by)
+        built = Term(self.label, "smooth", basis, prior, centre, covariates, size=placed.size)
+        return replace(built, id=term.id, cone=term.cone(placed.basis, prior))
+
+    def _identified(self, prior: Shrinkage, basis: Summed, table: Table) -> Shrinkage:
+        """The prior without what is the same in all rows, and centred if the constant is."""
+        shape = len(table), table.width(*self.inputs)
+        weights = np.ones(shape) if self.by is None else table.numbers(self.by)
+        design, totals = basis.rows(table).value, weights.sum(axis=1)
+        size = np.abs(weights).sum(axis=1).max()
+        varies = np.ptp(design @ root_of(prior), axis=0) > _ROUNDING * size
+        if prior.constant is not None:
+            varies[0] &= totals.std() > _FIXED_TOTAL * np.sqrt(weights.var(axis=0).sum())
+        if not varies.any():
+            raise GAMError(
+                f"{self.label} adds the same to every row, since its 2-D columns do not vary "
+                "between rows. For a lag curve, write s(lag, by=exposure)."
+            )
+        if prior.constant is not None and not varies[0] and abs(totals.mean()) > size / 2:
+            prior = centred(prior, design.mean(axis=0) / totals.mean())
+        return _only(prior, varies)
+
+
+def _only(prior: Shrinkage, kept: Booleans) -> Shrinkage:
+    """The prior of some of the coordinates."""
+    root, fixed, penalties = root_of(prior)[:, kept], prior.fixed[kept], prior.penalties[:, kept]
+    return replace(prior, root=root, fixed=fixed, penalties=penalties, constant=None)
+
+
+def summed(spec: TermSpec, table: Table) -> TermSpec:
+    """The term as it is, or its `Summation` if it reads 2-D columns."""
+    if table.width(*spec.inputs) == 1:
+        return spec
+    term, by = (spec.term, spec.by) if isinstance(spec, By) else (spec, None)
+    if isinstance(term, Smoother) and term.summable and not (isinstance(spec, By) and spec.factor):
+        return Summation(term.label, term, by)
+    raise _not_summed(spec.inputs, table)
+
+
+def require_plain(inputs: Iterable[ArrayMapper], table: Table) -> None:
+    """Refuse inputs that read a 2-D column."""
+    for input in inputs:
+        if set(table.sources(input)) - set(table.plain):
+            raise _not_summed([input], table)
+
+
+def _not_summed(inputs: Iterable[ArrayMapper], table: Table) -> GAMError:
+    name = next(name for name in table.sources(*inputs) if name not in table.plain)
+    return GAMError(
+        f"Column {name!r} has the shape {table.columns[name].values.shape}. Only splines are "
+        f"summed over a row's entries, as in s({name}), s(lag, by={name}) or te({name}, lag). "
+        "Other terms take one value a row."
+    )
