@@ -92,7 +92,7 @@ def _nutpie(compiled: Any, request: Request, options: NUTSOptions) -> Chains:
 
     values = np.empty((request.chains, draws, compiled.n_dim))
     for chain in values:  # each is let go once it is copied
-        np.stack(read(positions.pop(0), "position"), out=chain)
+        np.stack(list(read(positions.pop(0), "position")), out=chain)
     found = {ours: np.array([read(b, name) for b in stats]) for ours, (name, _) in _STATS.items()}
     return _thinned(values, found, options.thin)
 
