@@ -121,8 +121,8 @@ def _affordable(proposal: JointProposal) -> tuple[int, tuple[int, ...]]:
     solve = target.marginal.solve_work
     nuts = _GRADIENTS * (2 * rows + 10 * solve) + _NUTS_START
     plain = passes * rows + min(work, 20 * solve)
-    wide = passes * rows + 3 * work
-    if target.surrogate and len(_WIDTHS) <= min(most, nuts / wide):
+    wide = rows + 3 * work
+    if target.surrogate and not proposal.levels and len(_WIDTHS) <= min(most, nuts / wide):
         return int(min(most, nuts / wide)), _WIDTHS
     return int(min(most, nuts / plain)), (0,)
 
@@ -143,7 +143,6 @@ def _weighed(proposal: JointProposal) -> tuple[list[JointSample], Certificate | 
         count = min(len(turns) - len(batches) % len(turns), most - len(batches))
         batches += map(proposal.draw, islice(widths, count))
         check = psis(proposal.log_weights(batches).ravel())
-        done = (
-            not check or check.ess > _SPARE * least or check.ess / len(batches) * most < least / 3
-        )
+        ess = check.ess if check else 0.0
+        done = ess > _SPARE * least or ess / len(batches) * most < least / 3
     return batches, check

@@ -5,7 +5,7 @@ count's or a proportion's likelihood falls slowly. A wider copy stretches the dr
 their mean, and draws u from the surrogate's likelihood raised to a power below one. Every draw is
 weighed against the mixture of all that were drawn from.
 
-With a `LevelProposal`, all this concerns ρ and the other coefficients, and nothing is tempered.
+With a `LevelProposal`, there is only the first, and its noise is that of the other coefficients.
 """
 
 from dataclasses import dataclass, field, replace
@@ -89,10 +89,8 @@ class JointProposal:
 
     def _log_densities(self, batch: JointSample, widths: list[int]) -> Floats:
         """The log of each width's density over the surrogate's, at the batch."""
-        misfit: Floats | float = 0.0
-        if self._power < 1:
-            shift = self.target.coupled(self._stretched(batch.width))[1]
-            misfit = self._likelihood.residual_squares(batch.latent - shift)
+        shift = self.target.coupled(self._stretched(batch.width))[1]
+        misfit = self._likelihood.residual_squares(batch.latent - shift)
         least_here, logs = self._evaluate(batch.width, batch.width)[1], []
         for width in widths:
             value, least = self._evaluate(width, batch.width)
@@ -127,7 +125,7 @@ class JointProposal:
     @cached_property
     def _power(self) -> float:
         edf = max(1.0, self.target.modes[0].point.edf().sum())
-        return 1.0 if self.levels else float(1 + _LATENT_STEP / np.sqrt(edf)) ** -2
+        return float(1 + _LATENT_STEP / np.sqrt(edf)) ** -2
 
     @property
     def _stretch(self) -> float:
@@ -137,7 +135,7 @@ class JointProposal:
         return self.rho + (self._stretch**times - 1) * (self.rho - self.rho.mean(axis=0))
 
     def _tempered(self, width: int) -> Target:
-        if self._power**width < 1 and width not in self._targets:
+        if width and width not in self._targets:
             f, power = self._likelihood, self._power**width
             f = replace(f, squares=power * f.squares, score=power * f.score, gram=power * f.gram)
             criterion = replace(self.target.criterion, likelihood=f)
@@ -147,7 +145,6 @@ class JointProposal:
 
     def _evaluate(self, width: int, times: int) -> tuple[Floats, Floats]:
         """`Marginal.evaluate` at one width, with ρ stretched so many times."""
-        width *= self._power < 1
         if (width, times) not in self._evaluated:
             marginal = self._tempered(width).marginal
             self._evaluated[width, times] = marginal.evaluate(self._stretched(times))

@@ -31,7 +31,7 @@ class LevelProposal:
     Attributes
     ----------
     own : (W,)
-        The levels' sd, unless it is a field's, and the family's parameters.
+        Any sd that the levels have to themselves, and the family's parameters.
     centre, unit : (W,)
         x is those elements, standardised by these.
     by_rho, by_latent : (1 + W, W) and (1 + W, size)
@@ -50,7 +50,9 @@ class LevelProposal:
         """For the draws `rho` (m, K) from the surrogate."""
         target = levels.target
         criterion, size, rng = target.criterion, target.solution.design.size, target.request.rng
-        sds = np.flatnonzero(criterion.penalty.arrays.strengths[:, levels.span].any(axis=1))
+        used = criterion.penalty.arrays.strengths > 0
+        inside = used[:, levels.span].sum(axis=1)
+        sds = np.flatnonzero((inside > 0) & (inside == used.sum(axis=1)))
         own = np.flatnonzero(np.isin(criterion.hyperprior.free, sds) | family_mask(criterion))
         some = rho[np.linspace(0, len(rho) - 1, _FITTED_DRAWS + 8 * len(own)).astype(int)]
         u = target.draw(some, rng.standard_normal((len(some), size)))[0]
