@@ -35,12 +35,18 @@ def run_from_modes(
     attempts: Sequence[NUTSOptions],
     request: Request,
 ) -> Draws:
-    """Sample until healthy. `criterion` weighs the modes, with `evaluations` for each."""
+    """Sample until healthy: for longer at each attempt, and with smaller steps if it diverged.
+
+    `criterion` weighs the modes, with `evaluations` for each.
+    """
     modes = [mode for mode, share in zip(modes, shares(modes), strict=True) if share > _WORTH_A_RUN]
     scores = _scores(modes)
     runs = [start(mode, scores - own) for mode, own in zip(modes, scores, strict=True)]
+    accepts = [options.target_accept for options in attempts]
     for options in attempts:
-        draws, *others = parts = [run(options) for run in runs]
+        draws, *others = parts = [run(options._replace(target_accept=accepts[0])) for run in runs]
+        if any(part.stats["diverging"].any() for part in parts):
+            accepts.pop(0)
         if others:
             rho = np.concatenate([part.rho for part in parts]).reshape(-1, draws.rho.shape[2])
             fitted = Proposal.laplace(modes).heavier(rho, np.full(len(rho), 1 / len(rho)))
