@@ -168,11 +168,11 @@ def _over_rho(target: Target, inference: str) -> _Run:
         approximate = replace(target, profiles=approximation.profiles)
         run = _climb(certify(approximate, proposals), inference)
         improved = approximation.improve(run.draws)
-    draws, verdict = approximation.correct(economised(target, run.draws))
-    if draws is None:
+    corrected, verdict = approximation.correct(economised(target, run.draws))
+    if corrected is None:
         run = _climb(certify(target, proposals), inference)
-        draws = economised(target, run.draws)
-    return run._replace(draws=draws, reasons=[*run.reasons, verdict])
+        corrected = economised(target, run.draws)
+    return run._replace(draws=corrected, reasons=[*run.reasons, verdict])
 
 
 def _climb(target: Target, inference: str) -> _Run:

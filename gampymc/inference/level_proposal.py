@@ -8,7 +8,6 @@ Broderick 2024), with the surrogate's own score as a control variate. Exact weig
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
@@ -46,7 +45,7 @@ class LevelProposal:
     by_latent: Floats
 
     @classmethod
-    def fit(cls, levels: Levels, rho: Floats) -> Self:
+    def fit(cls, levels: Levels, rho: Floats) -> "LevelProposal":
         """For the draws `rho` (m, K) from the surrogate."""
         target = levels.target
         criterion, size, rng = target.criterion, target.solution.design.size, target.request.rng

@@ -163,11 +163,11 @@ class Levels:
             total += np.where(weights > 0, weights * first, 0)
         ends = np.cumsum([len(block.response) for block in self._blocks])
         parts = zip(self._blocks, np.split(total[: len(eta)], ends, axis=2), strict=False)
-        by_u = sum(
-            np.array([block.matrix.transpose_times(each) for each in part.swapaxes(0, 1)])
+        by_u = [
+            [block.matrix.transpose_times(each) for each in part.swapaxes(0, 1)]
             for block, part in parts
-        )
-        return design.lower(by_u), total[len(eta) :].sum(axis=2).T
+        ]
+        return design.lower(np.sum(by_u, axis=0)), total[len(eta) :].sum(axis=2).T
 
     def resolved(self, rho: Floats, u: Floats) -> "Levels":
         """With nodes where these draws have their mass, and the fewest that integrate it well."""
