@@ -133,10 +133,13 @@ def _weighed(proposal: JointProposal) -> tuple[list[JointSample], Certificate | 
     Only the ESS decides how many join it, so k̂ is read once more at most, from all of them.
     """
     (most, turns), least = _affordable(proposal), proposal.target.request.least_ess
-    widths = cycle(turns)
-    batches = [proposal.draw(next(widths))]
+    batches = [proposal.draw(0)]
     check = psis(proposal.log_weights(batches).ravel())
-    done = check is None or (check.k_hat <= K_HAT_LIMIT and check.ess > _SPARE * least)
+    bounded = check is not None and check.k_hat <= K_HAT_LIMIT
+    done = check is None or (bounded and check.ess > _SPARE * least)
+    if check and bounded and proposal.target.profiles and check.ess * most > _SPARE * least:
+        turns = (0,)  # Wider ones are not needed, and take thousands of exact values that are dear.
+    widths = islice(cycle(turns), 1, None)
     if check and turns != _WIDTHS:  # more of the same can only add to the ESS in proportion
         done = done or check.ess * most < least
     while not done and len(batches) < most:
