@@ -131,8 +131,7 @@ class Categories(Family):
             response = part.response
             return np.bincount(self.positions(response.y), response.weights, len(self.scores))
 
-        found = rows.fold(masses)
-        return found + 0.5 * found.sum() / rows.n_rows
+        return rows.fold(masses) + 0.5
 
     def _shift(self, rows: Parts[Batch]) -> float:
         """The middle of the offsets."""
