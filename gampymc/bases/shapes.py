@@ -18,7 +18,7 @@ from gampymc.bases.spline import Spline
 SHAPES = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concave": (2, -1)}
 """The derivative that each constrains, and its sign."""
 
-_SOFTNESS = 0.15
+_SOFTNESS = 0.1
 """The rms of a line or parabola whose t is one, in units of the predictor."""
 
 

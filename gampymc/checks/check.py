@@ -14,6 +14,7 @@ from gampymc.checks.misfit import TOO_NARROW, Misfit, misfit_rows
 from gampymc.checks.prior_conflict import prior_conflict
 from gampymc.checks.proportional_hazards import proportional_hazards
 from gampymc.checks.sampler_health import sampler_health
+from gampymc.checks.shape_conflict import shape_conflict
 from gampymc.checks.subsample import Subsample
 from gampymc.errors import warn
 from gampymc.families.cox import Cox
@@ -48,6 +49,9 @@ class Check(Report):
         prior, and the `p_value` of their conflict.
     sampler : DataFrame
         One row: the route, k̂, the divergences, the largest R-hat and the smallest bulk ESS.
+    shapes : DataFrame
+        For each stated `shape`, the `z` of the clearest move against it that the curve makes when
+        left free, and `from` where `to` where.
     """
 
     problems: tuple[str, ...]
@@ -57,6 +61,7 @@ class Check(Report):
     autocorrelation: pd.DataFrame
     priors: pd.DataFrame
     sampler: pd.DataFrame
+    shapes: pd.DataFrame
 
     @property
     def ok(self) -> bool:
@@ -70,6 +75,7 @@ class Check(Report):
         yield "Residual tests", self.residuals
         yield "Residual autocorrelation", self.autocorrelation
         yield "Stated priors", self.priors
+        yield "Shapes", self.shapes
         yield "Sampler health", self.sampler
 
 
@@ -87,7 +93,10 @@ def check(fit: Fitted) -> Check:
         *tests,
         prior_conflict(fit),
         sampler_health(fit),
+        shape_conflict(fit),
     ]
+    if findings[-1][1]:  # A wrong shape leaves its mark on the residuals, and is the cause of that.
+        findings[:4] = [(table, []) for table, _ in findings[:4]]
     problems = tuple(problem for _, found in findings for problem in found)
     return Check(problems, *(table for table, _ in findings))
 
@@ -99,5 +108,5 @@ def warn_of_misfit(fit: Fitted, rows: Subsample) -> None:
     with suppress(NotImplementedError):  # a family of the user's own that has only a likelihood
         misfit = Misfit.of(fit, rows)
         if misfit.cause and misfit.results[misfit.cause].factor >= TOO_NARROW:
-            for message in advice(misfit):
+            for message in shape_conflict(fit)[1][:1] or advice(misfit):
                 warn(message)

@@ -39,14 +39,14 @@ def prior_conflict(fit: Fitted) -> tuple[pd.DataFrame, list[str]]:
     vague prior, and the `p_value`. A vector shows the element at which those two differ most.
     """
     subjects = list(_subjects(fit))
-    as_stated, rows, problems = cache(partial(_solve, fit, fit.structure)), {}, []
+    as_stated, rows, problems = cache(partial(refit, fit, fit.structure)), {}, []
     for subject in subjects:
         posterior = np.median(subject.draws(fit), axis=0)
         surprise, data = subject.surprise(fit), posterior
         statistic, freedom = surprise.sum(), len(surprise)
         if fit.has_data and subject.needs_refit(fit):
             stated = as_stated()
-            if stated and (vague := _solve(fit, subject.relaxed(stated))):
+            if stated and (vague := refit(fit, subject.relaxed(stated))):
                 statistic += max(0, 2 * (subject.cost(stated) - subject.cost(vague)))
                 freedom *= 1 if fit.total_rows is None else 2  # a sample's deviance is apart
                 data = subject.estimate(vague)
@@ -76,7 +76,7 @@ def _subjects(fit: Fitted) -> Iterator["_Coefficients | _Hyperparameter"]:
             yield _Hyperparameter(hyper, hyper.prior)
 
 
-def _solve(fit: Fitted, structure: Structure) -> Solution | None:
+def refit(fit: Fitted, structure: Structure) -> Solution | None:
     """The Laplace step on the rows that the fit holds."""
     problem = Problem.pose(structure.specification, structure.family, {}, fit.observations)
     try:
