@@ -1,4 +1,17 @@
-"""A whole fit as one record: its model, its draws, its rows, and what the user must supply."""
+"""A whole fit as one record: its model, its draws, its rows, and what the user must supply.
+
+In `fit.json`:
+
+    model           the formula and the family; each term with its basis and prior; the
+                    hyperparameters with theirs
+    draws           the method, the certificate, the posterior mean and edf, and a CRC-32 of each
+                    variable that is read from `posterior`: `rho`, the `_z`, and grouped terms.
+                    Where the posterior is exactly Gaussian, also its precision, as a sparse matrix
+    rows, response  the training rows, a sample of them, or made-up ones: see `total_rows` and
+                    `has_data`
+    functions       how many functions the user must supply
+    fingerprints    their values at 16 of those rows
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace

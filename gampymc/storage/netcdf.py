@@ -5,6 +5,10 @@ That group has one variable, the bytes of an `archive`.
 HDF5 can crash after a failed write, and loop for ever on a damaged file. So it writes only to
 memory, and a seal after its last byte holds a checksum of them all. For the largest variables it
 only sets room aside, which is then filled on disk.
+
+The seal is the text "gampymc crc32 " and the CRC-32 in hexadecimal. `load` checks it before HDF5
+reads anything, and `az.from_netcdf` does not. Formats 1 and 2 have none, nor has a file that
+another program has rewritten. Of those, `load` checks all that it reads.
 """
 
 import io

@@ -4,6 +4,25 @@
 
 The model is the reference one, four splines of 20 functions. Two workers have one thread and 2 GB
 each. The files, of 40 bytes a row, go to a temporary folder.
+
+The passes over the rows are:
+
+- 1 for missing values, levels, ranges and a sample;
+- 2 for the response's location and scale, and 1 more with an offset;
+- 1 for knots, and up to 3 more for a covariate that is very skewed, or has far outliers or heavy
+  ties. Surfaces and processes take 1 more;
+- 1 to centre and scale the smooths;
+- 1 to scale parametric terms other than the intercept, or 2 if they are nearly collinear;
+- for Gaussian data, 1 for the fit, and up to 3 more if there is almost no noise;
+- for other families, 1 to scale the priors, and 1 for each Newton step and each Hessian of the
+  criterion. The t family takes 1 for its robust starts;
+- 1 to test the bases' sizes, or 2 with a second predictor or the t family;
+- the fit again where a default prior gives way, and 15 to 35 for separated data;
+- in `fit`, for other families, a few for the proposal, and 1 for each batch of the joint check;
+- in `fit`, 1 for each term's rms and the tests of the residuals.
+
+For Gaussian data, larger bases of up to 800 functions in all share a round of growth. Otherwise
+each is a fit of its own. A model with a non-Normal prior on a coefficient is fitted four times.
 """
 
 import argparse
