@@ -1,4 +1,19 @@
-"""The whole Laplace step: build the terms, solve, and grow any basis that proves too small."""
+"""The whole Laplace step: build the terms, solve, and grow any basis that proves too small.
+
+The evidence believes the likelihood, so it rewards a basis for fitting noise that the model does
+not expect. Growth looks at the residuals instead, summed in fine cells so that rows which share
+their inputs count once. Overdispersion, outliers, repeated rows and autocorrelation spread evenly
+over places, and evenly or fading slowly over frequencies. Structure is concentrated:
+
+- a steady wave is a peak in the periodogram, above white plus red noise fitted to the rest;
+- a smooth signal's power falls more steeply than that of autocorrelation or of clusters;
+- a step or a bump stands out from all other places at its scale, and from the scatter around it;
+- other strong detail lets a larger basis remove most of the variance, and leave white noise;
+- a used-up basis has more edf than the noise just beyond it, or any one row, can explain.
+
+The larger basis is kept if the fit uses it. A process with a stated length scale grows until its
+truncation does not show.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
