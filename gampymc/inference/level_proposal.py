@@ -16,6 +16,7 @@ from gampymc.arrays import Floats, Integers
 from gampymc.inference.levels import Conditional, Levels
 from gampymc.laplace.search import family_mask
 from gampymc.latent.hyperprior import Hyperprior, unpack
+from gampymc.latent.hypers import SD_POWER
 from gampymc.parallel import slices, thread_map
 from gampymc.progress import track
 
@@ -27,20 +28,27 @@ _FITTED_DRAWS, _MOST_STEPS = 24, 12
 class LevelProposal:
     """The map adds [1, x] @ `by_rho` to the `own` elements of ρ, and [1, x] @ `by_latent` to u.
 
+    It also stretches u about its mode, and the `others` with it, by exp([1, x] @ `by_scale`): the
+    more that binary groups differ, the larger all other effects must be to show.
+
     Attributes
     ----------
     own : (W,)
         Any sd that the levels have to themselves, and the family's parameters.
+    others
+        The sds of other terms that are in no block.
     centre, unit : (W,)
-        x is those elements, standardised by these.
-    by_rho, by_latent : (1 + W, W) and (1 + W, size)
+        x is the `own` elements, standardised by these.
+    by_scale, by_rho, by_latent : (1 + W,), (1 + W, W) and (1 + W, size)
         A coefficient's shift also follows its conditional variance, as that changes with ρ.
     """
 
     levels: Levels
     own: Integers
+    others: Integers
     centre: Floats
     unit: Floats
+    by_scale: Floats
     by_rho: Floats
     by_latent: Floats
 
@@ -49,15 +57,17 @@ class LevelProposal:
         """For the draws `rho` (m, K) from the surrogate."""
         target = levels.target
         criterion, size, rng = target.criterion, target.solution.design.size, target.request.rng
-        used = criterion.penalty.arrays.strengths > 0
-        inside = used[:, levels.span].sum(axis=1)
-        sds = np.flatnonzero((inside > 0) & (inside == used.sum(axis=1)))
-        own = np.flatnonzero(np.isin(criterion.hyperprior.free, sds) | family_mask(criterion))
+        used, free = criterion.penalty.strengths > 0, criterion.hyperprior.free
+        ours, theirs = (
+            np.isin(free, np.flatnonzero(used.any(axis=1) & ~used[:, ~within].any(axis=1)))
+            for within in (criterion.penalty.independent & ~levels.rest, levels.rest)
+        )
+        own, others = np.flatnonzero(ours | family_mask(criterion)), np.flatnonzero(theirs)
         some = rho[np.linspace(0, len(rho) - 1, _FITTED_DRAWS + 8 * len(own)).astype(int)]
         u = target.draw(some, rng.standard_normal((len(some), size)))[0]
-        zeros = np.zeros((1 + len(own), len(own))), np.zeros((1 + len(own), size))
+        zeros = (np.zeros((1 + len(own), *shape)) for shape in ([], [len(own)], [size]))
         moments = rho[:, own].mean(axis=0), rho[:, own].std(axis=0)
-        start = cls(levels.resolved(some[::8], u[::8]), own, *moments, *zeros)
+        start = cls(levels.resolved(some[::8], u[::8]), own, others, *moments, *zeros)
         fitted = _Objective(start, some, u).minimised()
         return replace(fitted, levels=levels.resolved(*fitted.moved(some[::4], u[::4])))
 
@@ -69,8 +79,7 @@ class LevelProposal:
         whole = information + penalty.diagonal(
             target.criterion.hyperprior.to_logs(target.modes[0].rho)
         )
-        whole[self.levels.span] = 0
-        return information, whole * penalty.independent
+        return information, whole * self.levels.rest
 
     def features(self, rho: Floats) -> tuple[Floats, Floats]:
         """[1, x] of shape (m, 1 + W), and the scale (m, size) of each coefficient's shift."""
@@ -82,7 +91,14 @@ class LevelProposal:
     def moved(self, rho: Floats, u: Floats) -> tuple[Floats, Floats]:
         (x, scale), rho = self.features(rho), rho.copy()
         rho[:, self.own] += x @ self.by_rho
-        return rho, u + scale * (x @ self.by_latent)
+        log_stretch = x @ self.by_scale[:, None]
+        rho[:, self.others] += log_stretch / SD_POWER
+        return rho, u + np.expm1(log_stretch) * self.deviations(u, scale) + scale * (
+            x @ self.by_latent
+        )
+
+    def deviations(self, u: Floats, scale: Floats) -> Floats:
+        return u * self.levels.rest - scale * self.levels.target.modes[0].point.latent
 
     def redraw(self, rho: Floats, latent: Floats) -> tuple[Floats, Floats, Floats]:
         """Move the surrogate's draws, `latent` in place.
@@ -111,6 +127,7 @@ class LevelProposal:
         prior = at.prior[:, span]
         drawn += (np.log(prior / at.precision) - prior * at.mean**2).sum(axis=1) / 2
 
+        drawn -= levels.rest.sum() * (self.features(rho)[0] @ self.by_scale)  # the Jacobian
         rho, u[:] = self.moved(rho, u)
         at, (shifts, picks) = levels.conditional(rho, u), rng.random((2, *prior.shape))
         lattice = levels.lattice(rho, levels.predictors(u), at, shifts)
@@ -125,9 +142,8 @@ def _log_prior(
     levels: Levels, hyperprior: Hyperprior, at: Conditional, rho: Floats, u: Floats
 ) -> Floats:
     """Of ρ and the other coefficients, less all that the map leaves as it is."""
-    squares = at.prior * u**2 * levels.target.criterion.penalty.independent
-    squares[:, levels.span] = 0
-    return -squares.sum(axis=1) / 2 - hyperprior.tables(rho).sum(axis=1)
+    prior, u = at.prior[:, levels.rest], u[:, levels.rest]
+    return (np.log(prior) - prior * u**2).sum(axis=1) / 2 - hyperprior.tables(rho).sum(axis=1)
 
 
 class _Objective:
@@ -141,36 +157,44 @@ class _Objective:
         u[:, levels.span] = at.mean
         self.by_u = levels.pull(u) - at.prior * u
         squares = at.mean**2 + 1 / at.precision
-        self.by_rho = self._by_rho(target.criterion.hyperprior, rho, at, squares, 0.0)
+        self.by_rho = self._by_rho(target.criterion.hyperprior, rho, at, u, squares, 0.0)
+        edf = target.modes[0].point.edf()[levels.rest].sum()
+        self.scale_unit = (1 + 2 * edf) ** -0.5
 
     def minimised(self) -> LevelProposal:
-        size = self.start.by_rho.size + self.start.by_latent.size
+        size = self.start.by_scale.size + self.start.by_rho.size + self.start.by_latent.size
         options = {"maxfun": _MOST_STEPS, "gtol": 0.03, "ftol": 0}
         found = minimize(self, np.zeros(size), method="L-BFGS-B", jac=True, options=options)
         return self._proposal(found.x) if np.isfinite(found.fun) else self.start
 
     def _proposal(self, parameters: Floats) -> LevelProposal:
         count = len(self.start.own)
-        by_rho, by_latent = np.split(parameters.reshape(1 + count, -1), [count], axis=1)
-        by_latent = self.factor.colour(by_latent)
-        return replace(self.start, by_rho=by_rho * self.start.unit, by_latent=by_latent)
+        by_scale, by_rho, by_latent = np.hsplit(parameters.reshape(1 + count, -1), [1, 1 + count])
+        return replace(
+            self.start,
+            by_scale=by_scale[:, 0] * self.scale_unit,
+            by_rho=by_rho * self.start.unit,
+            by_latent=self.factor.colour(by_latent),
+        )
 
     def _by_rho(
         self,
         prior: Hyperprior,
         rho: Floats,
         at: Conditional,
+        u: Floats,
         squares: Floats,
         by_phi: Floats | float,
     ) -> Floats:
-        """A log density's gradient in the `own` elements, from the levels' expected `squares`."""
+        """A log density's gradient in ρ, outside any block, from the levels' expected `squares`."""
         criterion, span = self.start.levels.target.criterion, self.start.levels.span
         logs, chain, cost = map(np.array, zip(*(unpack(prior, row) for row in rho), strict=True))
-        strengths, by_logs = criterion.penalty.strengths[:, span], np.zeros(logs.shape)
-        by_strengths = (squares - 1 / at.prior[:, span]) @ strengths.T
+        strengths, by_logs, every = criterion.penalty.arrays.strengths, np.zeros(logs.shape), u**2
+        every[:, span] = squares
+        by_strengths = (every - 1 / at.prior) @ strengths.T
         by_logs[:, : len(strengths)] = by_strengths * np.exp(-2 * logs[:, : len(strengths)])
         by_logs[:, criterion.family] = by_phi
-        return (chain[:, 0] * by_logs[:, prior.free] - cost[:, 1])[:, self.start.own]
+        return chain[:, 0] * by_logs[:, prior.free] - cost[:, 1]
 
     @np.errstate(all="ignore")
     def __call__(self, parameters: Floats) -> tuple[float, Floats]:
@@ -187,15 +211,28 @@ class _Objective:
                 lattice.log_integral.sum(axis=1)
                 + _log_prior(levels, prior, at, rho[part], u[part]),
                 by_u - at.prior * u[part],
-                self._by_rho(prior, rho[part], at, squares, by_phi),
+                self._by_rho(prior, rho[part], at, u[part], squares, by_phi),
             )
 
         parts = slices(len(rho), max(4, _VALUES_AT_ONCE // len(levels.index)))
         logs, by_u, by_rho = map(np.concatenate, zip(*thread_map(some, parts), strict=True))
-        logs -= np.vecdot(self.by_u, u - self.u) + np.vecdot(self.by_rho, x @ proposal.by_rho)
-        stretch = np.eye(len(proposal.own)) + proposal.by_rho[1:] / proposal.unit
-        value = logs.mean() + np.linalg.slogdet(stretch)[1] - stretch.trace()
-        by_rho = x.T @ (by_rho - self.by_rho) * proposal.unit / len(x)
-        by_rho[1:] += np.linalg.pinv(stretch).T - np.eye(len(stretch))
-        by_u = self.factor.root(x.T @ ((by_u - self.by_u) * scale) / len(x))
-        return -np.nan_to_num(value, nan=-np.inf), -np.hstack([by_rho, by_u]).ravel()
+        logs -= np.vecdot(self.by_u, u - self.u) + np.vecdot(self.by_rho, rho - self.rho)
+        by_u, by_rho = by_u - self.by_u, by_rho - self.by_rho
+
+        # The control variate's mean is minus the map's divergence, which offsets its Jacobian.
+        shear = np.eye(len(proposal.own)) + proposal.by_rho[1:] / proposal.unit
+        log_stretch, count = x @ proposal.by_scale, levels.rest.sum()
+        logs += count * (log_stretch - np.expm1(log_stretch))
+        value = logs.mean() + np.linalg.slogdet(shear)[1] - shear.trace()
+        by_scale = np.exp(log_stretch) * np.vecdot(by_u, proposal.deviations(self.u, scale))
+        by_scale += by_rho[:, proposal.others].sum(axis=1) / SD_POWER - count * np.expm1(
+            log_stretch
+        )
+        by_own = x.T @ by_rho[:, proposal.own] * proposal.unit / len(x)
+        by_own[1:] += np.linalg.pinv(shear).T - np.eye(len(shear))
+        gradients = (
+            x.T @ by_scale * self.scale_unit / len(x),
+            by_own,
+            self.factor.root(x.T @ (by_u * scale) / len(x)),
+        )
+        return -np.nan_to_num(value, nan=-np.inf), -np.column_stack(gradients).ravel()

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gampymc.arrays import Floats, Integers
+from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.families.jet import Jet
 from gampymc.inference.target import Target
 from gampymc.jit import jit
@@ -89,6 +89,13 @@ class Levels:
         likelihood = self.target.criterion.likelihood
         assert isinstance(likelihood, Quadratic)
         return likelihood
+
+    @cached_property
+    def rest(self) -> Booleans:
+        """The other coordinates, but for those of a prior block."""
+        rest = self.target.criterion.penalty.independent.copy()
+        rest[self.span] = False
+        return rest
 
     @cached_property
     def _blocks(self) -> list[Block]:

@@ -1,5 +1,7 @@
 """Many levels with little data each, against posteriors found by plain quadrature on a grid."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -9,6 +11,12 @@ from scipy import stats
 from scipy.special import expit, logsumexp, softmax
 
 import gampymc as gm
+from gampymc.inference.importance import importance
+from gampymc.inference.joint_proposal import JointProposal
+from gampymc.inference.level_proposal import LevelProposal
+from gampymc.inference.levels import largest_factor
+from gampymc.inference.proposal import Proposal
+from gampymc.inference.target import Request, Target, certify
 
 PRIORS = {"Intercept": pm.Normal.dist(0, 2), "re(g)": pm.HalfNormal.dist(3)}
 
@@ -92,3 +100,26 @@ def test_fixed_levels_with_no_events_keep_their_priors_lower_half():
         draws = drawn["Intercept"] + (drawn["g"][..., level - 1] if level else 0)
         posterior = softmax(counts.sum() * eta - 4 * np.exp(eta) + prior.logpdf(eta))
         assert_moments(draws, eta, posterior)
+
+
+def test_the_weights_undo_any_map():
+    rng = np.random.default_rng(0)
+    g, h = np.arange(600) // 4, rng.integers(12, size=600)
+    y = rng.binomial(1, expit(1.5 * rng.normal(size=150)[g] + rng.normal(size=12)[h]))
+    data = pd.DataFrame({"y": y, "g": pd.Categorical(g), "h": pd.Categorical(h)})
+    solution = gm.GAM("y ~ re(g) + re(h)", "bernoulli")._solve(data, None, None)
+    target = Target.from_solution(solution, Request(1000, 4, rng, "nutpie"))
+    proposals = Proposal.laplace(target.modes).sample(4000, rng)
+    rho = importance(certify(target, proposals)).rho.reshape(4000, 2)
+    best = LevelProposal.fit(largest_factor(target), rho)
+    assert len(best.own) == len(best.others) == 1
+
+    def evidence(proposal):
+        joint = JointProposal(target, rho, proposal)
+        logs = joint.log_weights([joint.draw(0)]).ravel()
+        return logsumexp(logs), np.linalg.norm(softmax(logs))  # with its standard error
+
+    # Without the Jacobian, or without the prior's determinant, this would be out by more than 1.
+    stretched = replace(best, by_scale=best.by_scale + np.array([0.1, 0.03]))
+    (first, error), (second, other) = evidence(best), evidence(stretched)
+    assert abs(first - second) < 5 * np.hypot(error, other) < 0.5
