@@ -16,6 +16,7 @@ import gampymc as gm
 from gampymc.backend import density
 from gampymc.backend.likelihood import compile_likelihood
 from gampymc.backend.scaled import Frame
+from gampymc.backend.sufficient import sufficient_likelihood
 
 BOUNDED = {
     "x": pm.HalfNormal.dist(2),
@@ -33,6 +34,8 @@ MODELS = {
         "y ~ x + mrf(g, graph=W)", "t", constants={"W": [(i, i // 3) for i in range(52)]}
     ),
     "stated priors": gm.GAM(["y ~ x + z", "sigma ~ x"], priors=BOUNDED),
+    "shapes": gm.GAM(["y ~ s(x, k=5, shape='concave')", "sigma ~ s(z, k=4, shape='increasing')"]),
+    "sums": gm.GAM("y ~ s(x, k=4, by=pair, shape=('increasing', 'concave')) + re(g)"),
 }
 
 
@@ -54,7 +57,9 @@ def jacobian(function, position, step=1e-5):
 @pytest.fixture(scope="module", params=MODELS)
 def case(request):
     solution = MODELS[request.param]._solve(table(), None, None)
-    frame, likelihood = Frame(solution, solution.mode), compile_likelihood(solution)
+    frame = Frame(solution, solution.mode)
+    likelihood = sufficient_likelihood(solution) or compile_likelihood(solution)
+    assert bool(likelihood.rows) == (request.param == "sums")
     rng, count = np.random.default_rng(1), len(solution.mode.rho)
     joint = frame.joint(likelihood, rng.normal(size=(2, count + 1)))
     assert bool(joint.sharpness.together) == (request.param == "together")
@@ -80,7 +85,9 @@ def test_the_density_is_the_joint_models_with_its_jacobian(case):
 
     def point(position):
         rho, latent = frame.outward(joint, position[None])
-        values = structure.variables(rho, latent, structure.coefficients(latent))
+        values = structure.variables(
+            rho, latent, structure.coefficients(structure.rectifier(latent))
+        )
         return {name: values[name][0] for name in names}
 
     def gap(position):

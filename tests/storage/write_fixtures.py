@@ -138,6 +138,7 @@ def fits():
         "spelled": (gm.GAM(spelled, constants={"K": [0.5]}, select=True), None),
         "cox": (gm.GAM("Surv(c - 1, c, y > 0.5) ~ a + s(c, k=4)", "cox"), None),
         "censored": (gm.GAM("interval(b, b + c) ~ a", "weibull"), None),
+        "shaped": (gm.GAM("y ~ s(a, k=4, by=g, shape='increasing')"), None),
         "grown": (gm.GAM("y ~ s(a)"), None),
         "no_rows": (gm.GAM("y ~ s(a, k=4) + g + re(site)"), None),
     }
