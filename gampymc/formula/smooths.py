@@ -49,6 +49,7 @@ MARGIN_SIZES = {1: CURVE_SIZE, 2: 8, 3: 5}
 """The default size of a tensor's margins, by their number. More margins have the least, 3."""
 
 LARGEST_CURVE = 400
+LARGEST_SHAPED = 60  # NUTS draws it, at a cost that grows about as the cube of its size
 LARGEST_SURFACE = 600
 """A basis that sizes itself stops at these many functions."""
 
@@ -223,6 +224,9 @@ class Smooth(Smoother):
     @property
     def selectable(self) -> bool:
         return not (self.fixed or self.shapes)  # A shape can vanish as it is.
+
+    def largest(self, copies: int) -> int:
+        return min(super().largest(copies), LARGEST_SHAPED if self.shapes else LARGEST_CURVE)
 
     def cone(self, basis: Basis, prior: Shrinkage) -> csr_array | None:
         return cone(cast(Spline, basis), self.shapes, prior) if self.shapes else None

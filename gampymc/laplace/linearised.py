@@ -1,10 +1,11 @@
 """The Laplace step for a model with shapes, by Gauss-Newton (Pya and Wood 2015).
 
-The rectifier is replaced by its tangent, which leaves a linear model. That model's mode gives ρ,
-and a direction in which to move the point of the tangent.
+The rectifier is replaced by its tangent, which leaves a linear model. That model's mode gives the
+direction of each step, in the coefficients and in ρ.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -12,45 +13,61 @@ from scipy.special import expit
 
 from gampymc.arrays import Floats
 from gampymc.laplace.criterion import Criterion, Point
-from gampymc.laplace.modes import minimise
-from gampymc.laplace.solution import Solution
+from gampymc.laplace.modes import Mode, minimise
+from gampymc.laplace.solution import NoModeError, Solution
 from gampymc.latent.likelihood import Quadratic
 from gampymc.latent.model import LatentModel
 from gampymc.latent.structure import Part, Structure
 
-_MOST_ROUNDS, _HALVINGS = 40, 12
+_RHO_STEPS, _LATENT_STEPS, _HALVINGS = 6, 30, 12
 _SETTLED = 0.01  # a gain in the log density
-_RHO_TOLERANCE = 0.1
+_CLOSE_ENOUGH = 0.1  # in ρ, and in the criterion
 
 
 def linearised(solution: Solution) -> Solution:
     """The linear model that touches one with shapes at its mode. Any other stays as it is."""
-    structure, mode = solution.structure, solution.mode
-    if not structure.shaped:
+    if not solution.structure.shaped:
         return solution
-    u, gain = mode.point.latent, np.inf
-    for turn in range(_MOST_ROUNDS):
+    best = _settled(solution, solution.mode.rho, solution.mode.point.latent)
+    if best is None:
+        raise NoModeError("The model has no finite mode with these shapes. Check their directions.")
+    for _ in range(_RHO_STEPS):
+        point = best.mode.point
+        aim = minimise(best.criterion, point.rho, point.latent, _CLOSE_ENOUGH) or best.mode
+        # A tangent can go where the rectifier cannot, so it may promise more than a step gives.
+        steps = (share * (aim.rho - point.rho) for share in (1, 0.25))
+        trials = filter(None, (_settled(solution, point.rho + s, point.latent) for s in steps))
+        enough = point.value - _CLOSE_ENOUGH
+        if not (better := next((t for t in trials if t.mode.point.value < enough), None)):
+            break
+        best = better
+    return best
+
+
+def _settled(solution: Solution, rho: Floats, u: Floats) -> Solution | None:
+    """The tangent model at the mode of u given ρ, or None if there is none."""
+    structure, gain = solution.structure, np.inf
+    for left in reversed(range(_LATENT_STEPS)):
         model = LatentModel.of(solution.problem, _tangent(structure, u), solution.aliased)
         f = model.likelihood
         f = f.lifted(max(structure.floor, 1e-12 * f.squares)) if isinstance(f, Quadratic) else f
         criterion = Criterion(f, structure.penalty, structure.hyperprior)
-        mode = minimise(criterion, mode.rho, u, _RHO_TOLERANCE) or mode
-        if gain < _SETTLED or turn == _MOST_ROUNDS - 1:
+        if (point := criterion.at(rho, u, _SETTLED)) is None:
+            return None
+        if gain < _SETTLED or not left:
             break
-        u, gain = _towards(solution, u, mode.point)
-    modes = [replace(mode, point=replace(mode.point, latent=u))]
+        u, gain = _towards(solution, u, point)
+    assert point is not None
+    _, hessian, jacobian = criterion.derivatives(point)
+    promised = point.expansion.value + point.latent @ (point.precision @ point.latent) / 2
+    value = point.value - promised + _cost(solution, point, u)
+    modes = [Mode(replace(point, latent=u, value=value), hessian, jacobian)]
     return Solution(model.problem, model.structure, model.design, f, model.aliased, modes)
 
 
-@np.errstate(all="ignore")
 def _towards(solution: Solution, u: Floats, point: Point) -> tuple[Floats, float]:
     """Step to the point, or by halves for as long as that does better. Also gives the gain."""
-    phi = solution.criterion.phi(point.rho)
-
-    def cost(at: Floats) -> float:
-        value = solution.likelihood.expand(solution.structure.rectifier(at), phi).value
-        return float(np.nan_to_num(value + at @ (point.precision @ at) / 2, nan=np.inf))
-
+    cost = partial(_cost, solution, point)
     best, least = u, (before := cost(u))
     for halvings in range(_HALVINGS):
         if (value := cost(trial := u + (point.latent - u) / 2**halvings)) < least:
@@ -58,6 +75,14 @@ def _towards(solution: Solution, u: Floats, point: Point) -> tuple[Floats, float
         elif best is not u:
             break
     return best, before - least
+
+
+@np.errstate(all="ignore")
+def _cost(solution: Solution, point: Point, u: Floats) -> float:
+    """The penalised negative log-likelihood with the shapes, at the point's ρ."""
+    phi = solution.criterion.phi(point.rho)
+    value = solution.likelihood.expand(solution.structure.rectifier(u), phi).value
+    return float(np.nan_to_num(value + u @ (point.precision @ u) / 2, nan=np.inf))
 
 
 def _tangent(structure: Structure, u: Floats) -> Structure:
