@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gampymc.arrays import Booleans, Floats
+from gampymc.bases.basis import Sums
 from gampymc.bases.composite import Product, distinct
 from gampymc.bases.penalties import centred, root_of
 from gampymc.bases.plain import Columns
@@ -35,6 +36,7 @@ class Summation(Smoother):
 
     A function that adds the same to every row cannot be told from the intercept, and is left out:
     the constant if the rows of `by` have one total, and in ``te(X, lag)`` any of the lag alone.
+    Without its constant, the term is centred over all the entries.
     """
 
     term: Smoother
@@ -66,13 +68,16 @@ class Summation(Smoother):
         parts = placed.basis.parts if isinstance(placed.basis, Product) else (placed.basis,)
         basis = Summed((*map(Columns, by), *parts))
         whole = term.prior(placed, term.sums(placed.basis, entries, self.by), multiplied=True)
-        prior = term.finished(self._identified(whole, basis, table), rows.n_rows)
+        varies = self._varying(whole, basis, table)
+        if whole.constant is not None and not varies[0] and not term.point:
+            whole = centred(whole, Sums.of(placed.basis, entries).means)
+        prior = term.finished(_only(whole, varies), rows.n_rows)
         centre, covariates = np.zeros(basis.size), describe(basis, entries, by)
         built = Term(self.label, "smooth", basis, prior, centre, covariates, size=placed.size)
         return replace(built, id=term.id, cone=term.cone(placed.basis, prior))
 
-    def _identified(self, prior: Shrinkage, basis: Summed, table: Table) -> Shrinkage:
-        """The prior without what is the same in all rows, and centred if the constant is."""
+    def _varying(self, prior: Shrinkage, basis: Summed, table: Table) -> Booleans:
+        """Which coordinates differ between the rows. Any constant function is the first."""
         shape = len(table), table.width(*self.inputs)
         weights = np.ones(shape) if self.by is None else table.numbers(self.by)
         design, totals = basis.rows(table).value, weights.sum(axis=1)
@@ -85,9 +90,7 @@ class Summation(Smoother):
                 f"{self.label} adds the same to every row, since its 2-D columns do not vary "
                 "between rows. For a lag curve, write s(lag, by=exposure)."
             )
-        if prior.constant is not None and not varies[0] and abs(totals.mean()) > size / 2:
-            prior = centred(prior, design.mean(axis=0) / totals.mean())
-        return _only(prior, varies)
+        return varies
 
 
 def _only(prior: Shrinkage, kept: Booleans) -> Shrinkage:

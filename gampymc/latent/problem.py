@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from gampymc.families.censored import read_response, require_bounded
 from gampymc.families.cox import Cox
 from gampymc.families.start import Batch
 from gampymc.formula.specification import Specification
+from gampymc.formula.summation import require_plain
 from gampymc.latent.predictors import for_family
 from gampymc.priors import UserPrior
 
@@ -66,6 +68,7 @@ class Problem:
         specification = for_family(specification, family)
         _refuse_outcome_as_input(specification, family, observations.sample.table)
         asked = {key: each.offsets for key, each in specification.predictors.items()}
+        require_plain(chain(*asked.values()), observations.sample.table)
 
         def batch(table: Table, response: Response) -> Batch:
             offsets = {

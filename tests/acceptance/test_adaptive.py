@@ -1,0 +1,76 @@
+"""Curves whose smoothness varies along their input."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+
+import gampymc as gm
+from tests.acceptance.smooths.recipe import TEST_FUNCTIONS
+from tests.acceptance.smooths.stored import MGCV, assert_agrees
+from tests.fields import curve
+
+ADAPTIVE, PLAIN = gm.GAM("y ~ s(x, bs='ad')"), gm.GAM("y ~ s(x)")
+MCYCLE = pd.read_csv(Path(__file__).parents[2] / "examples" / "data" / "mcycle.csv")
+
+
+def error(model, data):
+    return np.sqrt(np.mean((model.laplace(data).predict(data) - data.truth) ** 2))
+
+
+@pytest.mark.filterwarnings("ignore:The residuals have unequal variance")
+def test_mcycle_agrees_with_mgcv_and_is_calm_before_the_impact(tmp_path):
+    gm.GAM("accel ~ s(times, bs='ad')").fit(MCYCLE).save(tmp_path / "fit.nc")
+    fit = gm.load(tmp_path / "fit.nc")
+    assert_agrees("mcycle", fit.predict_interval(MCYCLE, "link"))
+    plain, calm = gm.GAM("accel ~ s(times)").laplace(MCYCLE), MCYCLE.query("times < 12")
+    assert fit.predict(calm).std() < plain.predict(calm).std()
+
+
+@pytest.mark.parametrize("name", TEST_FUNCTIONS)
+def test_the_test_functions_are_followed_as_well_as_by_mgcv(name):
+    assert error(ADAPTIVE, curve(name, 256, 100)) < 1.05 * MGCV[name]["mean"].item()
+
+
+def test_a_plain_curve_loses_little():
+    sets = [curve("sine", 200, seed, signal=1) for seed in range(100, 120)]
+    assert sum(error(ADAPTIVE, each) for each in sets) < 1.15 * sum(error(PLAIN, d) for d in sets)
+
+
+def test_equal_sds_give_the_plain_curve():
+    data, pinned = curve("heavisine", 300), {"s(x)": 30, "sigma": 1}
+    found, expected = (
+        gm.GAM(f"y ~ s(x, k=200, bs={basis!r})", priors=pinned).laplace(data).predict(data)
+        for basis in ("ad", "cr")
+    )
+    np.testing.assert_allclose(found, expected, atol=0.05)
+
+
+def test_it_does_not_grow_for_red_noise():
+    data = curve("sine", 300, 100, signal=1)
+    data["y"] = data.truth + lfilter([0.7], [1, -0.7], data.y - data.truth)
+    assert ADAPTIVE.laplace(data).edf["s(x)"] < 40
+
+
+def test_each_level_has_m_sds():
+    data = curve("sine", 200, signal=1).assign(g=np.resize(["u", "v"], 200))
+    fit = gm.GAM("y ~ s(x, bs='ad', m=3, k=12, by=g)").fit(data, draws=50)
+    assert fit.idata.posterior["s(x, by=g)_sd"].shape[-1] == 6
+
+
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [
+        ("s(a, b, bs='ad')", "only a curve"),
+        ("te(a, b, bs='ad')", "only for s"),
+        ("s(a, g, bs='fs', xt='ad')", "only for s"),
+        ("s(a, bs='ad', period=1)", "period= is not supported"),
+        ("s(a, bs='ad', shape='convex')", "shape= is not supported"),
+        ("s(a, bs='ad', m=0)", "m=0"),
+    ],
+)
+def test_refusals(term, message):
+    with pytest.raises(gm.GAMError, match=message):
+        gm.GAM(f"y ~ {term}")
