@@ -18,12 +18,13 @@ from gampymc.formula.smooths import GROUP_CURVE_SIZE, PlacedBasis, Smooth
 from gampymc.formula.term import Size
 
 ADAPTIVE_SIZE = 40
-_FUNCTIONS_PER_SD, _SDS = 10, (5, 12)
+_FUNCTIONS_PER_SD = 10
+_SDS = 5, 9  # With more, the criterion of a large basis is too dear to interpolate.
 
 
 @dataclass(frozen=True)
 class AdaptiveSmooth(Smooth):
-    """A cubic spline whose penalty's weight is a quadratic spline, with `sds` coefficients 1 / sd².
+    """A cubic spline whose penalty's weight runs straight between `sds` values of 1 / sd².
 
     The coordinates are the turns of the control polygon, in which every penalty is diagonal. Where
     the sds are equal, the prior is about that of a plain curve with that sd.
@@ -49,11 +50,8 @@ class AdaptiveSmooth(Smooth):
         flat, turns = root_of(plain)[:, :2], _turns(cast(Spline, basis))
         turns -= flat @ (flat.T @ gram @ turns)
         squares = np.sum(turns * (gram @ turns), axis=0)
-        degree = min(2, count - 1)
-        weight = Spline.clamped(
-            self.input, np.linspace(0, len(squares), count - degree + 1), degree
-        )
-        weights = weight.at(np.arange(0.5, len(squares), dtype=float)).dense().T
+        places = (np.arange(len(squares)) + 0.5) / len(squares) * (count - 1)
+        weights = np.maximum(1 - np.abs(places - np.arange(count)[:, None]), 0)
         prior = replace(
             plain,
             root=np.hstack([flat, turns / np.sqrt(squares.sum())]),

@@ -12,6 +12,7 @@ from gampymc.bases.knots import require_variation
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
+from gampymc.formula.summation import require_plain
 from gampymc.formula.syntax import Side
 from gampymc.formula.variables import moments_key, variable
 
@@ -31,6 +32,7 @@ def learn_moments(side: Side, rows: Parts[Table]) -> Mapping[str, Any]:
 
 
 def _moments(label: str, input: ArrayMapper, rows: Parts[Table]) -> tuple[float, float]:
+    require_plain([input], rows.sample)
     some = column(rows.sample, input)
     require_variation(f"Standardising {label}", input, some)
     origin, n = some.mean(), rows.n_rows

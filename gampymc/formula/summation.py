@@ -68,7 +68,9 @@ class Summation(Smoother):
         parts = placed.basis.parts if isinstance(placed.basis, Product) else (placed.basis,)
         basis = Summed((*map(Columns, by), *parts))
         whole = term.prior(placed, term.sums(placed.basis, entries, self.by), multiplied=True)
-        varies = self._varying(whole, basis, table)
+        design = basis.rows(table).value
+        whole = _turned(whole, design)
+        varies = self._varying(whole, design, table)
         if whole.constant is not None and not varies[0] and not term.point:
             whole = centred(whole, Sums.of(placed.basis, entries).means)
         prior = term.finished(_only(whole, varies), rows.n_rows)
@@ -76,12 +78,11 @@ class Summation(Smoother):
         built = Term(self.label, "smooth", basis, prior, centre, covariates, size=placed.size)
         return replace(built, id=term.id, cone=term.cone(placed.basis, prior))
 
-    def _varying(self, prior: Shrinkage, basis: Summed, table: Table) -> Booleans:
+    def _varying(self, prior: Shrinkage, design: Floats, table: Table) -> Booleans:
         """Which coordinates differ between the rows. Any constant function is the first."""
         shape = len(table), table.width(*self.inputs)
         weights = np.ones(shape) if self.by is None else table.numbers(self.by)
-        design, totals = basis.rows(table).value, weights.sum(axis=1)
-        size = np.abs(weights).sum(axis=1).max()
+        totals, size = weights.sum(axis=1), np.abs(weights).sum(axis=1).max()
         varies = np.ptp(design @ root_of(prior), axis=0) > _ROUNDING * size
         if prior.constant is not None:
             varies[0] &= totals.std() > _FIXED_TOTAL * np.sqrt(weights.var(axis=0).sum())
@@ -91,6 +92,15 @@ class Summation(Smoother):
                 "between rows. For a lag curve, write s(lag, by=exposure)."
             )
         return varies
+
+
+def _turned(prior: Shrinkage, design: Floats) -> Shrinkage:
+    """The slopes as their principal components, so that any that no row shows stands apart."""
+    root, slopes = root_of(prior).copy(), np.flatnonzero(prior.free)[prior.constant is not None :]
+    columns = design @ root[:, slopes]
+    triangle = np.linalg.qr(columns - columns.mean(axis=0), mode="r")
+    root[:, slopes] = root[:, slopes] @ np.linalg.svd(triangle).Vh.T
+    return replace(prior, root=root)
 
 
 def _only(prior: Shrinkage, kept: Booleans) -> Shrinkage:
@@ -119,7 +129,7 @@ def require_plain(inputs: Iterable[ArrayMapper], table: Table) -> None:
 def _not_summed(inputs: Iterable[ArrayMapper], table: Table) -> GAMError:
     name = next(name for name in table.sources(*inputs) if name not in table.plain)
     return GAMError(
-        f"Column {name!r} has the shape {table.columns[name].values.shape}. Only splines are "
-        f"summed over a row's entries, as in s({name}), s(lag, by={name}) or te({name}, lag). "
-        "Other terms take one value a row."
+        f"Column {name!r} has the shape {table.columns[name].values.shape}, where one value a row "
+        "is needed. Only splines are summed over a row's entries, as in s(X), s(lag, by=X) or "
+        "te(X, lag), and with no factor or scale()."
     )

@@ -21,17 +21,18 @@ def error(model, data):
 
 
 @pytest.mark.filterwarnings("ignore:The residuals have unequal variance")
-def test_mcycle_agrees_with_mgcv_and_is_calm_before_the_impact(tmp_path):
+def test_mcycle_agrees_with_mgcv_and_is_surer_before_the_impact(tmp_path):
     gm.GAM("accel ~ s(times, bs='ad')").fit(MCYCLE).save(tmp_path / "fit.nc")
     fit = gm.load(tmp_path / "fit.nc")
     assert_agrees("mcycle", fit.predict_interval(MCYCLE, "link"))
-    plain, calm = gm.GAM("accel ~ s(times)").laplace(MCYCLE), MCYCLE.query("times < 12")
-    assert fit.predict(calm).std() < plain.predict(calm).std()
+    plain, calm = gm.GAM("accel ~ s(times)").fit(MCYCLE), MCYCLE.query("times < 12")
+    own, other = (each.predict_interval(calm, "link")["sd"].mean() for each in (fit, plain))
+    assert own < 0.9 * other
 
 
 @pytest.mark.parametrize("name", TEST_FUNCTIONS)
 def test_the_test_functions_are_followed_as_well_as_by_mgcv(name):
-    assert error(ADAPTIVE, curve(name, 256, 100)) < 1.05 * MGCV[name]["mean"].item()
+    assert error(ADAPTIVE, curve(name, 512, 100)) < 1.05 * MGCV[name]["mean"].item()
 
 
 def test_a_plain_curve_loses_little():

@@ -59,10 +59,9 @@ def test_the_plot_has_longitude_across_whatever_the_names():
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("v", "u")
 
 
-@pytest.mark.filterwarnings("ignore:Importance sampling may")
 def test_space_and_time_agree_with_mgcv_in_any_unit_of_time():
     model = gm.GAM("y ~ te(a, b, t, d=c(2, 1))")
-    fit = model.fit(FIELD, inference="importance")
+    fit = model.fit(FIELD)
     assert_agrees("space_time", fit.predict_interval(FIELD.head(50), "link"), 0.7)
     assert fit.idata.posterior["te(a, b, t)_sd"].shape[-1] == 2
     dated = FIELD.assign(t=pd.Timestamp("2020-01-01") + pd.to_timedelta(FIELD.t, "h"))
@@ -70,7 +69,7 @@ def test_space_and_time_agree_with_mgcv_in_any_unit_of_time():
     np.testing.assert_allclose(*both, atol=1e-3)
 
 
-@pytest.mark.filterwarnings("ignore:The basis of", "ignore:Importance sampling may")
+@pytest.mark.filterwarnings("ignore:The basis of")
 @pytest.mark.parametrize(
     ("term", "size"),
     [
@@ -85,7 +84,7 @@ def test_space_and_time_agree_with_mgcv_in_any_unit_of_time():
 )
 def test_each_margin_has_its_own_options(term, size, tmp_path):
     data = GLOBE.assign(t=FIELD.a, g=np.resize(["u", "v"], 400))
-    fit = gm.GAM(f"y ~ {term}").fit(data, inference="importance", draws=50)
+    fit = gm.GAM(f"y ~ {term}").fit(data, draws=50)
     assert fit.idata.posterior[label := fit.labels[-1]].shape[-1] == size
     fit.save(tmp_path / "fit.nc")
     np.testing.assert_allclose(gm.load(tmp_path / "fit.nc").predict(data), fit.predict(data))

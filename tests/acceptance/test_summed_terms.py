@@ -66,8 +66,11 @@ def test_a_curve_is_centred_as_in_mgcv_if_the_rows_of_by_have_one_total():
 def test_counts_are_predicted_as_by_mgcv(name, term):
     fit = gm.GAM(f"count ~ {term}", "poisson").fit(DATA)
     assert_agrees(name, fit.predict_interval(rows(DATA, slice(50)), "link"))
-    # Nothing is left to the default prior, whose sd is 2.5.
-    assert fit.effect(term)["sd"].max() < 0.3
+
+
+@pytest.mark.parametrize("term", ["s(X)", "te(X, lag)", "s(X, lag)"])
+def test_no_part_of_an_effect_is_left_to_the_default_prior(term):
+    assert gm.GAM(f"count ~ {term}", "poisson").fit(DATA).effect(term)["sd"].max() < 0.3
 
 
 def test_the_curve_does_not_depend_on_the_exposures_origin_or_unit():
@@ -127,6 +130,7 @@ def test_a_row_that_lacks_an_entry_is_left_out(container):
         (f"y ~ {LABEL}", {"X": np.where(np.eye(400, 12, -7), np.inf, 1)}, "inf in row 7"),
         (f"y ~ {LABEL}", {"X": np.ones((400, 12))}, "adds the same to every row"),
         (f"y ~ {LABEL}", {"y": DATA["X"]}, "one value a row"),
+        ("y ~ s(lag, by=scale(X))", {}, "no factor or scale"),
         ("y ~ s(lag)", {}, "adds the same to every row"),
         ("y ~ s(z, by=X)", {}, "one shape"),
         ("y ~ s(X, by=g)", {}, "one shape"),

@@ -34,7 +34,7 @@ def flat(data):
 
 if __name__ == "__main__":
     frames = {"lags": flat(lag_data()), "globe": globe(400), "space_time": space_time(600)}
-    frames |= {name: curve(name, 256, 100) for name in TEST_FUNCTIONS}
+    frames |= {name: curve(name, 512, 100) for name in TEST_FUNCTIONS}
     with tempfile.TemporaryDirectory() as folder:
         for name, frame in frames.items():
             frame.to_csv(Path(folder, f"{name}.csv"), index=False)
