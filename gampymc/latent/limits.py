@@ -112,4 +112,6 @@ def _excess(terms: Terms, by_rows: bool, stated: Collection[str] = ()) -> str | 
     every, means = [term for group in terms.values() for term in group], level_means(terms, stated)
     dense = {t.label: len(t.shrinkage.fixed) for t in every if not (is_grouped(t) or t is means)}
     grouped = sum(len(term.shrinkage.fixed) for term in every) - sum(dense.values())
-    return _too_large(dense, sum(len(t.shrinkage.penalties) for t in every), grouped, by_rows)
+    sds = sum(len(t.shrinkage.penalties) for t in every)
+    whitened = {t.label: t.basis.size for t in every if t.unpenalised}  # densely, grouped or not
+    return _too_large(whitened) or _too_large(dense, sds, grouped, by_rows)
