@@ -19,7 +19,9 @@ from gampymc.formula.variables import Variable, combination, operand
 def bar(side: Side, node: ast.BoolOp) -> list[TermRequest]:
     """The effects on the left of the bar, for each group on its right."""
     if isinstance(node.op, ast.And) or len(node.values) != 2:
-        raise GAMError(f"Put logical operations inside I(): I({side.text(node)}).")
+        linked = " For brms' (x|ID|g), write (x|g): formulas cannot share their correlations."
+        linked *= isinstance(node.op, ast.Or) and len(node.values) == 3
+        raise GAMError(f"Put logical operations inside I(): I({side.text(node)}).{linked}")
     effects, grouping = node.values
     if node.col_offset == 0 and len(_effects(side, effects)) > 1:
         raise GAMError(
@@ -34,7 +36,7 @@ def grouped(side: Side, node: ast.expr, group: Variable, correlated: bool) -> Te
     """The effects in `node`, for each level of `group`."""
     effects = _effects(side, node)
     read = replace(group, role="factor"), *dict.fromkeys(v for each in effects for v in each)
-    return TermRequest(read, partial(_terms, group, effects, correlated))
+    return TermRequest(read, partial(_terms, group, effects, correlated), group.input)
 
 
 def _effects(side: Side, node: ast.expr) -> list[Interaction]:

@@ -117,7 +117,7 @@ def _random_effect(call: Call) -> TermRequest:
     if by.role == "number" or by.input == group.input:
         raise call.error("by= takes another factor, and gives each of its levels an sd")
     variables = *request.variables, replace(by, role="factor")
-    return TermRequest(variables, partial(_sd_by_level, effect, by))
+    return TermRequest(variables, partial(_sd_by_level, effect, by), group.input)
 
 
 def _sd_by_level(effect: RandomEffect, by: Variable, table: Table) -> list[RandomEffect]:

@@ -3,7 +3,6 @@
 Both become constants, and are saved as such.
 """
 
-from dataclasses import replace
 from typing import Any
 
 from gampymc.data.parts import Parts
@@ -18,7 +17,10 @@ from gampymc.formula.syntax import names_in
 
 
 def with_columns(specification: Specification, data: Any, *taken: Any) -> Specification:
-    """With ``.`` as the columns, not `taken`, that no response, smooth, group or offset reads."""
+    """With ``.`` as the columns, not `taken`, that no response, smooth, group or offset reads.
+
+    The covariate of a random slope stays among them, since those slopes have the mean zero.
+    """
     if "." in specification.constants or not any("." in names_in(t) for t in _texts(specification)):
         return specification
     source = open_source(dict.fromkeys(data.columns) if is_dask(data) else data)
@@ -26,7 +28,9 @@ def with_columns(specification: Specification, data: Any, *taken: Any) -> Specif
         raise GAMError("'.' stands for the other columns, but these data have no column names.")
     inputs = list(specification.outcome.inputs if specification.outcome else ())
     for predictor in specification.predictors.values():
-        inputs += replace(predictor, interactions=()).inputs
+        inputs += predictor.offsets
+        for term in predictor.requests:
+            inputs += [v.input for v in term.variables] if term.group is None else [term.group]
     used = {tidy(name) for input in inputs for name in input.columns}
     used |= {tidy(name) for name in taken if isinstance(name, str)}
     others = tuple(name for name in source.names if tidy(name) not in used)

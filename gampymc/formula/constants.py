@@ -36,6 +36,9 @@ class FrozenMapping(Mapping[Any, Any]):
     def __len__(self) -> int:
         return len(self._dict)
 
+    def __repr__(self) -> str:
+        return repr(self._dict)
+
 
 def read_constants(constants: Any, formulas: list[str]) -> dict[str, Any]:
     """Those that the formulas name, and the moments learned for ``scale``, in order of name.

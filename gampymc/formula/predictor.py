@@ -28,10 +28,13 @@ class TermRequest:
     ----------
     resolve
         Its terms for some data, whose columns decide which of the `variables` are factors.
+    group
+        For random effects, their factor. They leave the other variables' mean effects unfitted.
     """
 
     variables: tuple[Variable, ...]
     resolve: Callable[[Table], Sequence[TermSpec]]
+    group: ArrayMapper | None = None
 
     @classmethod
     def of(cls, spec: TermSpec, group: ArrayMapper | None = None) -> "TermRequest":
@@ -40,7 +43,7 @@ class TermRequest:
             Variable(str(input), input, "factor" if input == group else "number")
             for input in spec.inputs
         )
-        return cls(tuple(variables), partial(_only, spec))
+        return cls(tuple(variables), partial(_only, spec), group)
 
 
 def _only(spec: TermSpec, table: Table) -> list[TermSpec]:

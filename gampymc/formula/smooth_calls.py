@@ -87,11 +87,22 @@ def has_group_margin(call: Call) -> bool:
 
 
 def factor_smooth(call: Call) -> TermRequest:
-    """``fs(x, g)``, which is also ``s(x, g, bs="fs")``."""
+    """``fs(x, g)``, or ``s(x, g, bs="fs")``. The group is the last factor, or the last variable."""
     call.allow(*_BY_GROUP, context="for a curve in each group")
-    *along, group = call.count(2, 4, "fs(x, g), or fs(a, b, g) for surfaces")
-    term = _isotropic(call, call.label("fs"), along, _inner_basis(call), *call.get("m"))
-    return TermRequest.of(FactorSmooth(term.label, term, (group.input,)), group.input)
+    variables = call.count(2, 4, "fs(x, g), or fs(a, b, g) for surfaces")
+
+    def curves(group: Variable) -> FactorSmooth:
+        along = [v for v in variables if v != group]
+        label = f"fs({', '.join(v.label for v in (*along, group))})"
+        term = _isotropic(call, label, along, _inner_basis(call), *call.get("m"))
+        return FactorSmooth(label, term, (group.input,))
+
+    def resolve(table: Table) -> list[FactorSmooth]:
+        factors = (v for v in reversed(variables) if v.is_factor(table, group=True))
+        return [curves(next(factors, likely))]
+
+    likely = next((v for v in variables if v.role == "factor"), variables[-1])
+    return replace(TermRequest.of(curves(likely), likely.input), resolve=resolve)
 
 
 def group_tensor(call: Call) -> TermRequest:
@@ -204,6 +215,8 @@ def _tensor(call: Call, label: str) -> Any:
 def _check_basis(call: Call, basis: Any, period: Any) -> None:
     if basis == "ad":
         raise call.error("bs='ad' is only for s(x), alone or with by=")
+    if basis in ("fs", "sz"):
+        raise call.error(f"bs={basis!r} is only for s(). A margin that is a factor takes bs='re'")
     if basis is not None and basis not in _SPLINES:
         whole = call.function == "s" and basis == call.options.get("bs")
         others = ("gp", "re", "fs", "sz", "ad") if whole else ()

@@ -13,6 +13,7 @@ from gampymc.errors import GAMError, positive_count
 
 DEFAULT_SEED = 2718
 N_SAMPLES = 4000  # PSIS can trust a k̂ of 0.7 only from 2,155 draws
+PLUG_IN_LIMIT = 0.5
 K_HAT_LIMIT = 0.7
 # As the sd of log weights. It bounds the shift of any mean, in its own sds, and where all of it
 # is one coefficient's skew, the ends of a 95% band move by about their Monte Carlo error.
@@ -50,7 +51,7 @@ class Certificate:
 
     @property
     def tier(self) -> Tier:
-        if self.k_hat < 0.5:
+        if self.k_hat < PLUG_IN_LIMIT:
             return Tier.plug_in_certified
         return Tier.importance_correct if self.k_hat <= K_HAT_LIMIT else Tier.escalate
 

@@ -10,7 +10,7 @@ from gampymc.arrays import Floats
 from gampymc.errors import GAMError, warn
 from gampymc.inference.approximation import Approximation, economised, is_dear
 from gampymc.inference.basins import joined
-from gampymc.inference.certificate import K_HAT_LIMIT, N_SAMPLES, Certificate, Tier
+from gampymc.inference.certificate import K_HAT_LIMIT, N_SAMPLES, PLUG_IN_LIMIT, Certificate, Tier
 from gampymc.inference.importance import importance
 from gampymc.inference.joint_check import JointCheck, complete
 from gampymc.inference.joint_nuts import joint_nuts
@@ -179,7 +179,7 @@ def _climb(target: Target, inference: str) -> _Run:
     """Draw ρ by the method asked for, or by the first that passes."""
     certificate = target.certificate
     assert certificate is not None and target.certified is not None
-    reasons = [_describe(certificate, len(target.modes))]
+    reasons = [_describe(certificate, len(target.modes), inference)]
     if inference in _WITH_COEFFICIENTS:  # of which only the certificate uses the criterion
         rho, values = target.certified
         return _Run(target, inference, Draws(rho[None], {"lp": -values[None]}), reasons)
@@ -209,12 +209,13 @@ def _draw(target: Target, method: str) -> Draws:
     return METHODS[method][0](target)
 
 
-def _describe(certificate: Certificate, modes: int) -> str:
+def _describe(certificate: Certificate, modes: int, inference: str) -> str:
     if not np.isfinite(certificate.k_hat):
         return "the Laplace approximation of ρ could not be certified"
-    side = "above" if certificate.tier == Tier.escalate else "within"
+    limit = PLUG_IN_LIMIT if inference == "plugin" else K_HAT_LIMIT
+    side = "within" if certificate.k_hat <= limit else "above"
     mixed = f", with {modes} modes mixed" if modes > 1 else ""
-    return f"k̂ = {certificate.k_hat:.2f} is {side} the limit of {K_HAT_LIMIT}{mixed}"
+    return f"k̂ = {certificate.k_hat:.2f} is {side} the limit of {limit}{mixed}"
 
 
 def _unsupported(target: Target, method: str) -> str | None:

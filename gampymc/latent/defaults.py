@@ -102,7 +102,8 @@ def choose_hypers(
             if prior.rough
             else DefaultPrior("HalfCauchy", {"beta": typical})
         )
-        sds.append(Hyper.choose(name, SD_POWER, default, stated.get(name), coordinates))
+        given = stated.get(f"{part.name}_sd")
+        sds.append(Hyper.choose(name, SD_POWER, default, given, coordinates))
     start = problem.start
     own = [
         Hyper.choose(

@@ -15,7 +15,7 @@ from gampymc.latent.layout import design_of, grouped_last, parts_of
 from gampymc.latent.likelihood import Likelihood, Quadratic, RowLikelihood
 from gampymc.latent.limits import build_within_limits, check_size
 from gampymc.latent.pooled import Pooled
-from gampymc.latent.problem import Problem
+from gampymc.latent.problem import Problem, UserPriors
 from gampymc.latent.proportional import ProportionalLikelihood, is_proportional
 from gampymc.latent.serial import SerialQuadratic
 from gampymc.latent.serial_errors import series_of, term_specs
@@ -106,10 +106,14 @@ def assemble(
     return LatentModel(problem, structure, design, likelihood, aliased)
 
 
-def _as_stated(term: Term, name: str, stated: Collection[str]) -> Term:
-    """The term, with its correlated effects uncentred if the user's priors concern them."""
-    prior, concerned = term.shrinkage, f"{name}_sd" in stated or f"{name}_partial" in stated
-    if concerned and prior.effects and prior.root is not None:
+def _as_stated(term: Term, name: str, stated: UserPriors) -> Term:
+    """The term, with its correlated effects uncentred if their sds or correlations are pinned.
+
+    A pinned value is the one to report. A distribution is left on the centred effects, as a default
+    is: at the year 0, any ordinary one would outweigh the data.
+    """
+    prior, given = term.shrinkage, [stated.get(f"{name}_{role}") for role in ("sd", "partial")]
+    if prior.effects and any(isinstance(each, np.ndarray) for each in given):
         return replace(term, shrinkage=replace(prior, root=None))
     return term
 

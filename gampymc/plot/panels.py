@@ -61,15 +61,15 @@ def _curves(ax: Axes, panel: Panel, residuals: bool, rug: bool) -> None:
     mean, _, lower, upper = np.moveaxis(panel.band, -1, 0)
     coloured = 1 < count <= _MOST_COLOURED
     colours: Any = [f"C{code}" for code in panel.level_seen] if coloured else INK
-    if residuals and panel.partial is not None:
-        _partial_residuals(ax, panel, panel.partial, colours)
+    shown = panel.partial if residuals else None
+    hidden = {} if shown is None else _partial_residuals(ax, panel, shown, colours)
     if count > _MOST_COLOURED:
         ax.xaxis.update_units(axis.grid)
         curves = np.stack([ax.convert_xunits(axis.grid), mean], axis=-1)
         lines = LineCollection(list(curves), color="C0", lw=0.8, alpha=min(0.7, 4 / count**0.5))
         ax.add_collection(lines).set_rasterized(count > _MOST_BARS)
         ax.autoscale_view()
-        key(ax, {lines: f"means of {count:,} levels"}, panel.factor)
+        key(ax, {lines: f"means of {count:,} levels"} | hidden, panel.factor)
     else:
         entries, alpha = {}, 0.18 if coloured else 0.28
         for i, level in enumerate(panel.levels):
@@ -79,7 +79,7 @@ def _curves(ax: Axes, panel: Panel, residuals: bool, rug: bool) -> None:
             (line,) = ax.plot(axis.grid[i], mean[i], color=f"C{i}", lw=1.6)
             entries[band, line] = level if panel.factor else interval(panel.ci_prob)
         title = f"{panel.factor} ({interval(panel.ci_prob)})" if panel.factor else ""
-        key(ax, entries, title, ncols=1 + (count > 5))
+        key(ax, entries | hidden, title, ncols=1 + (count > 5))
     if rug:
         ax.set_ymargin(0.08)
         alpha = min(0.7, 10 / len(axis.seen) ** 0.5)
@@ -89,18 +89,17 @@ def _curves(ax: Axes, panel: Panel, residuals: bool, rug: bool) -> None:
     caption(ax, panel.title, axis.name, panel.quantity)
 
 
-def _partial_residuals(ax: Axes, panel: Panel, values: Floats, colours: Any) -> None:
-    """Those that would flatten the curve are left off the axis, and counted."""
-    dots(ax, panel.axes[0].seen, values, colours)
+def _partial_residuals(ax: Axes, panel: Panel, values: Floats, colours: Any) -> dict[Any, str]:
+    """Those that would flatten the curve are left off the axis, and counted for the legend."""
+    marks = dots(ax, panel.axes[0].seen, values, colours)
     low, high = panel.band[..., 2].min(), panel.band[..., 3].max()
     low, high = low - _ROOM * (high - low), high + _ROOM * (high - low)
     shown = np.r_[panel.band[..., 2:].ravel(), values.clip(low, high)]
     low, high = shown.min() - 0.05 * np.ptp(shown), shown.max() + 0.05 * np.ptp(shown)
     if low < high and (beyond := np.count_nonzero((values < low) | (values > high))):
         ax.set_ylim(low, high)
-        note = f"{beyond:,} of {len(values):,} residuals are off the axis"
-        box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1.5}
-        ax.text(0.99, 0.04, note, ha="right", size="x-small", bbox=box, transform=ax.transAxes)
+        return {marks: f"{beyond:,} of {len(values):,} are off the axis"}
+    return {}
 
 
 def _estimates(ax: Axes, panel: Panel) -> None:

@@ -1,5 +1,6 @@
 """Held-out scores by refitting: on random folds, on whole groups, or on later times."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -157,7 +158,7 @@ def _stated_hyperpriors(structure: Structure) -> Iterator[tuple[str, UserPrior |
     for hyper in structure.hypers:
         if not isinstance(hyper.prior, UserPrior | None):
             continue
-        name, _, role = hyper.name.rpartition("_")
+        name, _, role = re.sub("_centred_sd$", "_sd", hyper.name).rpartition("_")
         prior = hyper.prior or (hyper.value if hyper.coordinates else hyper.value.reshape(()))
         if name not in labels:
             yield hyper.name, prior

@@ -15,7 +15,7 @@ from gampymc.bases.summed import Summed
 from gampymc.data.expression import ArrayMapper, x
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
-from gampymc.families.categories import Categorical
+from gampymc.families.categories import Categorical, Categories
 from gampymc.families.response import BINARY
 from gampymc.formula.sphere import EAST, NORTH
 from gampymc.formula.term import Term
@@ -233,6 +233,11 @@ def _quantity(fit: Fitted, predictor: str, options: EffectOptions) -> str:
     chance = family.support is BINARY or isinstance(family, Categorical)
     mean = "probability of" if chance else "expected"
     name = f"{mean} {fit.observations.response_name}" if predictor == "mu" else predictor
+    if predictor == "mu" and family.name == "cox":
+        name = "hazard"
+    elif predictor == "mu" and isinstance(family, Categories):
+        ends = (f"{family.levels[i]} = {family.scores[i]:g}" for i in (0, -1))
+        name += "" if family.levels == tuple(family.scores) else f" ({', '.join(ends)})"
     name = scale_of(fit, predictor) if linked else name
     if isinstance(family, Categorical):
         level = family.levels[family.position_of(predictor)]

@@ -59,7 +59,7 @@ def test_a_log_has_a_log_axis_and_an_outlier_does_not_flatten_its_curve(data):
     (ax,) = fit.plot().axes
     assert ax.get_xscale() == "log" and ax.get_xlabel() == "dose"
     assert np.ptp(ax.lines[0].get_ydata()) > np.ptp(ax.get_ylim()) / 3
-    assert ax.texts[0].get_text().startswith("1 of 400")
+    assert ax.get_legend().get_texts()[-1].get_text().startswith("1 of 400")
 
 
 def test_a_map_keeps_its_shape_and_a_null_surface_is_pale(data):
