@@ -179,9 +179,8 @@ def _days(stamps: NDArray[np.datetime64]) -> Floats:
 def _from_narwhals(name: str, series: nw.Series[Any]) -> Column:
     dtype = series.dtype
     if isinstance(dtype, nw.Enum):
-        return read_column(
-            name, pd.Categorical(series.cast(nw.String).to_numpy(), dtype.categories)
-        )
+        labels = series.cast(nw.String).to_numpy()
+        return read_column(name, pd.Categorical(labels, dtype.categories, ordered=True))
     if dtype == nw.Categorical and series.implementation.is_pyarrow():
         return _from_dictionary(name, series.to_native())
     if dtype == nw.Categorical:

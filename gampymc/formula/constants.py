@@ -10,6 +10,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from gampymc.data.column import read_column
 from gampymc.errors import GAMError
 from gampymc.formula.algebra import Formula
 from gampymc.formula.syntax import names_in
@@ -44,7 +45,7 @@ def read_constants(constants: Any, formulas: list[str]) -> dict[str, Any]:
     """Those that the formulas name, and the moments learned for ``scale``, in order of name.
 
     A mapping becomes a `FrozenMapping`, an array, list or set a tuple, a table a tuple of its rows,
-    and a date the days since 1970.
+    a date the days since 1970, and a duration its days.
     """
     if constants is None:
         return {}
@@ -59,8 +60,8 @@ def read_constants(constants: Any, formulas: list[str]) -> dict[str, Any]:
 
 
 def _frozen(name: str, value: Any, depth: int) -> Any:
-    if isinstance(value, datetime.date | np.datetime64):
-        return pd.Timestamp(value).timestamp() / 86_400 if pd.notna(value) else None
+    if isinstance(value, datetime.date | np.datetime64 | datetime.timedelta | np.timedelta64):
+        return float(read_column(name, np.array([value])).values[0]) if pd.notna(value) else None
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, str | int | float | None):

@@ -18,7 +18,7 @@ FUNCTIONS_INSTEAD = _table(
         "plogis inv_logit expit": "Write I(1 / (1 + exp(-x))).",
         "as.character": "Write C(x) for a factor.",
         "sos": "Write s(lat, lon, bs='sos').",
-        "strata": "For a baseline hazard in each level, add s(log(time), by=g) to a cox model.",
+        "strata": "For a baseline hazard in each level, add s(time, by=g) to a cox model.",
         "tt": "For an effect that varies with time, write s(time, by=x) in a cox model.",
         "cens": "Write censored(y, status) on the left.",
         "trials": "Write p(successes, trials) on the left.",

@@ -6,6 +6,7 @@ from functools import partial
 
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
+from gampymc.errors import GAMError
 from gampymc.formula.expansion import full_rank
 from gampymc.formula.factor_smooths import FactorSmooth
 from gampymc.formula.groups import CorrelatedEffects, RandomEffect
@@ -77,6 +78,8 @@ class Predictor:
         interactions = list(self.interactions)
         require_plain([*self.offsets, *(v.input for term in interactions for v in term)], table)
         asked = [(r, summed(spec, table)) for r in self.requests for spec in r.resolve(table)]
+        for _, spec in asked:
+            _require_near_point(spec, table)
         held = {_means_of(spec) for _, spec in asked}
         for request, spec in asked:
             if isinstance(spec, By) and spec.factor and spec.by not in held:
@@ -99,9 +102,26 @@ def _beside(spec: TermSpec, overall: set[Hashable], select: bool) -> TermSpec:
 
 def _domain(term: Smoother) -> Hashable:
     """What it is a function of: its inputs with their periods, and whether only jointly."""
+    return frozenset(_axes(term)), isinstance(term, Tensor) and term.interaction_only
+
+
+def _axes(term: Smoother) -> list[tuple[ArrayMapper, float | None]]:
     parts = term.margins if isinstance(term, Tensor) else (term,)
-    axes = ((input, getattr(part, "period", None)) for part in parts for input in part.inputs)
-    return frozenset(axes), isinstance(term, Tensor) and term.interaction_only
+    return [(input, getattr(part, "period", None)) for part in parts for input in part.inputs]
+
+
+def _require_near_point(spec: TermSpec, table: Table) -> None:
+    """The intercept is the value at ``pc``. Far from the data, its prior would bend the fit."""
+    term = spec.term if isinstance(spec, By) and spec.factor else spec
+    if not isinstance(term, Smoother) or term.point is None:
+        return
+    for (input, period), at in zip(_axes(term), term.point, strict=True):
+        low, high = (values := table.numbers(input)).min(), values.max()
+        if period is None and max(low - at, at - high) > high - low:
+            raise GAMError(
+                f"{term.label} has pc={at:g}, far from the values of {input}, which run from "
+                f"{low:g} to {high:g}. Give a point among them."
+            )
 
 
 def _means_of(spec: TermSpec) -> ArrayMapper | None:

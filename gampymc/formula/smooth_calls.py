@@ -90,19 +90,21 @@ def factor_smooth(call: Call) -> TermRequest:
     """``fs(x, g)``, or ``s(x, g, bs="fs")``. The group is the last factor, or the last variable."""
     call.allow(*_BY_GROUP, context="for a curve in each group")
     variables = call.count(2, 4, "fs(x, g), or fs(a, b, g) for surfaces")
-
-    def curves(group: Variable) -> FactorSmooth:
-        along = [v for v in variables if v != group]
-        label = f"fs({', '.join(v.label for v in (*along, group))})"
-        term = _isotropic(call, label, along, _inner_basis(call), *call.get("m"))
-        return FactorSmooth(label, term, (group.input,))
-
-    def resolve(table: Table) -> list[FactorSmooth]:
-        factors = (v for v in reversed(variables) if v.is_factor(table, group=True))
-        return [curves(next(factors, likely))]
-
     likely = next((v for v in variables if v.role == "factor"), variables[-1])
-    return replace(TermRequest.of(curves(likely), likely.input), resolve=resolve)
+    request = TermRequest.of(_curves(call, likely), likely.input)
+    return replace(request, resolve=partial(_curves_of_factor, call, likely))
+
+
+def _curves_of_factor(call: Call, likely: Variable, table: Table) -> list[FactorSmooth]:
+    factors = (v for v in reversed(call.variables) if v.is_factor(table, group=True))
+    return [_curves(call, next(factors, likely))]
+
+
+def _curves(call: Call, group: Variable) -> FactorSmooth:
+    along = [v for v in call.variables if v != group]
+    label = f"fs({', '.join(v.label for v in (*along, group))})"
+    term = _isotropic(call, label, along, _inner_basis(call), *call.get("m"))
+    return FactorSmooth(label, term, (group.input,))
 
 
 def group_tensor(call: Call) -> TermRequest:

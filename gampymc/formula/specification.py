@@ -118,12 +118,16 @@ class Specification:
             taken.add(label.replace(" ", ""))
             return spec if label == spec.label else replace(spec, label=label)
 
-        return {
-            parameter: tuple(
-                labelled(spec, parameter) for spec in predictor.resolve(table, self.select)
-            )
-            for parameter, predictor in self.predictors.items()
-        }
+        found = {key: each.resolve(table, self.select) for key, each in self.predictors.items()}
+        owners: dict[Any, Predictor] = {}
+        for key, predictor in self.predictors.items():
+            for id in (getattr(getattr(spec, "term", spec), "id", None) for spec in found[key]):
+                if id is not None and owners.setdefault(id, predictor) is not predictor:
+                    raise GAMError(
+                        f"id={id!r} is in two formulas, whose sds are on different scales and "
+                        "cannot be shared. Give each formula its own ids."
+                    )
+        return {key: tuple(labelled(spec, key) for spec in own) for key, own in found.items()}
 
 
 def _parse_all(

@@ -44,6 +44,7 @@ def test_without_its_priors_the_mode_is_that_of_lme4():
 @pytest.mark.parametrize("subjects", [12, 60])
 def test_the_criterion_is_the_dense_density_of_y_under_an_lkj_prior(subjects):
     data = study(subjects).assign(item=np.arange(10 * subjects) % 53)
+    data["late"] = np.where(data.days % 2, "yes", "no")  # so that no column is centred
     label = "re(subject, 1 + days + late)"
     priors = dict.fromkeys([label, "re(item)", "sigma"], pm.HalfNormal.dist(30))
     priors["Intercept"] = pm.Normal.dist(200, 100)
@@ -177,7 +178,7 @@ def test_a_year_gives_the_fit_of_its_centred_values(groups, tmp_path):
     assert_allclose(far.predict(), near.predict(), atol=1e-5)
 
 
-@pytest.mark.filterwarnings("ignore:.*does not support it")
+@pytest.mark.filterwarnings("ignore:The plug-in")
 @pytest.mark.parametrize("role", ["sd", "corr"])
 def test_a_stated_prior_leaves_the_slopes_on_a_year_to_the_data(role):
     """lme4 gives them an sd of 0.1397."""

@@ -29,6 +29,8 @@ def test_an_option_may_name_a_constant_which_later_edits_do_not_reach():
 @pytest.mark.parametrize(
     ("value", "expected"),
     [
+        (pd.Timedelta("36h"), 1.5),
+        (np.array([7], "m8[D]").astype("m8[ns]"), (7,)),
         ({1: [2], (2, "b"): {3, 1}}, {1: (2,), (2, "b"): (1, 3)}),
         (pd.Series({"u": ["v"], "v": ["u"]}), {"u": ("v",), "v": ("u",)}),
         (pd.DataFrame({"from": [1, 2], "to": ["u", "v"]}), ((1, "u"), (2, "v"))),

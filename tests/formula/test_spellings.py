@@ -3,6 +3,7 @@
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
@@ -29,6 +30,10 @@ WRITTEN = DATA.assign(
         (". - b", "a + g"),
         (".^2", "(a + b + g)^2"),
         ("s(a) + .", "s(a) + b + g"),
+        (". + (b|g)", "a + b + (b|g)"),
+        (". + re(g, b)", "a + b + re(g, b)"),
+        ("s(g, b, bs='fs')", "fs(b, g)"),
+        ("s(C(b > 0.5), a, bs='fs')", "fs(a, I(b > 0.5))"),
         ("0 + scale(a)", "0 + za"),
         ("0 + scale(a, scale=F)", "0 + ca"),
         ("s(scale(a), scale(b), k=10)", "s(za, zb, k=10)"),
@@ -65,8 +70,26 @@ def test_an_estimator_reads_the_dot():
 
 @pytest.mark.parametrize(
     ("formula", "message"),
-    [("scale(y) ~ a", "cannot be standardised"), ("y ~ te(a, b) + re(g) + .", "no other")],
+    [
+        ("scale(y) ~ a", "cannot be standardised"),
+        ("y ~ te(a, b) + re(g) + .", "no other"),
+        ("y ~ s(a, pc=0)", "far from the values of a"),
+        ("y ~ s(log(a), by=g, pc=2010)", "far from the values of log"),
+        (["y ~ s(a, id=1)", "~ s(b, id=1)"], "in two formulas"),
+        ("y ~ te(a, g, bs=c('cr', 'fs'))", "takes bs='re'"),
+        ("y ~ (b|p|g)", "brms"),
+        ("y ~ strata(g)", "baseline hazard"),
+        ("y ~ s(b, knots=list(b=0.5))", "knots={'b': 0.5}"),
+    ],
 )
 def test_refusals(formula, message):
     with pytest.raises(gm.GAMError, match=message):
         gm.GAM(formula).laplace(DATA)
+
+
+@pytest.mark.filterwarnings("ignore::gampymc.GAMWarning")
+def test_an_enum_is_ordered_as_it_is_in_pandas():
+    data = pl.from_pandas(DATA.astype({"g": str})).cast({"g": pl.Enum(["3", "1", "2"])})
+    model = gm.GAM("y ~ s(b) + s(b, by=g)")
+    assert_allclose(model.laplace(data).predict(), model.laplace(data.to_pandas()).predict())
+    assert gm.GAM("g ~ b", "cumulative").fit(data, **FEW).categories == ["3", "1", "2"]

@@ -98,3 +98,13 @@ def test_the_trend_of_a_line_lies_on_it(values, slope):
     at, mean = trend(x, 1 + slope * x)
     np.testing.assert_allclose(mean, 1 + slope * at, atol=1e-9)
     assert (np.diff(at) >= -1e-9).all()
+
+
+def test_the_response_scale_is_named_for_what_it_shows(data):
+    graded = data.assign(grade=pd.cut(data.y, [-9, 1, 2, 9], labels=["low", "mid", "high"]))
+    for formula, family, name in (
+        ("Surv(dose, event) ~ b", "cox", "hazard"),
+        ("grade ~ b", "cumulative", "expected grade (low = 0, high = 2)"),
+    ):
+        figure = quick(formula, graded, family).plot("b", scale="response")
+        assert figure.axes[0].get_ylabel() == name
