@@ -56,7 +56,7 @@ def new_rows():
     columns = {"a": [0.2, 0.7, 1.6], "b": [0.5, 0.1, -0.4], "c": [0.3, 0.9, 1.5]}
     days = pd.to_datetime(["2020-01-10", "2020-02-20", "2020-06-01"])
     times = pd.to_datetime(["2020-03-28 05:00", "2020-03-30 12:00", "2020-04-09 00:00"], utc=True)
-    labels = {"g": ["u", "v", "u"], "site": [3, 1, 9]}
+    labels = {"g": ["u", "v", "u"], "site": [3, 1, 9], "past": [[0.2, 0.4], [0.9, 0.1], [2, 0]]}
     return pd.DataFrame(columns | labels | {"day": days, "time": times})
 
 
@@ -139,13 +139,16 @@ def fits():
         "cox": (gm.GAM("Surv(c - 1, c, y > 0.5) ~ a + s(c, k=4)", "cox"), None),
         "censored": (gm.GAM("interval(b, b + c) ~ a", "weibull"), None),
         "shaped": (gm.GAM("y ~ s(a, k=4, by=g, shape='increasing')"), None),
+        "summed": (gm.GAM("y ~ s(past, k=4) + s(c, bs='ad', k=6)"), None),
+        "sphere": (gm.GAM("y ~ te(a, b, c, d=(2, 1), k=(4, 3), bs=('sos', 'cr'))"), None),
         "grown": (gm.GAM("y ~ s(a)"), None),
         "no_rows": (gm.GAM("y ~ s(a, k=4) + g + re(site)"), None),
     }
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", gm.GAMWarning)  # The bases are small, and the draws few.
         many = training().assign(g=np.resize(list("stuvwxyz"), 80))
-        data = {"grown": fine_wave(), "level_means": many}
+        summed = training().assign(past=training()[["a", "b"]].to_numpy().tolist())
+        data = {"grown": fine_wave(), "level_means": many, "summed": summed}
         return further_fits() | {
             name: model.fit(data.get(name, training()), y, **FEW)
             for name, (model, y) in models.items()
