@@ -18,7 +18,7 @@ from gampymc.data.table import Table
 
 TIED = 1e-9  # of a usual gap: times that are closer differ only by rounding
 
-_WHOLE = 1e-4  # of a step, which allows for seconds that are held as days since 1970
+_WHOLE = 0.1  # of a step, which allows for the lengths of months, and for daylight saving
 _COMMON = 0.1  # the share of the gaps that must be one step long
 _LENGTH_SPREAD = 3.0  # so that the shortest gaps may be independent, or the longest not
 
@@ -112,7 +112,8 @@ class Autoregression:
     step : float
         The usual gap.
     whole : bool
-        Whether every gap is a whole number of steps, so that the correlation may be negative.
+        Whether every gap is a whole number of steps, so that the correlation may be negative. Gaps
+        that are nearly so, as those of a calendar are, count as those whole numbers.
     """
 
     label: str
@@ -126,11 +127,12 @@ class Autoregression:
     @classmethod
     def over(cls, label: str, time: ArrayMapper, by: ArrayMapper | None, gaps: Floats) -> Self:
         """With the parameter that suits these gaps, whatever their unit."""
-        step = float(np.quantile(gaps, _COMMON, method="lower"))
+        short = np.quantile(gaps, _COMMON, method="lower")
+        step = float(gaps[np.rint(gaps / short) == 1].mean())
         step = float(gaps.sum() / np.rint(gaps / step).sum())  # with less rounding error
         if not _whole(gaps / step):
             return cls(label, label, time, by, "corrlen", float(np.median(gaps)), False)
-        if abs(step - 1) < _WHOLE and _whole(gaps):
+        if abs(step - 1) * gaps.sum() < _WHOLE and _whole(gaps):
             return cls(label, label, time, by, "corr", 1.0, True)
         return cls(label, label, time, by, "step_corr", step, True)
 

@@ -11,7 +11,7 @@ from gampymc.plot.canvas import layout
 from gampymc.plot.panels import draw
 from gampymc.results.effects import EffectOptions
 from gampymc.results.fitted import Fitted
-from gampymc.results.grid import numeric_axes
+from gampymc.results.grid import is_rough, numeric_axes
 from gampymc.results.panels import term_panels
 from gampymc.results.request import level
 
@@ -60,6 +60,7 @@ def term_plot(
         terms = [term for term in fit.structure.by_label.values() if term.inputs]
         if derivative:
             axes_of = partial(numeric_axes, fit.observations.table)
+            terms = [term for term in terms if not is_rough(term)]
             terms = [term for term in terms if any(along in (None, k) for k in axes_of(term))]
             if not terms:
                 raise GAMError(f"No term has a derivative along {along or 'a numeric column'}.")

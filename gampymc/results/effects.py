@@ -21,7 +21,7 @@ from gampymc.inference.certificate import DEFAULT_SEED
 from gampymc.results.categories import of_category
 from gampymc.results.combination import Combination
 from gampymc.results.fitted import Fitted
-from gampymc.results.grid import interleave, numeric_axes, term_grid, with_values
+from gampymc.results.grid import interleave, is_rough, numeric_axes, term_grid, with_values
 from gampymc.results.linear_predictor import LinearPredictor
 from gampymc.results.predictive import Predictive
 from gampymc.results.request import NewRows, Selection, seed_of, tails
@@ -208,7 +208,12 @@ def _differentiate(
     if along is not None and along not in axes:
         raise unknown(f"axis of {term.label}:", along, axes)
     name, (shifts, weights, share) = along or axes[0], _STENCILS[order]
-    terms = (each for linear in values.model.predictors.values() for each in linear.terms)
+    terms = [each for linear in values.model.predictors.values() for each in linear.terms]
+    for rough in (t for t in terms if is_rough(t) and name in numeric_axes(training, t)):
+        raise GAMError(
+            f"{rough.label} is too rough to have a derivative along {name}. Ask for that of a "
+            "smooth term on the link scale, or compare two times with contrast()."
+        )
     if any(isinstance(leaf, Eigenbasis) for each in terms for leaf in leaves(each.basis)):
         share = _PROCESS_STEP
     seen, at = training.columns[name].values, table.columns[name].values

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gampymc.arrays import Floats, Integers
+from gampymc.bases.markov import Times
 from gampymc.data.expression import x
 from gampymc.data.spelling import spelled
 from gampymc.data.table import Table
@@ -145,6 +146,11 @@ def interleave(tables: Sequence[Table]) -> Table:
         columns[name] = replace(first, values=dealt, levels=levels)
     rows = np.column_stack([table.rows for table in tables]).ravel()
     return replace(tables[0], columns=columns, rows=rows)
+
+
+def is_rough(term: Term) -> bool:
+    """Whether it is an autoregression, whose paths have no derivative anywhere."""
+    return isinstance(term.basis, Times)
 
 
 def numeric_axes(training: Table, term: Term) -> list[str]:
