@@ -118,6 +118,7 @@ class Criterion:
             u, expansion = descend(self.likelihood, phi, precision, u, expansion, step)
         raise np.linalg.LinAlgError("The coefficients do not settle.")
 
+    @np.errstate(over="ignore", invalid="ignore")  # far out they overflow, and the search gives up
     def derivatives(self, point: Point) -> Derivatives:
         """Differentiate at `point`, through û and through the curvature's dependence on it."""
         logs, chain, cost = unpack(self.hyperprior, point.rho)

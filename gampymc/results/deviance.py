@@ -55,8 +55,12 @@ def deviance_explained(fit: Fitted) -> float | None:
         return np.sum(list(parts), axis=0)[:, None]
 
     fitted, saturated = np.sum(list(thread_map(fitted_and_saturated, spans)), axis=0)
-    null = _maximum(constant, np.mean(eta - offset, keepdims=True))[0]
-    return float((fitted - null) / (saturated - null))
+    # Where the support moves with η, only a constant at one end may allow every row.
+    starts = (np.array([of(eta - offset)]) for of in (np.mean, np.max, np.min))
+    start = next((at for at in starts if np.isfinite(constant(at)).all()), np.array([np.nan]))
+    null = _maximum(constant, start)[0]
+    share = float((fitted - null) / (saturated - null))
+    return share if np.isfinite(share) else None
 
 
 def _maximum(expand: Callable[[Floats], Floats], at: Floats) -> Floats:

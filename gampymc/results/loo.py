@@ -12,11 +12,13 @@ from scipy.special import log_softmax, softmax
 
 from gampymc.arrays import Floats, Integers
 from gampymc.errors import GAMError, warn
+from gampymc.families import Response
 from gampymc.jit import jit
 from gampymc.latent.structure import ROW
 from gampymc.results.fitted import Fitted
 from gampymc.results.idata import log_likelihood
 from gampymc.results.jacobian import log_jacobian
+from gampymc.results.predictive import PredictiveBlock
 from gampymc.results.request import left_out
 
 if TYPE_CHECKING:
@@ -41,7 +43,7 @@ def loo(fit: Fitted) -> "ELPDDataLOO":
     efficiency = _efficiency(fit)
     tail = int(3 * np.sqrt(count / efficiency) if count * efficiency > 225 else count / 5)
     model = left_out(fit)
-    blocks = model.map(lambda at: pointwise(log_likelihood(at, fit.response).T, tail), _BLOCK_ROWS)
+    blocks = model.map(lambda at: pointwise(_logs(at, fit.response), tail), _BLOCK_ROWS)
     elpd, density, k = np.hstack(list(blocks))
     jacobian = log_jacobian(fit.structure, fit.observations, fit.response)
     elpd, density = elpd + jacobian, density + jacobian
@@ -66,6 +68,18 @@ def loo(fit: Fitted) -> "ELPDDataLOO":
         pareto_k=DataArray(k, coords, ROW, "pareto_k"),
         log_weights=draws_by_row(fit, partial(_weights_at, fit, tail)),
     )
+
+
+def _logs(at: PredictiveBlock, response: Response) -> Floats:
+    """The (n, S) log-likelihoods. A draw that rules a row out counts as its worst other draw.
+
+    Only an approximation has such draws, where the support depends on the parameters.
+    """
+    logs = log_likelihood(at, response).T
+    if (impossible := np.isneginf(logs)).any():
+        worst = logs.min(axis=1, keepdims=True, where=~impossible, initial=np.inf)
+        return np.where(impossible & np.isfinite(worst), worst, logs)
+    return logs
 
 
 def pointwise(logs: Floats, tail: int) -> Floats:
@@ -107,7 +121,7 @@ def log_weights(logs: Floats, tail: int) -> Floats:
 def _weights_at(fit: Fitted, tail: int, rows: Integers) -> Floats:
     """`log_weights` (chains, draws, rows) at some of the training rows."""
     response, model = fit.response.take(rows), left_out(fit, rows)
-    return model.fill(lambda at: log_weights(log_likelihood(at, response).T, tail).T)
+    return model.fill(lambda at: log_weights(_logs(at, response), tail).T)
 
 
 def _smooth_tail(raw: Floats, cutoff: Floats) -> tuple[Floats, Floats]:
