@@ -16,6 +16,7 @@ from gampymc.fit import Fit
 from gampymc.formula.algebra import Formula
 from gampymc.formula.baseline import time_column, with_baseline
 from gampymc.formula.completion import with_columns, with_moments
+from gampymc.formula.event_coding import observe_with_coding
 from gampymc.formula.specification import Specification
 from gampymc.inference.certificate import DEFAULT_SEED, generator
 from gampymc.inference.ladder import METHODS, infer
@@ -186,7 +187,7 @@ class GAM:
 
     def _pose(self, data: Any, y: Any, weights: Any) -> Problem:
         specification = with_columns(self._specification, data, y, weights)
-        observations = specification.observe(data, y, weights)
+        specification, observations = observe_with_coding(specification, data, y, weights)
         specification = with_moments(specification, observations.map(lambda seen: seen.table))
         return Problem.pose(specification, self._family, self._priors, observations)
 

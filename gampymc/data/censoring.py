@@ -22,6 +22,10 @@ FORMS = {
 _STATUSES = ("left", "none", "right")
 
 
+class OneTwoCodingError(GAMError):
+    """The event of `Surv` is a number that is 1 in some rows, and 2 in all the others."""
+
+
 @dataclass(frozen=True, eq=False)
 class Censoring:
     """What is known of each row's value. Every array is (n,), and infinite where it says nothing.
@@ -115,7 +119,8 @@ def _events(table: Table, event: ArrayMapper) -> Booleans:
     listed = ", ".join(map(repr, levels[:5])) + (", ..." if len(levels) > 5 else "")
     name = table.sources(event)[0]
     column = name if name.isidentifier() else f"`{name}`"
-    raise GAMError(
+    error = OneTwoCodingError if levels == [1, 2] and not table.is_factor(event) else GAMError
+    raise error(
         f"The event {event} holds {listed}, and which value is the event is never guessed. Name "
         f"it, as in Surv(time, {column} == {levels[-1]!r}), or give booleans, or 1 for an event "
         "and 0 for a censored time."

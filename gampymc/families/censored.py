@@ -47,8 +47,14 @@ def read_response(family: Family, seen: Observations, name: str) -> Response:
                 end == np.floor(end), "whole numbers as bounds.", ("has the bound", end)
             )
         y = np.floor(y)
-    response = family.read(y, None, seen.weights, name, seen.rows)
-    return replace(response, censoring=_within_support(family, given))
+    known, support = _within_support(family, given), family.support
+    # A row that is censored at the very end of the support rules nothing out, and needs a value.
+    inside = support.contains(y)
+    idle = (
+        np.isinf(known.lower) & np.isinf(known.upper) & np.isin(y, [support.lower, support.upper])
+    )
+    y = np.where(idle & ~inside, y[inside].min() if inside.any() else 0.5, y)
+    return replace(family.read(y, None, seen.weights, name, seen.rows), censoring=known)
 
 
 def _within_support(family: Family, given: Censoring) -> Censoring:

@@ -5,7 +5,7 @@ middle, so any term may depend on time. The number of stretches does not grow wi
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
@@ -54,33 +54,32 @@ class Cox(Family):
         """The family with its stretches fitted to the rows at hand.
 
         Tied events are spread evenly over the gap since the event before them, as in Efron (1977).
-        A cut lies halfway between two events, so that events favour neither end of a stretch.
         """
         response = read_response(self, observations.sample, observations.sample.response_name)
-        (starts, stops, events), weights = _spans(response), response.weights
+        starts, stops, _ = _spans(response)
         if not np.ptp(stops):
             raise GAMError(
                 f"{self.time} is always {stops[0]:g}, so there is no hazard over time to fit. "
                 "Model the event with family='bernoulli'."
             )
-        times, which, counts = np.unique(stops[events], return_inverse=True, return_counts=True)
-        masses, first, last = np.bincount(which, weights[events]), starts.min(), stops.max()
-        counts = counts if (weights % 1).any() else masses  # A whole weight repeats its row.
-        gaps = np.diff(times, prepend=first, append=last)
-        cuts = times + gaps[1:] / np.append(counts[1:], 1) / 2
-        by_events = np.searchsorted(masses.cumsum() / masses.sum(), _EVENT_SHARES)
+        events, first, last = _Events.of(response), starts.min(), stops.max()
+        times, counts, cuts, _ = events
         by_time = np.searchsorted(cuts, first + (last - first) * _TIME_SHARES, "right") - 1
-        edges = np.unique([first, *cuts[by_events], *cuts[by_time.clip(0)], last])
+        edges = np.unique([first, *events.cuts_at(_EVENT_SHARES), *cuts[by_time.clip(0)], last])
         # Before the first events, rows that enter late are at risk for only part of the time.
         edges = np.union1d(edges, np.quantile(starts[starts <= edges[1:2]], _ENTRY_SHARES))
         tied = counts > max(1, _LEAST_TIED * counts.sum())
-        leads = gaps[:-1] * (1 - 1 / counts) / 2
+        leads = np.diff(times, prepend=first) * (1 - 1 / counts) / 2
         return replace(
             self,
             edges=tuple(edges.tolist()),
             tied=tuple(times[tied].tolist()),
             leads=tuple(leads[tied].tolist()),
         )
+
+    def possible_cuts(self, response: Response, most: int) -> Floats:
+        """Times between the events, with equal shares of those between them."""
+        return np.unique(_Events.of(response).cuts_at(np.arange(most) / most))
 
     @property
     def middles(self) -> Floats:
@@ -143,6 +142,31 @@ class Cox(Family):
         )
 
     variance = random = cdf
+
+
+class _Events(NamedTuple):
+    """The distinct times of events, how many each has, and the share that has happened by then.
+
+    The cut after each lies halfway to the next, so that events favour neither end of a stretch.
+    """
+
+    times: Floats
+    counts: Floats
+    cuts: Floats
+    shares: Floats
+
+    @classmethod
+    def of(cls, response: Response) -> Self:
+        (_, stops, events), weights = _spans(response), response.weights
+        times, which, repeats = np.unique(stops[events], return_inverse=True, return_counts=True)
+        masses = np.bincount(which, weights[events]).astype(float)
+        # A whole weight repeats its row.
+        counts = repeats.astype(float) if (weights % 1).any() else masses
+        cuts = times + np.diff(times, append=stops.max()) / np.append(counts[1:], 1) / 2
+        return cls(times, counts, cuts, masses.cumsum() / masses.sum())
+
+    def cuts_at(self, shares: Floats) -> Floats:
+        return self.cuts[np.searchsorted(self.shares, shares)]
 
 
 def _spans(response: Response) -> tuple[Floats, Floats, Any]:

@@ -32,6 +32,7 @@ from gampymc.formula.term import Size, Term, TermSpec
 from gampymc.laplace.residual_field import Field
 from gampymc.laplace.sizing import SizeTest, at_limit, copies, unresolved
 from gampymc.laplace.solution import NoModeError, Solution, solve_terms
+from gampymc.laplace.stretches import with_short_stretches
 from gampymc.laplace.trial import confirmed
 from gampymc.laplace.working import Question, tally
 from gampymc.latent.limits import build_within_limits, has_room, replaced
@@ -58,7 +59,8 @@ class _Wish(NamedTuple):
 def solve(problem: Problem) -> Solution:
     """Take the Laplace step, and warn of what the user should change."""
     rows, specs = problem.tables, term_specs(problem)
-    solution = first = solve_terms(problem, build_within_limits(specs, rows))
+    solution = first = with_short_stretches(solve_terms(problem, build_within_limits(specs, rows)))
+    problem = solution.problem
     wanted, no_room = _too_small(solution, specs), set()
     tried: set[tuple[str | None, Size]] = set()
     for _ in range(_GROWTH_ROUNDS):

@@ -70,13 +70,6 @@ class Problem:
         asked = {key: each.offsets for key, each in specification.predictors.items()}
         require_plain(chain(*asked.values()), observations.sample.table)
 
-        def batch(table: Table, response: Response) -> Batch:
-            offsets = {
-                key: reduce(np.add, map(table.numbers, own)) if own else 0.0
-                for key, own in asked.items()
-            }
-            return Batch(table, response, offsets)
-
         def started(rows: Parts[Batch]) -> Any:
             if isinstance(rows, Batch):
                 offset = rows.offsets["mu"]
@@ -88,17 +81,24 @@ class Problem:
 
         def checked(seen: Observations) -> Batch:
             table = family.without_zero(seen.table) if isinstance(family, Cox) else seen.table
-            return batch(table, read_response(family, seen, name))
+            return batch_of(specification, table, read_response(family, seen, name))
 
         rows = given = observations.map(checked)
         if isinstance(family, Cox):
-            rows = given.map(lambda part: batch(*family.episodes(part.table, part.response)))
+            rows = _episodes(specification, family, given)
         jobs = [started, lambda own: own.fold(totals)]
         start, (count, mass, *sums) = rows.each(lambda own, job: job(own), jobs)
         rows = replace(rows, n_rows=count) if isinstance(rows, Partitioned) else rows
         shifts = {key: float(total / rows.n_rows) for key, total in zip(asked, sums, strict=True)}
         seen = replace(observations.sample, table=given.sample.table)
         return cls(specification, family, priors, seen, given, rows, start, mass, shifts)
+
+    def recut(self, family: Cox) -> "Problem":
+        """A cox problem with other stretches of time."""
+        rows = _episodes(self.specification, family, self.given)
+        if isinstance(rows, Partitioned):
+            rows = replace(rows, n_rows=rows.fold(lambda part: (len(part),))[0])
+        return replace(self, family=family, rows=rows, measured={})
 
     @property
     def response(self) -> Response:
@@ -124,6 +124,21 @@ class Problem:
     def algebraic(self) -> bool:
         """Whether the formula is one of the algebra, and not strings."""
         return not isinstance(self.specification.formula, str | tuple)
+
+
+def batch_of(specification: Specification, table: Table, response: Response) -> Batch:
+    """Some rows with their offsets."""
+    offsets = {
+        key: reduce(np.add, map(table.numbers, each.offsets)) if each.offsets else 0.0
+        for key, each in specification.predictors.items()
+    }
+    return Batch(table, response, offsets)
+
+
+def _episodes(specification: Specification, family: Cox, given: Parts[Batch]) -> Parts[Batch]:
+    return given.map(
+        lambda part: batch_of(specification, *family.episodes(part.table, part.response))
+    )
 
 
 def _refuse_outcome_as_input(specification: Specification, family: Family, table: Table) -> None:

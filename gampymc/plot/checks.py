@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from gampymc.arrays import Booleans, Floats
+from gampymc.families.cox import Cox
 from gampymc.families.response import BINARY
 from gampymc.inference.certificate import DEFAULT_SEED
 from gampymc.plot.canvas import INK, against, caption, dots, interval, key, layout, shortened
-from gampymc.results.agreement import calibration, frequencies, trend
+from gampymc.results.agreement import calibration, event_totals, frequencies, trend
 from gampymc.results.densities import against_laplace, normal_quantiles
 from gampymc.results.fitted import Fitted
+from gampymc.results.hazards import risk_scores
 from gampymc.results.panels import scale_of, thinned
 from gampymc.results.request import level
 from gampymc.results.residuals import residual_table
@@ -40,6 +43,8 @@ def residual_plot(
         The residuals of a discrete response are randomised.
     """
     rows, ci_prob = residual_table(fit, random_seed), level(ci_prob)
+    if isinstance(family := fit.structure.family, Cox):  # A row's own time predicts its residual.
+        rows["link"] = risk_scores(fit)
     residuals, shown = rows["quantile_residual"].to_numpy(), thinned(len(rows))
     ranks = normal_quantiles(residuals, ci_prob)
     figure, (quantiles, spread, order, agreement) = layout(4)
@@ -61,15 +66,27 @@ def residual_plot(
         ax.plot(*trend(values, residuals), color="C1", lw=1.6)
         caption(ax, title, name, "quantile residual")
     observed, fitted = rows[["observed", "fitted"]].to_numpy().T
-    response, family, name = fit.response, fit.structure.family, fit.observations.response_name
+    response, name = fit.response, fit.observations.response_name
     whole = response.discrete and response.censoring is None
     if whole and family.support is BINARY:
         _calibration(agreement, calibration(response, fitted, ci_prob), ci_prob)
     elif whole:
         _rootogram(agreement, frequencies(fit), name, family.levels)
-    else:
+    elif isinstance(family, Cox):
+        events = response.weigh(observed), response.weigh(fitted)
+        against(agreement, *event_totals(rows["link"].to_numpy(), *events), "events, by risk group")
+    elif response.censoring is None:
         against(agreement, observed[shown], fitted[shown], name)
+    else:
+        _censored(agreement, observed[shown], fitted[shown], response.censoring.exact[shown], name)
     return figure
+
+
+def _censored(ax: Axes, observed: Floats, fitted: Floats, exact: Booleans, name: str) -> None:
+    """Predicted against observed, with the rows whose value is only bounded set apart."""
+    against(ax, observed, fitted, name)
+    marks = ax.scatter(observed[~exact], fitted[~exact], 14, "C1", marker="x", lw=0.7)
+    key(ax, {marks: "censored"}, loc="upper left")
 
 
 def _calibration(ax: Axes, groups: pd.DataFrame, ci_prob: float) -> None:

@@ -53,6 +53,12 @@ def frequencies(fit: Fitted) -> pd.DataFrame:
     return pd.DataFrame(columns | {"expected": np.maximum(np.diff(below), 0)})
 
 
+def event_totals(risks: Floats, observed: Floats, expected: Floats) -> tuple[Floats, Floats]:
+    """The events seen and expected in ten groups of like risk (Grønnesby and Borgan 1996)."""
+    groups = _bins(risks, 10)
+    return np.bincount(groups, observed), np.bincount(groups, expected)
+
+
 def trend(x: Floats, y: Floats) -> Floats:
     """The (2, m) local means of `x` and `y`, under a Gaussian kernel on the ranks of `x`."""
     bins = _bins(x, _TREND_BINS)

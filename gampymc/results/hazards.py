@@ -10,6 +10,7 @@ from gampymc.families import Response
 from gampymc.families.cox import Cox
 from gampymc.results.fitted import Fitted
 from gampymc.results.linear_predictor import LinearPredictor
+from gampymc.results.predictive import Predictive
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,13 @@ def expected_events(linear: LinearPredictor, response: Response) -> Floats:
         return hazards.cumulative(exposures[:, None]).ravel()
 
     return np.concatenate([some(span) for span in linear.blocks(2048)])
+
+
+def risk_scores(fit: Fitted) -> Floats:
+    """The (n,) posterior mean of what does not read the time in each training row's log hazard."""
+    linear = Predictive.at(fit.ensemble, fit.observations.table).mu
+    levels = (Hazards.at(linear, span, mean=True).level for span in linear.blocks(2048))
+    return np.concatenate(list(levels)).ravel()
 
 
 def by_episode(fit: Fitted) -> tuple[Fitted, Integers]:

@@ -30,8 +30,10 @@ def survival_curves(
     """See `Fit.predict_survival`. The `options` are `exclude`, `weights` and `random_seed`."""
     if data is None:
         fit.require_rows("A prediction without data")
+    if (family := fit.structure.family).levels:
+        raise GAMError(f"The {family.name} family has no survival curves. Use predict().")
     times, ends = _times(fit, times), tails(ci_prob)
-    curves = _of_hazards if isinstance(fit.structure.family, Cox) else _of_cdf
+    curves = _of_hazards if isinstance(family, Cox) else _of_cdf
     bands, rows = curves(fit, data, times, ends, *options)
     values = rows.spread(np.concatenate([np.empty((0, len(times), len(COLUMNS))), *bands]))
     frame = pd.DataFrame(values.reshape(-1, len(COLUMNS)), columns=list(COLUMNS))

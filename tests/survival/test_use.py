@@ -7,7 +7,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import gampymc as gm
 from gampymc.latent.likelihood import RowLikelihood
@@ -89,6 +89,13 @@ def test_the_data_may_be_kept_in_any_form(family):
         (data.assign(event=data.event.astype("Int64")).sample(frac=1, random_state=0), "event"),
         (data.assign(event=data.event.astype("category")), "event"),
         (data.assign(event=data.event + 1), "event == 2"),
+        (data.assign(event=data.event + 1), "event"),
+        (
+            dd.from_pandas(
+                data.assign(event=data.event + 1).sort_values("event", ignore_index=True), 5
+            ),
+            "event",
+        ),
         (data.assign(event=np.where(data.event, "dead", "living")), "event == 'dead'"),
         (data.assign(time=pd.to_timedelta(data.time, "D")), "event"),
         (dd.from_pandas(data, 3), "event"),
@@ -137,6 +144,46 @@ def test_the_shortcut_for_proportional_hazards_is_the_sum_over_episodes():
     np.testing.assert_allclose(fast.totals(u, phi), plain.totals(u, phi), rtol=1e-12)
 
 
+@pytest.mark.parametrize(("effect", "shape"), [(3, 0.5), (3, 5), (8, 5)])
+def test_strong_effects_are_those_of_the_partial_likelihood(effect, shape):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1000)
+    time = (rng.exponential(size=1000) / np.exp(effect * x)) ** (1 / shape)
+    data, last_first = pd.DataFrame({"x": x, "time": time, "event": 1}), x[np.argsort(-time)]
+    best = optimize.minimize_scalar(
+        lambda b: (np.logaddexp.accumulate(b * last_first) - b * last_first).sum()
+    )
+    for frame in [data, dd.from_pandas(data, 2)][: 1 + (effect == 8)]:
+        found = np.diff(log_means(model(right="x").laplace(frame)))[0] / 0.7
+        assert found == pytest.approx(best.x, rel=0.02)  # Its standard error is about 0.027.
+
+
+def test_events_coded_one_and_two_keep_that_meaning_in_any_rows(tmp_path):
+    data = trial().assign(**{"a) ~ b": lambda d: d.event + 1})
+    model(left="Surv(time, `a) ~ b`)").fit(data, draws=50).save(tmp_path / "fit.nc")
+    fit = gm.load(tmp_path / "fit.nc")
+    for event in (False, True):
+        assert (fit.residuals(data[data.event == event])["observed"] == event).all()
+
+
+def test_a_row_that_is_censored_at_zero_says_nothing():
+    data = trial().assign(high=lambda d: d.time.where(d.event, np.inf))
+    padded = pd.concat([data, data[:5].assign(time=0.0, high=np.inf, event=False)])
+    for left in ("Surv(time, event)", "interval(time, high)"):
+        steps = (model("weibull", left, "x + g").laplace(each) for each in (data, padded))
+        np.testing.assert_allclose(*map(log_means, steps), atol=2e-3)
+
+
+def test_the_residual_plot_does_not_take_a_rows_own_time_for_a_prediction():
+    fit, data = fitted("cox"), trial()
+    _, spread, _, events = gm.plot.residual_plot(fit).axes
+    risks = np.asarray(spread.collections[0].get_offsets())[:, 0]
+    assert np.ptp(risks - fit.predict(data.assign(time=1.0), "link")) < 1e-8
+    assert events.collections[0].get_offsets()[:, 0].sum() == data.event.sum()
+    marks = gm.plot.residual_plot(fitted("weibull")).axes[3].collections[1]
+    np.testing.assert_array_equal(marks.get_offsets()[:, 0], data.time[~data.event])
+
+
 def test_the_baseline_is_added_to_any_formula():
     step = model("cox", "Surv(`days seen`, event)", "x - 1").laplace(
         trial().rename(columns={"time": "days seen"})
@@ -155,7 +202,7 @@ def test_an_event_at_time_zero_is_fitted():
 @pytest.mark.parametrize(
     ("left", "family", "changes", "message"),
     [
-        ("Surv(time, event)", "cox", {"event": [1, 2]}, "holds 1, 2.*event == 2"),
+        ("Surv(time, event)", "cox", {"event": [0, 1, 2]}, "holds 0, 1, 2.*event == 2"),
         ("Surv(time, event)", "weibull", {"event": ["dead", "alive"]}, "event == 'dead'"),
         ("Surv(time, event)", "cox", {"event": [0]}, "Every row of time is censored on the right"),
         ("Surv(time, event)", "cox", {"time": [1, -1]}, "in row 1|-1"),
