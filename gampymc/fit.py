@@ -313,7 +313,10 @@ class Fit(Fitted):
         ci_prob: float | None = None,
         random_seed: Any = DEFAULT_SEED,
     ) -> pd.DataFrame:
-        """Level `a` minus level `b` of a smooth by a factor, group means included; see `effect`."""
+        """Level `a` minus level `b` of a smooth by a factor, group means included; see `effect`.
+
+        Where the means vary with another number, as in ``z * g``, that is held at its median.
+        """
         self.require_data("difference()")
         options = effects.EffectOptions(derivative, along, "link", random_seed)
         return effects.difference(self, label, (a, b), data, options, level(ci_prob), simultaneous)

@@ -58,7 +58,7 @@ def shortened(text: str, most: int = 24) -> str:
 
 def caption(ax: Axes, title: str = "", x: str = "", y: str = "") -> None:
     """Give a panel its title and the names of its axes."""
-    ax.set_title(shortened(title, 60), loc="left", fontsize="medium", fontweight="bold")
+    ax.set_title(shortened(title, 60), loc="left", fontsize="medium", fontweight="bold", wrap=True)
     ax.set(xlabel=shortened(x, 60), ylabel=shortened(y, 60))
 
 

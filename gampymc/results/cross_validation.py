@@ -81,7 +81,10 @@ def cross_validate(
             refitted = _refit(fit, data, y, weights_of(training), inference, rng)
             scores[fold == k] = _scores(refitted, data, y, weights_of(fold == k), rng)
         except GAMError as error:
-            raise GAMError(f"Without the rows of fold {k + 1} of {folds}: {error}") from error
+            raise GAMError(
+                f"Without the rows of fold {k + 1} of {folds}: {error} If that fold holds all of a "
+                "level, merge rare levels, or write re(g) or fs(x, g), which take new ones."
+            ) from error
     elpd, within = scores[scored], _scores(fit, data, y, weights_of(scored), rng)
     response = read_response(fit.structure.family, seen, seen.response_name)
     jacobian = log_jacobian(fit.structure, seen, response)[scored]

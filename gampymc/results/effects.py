@@ -10,6 +10,7 @@ import pandas as pd
 from gampymc.arrays import Floats
 from gampymc.bases.composite import leaves
 from gampymc.bases.eigenbasis import Eigenbasis
+from gampymc.bases.levels import LevelsWithin
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.source import open_source
 from gampymc.data.spelling import matches, tidy
@@ -89,8 +90,7 @@ def effect_at(fit: Fitted, term: Term, table: Table, options: EffectOptions) -> 
     if isinstance(family := fit.structure.family, Categorical) and family.chosen is None:
         fit = of_category(fit, family.position_of(fit.predictor_of(term)))
     kind = _kind_of(fit, term)
-    kept, typical = Selection.of(fit.structure, kind, ungiven), training.typical()
-    table = replace(table, columns=typical.take(np.zeros(len(table), int)).columns | table.columns)
+    kept, table = Selection.of(fit.structure, kind, ungiven), _with_typical(table, training)
     model = Predictive.at(fit.ensemble, table, kept.terms, None, seed, kept.offsets)
     return _differentiate(Combination(model, kind), term, training, options)
 
@@ -137,12 +137,13 @@ def difference(
             "Compare any two predictions with contrast()."
         )
     siblings = fit.structure.terms[fit.predictor_of(term)]
-    terms = [term, *(other for other in siblings if _holds_means(other, factor))]
-    own = training.sources(factor.input)
-    rows, names = _rows(fit, terms, data, own)
-    both = [_at_level(rows.table, training, factor, each) for each in levels]
+    means = [other for other in siblings if other is not term and _holds_means(other, factor)]
+    factors = (other for other in means if all(c.levels is not None for c in other.covariates))
+    rows, names = _rows(fit, [term, *factors], data, training.sources(factor.input))
+    table = _with_typical(rows.table, training)
+    both = [_at_level(table, training, factor, each) for each in levels]
     seed = seed_of(options.random_seed)
-    linear = LinearPredictor(fit.ensemble, tuple(terms), interleave(both), seed=seed)
+    linear = LinearPredictor(fit.ensemble, (term, *means), interleave(both), seed=seed)
     values = _differentiate(Combination.of(linear, (1.0, -1.0)), term, training, options)
     return rows.band(_band(values, ci_prob, simultaneous), ci_prob, names)
 
@@ -176,7 +177,24 @@ def _holds_whole_rows(data: Any, inputs: Sequence[ArrayMapper]) -> bool:
 
 
 def _holds_means(term: Term, factor: Covariate) -> bool:
-    return factor.input in term.inputs and all(c.levels is not None for c in term.covariates)
+    """Whether it is part of what sets the levels apart. A smooth centred in each level is not."""
+    if term.kind != "group":
+        plain = term.kind == "parametric" or all(c.levels is not None for c in term.covariates)
+        uncentred = "level" in term.shrinkage.names or bool(term.centre.any())
+        return factor.input in term.inputs and (plain or uncentred)
+    groups = next(iter(leaves(term.basis)))
+    if isinstance(groups, LevelsWithin) and groups.input.args[0] == factor.input:
+        raise GAMError(
+            f"In {term.label}, a level's mean depends on {groups.outer.input}. Give that column "
+            "too, and compare two predictions with contrast()."
+        )
+    return groups.inputs == (factor.input,)
+
+
+def _with_typical(table: Table, training: Table) -> Table:
+    """The table, with the columns that it lacks at their typical values."""
+    typical = training.typical().take(np.zeros(len(table), int))
+    return replace(table, columns=typical.columns | table.columns)
 
 
 def _at_level(table: Table, training: Table, factor: Covariate, wanted: Any) -> Table:

@@ -178,19 +178,18 @@ def test_a_year_gives_the_fit_of_its_centred_values(groups, tmp_path):
     assert_allclose(far.predict(), near.predict(), atol=1e-5)
 
 
-@pytest.mark.filterwarnings("ignore:The plug-in")
 @pytest.mark.parametrize("role", ["sd", "corr"])
 def test_a_stated_prior_leaves_the_slopes_on_a_year_to_the_data(role):
     """lme4 gives them an sd of 0.1397."""
     prior = pm.HalfNormal.dist(2) if role == "sd" else pm.LKJCorr.dist(n=2, eta=1)
     model, data = gm.GAM("y ~ x + (x|g)", priors={f"re(g, 1 + x)_{role}": prior}), years(30)
-    far, near = (model.fit(data.assign(x=data.x - at), inference="plugin") for at in (0, 2005))
+    far, near = (model.fit(data.assign(x=data.x - at)) for at in (0, 2005))
     assert far.summary().terms.loc["re(g, 1 + x)[x]", "sd"] == pytest.approx(0.1397, rel=0.1)
     stated = far.summary().priors.loc[f"re(g, 1 + x)_{role}"]
     assert stated.source == "stated" and stated.prior.endswith("of the centred effects")
-    assert_allclose(far.predict(), near.predict(), atol=1e-4)
+    assert_allclose(far.predict(), near.predict(), atol=0.05)  # a tenth of a posterior sd
     if role == "sd":
-        assert np.isfinite(far.cross_validate(data, 2, inference="plugin").elpd)
+        assert np.isfinite(far.cross_validate(data, 2).elpd)
         assert far.check().priors["p_value"].min() > 0.01
 
 

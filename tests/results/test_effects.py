@@ -158,3 +158,19 @@ def test_labels_are_found_without_their_spaces_or_backticks(lab):
     fit = gm.GAM("y ~ s(`flow rate`)").fit(data, inference="plugin", draws=50)
     for label in ("s(flow rate)", "s( `flow rate` )"):
         assert fit.effect(label).equals(fit.effect(fit.labels[1]))
+
+
+@pytest.mark.filterwarnings("ignore::gampymc.GAMWarning")
+@pytest.mark.parametrize(
+    "others", ["(z|g)", "z * g", "x:g", "s(z, g, bs='sz')", "fs(z, g)", "re(g) + (0 + g|site)"]
+)
+def test_a_difference_includes_the_means_whichever_term_holds_them(others):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.random(300), "z": 2000 + rng.random(300)})
+    data = data.assign(g=rng.choice(list("abc"), 300), site=rng.integers(5, size=300))
+    data["y"] = np.sin(4 * data.x) + (data.g == "b") * (2 + data.x) + rng.normal(0, 0.2, 300)
+    fit = gm.GAM(f"y ~ s(x, by=g) + {others}").fit(data, inference="plugin", draws=100)
+    at = pd.DataFrame({"x": [0.2, 0.8]})
+    found = fit.difference("s(x, by=g)", "b", "a", at)
+    assert found["mean"].to_numpy() == pytest.approx(2 + at.x.to_numpy(), abs=0.2)
+    assert list(fit.difference("s(x, by=g)", "b", "a")) == ["x", *BAND]

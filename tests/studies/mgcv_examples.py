@@ -6,7 +6,8 @@
 its data, and mgcv's REML fit. The R variables that a formula names go to `constants=`. A formula
 is tried on its own response where R gave one and the family is in FAMILIES, and otherwise on
 Gaussian noise, which tests the terms alone. It agrees if the two predictors differ by less than
-mgcv's standard error, in rms.
+mgcv's standard error, in rms. Where `k` is too small for the data, each basis misses in its own
+way, and mgcv's own bases disagree as much.
 """
 
 import argparse
