@@ -60,7 +60,7 @@ def _settled(solution: Solution, rho: Floats, u: Floats) -> Solution | None:
     assert point is not None
     _, hessian, jacobian = criterion.derivatives(point)
     promised = point.expansion.value + point.latent @ (point.precision @ point.latent) / 2
-    value = point.value - promised + _cost(solution, point, u)
+    value = point.value - float(promised) + _cost(solution, point, u)
     modes = [Mode(replace(point, latent=u, value=value), hessian, jacobian)]
     return Solution(model.problem, model.structure, model.design, f, model.aliased, modes)
 

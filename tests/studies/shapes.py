@@ -56,7 +56,7 @@ def scam(names, sets):
 def ours(names, data):
     start = time.process_time()
     fit = gm.GAM(formula(names, "shape='increasing'")).fit(data, progressbar=False)
-    seconds, band = time.process_time() - start, fit.predict_interval()
+    seconds, band = time.process_time() - start, fit.predict_interval(ci_prob=0.95)
     error = np.sqrt(np.mean((band["mean"] - data.truth) ** 2))
     covered = data.truth.between(band["lower"], band["upper"]).mean()
     return error, covered, seconds, fit.posterior.problem is not None
