@@ -72,7 +72,8 @@ def _within_support(family: Family, given: Censoring) -> Censoring:
 
     lower = np.where(says_nothing(lower, given.closed and not family.discrete), -np.inf, lower)
     upper = np.where(upper >= support.upper, np.inf, upper)
-    lower, upper = np.where(given.exact, given.lower, [lower, upper])
+    exact = given.exact | (given.closed & (given.lower == support.upper))  # "at least 1" is 1
+    lower, upper = np.where(exact, given.lower, [lower, upper])
     return Censoring(lower, upper, np.where(says_nothing(given.entry, False), -np.inf, given.entry))
 
 

@@ -77,6 +77,7 @@ class Coupling:
         """The moves (m, size), or zeros (m, 1) if there are none."""
         return self.amounts(rho) @ self.slopes if self.slopes.any() else np.zeros((len(rho), 1))
 
+    @np.errstate(over="ignore")  # a draw that far out has no weight
     def moved(self, rho: Floats, u: Floats) -> tuple[Floats, Floats]:
         """The coefficients `u` after their moves, and what those add to ½ u'Pu."""
         if not self.slopes.any():

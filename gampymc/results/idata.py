@@ -72,10 +72,10 @@ def prior_predictive(
     """InferenceData of one chain of prior draws, and of an observation at each row for each."""
     rng = generator(random_seed)
     ensemble = prior_ensemble(structure, draws, rng)
-    groups = {
-        "prior": parameter_group(ensemble),
-        "prior_predictive": predictive_group(ensemble, observations, response, seed_of(rng)),
-    }
+    groups = {"prior": parameter_group(ensemble)}
+    if not isinstance(structure.family, Cox):  # which has no new observations
+        seed = seed_of(rng)
+        groups["prior_predictive"] = predictive_group(ensemble, observations, response, seed)
     return tree(groups | data_groups(structure, observations, response))
 
 

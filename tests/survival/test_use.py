@@ -174,6 +174,17 @@ def test_a_row_that_is_censored_at_zero_says_nothing():
         np.testing.assert_allclose(*map(log_means, steps), atol=2e-3)
 
 
+def test_a_proportion_of_at_least_one_is_one():
+    data = trial().assign(y=lambda d: d.time.clip(upper=1))
+    data["side"] = np.where(data.y == 1, "right", "none")
+    steps = (model("ordered_beta", y, "x + g").laplace(data) for y in ("y", "censored(y, side)"))
+    np.testing.assert_allclose(*map(log_means, steps), atol=1e-4)
+
+
+def test_a_cox_model_has_prior_draws():
+    assert model().prior_predictive(trial(), draws=7).prior["g"].sizes["draw"] == 7
+
+
 def test_the_residual_plot_does_not_take_a_rows_own_time_for_a_prediction():
     fit, data = fitted("cox"), trial()
     _, spread, _, events = gm.plot.residual_plot(fit).axes
