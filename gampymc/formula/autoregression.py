@@ -80,7 +80,8 @@ def autoregression(call: Call) -> TermRequest:
     if by and (by.role == "number" or by.input == time):
         raise call.error("by= takes a factor, with a level for each series")
     group = by.input if by else None
-    return TermRequest.of(Autoregressive(call.label("ar"), time, group), group)
+    request = TermRequest.of(Autoregressive(call.label("ar"), time, group), group)
+    return replace(request, group=None)  # Its time is no covariate of a random effect.
 
 
 def exact_process(

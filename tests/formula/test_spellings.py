@@ -31,6 +31,7 @@ WRITTEN = DATA.assign(
         (".^2", "(a + b + g)^2"),
         ("s(a) + .", "s(a) + b + g"),
         (". + (b|g)", "a + b + (b|g)"),
+        (". + ar(a, by=g)", "b + ar(a, by=g)"),
         (". + re(g, b)", "a + b + re(g, b)"),
         ("s(g, b, bs='fs')", "fs(b, g)"),
         ("s(C(b > 0.5), a, bs='fs')", "fs(a, I(b > 0.5))"),
