@@ -230,8 +230,10 @@ def test_forcing_an_unsupported_method_warns(monkeypatch, k_hat, inference, warn
     model, data = setting("small")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        assert model.fit(data, inference=inference).inference == inference
+        fit = model.fit(data, inference=inference)
+    assert fit.inference == inference
     assert any("does not support" in str(warning.message) for warning in caught) == warns
+    assert not warns or "is above the limit" in fit.summary().verdict
 
 
 def test_the_plugin_warns_of_the_modes_that_it_leaves_out(monkeypatch):
