@@ -84,16 +84,17 @@ def unequal_variance(residuals: Residuals) -> Iterator[ResidualTest]:
         return
     terms = structure.terms.get(structure.family.parameters[0].name, ())
     known = {name for term in terms for name in table.sources(*term.inputs)}
-    sizes = pd.Series(
-        abs(residuals.quantile) if residuals.response.censoring else residuals.deleted
-    )
+    if residuals.response.censoring:
+        sizes = pd.Series(abs(residuals.quantile))
+    else:
+        sizes = pd.Series(abs(residuals.interior) if structure.family.atoms else residuals.deleted)
     ranks = sizes.rank(pct=True)
     for name, column in table.plain.items():
         if name in known:
             continue
         places = pd.Series(column.values).rank(pct=True)
         bins = column.values if column.is_factor else np.ceil(_BINS * places).to_numpy()
-        counts = sizes.groupby(bins).size()
+        counts = sizes.groupby(bins).count()
         if len(counts := counts[counts >= _FEWEST_IN_BIN]) < 2:
             continue
         shifts = ranks.groupby(bins).mean()[counts.index] - ranks.mean()

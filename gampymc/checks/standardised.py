@@ -89,6 +89,18 @@ class Residuals:
         return self._normal(lower + uniform * (upper - lower))
 
     @cached_property
+    def interior(self) -> Floats:
+        """Quantile residuals given that a row is at neither end of the support, or else NaN."""
+        family, y = self._family, self.response.y
+        lower, upper = (
+            np.full(len(y), end) for end in (family.support.lower, family.support.upper)
+        )
+        first = self.cdf(lower)
+        last = self.cdf(family.just_below(upper)) if np.isfinite(upper).all() else 1.0
+        z = self._normal((self.interval[1] - first) / (last - first))
+        return np.where((lower < y) & (y < upper), z, np.nan)
+
+    @cached_property
     def pearson(self) -> Floats:
         """Pearson residuals, or quantile residuals with censoring or an infinite variance."""
         if np.isfinite(self._sd).all() and self.response.censoring is None:
