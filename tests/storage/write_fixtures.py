@@ -138,7 +138,6 @@ def fits():
         "spelled": (gm.GAM(spelled, constants={"K": [0.5]}, select=True), None),
         "cox": (gm.GAM("Surv(c - 1, c, y > 0.5) ~ a + s(c, k=4)", "cox"), None),
         "censored": (gm.GAM("interval(b, b + c) ~ a", "weibull"), None),
-        "shaped": (gm.GAM("y ~ s(a, k=4, by=g, shape='increasing')"), None),
         "summed": (gm.GAM("y ~ s(past, k=4) + s(c, bs='ad', k=6)"), None),
         "sphere": (gm.GAM("y ~ te(a, b, c, d=(2, 1), k=(4, 3), bs=('sos', 'cr'))"), None),
         "grown": (gm.GAM("y ~ s(a)"), None),
@@ -149,7 +148,9 @@ def fits():
         many = training().assign(g=np.resize(list("stuvwxyz"), 80))
         summed = training().assign(past=training()[["a", "b"]].to_numpy().tolist())
         data = {"grown": fine_wave(), "level_means": many, "summed": summed}
-        return further_fits() | {
+        shaped = gm.GAM("y ~ s(a, k=4, by=g, shape='increasing')")
+        by_nuts = {"shaped": shaped.fit(training(), **FEW | {"inference": "auto"})}
+        return (further_fits() | by_nuts) | {
             name: model.fit(data.get(name, training()), y, **FEW)
             for name, (model, y) in models.items()
         }
