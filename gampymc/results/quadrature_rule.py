@@ -201,4 +201,4 @@ def observation_quantiles(
     y = centre[:, None] + unit[:, None] * roots
     if family.discrete:
         y = np.ceil(y)
-    return np.clip(y, lower, upper) + 0.0
+    return np.clip(y, lower, upper * np.reshape(trials, (-1, 1))) + 0.0

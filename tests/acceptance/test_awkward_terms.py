@@ -60,8 +60,8 @@ def test_overlapping_terms_add_up_to_the_curve(terms, rows):
 @pytest.mark.parametrize(
     ("term", "named", "offered"),
     [
-        ("s(times, bs='mpi')", "'mpi'", "'ps'"),
-        ("t2(times, accel)", "'t2'", "'te'"),
+        ("s(times, bs='mpi')", "'mpi'", "shape='increasing'"),
+        ("s(times, bs='pss')", "'pss'", "Did you mean 'ps'"),
         ("s(times, peroid=3)", "'peroid'", "Did you mean 'period'"),
         ("s(tims)", "'tims'", "Did you mean 'times'"),
     ],
