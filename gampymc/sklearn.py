@@ -28,6 +28,7 @@ from gampymc.families import get_family
 from gampymc.families.categories import Categorical, Categories
 from gampymc.fit import Fit
 from gampymc.formula.completion import with_columns
+from gampymc.formula.smooths import CURVE_SIZE
 from gampymc.formula.specification import Specification
 from gampymc.inference.certificate import DEFAULT_SEED
 from gampymc.inference.ladder import METHODS
@@ -36,6 +37,7 @@ from gampymc.model import GAM
 __all__ = ["GAMClassifier", "GAMRegressor"]
 
 FEWEST_FOR_SMOOTH = 10
+FEWEST_FUNCTIONS = 5
 """By default, a numeric column with fewer distinct values gets a line."""
 
 
@@ -63,7 +65,9 @@ class _Estimator(BaseEstimator):
             if weights.ndim != 1:
                 raise GAMError(f"sample_weight has the shape {weights.shape}. Give one a row.")
         check_consistent_length(X, y, weights)
-        self.formula_ = _default_formula(data, weights) if self.formula is None else self.formula
+        self.formula_ = self.formula
+        if self.formula is None:
+            self.formula_ = _default_formula(data, weights, len(getattr(self, "classes_", ())))
         specification = with_columns(
             Specification.from_formula(self.formula_, self.constants), data
         )
@@ -253,11 +257,17 @@ def _is_frame(X: Any) -> bool:
     return isinstance(X, pd.DataFrame) or nw.dependencies.is_into_dataframe(X)
 
 
-def _default_formula(data: dict[str, Any], weights: Floats | None) -> str:
-    """A term for each column that varies over the rows that have any weight."""
+def _default_formula(data: dict[str, Any], weights: Floats | None, classes: int) -> str:
+    """A term for each column that varies over the rows that have any weight.
+
+    With many classes each smooth is a curve for every class but one, and its cost is their cube.
+    Where rows are few, those curves share about as many functions as there are rows.
+    """
     table, terms = Table.read(data), []
     if weights is not None:
         table = table.take(weights != 0)
+    share = len(table) // (len(table.columns) * max(classes - 1, 1))
+    k = f", k={max(share, FEWEST_FUNCTIONS)}" if classes > 2 and share < CURVE_SIZE else ""
     for name, column in table.columns.items():
         if (distinct := len(pd.unique(column.values))) < 2:
             continue
@@ -266,7 +276,7 @@ def _default_formula(data: dict[str, Any], weights: Floats | None) -> str:
         if table.is_factor(x[name]):
             terms.append(f"re(`{name}`)")
         else:
-            terms.append(f"s(`{name}`)" if distinct >= FEWEST_FOR_SMOOTH else f"`{name}`")
+            terms.append(f"s(`{name}`{k})" if distinct >= FEWEST_FOR_SMOOTH else f"`{name}`")
     return " + ".join(terms) or "1"
 
 

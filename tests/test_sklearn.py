@@ -14,25 +14,10 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
 import gampymc as gm
 from gampymc.sklearn import GAMClassifier, GAMRegressor
-
-
-class TwoClasses(GAMClassifier):
-    """The checks' smooths of 10 to 30 columns for each of several classes would take minutes."""
-
-    def fit(self, X, y, sample_weight=None):
-        if y is not None and type_of_target(y, raise_unknown=True) == "multiclass":
-            raise ValueError("Only binary classification is supported.")
-        return super().fit(X, y, sample_weight)
-
-    def __sklearn_tags__(self):
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
 
 
 def expected_failures(estimator):
@@ -46,7 +31,7 @@ def expected_failures(estimator):
 
 @pytest.mark.filterwarnings("ignore:The data cannot separate")  # Some have more columns than rows.
 @parametrize_with_checks(
-    [GAMRegressor(), TwoClasses(), GAMClassifier(".")], expected_failed_checks=expected_failures
+    [GAMRegressor(), GAMClassifier()], expected_failed_checks=expected_failures
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
