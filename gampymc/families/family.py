@@ -83,8 +83,8 @@ class Family:
 
     link_name: str | None = None
 
-    name: ClassVar[str]
-    links: ClassVar[tuple[str, ...]]
+    name: ClassVar[str] = "custom"
+    links: ClassVar[tuple[str, ...]] = ("identity",)
     parameters: ClassVar[tuple[Parameter, ...]] = ()
     support: ClassVar[Support] = REAL
     discrete: ClassVar[bool] = False

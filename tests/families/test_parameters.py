@@ -369,3 +369,13 @@ def test_a_wrong_guess_is_refused(guess, message):
     family = type("Mine", (PowerGamma,), {"guess": lambda *_: guess()})
     with pytest.raises(gm.GAMError, match=message):
         gm.GAM("y ~ x", family).laplace(fitted("bounded")[1])
+
+
+def test_a_family_needs_only_its_log_likelihood():
+    class Squares(Family):
+        def log_likelihood(self, response, eta):
+            return -np.square(response.y - eta) / 2 * response.weights
+
+    x = np.linspace(0, 1, 200)
+    step = gm.GAM("y ~ x", Squares).laplace({"x": x, "y": 2 + 3 * x})
+    np.testing.assert_allclose(step.predict({"x": [0, 1]}), [2, 5], atol=0.02)

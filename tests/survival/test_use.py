@@ -144,7 +144,7 @@ def test_the_shortcut_for_proportional_hazards_is_the_sum_over_episodes():
     np.testing.assert_allclose(fast.totals(u, phi), plain.totals(u, phi), rtol=1e-12)
 
 
-@pytest.mark.parametrize(("effect", "shape"), [(3, 0.5), (3, 5), (8, 5)])
+@pytest.mark.parametrize(("effect", "shape"), [(3, 0.5), (4, 1.2), (8, 5)])
 def test_strong_effects_are_those_of_the_partial_likelihood(effect, shape):
     rng = np.random.default_rng(0)
     x = rng.normal(size=1000)
