@@ -6,8 +6,8 @@ Both become constants, and are saved as such.
 from typing import Any
 
 from gampymc.data.parts import Parts
-from gampymc.data.source import is_dask, open_source
-from gampymc.data.spelling import tidy
+from gampymc.data.source import Source, is_dask, open_source
+from gampymc.data.spelling import matches, tidy
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula.parser import sides
@@ -21,9 +21,10 @@ def with_columns(specification: Specification, data: Any, *taken: Any) -> Specif
 
     The covariate of a random slope stays among them, since those slopes have the mean zero.
     """
+    _refuse_constants_as_columns(specification, data)
     if "." in specification.constants or not any("." in names_in(t) for t in _texts(specification)):
         return specification
-    source = open_source(dict.fromkeys(data.columns) if is_dask(data) else data)
+    source = _header(data)
     if not source.named:
         raise GAMError("'.' stands for the other columns, but these data have no column names.")
     inputs = list(specification.outcome.inputs if specification.outcome else ())
@@ -45,6 +46,22 @@ def with_moments(specification: Specification, rows: Parts[Table]) -> Specificat
     return (
         specification if constants is specification.constants else _reread(specification, constants)
     )
+
+
+def _refuse_constants_as_columns(specification: Specification, data: Any) -> None:
+    """Outside an option a name is a column's, even if a constant has it too."""
+    outcome = specification.outcome.inputs if specification.outcome else ()
+    for name in (name for input in (*specification.inputs, *outcome) for name in input.columns):
+        if name in specification.constants and not matches(name, _header(data).names):
+            raise GAMError(
+                f"The formula reads {name!r} as a column, but it is only in constants=, which "
+                "holds the values of options, as in k=K. Write a number into the formula itself, "
+                f"as in I(x - 3), or add {name!r} to the data."
+            )
+
+
+def _header(data: Any) -> Source:
+    return open_source(dict.fromkeys(data.columns) if is_dask(data) else data)
 
 
 def _texts(specification: Specification) -> tuple[str, ...]:

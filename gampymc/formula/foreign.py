@@ -68,8 +68,13 @@ BASES_INSTEAD = _table(
     {
         "so sf sw": "There is no soap film. Write s(a, b), with by= for parts that are cut off",
         "mrf": "Write mrf(region, graph=W, mix=1), with W in constants=, or leave out mix for BYM2",
-        "mpi micx micv": "Write s(x, shape='increasing')",
-        "mpd mdcx mdcv": "Write s(x, shape='decreasing')",
-        "cx cv": "Write s(x, shape='convex') or s(x, shape='concave')",
+        "mpi": "Write s(x, shape='increasing')",
+        "mpd": "Write s(x, shape='decreasing')",
+        "cx": "Write s(x, shape='convex')",
+        "cv": "Write s(x, shape='concave')",
+        "micx": "Write s(x, shape=('increasing', 'convex'))",
+        "micv": "Write s(x, shape=('increasing', 'concave'))",
+        "mdcx": "Write s(x, shape=('decreasing', 'convex'))",
+        "mdcv": "Write s(x, shape=('decreasing', 'concave'))",
     }
 )

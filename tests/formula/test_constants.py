@@ -83,3 +83,16 @@ def test_the_estimators_pass_constants_on():
 def test_refusals(formula, constants, message):
     with pytest.raises(gm.GAMError, match=message):
         gm.GAM(formula, constants=constants)
+
+
+@pytest.mark.parametrize(
+    "formula", ["y ~ I(a - c0)", "y ~ s(a, by=c0)", "y ~ a + offset(log(c0))", "I(y / c0) ~ a"]
+)
+def test_a_constant_is_no_column(formula):
+    model = gm.GAM(formula, constants={"c0": 3})
+    with pytest.raises(gm.GAMError, match="'c0' as a column, but it is only in constants="):
+        model.laplace(DATA)
+    column = DATA.assign(c0=DATA.c + 1)
+    assert_allclose(
+        model.laplace(column).predict(column), gm.GAM(formula).laplace(column).predict(column)
+    )

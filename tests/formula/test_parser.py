@@ -226,6 +226,8 @@ def test_offsets():
     [
         ("s(a, bs='pz')", "'pz'.*'ps'"),
         ("s(a, bs='mpi')", "'mpi'.*shape='increasing'"),
+        ("s(a, bs='micv')", "'increasing', 'concave'"),
+        ("s(a, bs='mdcx')", "'decreasing', 'convex'"),
         ("s(a, m=c(2, 1))", "no counterpart"),
         ("s(a, b, xt=list(bnd=B), bs='so')", "no soap film"),
         ("s(a, b, m=3)", "no counterpart"),
