@@ -67,7 +67,8 @@ class Observations(InMemory):
     untransformed : optional
         The columns of which a transformed response is made.
     labels : optional
-        The column of a response that is a factor, with all its declared levels and no rows.
+        The column of a response that is a factor, with all its declared levels and no rows. A fit
+        does not keep it.
     """
 
     table: Table
@@ -218,7 +219,7 @@ class Screened:
             n_dropped=self.n_dropped,
             censoring=censoring,
             untransformed=left if outcome.transformed else None,
-            labels=_labels(left, outcome).take(np.arange(0)) if labelled else None,
+            labels=_declared(_labels(left, outcome)) if labelled else None,
         )
 
 
@@ -294,6 +295,11 @@ def _response(table: Table, outcome: Outcome) -> Floats | pd.Categorical:
     if len(column.levels) == 2:  # The declared event holds even if only one level occurs.
         return pd.Categorical.from_codes(column.values, pd.Index(column.levels))
     return column.factor()
+
+
+def _declared(column: Column) -> Column:
+    """Its levels, and no rows. Text declares none, so it has only those of the rows kept."""
+    return (column.pruned() if column.kind == "text" else column).take(np.arange(0))
 
 
 def _labels(table: Table, outcome: Outcome) -> Column:

@@ -90,7 +90,7 @@ class Problem:
         start, (count, mass, *sums) = rows.each(lambda own, job: job(own), jobs)
         rows = replace(rows, n_rows=count) if isinstance(rows, Partitioned) else rows
         shifts = {key: float(total / rows.n_rows) for key, total in zip(asked, sums, strict=True)}
-        seen = replace(observations.sample, table=given.sample.table)
+        seen = replace(observations.sample, table=given.sample.table, labels=None)
         return cls(specification, family, priors, seen, given, rows, start, mass, shifts)
 
     def recut(self, family: Cox) -> "Problem":

@@ -161,7 +161,7 @@ TYPES: dict[str, Stored] = {
     "observations": stored(
         Observations,
         "table response response_name event trials weights weighted dropped n_dropped censoring "
-        "untransformed",
+        "untransformed labels",
     ),
     "table": stored(Table, "columns rows names flat named"),
     "column": stored(Column, "values kind levels zone ordered"),
