@@ -165,7 +165,7 @@ TYPES: dict[str, Stored] = {
     ),
     "table": stored(Table, "columns rows names flat named"),
     "column": stored(Column, "values kind levels zone ordered"),
-    "column.wide": stored(WideColumn, "values kind zone"),
+    "column.wide": stored(WideColumn, "values kind levels zone ordered"),
     "response": stored(Response, "y weights trials event discrete censoring"),
     "censoring": stored(Censoring, "lower upper entry closed"),
     # The check of the draws, which `draws` saves

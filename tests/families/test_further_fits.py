@@ -193,3 +193,13 @@ def test_a_family_with_only_a_likelihood_is_told_what_each_call_needs():
     for method, call in calls.items():
         with pytest.raises(gm.GAMError, match=rf"has no {method}\(\).*Add that method to Logistic"):
             call()
+
+
+def test_text_in_a_row_that_is_left_out_is_no_category():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.random(60), "y": np.resize(["a", "b", "c"], 60)})
+    data.loc[0] = [np.nan, "private"]
+    with pytest.warns(gm.GAMWarning, match="Left out"):
+        fit = gm.GAM("y ~ x", "categorical").fit(data)
+    assert fit.categories == ["a", "b", "c"]
+    assert b"private" not in pickle.dumps(fit)
