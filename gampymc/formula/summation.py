@@ -67,10 +67,9 @@ class Summation(Smoother):
             require_nonzero(self.label, entries, each)
         parts = placed.basis.parts if isinstance(placed.basis, Product) else (placed.basis,)
         basis = Summed((*map(Columns, by), *parts))
-        whole = term.prior(placed, term.sums(placed.basis, entries, self.by), multiplied=True)
-        design = basis.rows(table).value
-        whole = _turned(whole, design)
-        varies = self._varying(whole, design, table)
+        sums, design = term.sums(placed.basis, entries, self.by), basis.rows(table).value
+        whole = _turned(term.prior(placed, sums, multiplied=True), design)
+        varies = self._varying(whole, design, sums[0].gram, table)
         if whole.constant is not None and not varies[0] and not term.point:
             whole = centred(whole, Sums.of(placed.basis, entries).means)
         prior = term.finished(_only(whole, varies), rows.n_rows)
@@ -78,12 +77,16 @@ class Summation(Smoother):
         built = Term(self.label, "smooth", basis, prior, centre, covariates, size=placed.size)
         return replace(built, id=term.id, cone=term.cone(placed.basis, prior))
 
-    def _varying(self, prior: Shrinkage, design: Floats, table: Table) -> Booleans:
-        """Which coordinates differ between the rows. Any constant function is the first."""
+    def _varying(self, prior: Shrinkage, design: Floats, gram: Floats, table: Table) -> Booleans:
+        """Which coordinates differ between the rows. Any constant function is the first.
+
+        Rounding is judged by the size of what is summed, from the entries' `gram`.
+        """
         shape = len(table), table.width(*self.inputs)
         weights = np.ones(shape) if self.by is None else table.numbers(self.by)
-        totals, size = weights.sum(axis=1), np.abs(weights).sum(axis=1).max()
-        varies = np.ptp(design @ root_of(prior), axis=0) > _ROUNDING * size
+        totals, root = weights.sum(axis=1), root_of(prior)
+        size = shape[1] * np.sqrt(np.sum(root * (gram @ root), axis=0).max())
+        varies = np.ptp(design @ root, axis=0) > _ROUNDING * size
         if prior.constant is not None:
             varies[0] &= totals.std() > _FIXED_TOTAL * np.sqrt(weights.var(axis=0).sum())
         if not varies.any():

@@ -79,6 +79,14 @@ def test_the_curve_does_not_depend_on_the_exposures_origin_or_unit():
     assert (abs(moved["mean"] / 10 - plain["mean"]) < 0.2 * plain["sd"]).all()
 
 
+@pytest.mark.parametrize("unit", [1e-12, 1e8, 1e12])
+@pytest.mark.parametrize("term", [LABEL, "te(share, lag, by=X, k=4)"])
+def test_no_function_is_lost_to_the_unit_of_by(term, unit):
+    model, scaled = gm.GAM(f"y ~ {term}"), DATA | {"X": DATA["X"] * unit}
+    expected = model.laplace(DATA).predict(DATA)
+    np.testing.assert_allclose(model.laplace(scaled).predict(scaled), expected, atol=1e-3)
+
+
 def test_a_basis_grows_for_a_narrow_band_of_a_spectrum():
     rng, at = np.random.default_rng(0), np.linspace(900, 1700, 200)
     spectra, truth = 5 + rng.normal(size=(300, 200)), np.exp(-(((at - 1200) / 10) ** 2))
