@@ -20,7 +20,8 @@ _IMPORT = re.compile(r"(?:from|import) (gampymc[\w.]*)(?: import (\([^)]*|.*))?"
 
 def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """`numba.njit`, cached on disk and without the GIL."""
-    return lambda function: njit(cache=True, nogil=True, **options)(stamped(function))
+    compiler = njit(cache=True, nogil=True, no_cfunc_wrapper=True, **options)
+    return lambda function: compiler(stamped(function))
 
 
 def stamped[F: Callable[..., Any]](function: F) -> F:

@@ -41,7 +41,7 @@ class Coordinates(NamedTuple):
     ----------
     factor, mix, shift
         w is shift + mix @ L⁻ᵀ position, where LL' is the posterior precision of u at the mode.
-    penalty, sds
+    penalty, couplings, sds
         The prior precision of v, whose blocks are those of u, in units of these sds.
     whitener, weights
         The fields' T at the mode, and their weights there.
@@ -61,6 +61,7 @@ class Coordinates(NamedTuple):
     shift: Floats
     centre: Floats
     penalty: penalty.PenaltyArrays
+    couplings: penalty.Couplings
     sds: Floats
     whitener: fields.Whitener
     weights: Floats
@@ -194,7 +195,7 @@ def _condition(
             at.gain[j] = sharpness * c.information[j]
             if c.single[j]:
                 value += conditionals.single(at, j, c.normal[j])
-    for b, own in enumerate(c.penalty.blocks.records):
+    for b, own in enumerate(c.couplings.blocks.records):
         if c.owner[own.start] == d:
             value += conditionals.correlated(at, own.start, own.copies, lowers[b])
     value += field_conditionals.sequential(at, c.whitener, weights[0] / c.weights, c.owner, d)
@@ -218,14 +219,14 @@ def _condition_back(
         if c.owner[j] == d:
             _, slope, curve = _bend(c, at, b)
             by.v[j] = by.v[j] * slope + c.bends[b, 1] * (by_stated[b] * slope + curve)
-    for b, own in enumerate(c.penalty.blocks.records):
+    for b, own in enumerate(c.couplings.blocks.records):
         if c.owner[own.start] == d:
             by_lower = conditionals.correlated_back(at, by, own.start, own.copies, out.lowers[b])
             by_lower = _in_units(c, own.start, by_lower)
-            blocks.add_gradient(c.penalty.blocks, b, logs, by_lower, by_logs)
+            blocks.add_gradient(c.couplings.blocks, b, logs, by_lower, by_logs)
     ratios = out.weights[0] / c.weights
     by_ratios = field_conditionals.sequential_back(at, by, c.whitener, ratios, c.owner, d)
-    fields.add_gradient(c.penalty.fields, out.weights, by_ratios / c.weights, by_logs)
+    fields.add_gradient(c.couplings.fields, out.weights, by_ratios / c.weights, by_logs)
     for j in range(len(at.v)):
         if c.owner[j] == d and c.single[j]:
             conditionals.single_back(at, by, j, c.normal[j])
@@ -300,10 +301,10 @@ def forward(joint: Joint, logs: Floats, position: Floats) -> Pass:
         w[j] = position[j]
     precision, still = penalty.diagonal_at(c.penalty, logs), np.zeros(len(logs), np.int64)
     lowers = [
-        _in_units(c, own.start, blocks.factor(c.penalty.blocks, b, logs, still))
-        for b, own in enumerate(c.penalty.blocks.records)
+        _in_units(c, own.start, blocks.factor(c.couplings.blocks, b, logs, still))
+        for b, own in enumerate(c.couplings.blocks.records)
     ]
-    weights = fields.weights_at(c.penalty.fields.weights, logs)
+    weights = fields.weights_at(c.couplings.fields.weights, logs)
     at = Conditioned(c.centre, w, precision, np.zeros(size), np.zeros(size), np.zeros(size))
     inputs = np.concatenate((x.offsets.ravel(), logs, np.zeros(len(c.bent))))
     eta, _, stated = _split(x, len(logs), inputs)

@@ -210,6 +210,7 @@ def _coordinates(frame: Frame, together: int) -> density.Coordinates:
         penalty=prior._replace(
             fixed=prior.fixed * frame.sds**2, strengths=prior.strengths * frame.sds**2
         ),
+        couplings=penalty.couplings,
         sds=frame.sds,
         whitener=frame.whitener,
         weights=frame.weights,

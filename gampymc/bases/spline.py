@@ -212,11 +212,16 @@ def _mass(pieces: Floats, widths: Floats, size: int) -> Floats:
 @jit()
 def intervals(breaks: Floats, values: Floats) -> Integers:
     """The interval that holds each value, or the nearest one."""
-    inner = breaks[1:-1]
-    if len(inner) > 256:
-        return np.searchsorted(inner, values, side="right")
+    inner, found = breaks[1:-1], np.zeros(len(values), np.int64)
+    if len(inner) > 256:  # np.searchsorted is slow to compile
+        for i in range(len(values)):
+            low, high = 0, len(inner)
+            while low < high:
+                middle = (low + high) // 2
+                low, high = (middle + 1, high) if values[i] >= inner[middle] else (low, middle)
+            found[i] = low
+        return found
     # Counting beats bisection: it runs on vectors, and has no branch to mispredict.
-    found = np.zeros(len(values), np.int64)
     for start in range(0, len(values), 512):
         counts, chunk = found[start : start + 512], values[start : start + 512]
         for edge in inner:

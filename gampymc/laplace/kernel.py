@@ -16,8 +16,19 @@ from gampymc.latent.lag_weights import Nodes, lag_weights
 from gampymc.linalg import packed, solver
 
 
+class Serial(NamedTuple):
+    """What a `SerialQuadratic` adds to a `Quadratic`."""
+
+    nodes: Nodes
+    pairs: Floats
+
+
 class Arrays(NamedTuple):
-    """A `Quadratic` and a `Penalty`, for compiled code. Only a `SerialQuadratic` has `pairs`."""
+    """A `Quadratic` and a `Penalty`, for compiled code.
+
+    A part that a model lacks is None, and is passed on as an argument of its own: only then does
+    Numba leave out the code for it.
+    """
 
     gram: solver.Storage
     centre: Floats
@@ -25,8 +36,8 @@ class Arrays(NamedTuple):
     squares: float
     count: float  # type: ignore[assignment]
     penalty: penalty.PenaltyArrays
-    nodes: Nodes
-    pairs: Floats
+    couplings: penalty.Couplings | None
+    serial: Serial | None
 
 
 class Solved(NamedTuple):
@@ -51,12 +62,14 @@ class Solved(NamedTuple):
 
 
 @kernel
-def _sums(a: Arrays, logs: Floats, order: int) -> tuple[solver.Storage, Floats, float, float]:
+def _sums(
+    a: Arrays, serial: Serial | None, logs: Floats, order: int
+) -> tuple[solver.Storage, Floats, float, float]:
     """The gram, score, squares and log determinant at the errors' correlation, or derivatives."""
-    if not len(a.pairs):
+    if serial is None:
         return a.gram, a.score, a.squares, 0.0
-    weights, determinant = lag_weights(a.nodes, logs[len(a.penalty.strengths) + 1])
-    total = weights[order] @ a.pairs
+    weights, determinant = lag_weights(serial.nodes, logs[len(a.penalty.strengths) + 1])
+    total = weights[order] @ serial.pairs
     squares = total[-1] + weights[order, 0] * a.squares
     return (
         packed.as_storage(total, a.gram),
@@ -71,13 +84,13 @@ def _solve(a: Arrays, logs: Floats) -> Solved:
     """Everything at one ρ but its prior. The value is infinite where ρ is infeasible."""
     log_sigma = logs[len(a.penalty.strengths)] if a.count else 0.0
     tau = np.exp(-2 * log_sigma)
-    gram, score, squares, determinant = _sums(a, logs, 0)
+    gram, score, squares, determinant = _sums(a, a.serial, logs, 0)
     factor, u = solver.scaled(tau, gram), tau * score
-    precision = penalty.add_precision(a.penalty, logs, factor)
+    precision = penalty.add_precision(a.penalty, a.couplings, logs, factor)
     log_ratio = solver.factorise(factor) - precision.log_determinant
     if not abs(log_ratio) < np.inf:
         return Solved(np.inf, np.nan, np.nan, u, precision, factor)
-    penalty.subtract_product(a.penalty, precision, a.centre, u)
+    penalty.subtract_product(a.couplings, precision, a.centre, u)
     step = u.reshape((len(u), 1))
     solver.forward(factor, step)
     solver.backward(factor, step)
@@ -87,11 +100,30 @@ def _solve(a: Arrays, logs: Floats) -> Solved:
     for j in range(len(u)):
         squares += u[j] * (product[j] - 2 * score[j])
         u[j] += a.centre[j]
-    shrinkage = penalty.subtract_product(a.penalty, precision, u, product)
+    shrinkage = penalty.subtract_product(a.couplings, precision, u, product)
     value = (tau * squares + shrinkage + log_ratio + determinant) / 2 + a.count * log_sigma
     if not abs(value) < np.inf or (a.count and squares < 0):  # rounding has taken over
         value = np.inf
     return Solved(value, tau * squares, shrinkage, u, precision, factor)
+
+
+@kernel
+def _serial_slope(
+    a: Arrays,
+    serial: Serial | None,
+    logs: Floats,
+    mean: Floats,
+    inverse: solver.SelectedInverse,
+    out: Floats,
+) -> None:
+    """Write the derivative in the errors' correlation to its place in the gradient."""
+    if serial is None:
+        return
+    at, step = len(a.penalty.strengths), mean - a.centre
+    gram, score, squares, determinant = _sums(a, serial, logs, 1)
+    squares += step @ (solver.product(gram, step.reshape((-1, 1))).ravel() - 2 * score)
+    squares += packed.trace(inverse, gram)
+    out[at + 1] = (np.exp(-2 * logs[at]) * squares + determinant) / 2
 
 
 @kernel
@@ -111,15 +143,12 @@ def differentiate(a: Arrays, prior: Hyperprior, rho: Floats) -> tuple[float, Flo
     if s.value == np.inf:
         return np.inf, gradient, s.mean
     inverse = solver.invert(s.factor)
-    by_logs, edf = penalty.expected_gradient(a.penalty, logs, s.precision, s.mean, inverse)
+    by_logs, edf = penalty.expected_gradient(
+        a.penalty, a.couplings, logs, s.precision, s.mean, inverse
+    )
     if a.count:
         by_logs[len(a.penalty.strengths)] = a.count - s.misfit - edf.sum()
-    if len(a.pairs):
-        at, step = len(a.penalty.strengths), s.mean - a.centre
-        gram, score, squares, determinant = _sums(a, logs, 1)
-        squares += step @ (solver.product(gram, step.reshape((-1, 1))).ravel() - 2 * score)
-        squares += packed.trace(inverse, gram)
-        by_logs[at + 1] = (np.exp(-2 * logs[at]) * squares + determinant) / 2
+    _serial_slope(a, a.serial, logs, s.mean, inverse, by_logs)
     for k in range(len(rho)):
         gradient[k] = chain[0, k] * by_logs[prior.free[k]] + cost[1, k]
     return s.value + cost[0].sum(), gradient, edf

@@ -10,7 +10,6 @@ from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.laplace import descent, kernel
 from gampymc.laplace.criterion import Criterion
 from gampymc.latent.hyperprior import Hyperprior, unpack
-from gampymc.latent.lag_weights import NO_NODES
 from gampymc.latent.likelihood import Quadratic
 from gampymc.latent.penalty import Penalty
 from gampymc.latent.serial import SerialQuadratic
@@ -48,9 +47,9 @@ class Marginal:
         """Rotating pays from some tens of evaluations on."""
         f, penalty = criterion.likelihood, criterion.penalty
         assert isinstance(f, Quadratic)
-        nodes, pairs = NO_NODES, np.empty((0, 0))
+        serial = None
         if isinstance(f, SerialQuadratic):  # no one rotation serves every correlation
-            nodes, pairs, rotate = f.nodes, f.pairs, False
+            serial, rotate = kernel.Serial(f.nodes, f.pairs), False
         order, rotation, gram = np.arange(len(f.centre)), None, f.gram
         centre, score, sds = f.centre, f.score, len(penalty.strengths) * (rotate and gram.is_dense)
         if len(block := max(map(penalty.exclusive, range(sds)), key=len, default=order[:0])):
@@ -61,9 +60,10 @@ class Marginal:
             centre[p:], score[p:] = turn @ (scale * centre[p:]), score[p:] @ rotation
             penalty = _rotated(penalty, order, p)
         sums = gram.storage, centre, score, float(f.squares), float(f.count)
-        arrays = kernel.Arrays(*sums, penalty.arrays, nodes, pairs)
+        arrays = kernel.Arrays(*sums, penalty.arrays, penalty.couplings_if_any, serial)
         work = gram.work + 500 * len(order) + sum(each.size**3 for each in penalty.blocks)
-        return cls(arrays, criterion.hyperprior, order, rotation, work + 4 * pairs.size)
+        work += 4 * serial.pairs.size if serial else 0
+        return cls(arrays, criterion.hyperprior, order, rotation, work)
 
     @property
     def solve_work(self) -> float:
@@ -108,14 +108,16 @@ class Marginal:
         strengths = a.penalty.strengths
         counts[: len(strengths)] = (strengths > 0) @ edf**2
         counts[len(strengths) : len(strengths) + (a.count > 0)] = a.count
-        if len(a.pairs):
+        if a.serial:
             counts[len(strengths) + 1] = a.count / 10
-        for own in a.penalty.blocks.records:
-            total = (edf[own["start"] :][: own["copies"] * own["size"]] ** 2).sum()
-            counts[own["sd"] :][: own["sds"]] = total / own["sds"]
-            counts[own["shape"] :][: own["shapes"]] *= own["copies"] ** 0.5
-        for own in a.penalty.fields.weights[a.penalty.fields.weights["count"] > 0]:
-            counts[own["sd"]] += own["count"] * np.mean(edf**2)
+        if a.couplings:
+            blocks, fields = a.couplings
+            for own in blocks.records:
+                total = (edf[own["start"] :][: own["copies"] * own["size"]] ** 2).sum()
+                counts[own["sd"] :][: own["sds"]] = total / own["sds"]
+                counts[own["shape"] :][: own["shapes"]] *= own["copies"] ** 0.5
+            for own in fields.weights[fields.weights["count"] > 0]:
+                counts[own["sd"]] += own["count"] * np.mean(edf**2)
         return np.diag(1 / (2 * counts[prior.free] * chain[0] ** 2 + np.maximum(cost[2], 0.03)))
 
     def descend(self, rho: Floats, tolerance: float, spread: Floats | None = None) -> Floats:

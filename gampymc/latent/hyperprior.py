@@ -187,5 +187,6 @@ def unpack(prior: Hyperprior, rho: Floats) -> tuple[Floats, Floats, Floats]:
 def _tables(prior: Hyperprior, rho: Floats) -> Floats:
     out = np.empty(rho.shape)
     for i in range(len(rho)):
-        out[i] = unpack(prior, rho[i])[2][0]
+        for k, cost in enumerate(unpack(prior, rho[i])[2][0]):
+            out[i, k] = cost
     return out

@@ -44,9 +44,6 @@ class Nodes(NamedTuple):
     length: int  # Numba cannot load a bool through a pointer
 
 
-NO_NODES = Nodes(np.empty(0), np.empty(0), np.empty(0, bool), 0)
-
-
 class Band(NamedTuple):
     """Some pairs, the lags of their nodes, and each pair's shares (nodes, pairs) in those."""
 

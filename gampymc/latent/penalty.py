@@ -19,7 +19,7 @@ from gampymc.linalg.lapack import invert_lower
 
 
 class PenaltyArrays(NamedTuple):
-    """A `Penalty` for compiled code. `fixed` and `strengths` are zero in the blocks.
+    """A `Penalty`'s diagonal for compiled code. It is zero in the `Couplings`.
 
     Row k of `strengths` is also zero outside `range(*spans[k])`: one term, or one of its levels.
     """
@@ -27,6 +27,11 @@ class PenaltyArrays(NamedTuple):
     fixed: Floats
     strengths: Floats
     spans: Integers
+
+
+class Couplings(NamedTuple):
+    """The rest of a `Penalty`. Given None instead, a kernel does not compile the code for them."""
+
     blocks: Blocks
     fields: Fields
 
@@ -86,9 +91,15 @@ class Penalty:
         strengths = np.ascontiguousarray(self.strengths * self.independent)
         used = map(np.flatnonzero, strengths > 0)
         spans = np.array([(own[0], own[-1] + 1) if len(own) else (0, 0) for own in used], np.int64)
-        fixed = self.fixed * self.independent
-        both = blocks.compiled(self.blocks), fields.compiled(self.fields)
-        return PenaltyArrays(fixed, strengths, spans.reshape(-1, 2), *both)
+        return PenaltyArrays(self.fixed * self.independent, strengths, spans.reshape(-1, 2))
+
+    @cached_property
+    def couplings(self) -> Couplings:
+        return Couplings(blocks.compiled(self.blocks), fields.compiled(self.fields))
+
+    @property
+    def couplings_if_any(self) -> Couplings | None:
+        return self.couplings if self.coupled else None
 
     @cached_property
     def whitener(self) -> Whitener:
@@ -97,7 +108,7 @@ class Penalty:
     @cached_property
     def summands(self) -> list[sparse.csr_array] | None:
         """The matrices that the fields' squared weights multiply in P, if those make up P."""
-        weights, (rows, columns, left, right), values = self.arrays.fields
+        weights, (rows, columns, left, right), values = self.couplings.fields
         if (left != right).any():
             return None
         halved, shape = values / (1 + (rows == columns)), (len(self.fixed),) * 2
@@ -107,7 +118,7 @@ class Penalty:
 
     def field_weights(self, logs: Floats) -> Floats:
         """The fields' weights, from logs along the last axis."""
-        weights = self.arrays.fields.weights
+        weights = self.couplings.fields.weights
         out = np.empty((*logs.shape[:-1], len(weights)))
         for draw in np.ndindex(logs.shape[:-1]) if self.fields else ():
             out[draw] = fields.weights_at(weights, logs[draw].copy())[0]
@@ -128,7 +139,7 @@ class Penalty:
     @cached_property
     def unlinked(self) -> Booleans:
         """Which coordinates are independent of all others, in a field or outside any block."""
-        rows, columns = self.arrays.fields.places[:2]
+        rows, columns = self.couplings.fields.places[:2]
         linked = np.isin(
             np.arange(len(self.fixed)), [rows[rows != columns], columns[rows != columns]]
         )
@@ -155,32 +166,34 @@ class Penalty:
     def factor(self, b: int, logs: Floats, *along: int) -> Floats:
         """PriorBlock b's L, or its derivative `along` one or two of the logs."""
         orders = np.bincount(np.array(along, int), minlength=len(logs))
-        return blocks.factor(self.arrays.blocks, b, np.ascontiguousarray(logs), orders)
+        return blocks.factor(self.couplings.blocks, b, np.ascontiguousarray(logs), orders)
 
     def standardise(self, logs: Floats, u: Floats) -> Floats:
         """The z, standard normal a priori, that give draws u (m, size) under logs (m, all)."""
         z = u * np.where(self.independent, np.sqrt(self.diagonal(logs)), 1)
         if self.blocks:
-            _transform(self.arrays.blocks, np.ascontiguousarray(logs), z, True)
+            _transform(self.couplings.blocks, np.ascontiguousarray(logs), z, True)
         if self.fields:
-            fields.transform(self.arrays.fields, self.whitener, np.ascontiguousarray(logs), z, True)
+            fields.transform(
+                self.couplings.fields, self.whitener, np.ascontiguousarray(logs), z, True
+            )
         return z
 
     def unstandardise(self, logs: Floats, z: Floats) -> Floats:
         """The inverse of `standardise`."""
         u = z / np.where(self.independent, np.sqrt(self.diagonal(logs)), 1)
         if self.blocks:
-            _transform(self.arrays.blocks, np.ascontiguousarray(logs), u, False)
+            _transform(self.couplings.blocks, np.ascontiguousarray(logs), u, False)
         if self.fields:
             fields.transform(
-                self.arrays.fields, self.whitener, np.ascontiguousarray(logs), u, False
+                self.couplings.fields, self.whitener, np.ascontiguousarray(logs), u, False
             )
         return u
 
     def precision(self, logs: Floats, like: Symmetric) -> tuple[Symmetric, float]:
         """P, on the pattern of another matrix, and log|P|."""
-        matrix = like.zeros()
-        return matrix, _fill(self.arrays, np.ascontiguousarray(logs), matrix.storage)
+        matrix, logs = like.zeros(), np.ascontiguousarray(logs)
+        return matrix, _fill(self.arrays, self.couplings_if_any, logs, matrix.storage)
 
     def derivatives(self, logs: Floats) -> PenaltyDerivatives:
         count = len(self.strengths)
@@ -256,27 +269,32 @@ def add_diagonal_gradient(a: PenaltyArrays, logs: Floats, by_diagonal: Floats, o
 
 
 @kernel
-def add_precision(a: PenaltyArrays, logs: Floats, matrix: solver.Storage) -> Precision:
+def add_precision(
+    a: PenaltyArrays, c: Couplings | None, logs: Floats, matrix: solver.Storage
+) -> Precision:
     """Add P to a matrix, and return it."""
-    diagonal, log_determinant, whiteners = diagonal_at(a, logs), 0.0, []
+    diagonal, log_determinant = diagonal_at(a, logs), 0.0
+    whiteners = [matrix.head for _ in range(0)]  # empty, but of a type that Numba knows
     solver.add_diagonal(matrix, diagonal)
     for value in diagonal:
         log_determinant += np.log(value) if value else 0.0
-    for b, own in enumerate(a.blocks.records):
-        whitener = blocks.factor(a.blocks, b, logs, np.zeros(len(logs), np.int64))
+    if c is None:
+        return Precision(diagonal, whiteners, diagonal[:0], log_determinant)
+    for b, own in enumerate(c.blocks.records):
+        whitener = blocks.factor(c.blocks, b, logs, np.zeros(len(logs), np.int64))
         invert_lower(whitener)
         whiteners.append(whitener)
         solver.add_blocks(matrix, own.start, own.copies, whitener.T @ whitener)
         for i in range(own.size):
             log_determinant += own.copies * np.log(whitener[i, i] ** 2)
-    entries, volume = fields.entries_at(a.fields, fields.weights_at(a.fields.weights, logs))
-    solver.add_entries(matrix, a.fields.places[0], a.fields.places[1], entries)
+    entries, volume = fields.entries_at(c.fields, fields.weights_at(c.fields.weights, logs))
+    solver.add_entries(matrix, c.fields.places[0], c.fields.places[1], entries)
     return Precision(diagonal, whiteners, entries, log_determinant + volume)
 
 
 @kernel
-def _fill(a: PenaltyArrays, logs: Floats, matrix: solver.Storage) -> float:
-    return add_precision(a, logs, matrix).log_determinant
+def _fill(a: PenaltyArrays, c: Couplings | None, logs: Floats, matrix: solver.Storage) -> float:
+    return add_precision(a, c, logs, matrix).log_determinant
 
 
 @kernel
@@ -286,13 +304,16 @@ def copies_of(own: Any, u: Floats) -> Floats:
 
 
 @kernel
-def subtract_product(a: PenaltyArrays, precision: Precision, u: Floats, out: Floats) -> float:
+def subtract_product(c: Couplings | None, precision: Precision, u: Floats, out: Floats) -> float:
     """Subtract Pu from `out`, and return u'Pu."""
-    total = fields.subtract_product(a.fields, precision.entries, u, out)
+    total = 0.0
     for j in range(len(u)):
         out[j] -= precision.diagonal[j] * u[j]
         total += precision.diagonal[j] * u[j] ** 2
-    for b, own in enumerate(a.blocks.records):
+    if c is None:
+        return total
+    total += fields.subtract_product(c.fields, precision.entries, u, out)
+    for b, own in enumerate(c.blocks.records):
         white = copies_of(own, u) @ precision.whiteners[b].T
         total += white.ravel() @ white.ravel()
         for j, value in enumerate((white @ precision.whiteners[b]).ravel()):
@@ -302,7 +323,12 @@ def subtract_product(a: PenaltyArrays, precision: Precision, u: Floats, out: Flo
 
 @kernel
 def expected_gradient(
-    a: PenaltyArrays, logs: Floats, precision: Precision, mean: Floats, v: solver.SelectedInverse
+    a: PenaltyArrays,
+    c: Couplings | None,
+    logs: Floats,
+    precision: Precision,
+    mean: Floats,
+    v: solver.SelectedInverse,
 ) -> tuple[Floats, Floats]:
     """The gradient of ½ (u'Pu − log|P|) in the logs, averaged over u ~ Normal(mean, V).
 
@@ -313,8 +339,10 @@ def expected_gradient(
         excess[j] = (edf[j] + mean[j] ** 2 - 1 / value) / 2 if value else 0.0
         edf[j] = 1 - edf[j] * value
     add_diagonal_gradient(a, logs, excess, gradient)
-    fields.add_expected_gradient(a.fields, logs, mean, v, gradient, edf)
-    for b, own in enumerate(a.blocks.records):
+    if c is None:
+        return gradient, edf
+    fields.add_expected_gradient(c.fields, logs, mean, v, gradient, edf)
+    for b, own in enumerate(c.blocks.records):
         whitener = precision.whiteners[b]
         moment = solver.block_covariance(v, own.start, own.copies, whitener)
         for copy, i in np.ndindex((own.copies, own.size)):
@@ -323,7 +351,7 @@ def expected_gradient(
         squares = white.T @ white
         for i, j in np.ndindex(moment.shape):
             moment[i, j] = own.copies * (i == j) - moment[i, j] - squares[i, j]
-        blocks.add_gradient(a.blocks, b, logs, whitener.T @ moment, gradient)
+        blocks.add_gradient(c.blocks, b, logs, whitener.T @ moment, gradient)
     return gradient, edf
 
 
