@@ -123,7 +123,7 @@ class _Estimator(BaseEstimator):
     def _require_complete(self, data: dict[str, Any]) -> None:
         """Refuse missing values, which `GAM` would leave out, and predict as NaN."""
         if self._framed:
-            Table.read(data, self._inputs)
+            Table.read(data, self._inputs, wide=True)
 
 
 class GAMRegressor(RegressorMixin, _Estimator):

@@ -20,6 +20,7 @@ from gampymc.bases.plain import Columns
 from gampymc.bases.spline import Spline
 from gampymc.bases.summed import Summed
 from gampymc.data.table import Table
+from gampymc.sklearn import GAMRegressor
 from tests.acceptance.smooths.recipe import lag_data
 from tests.acceptance.smooths.stored import assert_agrees
 from tests.fields import lag_curve, lagged
@@ -152,6 +153,15 @@ def test_a_row_that_lacks_an_entry_is_left_out(container):
 def test_refusals(formula, changes, message):
     with pytest.raises(gm.GAMError, match=message):
         gm.GAM(formula).laplace(DATA | changes)
+
+
+def test_an_estimator_reads_columns_of_lists():
+    frame = pd.DataFrame(LISTS)[["X", "lag"]]
+    estimator = GAMRegressor(LABEL).fit(frame, DATA["y"])
+    expected = MODEL.laplace(DATA).predict(DATA)
+    np.testing.assert_allclose(estimator.predict(frame), expected, atol=0.05)
+    with pytest.raises(gm.GAMError, match="'X' is missing"):
+        estimator.predict(frame[:1].assign(X=[[np.nan, *range(11)]]))
 
 
 def test_dask_is_refused():
