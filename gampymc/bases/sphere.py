@@ -79,6 +79,11 @@ def unit_vectors(inputs: tuple[ArrayMapper, ...], places: Floats) -> Floats:
             f"90. With bs='sos', give degrees, and the latitude first: are {inputs[0]} and "
             f"{inputs[1]} swapped?"
         )
+    if (beyond := np.abs(places[:, 1]) > 360).any():
+        raise GAMError(
+            f"The longitude {inputs[1]} is {places[beyond, 1][0]:g}, but must lie between -360 and "
+            "360. Give degrees, and NaN for a missing value."
+        )
     north, east = np.radians(places[:, 0]), np.radians(places[:, 1] % 360)
     return np.column_stack(
         [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]

@@ -104,6 +104,7 @@ def test_partitions_give_the_same_sphere():
     [
         ("s(lon, lat, bs='sos')", "seem swapped"),
         ("s(v, u, bs='sos')", "between -90 and 90.*swapped"),
+        ("s(lat, I(lon - 9999), bs='sos')", "between -360 and 360"),
         ("s(lat, bs='sos')", "a latitude and a longitude"),
         ("s(lat, lon, bs='sos', m=4)", "no m"),
         ("te(lat, lon, bs='sos')", "a latitude and a longitude"),
