@@ -21,18 +21,9 @@ from scipy.special import expit
 
 import gampymc as gm
 from tests.benchmarks.harness import measure
-from tests.benchmarks.mixed import figures
-from tests.benchmarks.processes import run
+from tests.benchmarks.mixed import figures, figures_in_r, from_lme4
 
 BUDGET, LIMIT = 2, 300  # seconds
-
-
-def from_lme4(name):
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "data.csv")
-        script = f"write.csv(lme4::{name}, commandArgs(TRUE), row.names = FALSE)"
-        run(["Rscript", "-e", script, path]).check_returncode()
-        return pd.read_csv(path)
 
 
 def toenail():
@@ -184,9 +175,7 @@ def race(name, path, peers):
     case, peer = CASES[name], np.nan
     case.data().to_csv(path, index=False)
     if case.peer and peers:
-        script = Path(__file__).with_name("mixed.R")
-        command = ["Rscript", script, path, case.factors, case.peer, str(BUDGET), str(LIMIT)]
-        peer = figures(command, OPENBLAS_NUM_THREADS="1")["seconds"]
+        peer = figures_in_r(path, case.factors, case.peer, BUDGET, LIMIT)["seconds"]
     found = figures([sys.executable, "-m", __spec__.name, "--child", path, name])
     goal = case.goal * (peer if case.peer else 1)
     verdict = "met" if found["seconds"] <= goal else "**missed**" * bool(np.isfinite(goal))

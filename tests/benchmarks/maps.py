@@ -20,7 +20,7 @@ from scipy import sparse
 
 import gampymc as gm
 from tests.benchmarks.harness import measure, peak_megabytes
-from tests.benchmarks.mixed import figures
+from tests.benchmarks.mixed import figures, figures_in_r
 from tests.maps import icar, neighbours, random_map
 
 LIMIT = 3600  # seconds
@@ -93,9 +93,7 @@ def mgcv(regions, count):
         data.to_csv(rows, index=False)
         ends = dict(zip("ab", sparse.coo_array(adjacency).coords, strict=True))
         pd.DataFrame(ends).to_csv(pairs, index=False)
-        script, call = Path(__file__).with_name("mixed.R"), MGCV.format(pairs)
-        command = ["Rscript", script, rows, "region", call, "0", str(LIMIT)]
-        return figures(command, OPENBLAS_NUM_THREADS="1")
+        return figures_in_r(rows, "region", MGCV.format(pairs), 0, LIMIT)
 
 
 def main(regions, count, contenders):

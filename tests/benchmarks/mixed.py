@@ -26,10 +26,10 @@ from tests.benchmarks.processes import run
 BUDGET, LIMIT = 4, 300  # seconds
 
 
-def insteval(_):
+def from_lme4(name):
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "insteval.csv")
-        script = "write.csv(lme4::InstEval, commandArgs(TRUE), row.names = FALSE)"
+        path = Path(folder, "data.csv")
+        script = f"write.csv(lme4::{name}, commandArgs(TRUE), row.names = FALSE)"
         run(["Rscript", "-e", script, path]).check_returncode()
         return pd.read_csv(path)
 
@@ -72,7 +72,7 @@ FS = 'y ~ s(x) + s(x, g, bs="fs")'
 CASES = {
     "InstEval": Case(
         "y ~ service + re(s) + re(d) + re(dept)",
-        insteval,
+        lambda _: from_lme4("InstEval"),
         "service s d dept",
         (2972,),
         {"lmer": "lmer(y ~ service + (1 | s) + (1 | d) + (1 | dept), d)"},
@@ -125,16 +125,20 @@ def figures(command, **variables):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+def figures_in_r(path, factors, call, budget, limit):
+    """Those of an R call on `d`, the CSV file at `path`. R is fastest with one BLAS thread."""
+    script = Path(__file__).with_suffix(".R")
+    command = ["Rscript", script, path, factors, call, str(budget), str(limit)]
+    return figures(command, OPENBLAS_NUM_THREADS="1")
+
+
 def race(name, levels, path):
     """Print a line for each contender, and give their times."""
     case, times = CASES[name], {}
     case.simulate(levels).to_csv(path, index=False)
     for contender, call in [*case.peers.items()] * (levels == case.levels[0]):
-        script = Path(__file__).with_suffix(".R")
-        command = ["Rscript", script, path, case.factors, call, str(BUDGET), str(LIMIT)]
-        times[contender] = report(
-            name, levels, contender, figures(command, OPENBLAS_NUM_THREADS="1")
-        )
+        found = figures_in_r(path, case.factors, call, BUDGET, LIMIT)
+        times[contender] = report(name, levels, contender, found)
     peer = np.fmin.reduce([np.nan, *times.values()])
     for call in ("laplace", "fit"):
         found = figures([sys.executable, "-m", __spec__.name, "--child", path, name, call])

@@ -21,7 +21,7 @@ from scipy.signal import lfilter
 import gampymc as gm
 from tests.acceptance.smooths.recipe import flat
 from tests.benchmarks.harness import measure
-from tests.benchmarks.mixed import figures
+from tests.benchmarks.mixed import figures_in_r
 from tests.families.simulated import four_smooths
 from tests.fields import lagged
 from tests.simulate import gu_wahba
@@ -101,8 +101,7 @@ def cases():
 def mgcv_seconds(frame, call):
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(path := Path(folder, "data.csv"), index=False)
-        command = ["Rscript", Path(__file__).with_name("mixed.R"), path, "", call]
-        return figures([*command, str(BUDGET), str(LIMIT)], OPENBLAS_NUM_THREADS="1")["seconds"]
+        return figures_in_r(path, "", call, BUDGET, LIMIT)["seconds"]
 
 
 def race(case, rows):
