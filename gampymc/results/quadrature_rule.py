@@ -156,15 +156,13 @@ def observation_quantiles(
 
     def cdf(y: Floats, rows: Integers) -> Floats:
         some, own = given.take(rows), {name: size[rows] for name, size in sizes.items()}
-        if not family.discrete:
-            inside = np.clip(y, lower, family.just_below(upper)) if family.atoms else y
+        if family.atoms and not family.discrete:
+            inside = np.clip(y, lower, family.just_below(upper))
             below = some.expect(family.cdf(inside, *some.nodes, **own))
             # An end's own probability is spread beyond it, so that the root is clipped to it.
-            return (
-                ndtr(ndtri(below.clip(1e-16, 1 - 1e-16)) + (y - inside) / unit[rows])
-                if family.atoms
-                else below
-            )
+            return ndtr(ndtri(below.clip(1e-16, 1 - 1e-16)) + (y - inside) / unit[rows])
+        if not family.discrete:
+            return some.expect(family.cdf(y, *some.nodes, **own))
         below, above = (
             some.expect(family.cdf(np.floor(y) + k, *some.nodes, **own)) for k in (0, 1)
         )
