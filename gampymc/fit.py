@@ -15,7 +15,7 @@ from gampymc.console import printable
 from gampymc.data.source import is_dask
 from gampymc.errors import GAMError
 from gampymc.inference.certificate import DEFAULT_SEED, Certificate
-from gampymc.latent.structure import ROW
+from gampymc.latent.names import ROW
 from gampymc.plot import term_plot
 from gampymc.progress import showing_progress
 from gampymc.results import contrasts, effects, residuals, survival

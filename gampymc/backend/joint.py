@@ -22,7 +22,8 @@ from gampymc.backend.variables import (
 from gampymc.data.observations import Observations
 from gampymc.families import Response
 from gampymc.families.cox import Cox
-from gampymc.latent.structure import ROW, Part, Structure
+from gampymc.latent.names import ROW
+from gampymc.latent.structure import Part, Structure
 from gampymc.priors import UserPrior
 
 

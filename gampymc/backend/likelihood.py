@@ -18,7 +18,7 @@ from gampymc.arrays import Floats
 from gampymc.backend.pointers import CALLEE
 from gampymc.backend.variables import Tensor, likelihood
 from gampymc.laplace.solution import Solution
-from gampymc.latent.structure import ROW
+from gampymc.latent.names import ROW
 
 _SMALL = 10_000  # elements of a constant that may stay in the code
 

@@ -20,7 +20,8 @@ from gampymc.data.observations import Observations
 from gampymc.data.table import Table
 from gampymc.families import Response
 from gampymc.latent.hypers import Hyper
-from gampymc.latent.structure import ROW, Part, Structure, sd_name
+from gampymc.latent.names import ROW
+from gampymc.latent.structure import Part, Structure, sd_name
 from gampymc.priors import Prior, default_transform
 
 type Tensor = Any

@@ -1,4 +1,4 @@
-"""Everything about a model that was fixed when it met its data, and the names of its variables."""
+"""Everything about a model that was fixed when it met its data."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ from gampymc.bases.penalties import root_of
 from gampymc.bases.series import Autoregression
 from gampymc.bases.shapes import Rectifier
 from gampymc.bases.shrinkage import Shrinkage
-from gampymc.errors import GAMError, unknown
+from gampymc.errors import GAMError
 from gampymc.families import Family
 from gampymc.formula.specification import Specification
 from gampymc.formula.term import Term
@@ -26,10 +26,9 @@ from gampymc.latent.fields import FieldBlock
 from gampymc.latent.grouped import Grouped, as_grouped, is_grouped, levels_of
 from gampymc.latent.hyperprior import Hyperprior
 from gampymc.latent.hypers import Hyper, hyperprior
+from gampymc.latent.names import match
 from gampymc.latent.penalty import Penalty
 from gampymc.priors import UserPrior
-
-ROW = "row"  # the dimension of the observations
 
 
 @dataclass(frozen=True)
@@ -403,56 +402,3 @@ def consecutive(sizes: Mapping[str, int], start: int = 0) -> dict[str, slice]:
     """Slices of these sizes, one after another."""
     ends = pairwise(accumulate(sizes.values(), initial=start))
     return {name: slice(*pair) for name, pair in zip(sizes, ends, strict=True)}
-
-
-def match(label: str, known: Iterable[str], kind: str) -> str:
-    """The known label that is `label` but for spaces and backticks."""
-    known = list(known)
-    if label in known:
-        return label
-    ignored = str.maketrans("", "", " `")
-    for candidate in known:
-        if candidate.translate(ignored) == str(label).translate(ignored):
-            return candidate
-    raise unknown(kind, label, known)
-
-
-def variable_names(
-    response: str, labels: Iterable[str], family: Family
-) -> tuple[str, dict[str, str]]:
-    """Distinct names for the response and each term, which xarray, netCDF and PyMC all accept."""
-    parameters = [parameter.name for parameter in family.parameters]
-    taken = {"chain", "draw", "sample", "rho", "rho_dim", "weights", "trials", ROW, *parameters}
-    suffixes: tuple[str, ...] = (
-        "",
-        "_sd",
-        "_sd_dim",
-        "_corrlen",
-        "_z",
-        "_z_dim",
-        "_dim",
-        "_basis",
-        "_columns",
-    )
-    suffixes += (
-        "_step_corr",
-        "_corr",
-        "_mix",
-        "_partial",
-        "_partial_dim",
-        "_sd_dim_2",
-        "_centred_sd",
-        "_centred_sd_dim",
-    )
-    for prefix in ("", *(f"{name}_" for name in parameters)):
-        taken |= {f"{prefix}linear{suffix}" for suffix in suffixes}
-
-    def claim(wanted: str, instead: str) -> str:
-        name = wanted.replace("/", "∕").replace("::", "∷")
-        while any(name + suffix in taken for suffix in suffixes):
-            name += instead
-        taken.update(name + suffix for suffix in suffixes)
-        return name
-
-    names = {label: claim(label, "_coef") for label in labels}
-    return claim(response, "_observed"), names

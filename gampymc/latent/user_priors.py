@@ -8,8 +8,8 @@ from gampymc.bases.series import Autoregression
 from gampymc.errors import GAMError
 from gampymc.formula.term import Term
 from gampymc.latent.g_prior import Linear, Normal
+from gampymc.latent.names import match
 from gampymc.latent.problem import Problem, UserPriors
-from gampymc.latent.structure import match
 from gampymc.priors import LKJPrior, UserPrior, read_prior
 
 _VAGUE = 10.0  # the first matched Normal's sd, in units of the predictor

@@ -19,8 +19,9 @@ from gampymc.inference.certificate import generator
 from gampymc.inference.ladder import METHODS, infer
 from gampymc.inference.target import Request
 from gampymc.laplace.growth import solve
+from gampymc.latent.names import ROW
 from gampymc.latent.problem import Problem, UserPriors
-from gampymc.latent.structure import ROW, Structure
+from gampymc.latent.structure import Structure
 from gampymc.parallel import one_blas_thread
 from gampymc.priors import UserPrior, read_prior
 from gampymc.progress import track

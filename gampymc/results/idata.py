@@ -13,7 +13,8 @@ from gampymc.families.censored import log_constant
 from gampymc.families.cox import Cox
 from gampymc.families.series import LOG_ROOT_TWO_PI
 from gampymc.inference.certificate import DEFAULT_SEED, generator
-from gampymc.latent.structure import ROW, Structure
+from gampymc.latent.names import ROW
+from gampymc.latent.structure import Structure
 from gampymc.parallel import one_blas_thread
 from gampymc.priors import UserPrior
 from gampymc.results.ensemble import Ensemble

@@ -14,7 +14,7 @@ from gampymc.arrays import Floats, Integers
 from gampymc.errors import GAMError, warn
 from gampymc.families import Response
 from gampymc.jit import jit
-from gampymc.latent.structure import ROW
+from gampymc.latent.names import ROW
 from gampymc.results.fitted import Fitted
 from gampymc.results.idata import log_likelihood
 from gampymc.results.jacobian import log_jacobian

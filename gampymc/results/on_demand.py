@@ -9,7 +9,7 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from gampymc.arrays import Floats, Integers
-from gampymc.latent.structure import ROW
+from gampymc.latent.names import ROW
 from gampymc.results.fitted import Fitted
 from gampymc.results.idata import SAMPLE
 

@@ -21,7 +21,8 @@ from gampymc.families.cox import Cox
 from gampymc.families.response import is_count
 from gampymc.formula.term import Term
 from gampymc.inference.certificate import DEFAULT_SEED, generator
-from gampymc.latent.structure import ROW, Structure
+from gampymc.latent.names import ROW
+from gampymc.latent.structure import Structure
 from gampymc.results.ensemble import Ensemble
 from gampymc.results.fitted import Fitted
 from gampymc.results.predictive import KINDS, Predictive, check_kind

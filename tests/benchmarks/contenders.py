@@ -101,7 +101,7 @@ def _pymc_model(solution, centred):
 
     from gampymc.backend.joint import declare_coefficients
     from gampymc.backend.variables import coordinates, declare_hypers, observe, prior_sds
-    from gampymc.latent.structure import ROW
+    from gampymc.latent.names import ROW
 
     structure, seen = solution.structure, solution.problem.observations
 
