@@ -15,7 +15,7 @@ from scipy.special import softmax
 from gampymc.arrays import Floats
 from gampymc.inference.posterior import Draws
 from gampymc.inference.proposal import Proposal
-from gampymc.inference.samplers import NUTSOptions
+from gampymc.inference.samplers import Diverged, NUTSOptions
 from gampymc.inference.target import Request
 from gampymc.laplace.modes import Mode, shares
 
@@ -35,18 +35,26 @@ def run_from_modes(
     attempts: Sequence[NUTSOptions],
     request: Request,
 ) -> Draws:
-    """Sample until healthy: for longer at each attempt, and with smaller steps if it diverged.
+    """Sample until healthy: with smaller steps after a divergence, and for longer after an R-hat.
 
-    `criterion` weighs the modes, with `evaluations` for each.
+    Each takes the next of the `attempts` for its own setting. `criterion` weighs the modes, with
+    `evaluations` for each.
     """
     modes = [mode for mode, share in zip(modes, shares(modes), strict=True) if share > _WORTH_A_RUN]
     scores = _scores(modes)
     runs = [start(mode, scores - own) for mode, own in zip(modes, scores, strict=True)]
-    accepts = [options.target_accept for options in attempts]
-    for options in attempts:
-        draws, *others = parts = [run(options._replace(target_accept=accepts[0])) for run in runs]
-        if any(part.stats["diverging"].any() for part in parts):
-            accepts.pop(0)
+    finer, longer, last = 0, 0, len(attempts) - 1
+    while True:
+        options = attempts[max(finer, longer)]._replace(
+            target_accept=attempts[finer].target_accept,
+            thin=attempts[longer].thin,
+            patient=finer == last,
+        )
+        try:
+            draws, *others = parts = [run(options) for run in runs]
+        except Diverged:
+            finer += 1
+            continue
         if others:
             rho = np.concatenate([part.rho for part in parts]).reshape(-1, draws.rho.shape[2])
             fitted = Proposal.laplace(modes).heavier(rho, np.full(len(rho), 1 / len(rho)))
@@ -54,9 +62,10 @@ def run_from_modes(
             weights = softmax(-criterion(rho) - fitted.log_density(rho))
             masses = weights @ softmax(rho @ scores[:, :-1].T + scores[:, -1], axis=1)
             draws = _mix(parts, masses, request)
-        if (flaw := _flaw(draws, request)) is None:
-            break
-    return replace(draws, flaw=flaw)
+        flaw = _flaw(draws, request)
+        if flaw is None or longer == last or draws.stats["diverging"].any():
+            return replace(draws, flaw=flaw)
+        longer += 1
 
 
 def _scores(modes: Sequence[Mode]) -> Floats:

@@ -1,5 +1,6 @@
 """NUTS on a density that is close to standard normal, by nutpie or by PyMC, with bounded work."""
 
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -13,6 +14,8 @@ from gampymc.progress import bar
 
 if TYPE_CHECKING:
     from gampymc.inference.native import Density
+
+_REPORT_MS = 50
 
 # The statistics by the names that ArviZ reads, with nutpie's name and PyMC's own for each.
 _STATS = {
@@ -28,12 +31,17 @@ _STATS = {
 
 
 class NUTSOptions(NamedTuple):
-    """The settings of one attempt."""
+    """The settings of one attempt. Unless it is `patient`, a divergence ends it with `Diverged`."""
 
     target_accept: float
     tune: int
     thin: int
     max_depth: int
+    patient: bool = True
+
+
+class Diverged(Exception):
+    """A chain has diverged after its tuning, so that the rest of the run would be thrown away."""
 
 
 type Chains = tuple[Floats, dict[str, np.ndarray]]
@@ -57,11 +65,7 @@ def _nutpie(compiled: Any, request: Request, options: NUTSOptions) -> Chains:
     import nutpie
     import pyarrow
 
-    draws, done = request.length * options.thin, [0]
-
-    def count(chains: list[Any]) -> None:
-        done[0] = sum(chain.finished_draws for chain in chains)
-
+    draws, reports = request.length * options.thin, deque[list[Any]]([[]], maxlen=1)
     running = nutpie.sample(
         compiled,
         draws=draws,
@@ -72,20 +76,20 @@ def _nutpie(compiled: Any, request: Request, options: NUTSOptions) -> Chains:
         maxdepth=options.max_depth,
         save_warmup=False,
         progress_bar=False,
-        progress_callback=count,
+        progress_callback=reports.append,
+        progress_rate=_REPORT_MS,
         return_raw_trace=True,  # InferenceData would depend on the user's settings of ArviZ
         blocking=False,  # or nutpie would swallow Ctrl-C and return half a run
     )
     with bar(request.chains * (options.tune + draws), "NUTS") as update:
-        while True:
-            try:
-                positions, stats = running.wait(timeout=0.2).get_arrow_trace()
-                break
-            except TimeoutError:
-                update(done[0])
-            except BaseException:
-                running.cancel()
-                raise
+        try:
+            while (trace := _finished(running)) is None:
+                update(sum(chain.finished_draws for chain in reports[0]))
+                _give_up_if(any(chain.divergences for chain in reports[0]), options)
+        except BaseException:
+            running.cancel()
+            raise
+    positions, stats = trace.get_arrow_trace()
 
     def read(batch: Any, name: str) -> np.ndarray:
         return pyarrow.array(batch.column(name))[-draws:].to_numpy(zero_copy_only=False)
@@ -94,7 +98,18 @@ def _nutpie(compiled: Any, request: Request, options: NUTSOptions) -> Chains:
     for chain in values:  # each is let go once it is copied
         np.stack(list(read(positions.pop(0), "position")), out=chain)
     found = {ours: np.array([read(b, name) for b in stats]) for ours, (name, _) in _STATS.items()}
+    _give_up_if(found["diverging"].any(), options)
     return _thinned(values, found, options.thin)
+
+
+def _finished(running: Any) -> Any:
+    with suppress(TimeoutError):
+        return running.wait(timeout=_REPORT_MS / 1000)
+
+
+def _give_up_if(diverged: bool, options: NUTSOptions) -> None:
+    if diverged and not options.patient:
+        raise Diverged
 
 
 class _Finished(Exception):
@@ -111,6 +126,7 @@ def _pymc(model: Any, request: Request, options: NUTSOptions) -> Chains:
         def record(trace: Any, draw: Any) -> None:
             seen.append(draw)
             update(len(seen))
+            _give_up_if(draw.stats[0]["diverging"] and not draw.tuning, options)
             if len(seen) == total:
                 raise _Finished
 
