@@ -400,6 +400,8 @@ class Fit(Fitted):
 
         The model is fitted afresh for each fold, bases and default priors included. The same seed
         gives every model the same folds. `y`, `weights` and `inference` are as in `GAM.fit`.
+        A fixed factor's level that a refit lacks is scored as an average over those that it has.
+        Where rows share a group or a time, `elpd_i` holds their total.
 
         Parameters
         ----------

@@ -53,11 +53,16 @@ def _only(spec: TermSpec, table: Table) -> list[TermSpec]:
 
 @dataclass(frozen=True)
 class Predictor:
-    """The terms and the offsets of one distribution parameter."""
+    """The terms and the offsets of one distribution parameter.
+
+    In a `subset` of the data, such as a training fold, a factor that has only one level drops out
+    of the parametric terms. Otherwise it is refused.
+    """
 
     interactions: tuple[Interaction, ...]
     requests: tuple[TermRequest, ...]
     offsets: tuple[ArrayMapper, ...] = ()
+    subset: bool = False
 
     @property
     def variables(self) -> list[tuple[Variable, ...]]:
@@ -86,9 +91,15 @@ class Predictor:
                 own = (term for term in interactions if spec.by in [v.input for v in term])
                 if not any(all(v.is_factor(table) for v in term) for term in own):
                     interactions.append(request.variables[-1:])
+        if self.subset:
+            interactions = [tuple(v for v in own if _varies(v, table)) for own in interactions]
         overall = {_domain(spec) for _, spec in asked if isinstance(spec, Smoother)}
         penalised = (_beside(spec, overall, select) for _, spec in asked)
         return (*parametric(interactions, table), *penalised)
+
+
+def _varies(variable: Variable, table: Table) -> bool:
+    return not variable.is_factor(table) or len(table.factor(variable.input).categories) > 1
 
 
 def _beside(spec: TermSpec, overall: set[Hashable], select: bool) -> TermSpec:

@@ -20,6 +20,13 @@ def observed_at(
     fit: Fitted, data: Any, y: Any, weights: Any, random_seed: Any
 ) -> tuple[Predictive, Response, NewRows]:
     """The whole model and the response, at the rows of `data` that are complete and have weight."""
+    response, rows = observed_rows(fit, data, y, weights)
+    model = Predictive.at(fit.ensemble, rows.table, None, sizes_of(response), seed_of(random_seed))
+    return fit.conditioned(model), response, rows
+
+
+def observed_rows(fit: Fitted, data: Any, y: Any, weights: Any) -> tuple[Response, NewRows]:
+    """The response and the covariates, at the rows of `data` that are complete and have weight."""
     structure, seen = fit.structure, read_responses(fit, data, y, weights)
     inputs = Selection.of(structure, "observation").inputs
     rows = NewRows.read(structure, fit.observations.table, data, inputs)
@@ -27,9 +34,7 @@ def observed_at(
         raise GAMError(f"The data have {len(rows.complete)} rows, and y has more. Give one a row.")
     response = read_response(structure.family, seen, seen.response_name)
     response = response.take(rows.complete[seen.rows])
-    rows = rows.only(np.isin(np.arange(len(rows.complete)), seen.rows))
-    model = Predictive.at(fit.ensemble, rows.table, None, sizes_of(response), seed_of(random_seed))
-    return fit.conditioned(model), response, rows
+    return response, rows.only(np.isin(np.arange(len(rows.complete)), seen.rows))
 
 
 def read_responses(fit: Fitted, data: Any, y: Any, weights: Any) -> Observations:
