@@ -84,7 +84,6 @@ def _image(fit: Fitted) -> tuple[io.BytesIO, dict[str, int]]:
     """The file but for the draws of the terms `without_z`, and the place of each of those."""
     import h5netcdf
     import h5py
-    from xarray import Dataset
 
     terms, dims = draws.without_z(fit.structure), fit.structure.vectors
     names = sorted(terms, key=lambda name: terms[name].term.basis.size)  # the last takes no memory
@@ -94,10 +93,12 @@ def _image(fit: Fitted) -> tuple[io.BytesIO, dict[str, int]]:
     groups["posterior"] = posterior.isel({dims[f"{name}_z"].dim: slice(0) for name in names})
     idata = tree(groups, route(fit)).map_over_datasets(legal_group)
     variables: Any = idata["posterior"].variables
-    packed = np.frombuffer(archive.pack(to_record(fit, variables)), np.uint8)
-    idata[GROUP] = Dataset({"archive": ("byte", packed)}, attrs={"format_version": schema.VERSION})
     idata.to_netcdf(image := io.BytesIO(), engine="h5netcdf")
     with h5netcdf.File(image, "a") as file:
+        packed = np.frombuffer(archive.pack(to_record(fit, variables)), np.uint8)
+        group = file.create_group(GROUP)  # not through xarray, which would copy it
+        group.attrs["format_version"], group.dimensions["byte"] = schema.VERSION, len(packed)
+        group.create_variable("archive", ("byte",), data=packed)
         for name in names:
             own = (*SAMPLE, legal_name(dims[name].dim))
             file["posterior"].create_variable(legal_name(name), own, "<f8")
