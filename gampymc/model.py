@@ -10,13 +10,9 @@ from gampymc.checks.subsample import Subsample
 from gampymc.data.source import is_dask
 from gampymc.errors import GAMError, positive_count, unknown
 from gampymc.families import Family, get_family
-from gampymc.families.categories import Categories
-from gampymc.families.cox import Cox
 from gampymc.fit import Fit
 from gampymc.formula.algebra import Formula
-from gampymc.formula.baseline import time_column, with_baseline
-from gampymc.formula.completion import with_columns, with_moments
-from gampymc.formula.event_coding import observe_with_coding
+from gampymc.formula.completion import observe_completed, with_baseline
 from gampymc.formula.specification import Specification
 from gampymc.inference.certificate import DEFAULT_SEED, generator
 from gampymc.inference.ladder import METHODS, infer
@@ -76,11 +72,10 @@ class GAM:
 
     def __post_init__(self) -> None:
         specification = Specification.from_formula(self.formula, self.constants, self.select)
-        family = get_family(self.family, self.link)
-        if isinstance(family, Cox):
-            family = replace(family, time=time_column(specification))
-            specification = with_baseline(specification)
-        if not isinstance(family, Categories):  # whose parameters depend on the data
+        family = get_family(self.family, self.link).with_outcome(specification.outcome)
+        if family.time:
+            specification = with_baseline(specification, family.time)
+        if family.parameters_known:
             specification = for_family(specification, family)
         if not isinstance(self.priors, Mapping | None):
             raise GAMError(f"priors is {self.priors!r}. Give a dict from labels to priors.")
@@ -186,9 +181,7 @@ class GAM:
         )
 
     def _pose(self, data: Any, y: Any, weights: Any) -> Problem:
-        specification = with_columns(self._specification, data, y, weights)
-        specification, observations = observe_with_coding(specification, data, y, weights)
-        specification = with_moments(specification, observations.map(lambda seen: seen.table))
+        specification, observations = observe_completed(self._specification, data, y, weights)
         return Problem.pose(specification, self._family, self._priors, observations)
 
     def _solve(self, data: Any, y: Any, weights: Any) -> Solution:

@@ -21,7 +21,6 @@ from gampymc.backend.variables import (
 )
 from gampymc.data.observations import Observations
 from gampymc.families import Response
-from gampymc.families.cox import Cox
 from gampymc.latent.names import ROW
 from gampymc.latent.structure import Part, Structure
 from gampymc.priors import UserPrior
@@ -31,9 +30,8 @@ def joint_model(
     structure: Structure, observations: Observations, response: Response, rho_hat: Floats
 ) -> pm.Model:
     """The model whose variables are those of `Structure.variables`."""
-    if isinstance(structure.family, Cox):
-        table, response = structure.family.episodes(observations.table, response)
-        observations = replace(observations, table=table)
+    table, response = structure.family.episodes(observations.table, response)
+    observations = replace(observations, table=table)
     with pm.Model(coords=coordinates(structure) | {ROW: observations.rows}, model=None) as model:
         values = declare_hypers(structure)
         record_rho(structure, values)

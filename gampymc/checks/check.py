@@ -17,7 +17,6 @@ from gampymc.checks.sampler_health import sampler_health
 from gampymc.checks.shape_conflict import shape_conflict
 from gampymc.checks.subsample import Subsample
 from gampymc.errors import warn
-from gampymc.families.cox import Cox
 from gampymc.families.start import Batch
 from gampymc.results.fitted import Fitted
 from gampymc.results.hazards import by_episode
@@ -80,9 +79,9 @@ class Check(Report):
 
 
 def check(fit: Fitted) -> Check:
-    if isinstance(family := fit.structure.family, Cox):
+    if time := fit.structure.family.time:
         fitted, stretches = by_episode(fit)
-        tests = [proportional_hazards(fitted, stretches, family.time), (pd.DataFrame(), [])]
+        tests = [proportional_hazards(fitted, stretches, time), (pd.DataFrame(), [])]
     else:
         fitted, rows = fit, Batch(fit.observations.table, fit.response, {})
         misfit = Misfit.of(fit, replace(misfit_rows(fit.structure, rows), suspects=rows))
@@ -103,7 +102,7 @@ def check(fit: Fitted) -> Check:
 
 def warn_of_misfit(fit: Fitted, rows: Subsample) -> None:
     """Give one warning if the residuals show that the bands are clearly too narrow."""
-    if isinstance(fit.structure.family, Cox):  # whose baseline leaves no distribution to test
+    if not fit.structure.family.generative:
         return
     with suppress(NotImplementedError):  # a family of the user's own that has only a likelihood
         misfit = Misfit.of(fit, rows)

@@ -23,8 +23,8 @@ def proportional_hazards(
     from the first event to the last, times the term's sd.
     """
     structure, table, response = episodes.structure, episodes.observations.table, episodes.response
-    expected = response.weights * np.exp(Predictive.at(episodes.ensemble, table).mu.mean())
-    events = response.weights * response.y
+    events, eta = response.weights * response.y, Predictive.at(episodes.ensemble, table).mu.mean()
+    expected = events - structure.family.expand(response, [eta], 1).derivative(0)
     masses = np.bincount(stretches, events)
     passed = ((masses.cumsum() - masses / 2) / masses.sum())[stretches]
     read = {label: set(table.sources(*term.inputs)) for label, term in structure.by_label.items()}

@@ -9,7 +9,6 @@ from scipy import special
 
 from gampymc.arrays import Booleans, Floats
 from gampymc.families import Family, Jet, Response
-from gampymc.families.categories import Categorical
 from gampymc.families.start import Batch
 from gampymc.inference.certificate import DEFAULT_SEED
 from gampymc.parallel import slices
@@ -165,7 +164,7 @@ class Residuals:
         In an exponential family they are Pearson residuals, times `counts`.
         """
         unit = np.where(np.isfinite(self._sd), self._sd, 1) / self._slope
-        if isinstance(self._family, Categorical):  # whose mean has no meaning, and may not move
+        if not self._family.ordered:  # The mean has no meaning, and may not move.
             unit = np.sqrt(self.counts / -self._jet.derivative(0, 0))
         scores = self._jet.derivative(0) * unit
         scores[self.outlying | ~np.isfinite(scores)] = 0
@@ -184,28 +183,35 @@ class Residuals:
 
     @cached_property
     def _sketch(self) -> Floats:
-        """(n, draws) deviations of η from its mean.
+        """(n, draws) deviations of η from its mean, less what the other parameters make up for.
 
-        Among unordered categories, the score of η depends on how far it is from the other log odds,
-        weighted by their probabilities, and that can be far better known than η itself.
+        The score of η may depend only on how far it is from a cutpoint, or from the other log odds,
+        and that can be far better known than η itself.
         """
-        step = 1 + self.ensemble.count // _SKETCH
-        deviations = self.ensemble.deviations_at(slice(None, None, step))
+        family, root = self._family, self._deviations("mu")
+        if family.link_gives_mean:
+            return root
+        jet = family.expand(self.response, self._arguments, 2)
+        # Only the unordered categories' curvatures are free of the response, and so of its noise.
+        pooled = np.sum if family.ordered else np.asarray
+        own = np.minimum(pooled(jet.derivative(0, 0)), -1e-300)
+        for j, parameter in enumerate(family.parameters, 1):
+            share = np.reshape(pooled(jet.derivative(0, j)) / own, (-1, 1))
+            root = root + share * self._deviations(parameter.name)
+        return root
 
-        def of(name: str) -> Floats:
-            return np.vstack(
-                list(self._linears[name].map(lambda at: at.rows.matrix() @ deviations))
-            )
-
-        root = of("mu")
-        if (errors := self._linears["mu"].errors) is not None:
-            carried = np.vstack([errors.draws(span)[:, ::step] for span in slices(len(self), 512)])
+    def _deviations(self, name: str) -> Floats:
+        """(n or 1, draws) of η or a parameter from its mean, on the scale of its link."""
+        chosen = slice(None, None, 1 + self.ensemble.count // _SKETCH)
+        if name not in self._linears:
+            link = next(p.link for p in self._family.parameters if p.name == name)
+            linked = link.apply(self.ensemble.values[name]).reshape(1, -1)
+            return linked[:, chosen] - linked.mean()
+        linear, deviations = self._linears[name], self.ensemble.deviations_at(chosen)
+        root = np.vstack(list(linear.map(lambda at: at.rows.matrix() @ deviations)))
+        if (errors := linear.errors) is not None:
+            carried = np.vstack([errors.draws(span)[:, chosen] for span in slices(len(self), 512)])
             root += carried - carried.mean(axis=1, keepdims=True)
-        if isinstance(family := self._family, Categorical):
-            shares = special.softmax([0 * self._location, *self._values], axis=0)[1:, :, None]
-            root -= sum(
-                of(p.name) * each for p, each in zip(family.parameters, shares, strict=True)
-            )
         return root
 
     @cached_property
@@ -217,11 +223,13 @@ class Residuals:
         """The (2, n) posterior mean and variance of η."""
         return np.hstack(list(self._linears["mu"].map(lambda at: [at.mean, at.variance])))
 
-    @property
+    @cached_property
     def _variance(self) -> Floats:
-        return (
-            self._sketch.var(axis=1) if isinstance(self._family, Categorical) else self._moments[1]
-        )
+        """That of what `_sketch` holds a few draws of."""
+        if self._family.link_gives_mean:
+            return self._moments[1]
+        whole = np.maximum(self._deviations("mu").var(axis=1), 1e-300)
+        return self._moments[1] * self._sketch.var(axis=1) / whole
 
     @cached_property
     def _arguments(self) -> list[Any]:

@@ -14,6 +14,12 @@ from gampymc.errors import GAMError
 _FEW_LEVELS = 10  # A table this short may well have one row for each group.
 _MOST_TRIED = 100  # The distinct values that are parsed.
 _DECORATION = str.maketrans("−", "-", ",.' %<>$€£")
+_AMOUNT = re.compile(r"(\D*)(?!0\d)(\d[\d.,'’ ]*)(.*)")  # A leading zero marks a label.
+_MONEY = re.compile(
+    r"[A-Z]{0,3}\$|[¢-¥₠-₿]|Rs|Rp|RM|Fr|kr|zł|Kč|AED|ARS|AUD|BDT|BRL|CAD|CHF|CLP|CNY|CZK|DKK|EGP|"
+    r"EUR|GBP|HKD|HUF|IDR|ILS|INR|JPY|KES|KRW|MXN|MYR|NGN|NOK|NZD|PHP|PKR|PLN|RMB|RON|RUB|SAR|SEK|"
+    r"SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
+)
 
 
 def refuse_disguised(name: str, column: Column, rows: Integers, group: bool) -> None:
@@ -56,16 +62,25 @@ def _level_a_row(column: Column) -> str | None:
 
 
 def _amounts(column: Column) -> str | None:
-    """The fault of text with many levels, most of them a number and then the same unit."""
+    """The fault of text with many levels, most of them a number with the same unit."""
     texts = [str(column.levels[code]) for code in pd.unique(column.values).tolist()]
-    bare = (text.translate(_DECORATION).lstrip("+-") for text in texts)
-    units = Counter(text.lstrip("0123456789") for text in bare if text[:1].isdigit())
+    units = Counter(unit for text in texts if (unit := _unit(text)) is not None)
     if max(units.values(), default=0) <= max(_FEW_LEVELS, len(texts) / 2):
         return None
     return (
         f"holds amounts as text, such as {texts[0]!r}, and as a factor it would have "
         f"{len(texts):,} levels. Remove the unit, and convert it with pd.to_numeric"
     )
+
+
+def _unit(text: str) -> str | None:
+    """That of an amount, with all currencies as one. Any other word before a number is a label."""
+    if not (parts := _AMOUNT.fullmatch(unicodedata.normalize("NFKC", text))):
+        return None
+    before, after = (part.strip(" .,()+-−") for part in parts.group(1, 3))
+    if _MONEY.fullmatch(before) or _MONEY.fullmatch(after):
+        return "money"
+    return None if re.search(r"[\w#]", before) else after
 
 
 def _disguise(column: Column, rows: Integers) -> str | None:

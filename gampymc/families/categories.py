@@ -59,6 +59,10 @@ class Categories(Family):
     def levels(self) -> tuple[Level, ...]:
         return self.categories
 
+    @property
+    def parameters_known(self) -> bool:
+        return bool(self.categories)
+
     @cached_property
     def scores(self) -> Floats:
         """(K,) the number that stands for each category."""
@@ -183,6 +187,7 @@ class Categorical(Categories):
 
     name = "categorical"
     links = ("logit",)
+    ordered = False
     most = 12
 
     @property

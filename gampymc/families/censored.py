@@ -123,14 +123,14 @@ def censored_likelihood(family: Family, response: Response, *arguments: Any) -> 
 
     def tail(rows: Integers, bound: Floats, upper: bool) -> Any:
         own = replace(plain.take(rows), y=bound[rows])
-        log = family.log_tail(own, upper, *(_at(rows, each) for each in arguments))
+        log = family.log_tail(own, upper, *(at_rows(rows, each) for each in arguments))
         return log if family.precision_weights else own.weigh(log)
 
     terms = _bounded_terms(known, tail, lambda x: log_gompertz(np.log(-x)))
     if len(rows := np.flatnonzero(known.exact)):
-        own = (_at(rows, each) for each in arguments)
+        own = (at_rows(rows, each) for each in arguments)
         terms.append((rows, family.log_likelihood(plain.take(rows), *own)))
-    return _summed(terms, arguments, len(response))
+    return summed_at_rows(terms, arguments, len(response))
 
 
 def censored_logp(known: Censoring, draw: Callable[..., Any], value: Any, *inputs: Any) -> Any:
@@ -159,14 +159,18 @@ def censored_logp(known: Censoring, draw: Callable[..., Any], value: Any, *input
     return total
 
 
-def _at(rows: Integers, argument: Any) -> Any:
+def at_rows(rows: Integers, argument: Any) -> Any:
     """An array or a jet at some rows. What is the same for every row stays as it is."""
     if isinstance(argument, Jet):
-        return Jet({k: _at(rows, part) for k, part in argument.partials.items()}, argument.order)
+        return Jet(
+            {k: at_rows(rows, part) for k, part in argument.partials.items()}, argument.order
+        )
     return argument if np.shape(argument)[-1:] in ((), (1,)) else argument[..., rows]
 
 
-def _summed(terms: Sequence[tuple[Integers, Any]], arguments: Sequence[Any], n_rows: int) -> Any:
+def summed_at_rows(
+    terms: Sequence[tuple[Integers, Any]], arguments: Sequence[Any], n_rows: int
+) -> Any:
     """The terms, each added in at its rows."""
     orders = [each.order for each in arguments if isinstance(each, Jet)]
     shapes = (np.shape(each.derivative() if isinstance(each, Jet) else each) for each in arguments)

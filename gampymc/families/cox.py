@@ -2,21 +2,26 @@
 
 η is the log hazard. Time is cut into a few stretches, and within each the terms are read at its
 middle, so any term may depend on time. The number of stretches does not grow with the rows.
+
+A tied event is known only to have happened since the event before it. Its likelihood is that of
+grouped times (Prentice and Gloeckler 1978), which stays unbiased however many tie.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
-from gampymc.arrays import Floats, Integers
-from gampymc.data.observations import Observations
+from gampymc.arrays import Booleans, Floats, Integers
+from gampymc.data.expression import x
+from gampymc.data.observations import Observations, Outcome
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
-from gampymc.families.censored import read_response
+from gampymc.families.censored import at_rows, read_response, summed_at_rows
 from gampymc.families.counts import Poisson
 from gampymc.families.family import Family
+from gampymc.families.jet import log_gompertz
 from gampymc.families.response import Response, Support
 
 # Shares of the events at which time is cut. They are closer at the ends, where hazards bend most.
@@ -25,6 +30,31 @@ _TIME_SHARES = np.arange(1, 10) / 10
 _ENTRY_SHARES = (0.05, 0.15, 0.3, 0.5, 0.75)
 _LEAST_TIED = 0.002  # of the events
 _INSTANT = 1e-9  # of a stretch: the time at risk of a row that ends as the stretch begins
+
+
+@dataclass(frozen=True, eq=False)
+class Episodes(Response):
+    """Rows within one stretch each, whose `trials` are their times at risk.
+
+    Attributes
+    ----------
+    margins : (n,)
+        How long before or after the end of that time a tied event may be. Otherwise 0.
+    """
+
+    margins: Floats = field(kw_only=True)
+
+    def take(self, rows: slice | Integers | Booleans) -> "Episodes":
+        return Episodes(**vars(super().take(rows)), margins=self.margins[rows])
+
+
+def grouping_term(eta: Any, margins: Floats) -> Any:
+    """What an event adds to its log-likelihood by being anywhere within ± `margins` of its time.
+
+    It is log(sinh h / h), for h = margin · exp η. η may be a jet.
+    """
+    log_width = eta + np.log(np.where(margins > 0, 2 * margins, 1))
+    return (log_gompertz(log_width) - log_width + np.exp(log_width) / 2) * (margins > 0)
 
 
 @dataclass(frozen=True)
@@ -39,21 +69,39 @@ class Cox(Family):
         The ends of the stretches of time. The last stretch goes on beyond its end.
     tied, leads
         Times that several events share, and how long before each they happened on average.
+    grouped
+        Whether each of those events may be that much earlier or later again.
     """
 
     time: str = ""
     edges: tuple[float, ...] = ()
     tied: tuple[float, ...] = ()
     leads: tuple[float, ...] = ()
+    grouped: bool = False
 
     name = "cox"
     links = ("log",)
     support = Support(lambda y: y >= 0, "times of 0 or more.", lower=0)
+    generative = False
+
+    def with_outcome(self, outcome: Outcome | None) -> Self:
+        if outcome is None or outcome.form != "Surv":
+            raise GAMError(
+                "The cox family needs Surv(time, event) or Surv(start, stop, event) on the left of "
+                "its formula. For left or interval censoring, use family='weibull'."
+            )
+        name = outcome.value.columns[0]
+        if outcome.value != x[name]:
+            raise GAMError(
+                f"The time of a cox model must be a column, and {outcome.name} is not. Compute it "
+                "beforehand, or leave it in its own unit: no hazard ratio depends on that."
+            )
+        return replace(self, time=name)
 
     def adapted(self, observations: Parts[Observations]) -> Self:
         """The family with its stretches fitted to the rows at hand.
 
-        Tied events are spread evenly over the gap since the event before them, as in Efron (1977).
+        Tied events lie in the gap since the event before them, less the share that one would take.
         """
         response = read_response(self, observations.sample, observations.sample.response_name)
         starts, stops, _ = _spans(response)
@@ -75,6 +123,7 @@ class Cox(Family):
             edges=tuple(edges.tolist()),
             tied=tuple(times[tied].tolist()),
             leads=tuple(leads[tied].tolist()),
+            grouped=True,
         )
 
     def possible_cuts(self, response: Response, most: int) -> Floats:
@@ -95,8 +144,8 @@ class Cox(Family):
         starts = np.expand_dims(starts, -1)
         return np.maximum(np.minimum(stops[..., None], upper) - np.maximum(starts, lower), 0)
 
-    def at_risk(self, response: Response) -> tuple[Floats, Floats]:
-        """Each row's time at risk in each stretch, and its events there, both (n, J)."""
+    def at_risk(self, response: Response) -> tuple[Floats, Floats, Floats]:
+        """Each row's time at risk in each stretch, its events there, and their margins: (n, J)."""
         starts, stops, events = _spans(response)
         last = np.arange(len(stops)), self.stretch_of(stops)
         place = np.searchsorted(self.tied, stops)
@@ -104,34 +153,45 @@ class Cox(Family):
         leads = tied * np.minimum(np.append(self.leads, 0)[place], (stops - starts) / 2)
         exposures = self.time_within(starts, stops - leads)
         exposures[last] = np.maximum(exposures[last], _INSTANT * np.diff(self.edges)[last[1]])
-        counts = np.zeros_like(exposures)
-        counts[last] = events
-        return exposures, counts
+        counts, margins = np.zeros((2, *exposures.shape))
+        counts[last], margins[last] = events, np.minimum(leads, exposures[last]) * self.grouped
+        return exposures, counts, margins
 
     def with_time(self, table: Table, times: Floats) -> Table:
         """The table with other values in the time's column."""
         column = replace(table.columns[self.time], values=times)
         return replace(table, columns=table.columns | {self.time: column})
 
-    def without_zero(self, table: Table) -> Table:
+    def readable(self, table: Table) -> Table:
         """The table with any time of 0, which has no log, moved into the first stretch."""
         times = table.columns[self.time].values
         return self.with_time(table, np.where(times == 0, self.middles[0], times))
 
-    def episodes(self, table: Table, response: Response) -> tuple[Table, Response]:
-        """A row for each stretch that a row reaches. Its `trials` are its time at risk."""
-        exposures, counts = self.at_risk(response)
+    def episodes(self, table: Table, response: Response) -> tuple[Table, Episodes]:
+        """A row for each stretch that a row reaches."""
+        exposures, counts, margins = self.at_risk(response)
         rows, stretches = at = np.nonzero(exposures)
         times = exposures[at]
-        rates = Response(counts[at] / times, response.weights[rows] * times, times, discrete=True)
-        return self.with_time(table.take(rows), self.middles[stretches]), rates
+        rates, weights = counts[at] / times, response.weights[rows] * times
+        episodes = Episodes(rates, weights, times, discrete=True, margins=margins[at])
+        return self.with_time(table.take(rows), self.middles[stretches]), episodes
 
-    def log_likelihood(self, response: Response, eta: Any) -> Any:
+    def log_likelihood(self, response: Any, eta: Any) -> Any:
         """That of `episodes`."""
-        return (response.y * eta - np.exp(eta)) * response.weights
+        poisson = (response.y * eta - np.exp(eta)) * response.weights
+        if not len(tied := np.flatnonzero(response.margins)):
+            return poisson
+        own = response.take(tied)
+        added = grouping_term(at_rows(tied, eta), own.margins) * own.repeats
+        return poisson + summed_at_rows([(tied, added)], [eta], len(response))
 
-    def observe(self, name: str, eta: Any, _: Any, response: Response, dims: Any = None) -> Any:
-        assert response.trials is not None
+    def observe(self, name: str, eta: Any, _: Any, response: Any, dims: Any = None) -> Any:
+        import pymc as pm
+
+        if len(tied := np.flatnonzero(response.margins)):
+            width = eta[tied].exp() * (2 * response.margins[tied])
+            added = pm.math.log1mexp(-width) - width.log() + width / 2
+            pm.Potential(f"{name}_ties", added @ response.repeats[tied])
         events = Response(response.observed, response.repeats, discrete=True)
         return Poisson().observe(name, eta + np.log(response.trials), {}, events, dims)
 

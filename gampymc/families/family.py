@@ -11,7 +11,7 @@ import pandas as pd
 
 from gampymc.arrays import Floats, Integers
 from gampymc.data.column import Level
-from gampymc.data.observations import Observations
+from gampymc.data.observations import Observations, Outcome
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
@@ -79,6 +79,10 @@ class Family:
     heavy_tailed
         Whether far rows can be set aside as outliers, which gives the coefficients several modes.
         The first parameter is then the scale of y − mean, and any other sets the tails.
+    ordered
+        Whether the observations have an order, and so a mean and quantiles.
+    generative
+        Whether it gives the whole distribution of a new observation.
     """
 
     link_name: str | None = None
@@ -91,6 +95,8 @@ class Family:
     atoms: ClassVar[bool] = False
     precision_weights: ClassVar[bool] = False
     heavy_tailed: ClassVar[bool] = False
+    ordered: ClassVar[bool] = True
+    generative: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if self.link_name is None:
@@ -126,6 +132,28 @@ class Family:
     def levels(self) -> tuple[Level, ...]:
         """The categories of the response, for a family that models each; otherwise none."""
         return ()
+
+    @property
+    def time(self) -> str:
+        """The column that terms read as the time passes, if η is a log hazard; otherwise empty."""
+        return ""
+
+    @property
+    def parameters_known(self) -> bool:
+        """Whether `parameters` is final, and does not wait for `adapted`."""
+        return True
+
+    def with_outcome(self, outcome: Outcome | None) -> Self:
+        """The family with any settings that it takes from the left side of the formula."""
+        return self
+
+    def readable(self, table: Table) -> Table:
+        """The training rows as the terms read them."""
+        return table
+
+    def episodes(self, table: Table, response: Response) -> tuple[Table, Response]:
+        """The rows that the likelihood sums over. Only a family with a `time` cuts them up."""
+        return table, response
 
     def adapted(self, observations: Parts[Observations]) -> Self:
         """The family with any settings that it takes from the training data, such as levels."""

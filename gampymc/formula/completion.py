@@ -1,10 +1,20 @@
-"""What a string leaves to the data: the columns of ``.``, and the moments for ``scale``.
+"""What a string leaves to the family and to the data, settled by reading it again.
 
-Both become constants, and are saved as such.
+A cox model's baseline and R's coding of events change the text. The columns of ``.`` and the
+moments for ``scale`` become constants. So a saved formula means what it meant at fitting.
 """
 
+import re
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from gampymc.bases.basis import column
+from gampymc.bases.knots import require_variation
+from gampymc.data.censoring import OneTwoCodingError
+from gampymc.data.expression import ArrayMapper, x
+from gampymc.data.observations import Observations
 from gampymc.data.parts import Parts
 from gampymc.data.source import Source, is_dask, open_source
 from gampymc.data.spelling import matches, tidy
@@ -12,8 +22,44 @@ from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula.parser import sides
 from gampymc.formula.specification import Specification
-from gampymc.formula.standardising import learn_moments
+from gampymc.formula.summation import require_plain
 from gampymc.formula.syntax import names_in
+from gampymc.formula.variables import moments_key, standardised_in, variable
+
+_TO_LAST_ARGUMENT = re.compile(r"""((?:`[^`]*`|'[^']*'|"[^"]*"|[^`'"~])*?)(?=[\s,]*\)\s*~)""")
+
+
+def with_baseline(specification: Specification, time: str) -> Specification:
+    """The formula with an intercept, and with a smooth of the time alone unless it has one.
+
+    The smooth is of the log of time, so that it shrinks to a Weibull hazard. Beside effects that
+    vary with the plain time it shares their axis, so that they do not depend on their origins.
+    """
+    mean, spelled = specification.predictors["mu"], time if time.isidentifier() else f"`{time}`"
+    smooths = [each.variables for each in mean.requests]
+    added = [] if () in mean.interactions else ["1"]
+    if not any({name for v in own for name in v.input.columns} == {time} for own in smooths):
+        plain = any(v.input == x[time] for own in smooths for v in own)
+        added += [f"log({spelled})", f"s({spelled})"] if plain else [f"s(log({spelled}))"]
+    return _with_first(specification, " + ".join([specification.texts[0], *added]))
+
+
+def observe_completed(
+    specification: Specification, data: Any, y: Any, weights: Any
+) -> tuple[Specification, Parts[Observations]]:
+    """The training rows, and the specification with all that it left to them.
+
+    Where an event holds both 1 and 2 and nothing else, the formula gains a ``- 1``. So the coding
+    is settled once, and is the same for any partition, fold or new row.
+    """
+    specification = with_columns(specification, data, y, weights)
+    try:
+        observations = specification.observe(data, y, weights)
+    except OneTwoCodingError:
+        recoded = _TO_LAST_ARGUMENT.sub(r"\1 - 1", specification.texts[0], count=1)
+        specification = _with_first(specification, recoded)
+        observations = specification.observe(data, y, weights)
+    return with_moments(specification, observations.map(lambda seen: seen.table)), observations
 
 
 def with_columns(specification: Specification, data: Any, *taken: Any) -> Specification:
@@ -22,7 +68,7 @@ def with_columns(specification: Specification, data: Any, *taken: Any) -> Specif
     The covariate of a random slope stays among them, since those slopes have the mean zero.
     """
     _refuse_constants_as_columns(specification, data)
-    if "." in specification.constants or not any("." in names_in(t) for t in _texts(specification)):
+    if "." in specification.constants or not any("." in names_in(t) for t in specification.texts):
         return specification
     source = _header(data)
     if not source.named:
@@ -35,17 +81,34 @@ def with_columns(specification: Specification, data: Any, *taken: Any) -> Specif
     used = {tidy(name) for input in inputs for name in input.columns}
     used |= {tidy(name) for name in taken if isinstance(name, str)}
     others = tuple(name for name in source.names if tidy(name) not in used)
-    return _reread(specification, {**specification.constants, ".": others})
+    return _with_constants(specification, specification.constants | {".": others})
 
 
 def with_moments(specification: Specification, rows: Parts[Table]) -> Specification:
     """With the mean and sd, over these rows, of whatever ``scale`` and ``poly`` standardise."""
-    constants: Any = specification.constants
-    for text in _texts(specification):
-        constants = learn_moments(sides(text, constants)[1], rows)
-    return (
-        specification if constants is specification.constants else _reread(specification, constants)
-    )
+    constants = specification.constants
+    for text in specification.texts:
+        side = sides(text, constants)[1]
+        for node in standardised_in(side):
+            input = variable(replace(side, constants=constants), node).input
+            found = _moments(side.text(node), input, rows)
+            constants = constants | {moments_key(side, node): found}
+    unchanged = constants is specification.constants
+    return specification if unchanged else _with_constants(specification, constants)
+
+
+def _moments(label: str, input: ArrayMapper, rows: Parts[Table]) -> tuple[float, float]:
+    require_plain([input], rows.sample)
+    some = column(rows.sample, input)
+    require_variation(f"Standardising {label}", input, some)
+    origin, n = some.mean(), rows.n_rows
+
+    def sums(table: Table) -> tuple[float, float]:
+        values = column(table, input) - origin
+        return float(values.sum()), float(values @ values)
+
+    first, second = rows.fold(sums)
+    return float(origin + first / n), float(np.sqrt((second - first**2 / n) / (n - 1)))
 
 
 def _refuse_constants_as_columns(specification: Specification, data: Any) -> None:
@@ -64,10 +127,10 @@ def _header(data: Any) -> Source:
     return open_source(dict.fromkeys(data.columns) if is_dask(data) else data)
 
 
-def _texts(specification: Specification) -> tuple[str, ...]:
-    formula = specification.formula
-    return formula if isinstance(formula, tuple) else (formula,) * isinstance(formula, str)
+def _with_first(specification: Specification, text: str) -> Specification:
+    texts = [text, *specification.texts[1:]]
+    return Specification.from_formula(texts, specification.constants, specification.select)
 
 
-def _reread(specification: Specification, constants: Any) -> Specification:
+def _with_constants(specification: Specification, constants: Any) -> Specification:
     return Specification.from_formula(specification.formula, constants, specification.select)

@@ -15,9 +15,15 @@ from gampymc.formula.bars import bar
 from gampymc.formula.calls import OPTIONS, penalised
 from gampymc.formula.expansion import atoms, expand
 from gampymc.formula.predictor import Predictor, TermRequest
-from gampymc.formula.standardising import standardised_in
 from gampymc.formula.syntax import UNSEEN, Side, split
-from gampymc.formula.variables import Variable, arguments, operand, stands_for_terms, variable
+from gampymc.formula.variables import (
+    Variable,
+    arguments,
+    operand,
+    standardised_in,
+    stands_for_terms,
+    variable,
+)
 
 
 def parse(

@@ -73,6 +73,12 @@ class Specification:
         return cls(formula, {"mu": Predictor((), algebra_terms(formula, "term", numbered=True))})
 
     @property
+    def texts(self) -> tuple[str, ...]:
+        """The strings, of which a formula of the algebra has none."""
+        formula = self.formula
+        return formula if isinstance(formula, tuple) else (formula,) * isinstance(formula, str)
+
+    @property
     def response_name(self) -> str:
         """The response as the formula spells it, or ``"y"``."""
         return "y" if self.outcome is None else self.outcome.name

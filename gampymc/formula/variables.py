@@ -130,6 +130,12 @@ def operand(side: Side, node: ast.expr) -> Variable:
     return Variable(label, input, "number", degree=degree)
 
 
+def standardised_in(side: Side) -> list[ast.expr]:
+    """The first argument of each ``scale`` and ``poly``, innermost first."""
+    calls = [node for node in ast.walk(side.tree) if isinstance(node, ast.Call) and node.args]
+    return [node.args[0] for node in reversed(calls) if side.called(node) in ("scale", "poly")]
+
+
 def moments_key(side: Side, node: ast.expr) -> str:
     """The constant that holds an expression's mean and sd, once there are data."""
     return f"scale({side.text(node)})"

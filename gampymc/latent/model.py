@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gampymc.bases.series import Autoregression
-from gampymc.families.cox import Cox
 from gampymc.formula.term import Term
 from gampymc.latent.defaults import choose_hypers, with_defaults
 from gampymc.latent.g_prior import Normal
@@ -127,8 +126,8 @@ def _likelihood(
         return SerialQuadratic.of(replace(series, errors=errors), design, np.zeros(design.size))
     if not problem.by_rows:
         return Quadratic.from_gaussian(design, np.zeros(design.size))
-    if isinstance(family, Cox) and is_proportional(problem):
-        return ProportionalLikelihood(design, family, (), given=problem.given)
+    if is_proportional(problem):
+        return ProportionalLikelihood.of(problem, design)
     modelled = tuple(parameter.name in predictors for parameter in family.parameters)
     return RowLikelihood(design, family, modelled, problem.start.floor)
 

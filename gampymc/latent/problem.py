@@ -14,7 +14,6 @@ from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.families import Family, Response, Start
 from gampymc.families.censored import read_response, require_bounded
-from gampymc.families.cox import Cox
 from gampymc.families.start import Batch
 from gampymc.formula.specification import Specification
 from gampymc.formula.summation import require_plain
@@ -80,12 +79,11 @@ class Problem:
             return len(part), part.response.weights.sum(), *map(np.sum, part.offsets.values())
 
         def checked(seen: Observations) -> Batch:
-            table = family.without_zero(seen.table) if isinstance(family, Cox) else seen.table
+            table = family.readable(seen.table)
             return batch_of(specification, table, read_response(family, seen, name))
 
-        rows = given = observations.map(checked)
-        if isinstance(family, Cox):
-            rows = _episodes(specification, family, given)
+        given = observations.map(checked)
+        rows = _episodes(specification, family, given) if family.time else given
         jobs = [started, lambda own: own.fold(totals)]
         start, (count, mass, *sums) = rows.each(lambda own, job: job(own), jobs)
         rows = replace(rows, n_rows=count) if isinstance(rows, Partitioned) else rows
@@ -93,7 +91,7 @@ class Problem:
         seen = replace(observations.sample, table=given.sample.table, labels=None)
         return cls(specification, family, priors, seen, given, rows, start, mass, shifts)
 
-    def recut(self, family: Cox) -> "Problem":
+    def recut(self, family: Family) -> "Problem":
         """A cox problem with other stretches of time."""
         rows = _episodes(self.specification, family, self.given)
         if isinstance(rows, Partitioned):
@@ -135,7 +133,7 @@ def batch_of(specification: Specification, table: Table, response: Response) -> 
     return Batch(table, response, offsets)
 
 
-def _episodes(specification: Specification, family: Cox, given: Parts[Batch]) -> Parts[Batch]:
+def _episodes(specification: Specification, family: Family, given: Parts[Batch]) -> Parts[Batch]:
     return given.map(
         lambda part: batch_of(specification, *family.episodes(part.table, part.response))
     )
@@ -144,8 +142,8 @@ def _episodes(specification: Specification, family: Cox, given: Parts[Batch]) ->
 def _refuse_outcome_as_input(specification: Specification, family: Family, table: Table) -> None:
     """Refuse terms that read a censored response. Only the time of entry is known beforehand."""
     known_after = specification.outcome.arguments[-2:] if specification.outcome else ()
-    known_after = known_after[isinstance(family, Cox) :]  # whose terms read the time as it passes
-    for name in (name for each in known_after for name in each.columns if name in table.columns):
+    read = table.columns.keys() - {family.time}
+    for name in (name for each in known_after for name in each.columns if name in read):
         raise GAMError(
             f"Column {name!r} is both in the response and an input. Remove it from the terms. For "
             "effects that vary with time, use family='cox'."

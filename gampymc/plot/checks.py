@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from gampymc.arrays import Booleans, Floats
-from gampymc.families.cox import Cox
 from gampymc.families.response import BINARY
 from gampymc.inference.certificate import DEFAULT_SEED
 from gampymc.plot.canvas import INK, against, caption, dots, interval, key, layout, shortened
@@ -43,7 +42,7 @@ def residual_plot(
         The residuals of a discrete response are randomised.
     """
     rows, ci_prob = residual_table(fit, random_seed), level(ci_prob)
-    if isinstance(family := fit.structure.family, Cox):  # A row's own time predicts its residual.
+    if (family := fit.structure.family).time:  # A row's own time predicts its residual.
         rows["link"] = risk_scores(fit)
     residuals, shown = rows["quantile_residual"].to_numpy(), thinned(len(rows))
     ranks = normal_quantiles(residuals, ci_prob)
@@ -72,7 +71,7 @@ def residual_plot(
         _calibration(agreement, calibration(response, fitted, ci_prob), ci_prob)
     elif whole:
         _rootogram(agreement, frequencies(fit), name, family.levels)
-    elif isinstance(family, Cox):
+    elif family.time:
         events = response.weigh(observed), response.weigh(fitted)
         against(agreement, *event_totals(rows["link"].to_numpy(), *events), "events, by risk group")
     elif response.censoring is None:

@@ -10,7 +10,6 @@ import pandas as pd
 from gampymc.arrays import Floats
 from gampymc.data.source import open_source
 from gampymc.errors import GAMError, unknown
-from gampymc.families.cox import Cox
 from gampymc.results.combination import Combination
 from gampymc.results.fitted import Fitted
 from gampymc.results.grid import interleave
@@ -33,8 +32,8 @@ def contrast(
     if kind not in (kinds := ("difference", "ratio", "link")):
         raise unknown("kind", kind, kinds)
     needs = "link" if kind == "link" else "mean"
-    if isinstance(family := fit.structure.family, Cox) and kind != "difference":
-        exclude = _with_baseline(fit, family.time, data, exclude)
+    if (time := fit.structure.family.time) and kind != "difference":
+        exclude = _with_baseline(fit, time, data, exclude)
     (model, a), (_, b) = (
         at_data(fit, each, needs, exclude, None, random_seed, trend=True) for each in data
     )

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.families.cox import Cox
 from gampymc.parallel import slices, thread_map
 from gampymc.results.fitted import Fitted
 from gampymc.results.predictive import Predictive
@@ -24,7 +23,7 @@ def deviance_explained(fit: Fitted) -> float | None:
     offset. In both, the family's parameters stay as they were fitted. A cox model has no saturated
     form, and so no share. For categories it is McFadden's: the null model has their frequencies.
     """
-    if isinstance(fit.structure.family, Cox):
+    if not fit.structure.family.generative:
         return None
     model, table = Predictive.at(fit.ensemble, fit.observations.table), fit.observations.table
     family, (eta, *linked) = model.family, model.mean_arguments()

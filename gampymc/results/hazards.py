@@ -7,7 +7,8 @@ import numpy as np
 from gampymc.arrays import Floats, Integers
 from gampymc.data.expression import ArrayMapper
 from gampymc.families import Response
-from gampymc.families.cox import Cox
+from gampymc.families.cox import Cox, grouping_term
+from gampymc.families.jet import Jet
 from gampymc.results.fitted import Fitted
 from gampymc.results.linear_predictor import LinearPredictor
 from gampymc.results.predictive import Predictive
@@ -61,28 +62,37 @@ class Hazards:
 
     def log_likelihood(self, response: Response) -> Floats:
         """(S, m)."""
-        exposures, counts = (each[:, None] for each in self.family.at_risk(response))
-        events = counts @ self.course + counts.sum(axis=2)[..., None] * self.level[:, None]
-        return response.weigh((events - self.cumulative(exposures))[:, 0].T)
+        cumulative, events, eta, margins = self._followed(response)
+        return response.weigh((events * (eta + grouping_term(eta, margins)) - cumulative).T)
+
+    def until_exit(self, response: Response) -> Floats:
+        """(3, m, S): each row's cumulative hazard as expected, at least and at most.
+
+        They differ only for a tied event, whose time is not known.
+        """
+        cumulative, _, eta, margins = self._followed(response)
+        spared = grouping_term(Jet.variable(eta, 0, 1), margins).derivative(0)
+        return cumulative + np.array([-spared, -margins * np.exp(eta), margins * np.exp(eta)])
+
+    def _followed(self, response: Response) -> tuple[Floats, ...]:
+        """Each row's cumulative hazard and its events, and the log hazard and margin of those."""
+        exposures, counts, margins = (each[:, None] for each in self.family.at_risk(response))
+        eta = (counts @ self.course)[:, 0] + self.level
+        return self.cumulative(exposures)[:, 0], counts.sum(axis=2), eta, margins.sum(axis=2)
 
 
 def baseline_terms(fit: Fitted) -> list[str]:
     """The labels of a cox model's terms that read only the time. Other families have none."""
-    if not isinstance(family := fit.structure.family, Cox):
-        return []
     sources, terms = fit.observations.table.sources, fit.structure.by_label.items()
-    return [label for label, term in terms if sources(*term.inputs) == (family.time,)]
+    time = fit.structure.family.time
+    return [label for label, term in terms if time and sources(*term.inputs) == (time,)]
 
 
-def expected_events(linear: LinearPredictor, response: Response) -> Floats:
-    """Each row's (n,) cumulative hazard over its time at risk, at the posterior mean."""
-
-    def some(span: slice) -> Floats:
-        hazards = Hazards.at(linear, span, mean=True)
-        exposures, _ = hazards.family.at_risk(response.take(span))
-        return hazards.cumulative(exposures[:, None]).ravel()
-
-    return np.concatenate([some(span) for span in linear.blocks(2048)])
+def cumulative_hazards(linear: LinearPredictor, response: Response) -> Floats:
+    """`Hazards.until_exit` at the posterior mean, (3, n)."""
+    spans = linear.blocks(2048)
+    found = [Hazards.at(linear, s, mean=True).until_exit(response.take(s)) for s in spans]
+    return np.concatenate(found, axis=1)[..., 0]
 
 
 def risk_scores(fit: Fitted) -> Floats:

@@ -10,7 +10,6 @@ from gampymc.data.observations import Observations
 from gampymc.errors import unknown
 from gampymc.families import Response
 from gampymc.families.censored import log_constant
-from gampymc.families.cox import Cox
 from gampymc.families.series import LOG_ROOT_TWO_PI
 from gampymc.inference.certificate import DEFAULT_SEED, generator
 from gampymc.latent.names import ROW
@@ -74,7 +73,7 @@ def prior_predictive(
     rng = generator(random_seed)
     ensemble = prior_ensemble(structure, draws, rng)
     groups = {"prior": parameter_group(ensemble)}
-    if not isinstance(structure.family, Cox):  # which has no new observations
+    if structure.family.generative:
         seed = seed_of(rng)
         groups["prior_predictive"] = predictive_group(ensemble, observations, response, seed)
     return tree(groups | data_groups(structure, observations, response))
@@ -171,7 +170,7 @@ def predictive_group(
 def log_likelihood(at: PredictiveBlock, response: Response) -> Floats:
     """The (S, n) log-likelihood of the training rows at one block of them."""
     family, own = at.whole.family, response.take(at.span)
-    if isinstance(family, Cox):
+    if family.time:
         return Hazards.at(at.whole.mu, at.span).log_likelihood(own)
     arguments = (each.T for each in at.arguments())
     return family.log_probability(own, *arguments) + log_constant(family, own)

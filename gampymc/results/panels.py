@@ -97,7 +97,7 @@ def thinned(n_rows: int) -> Integers:
 def scale_of(fit: Fitted, predictor: str) -> str:
     """What a predictor stands for, such as `log(count)`."""
     link = parameter_links(fit.structure.family)[predictor].name
-    name = "hazard" if fit.structure.family.name == "cox" else fit.observations.response_name
+    name = "hazard" if fit.structure.family.time else fit.observations.response_name
     name = name if predictor == "mu" else predictor
     return name if link == "identity" else f"{link}({name})"
 
@@ -230,7 +230,7 @@ def _panel(
 def _quantity(fit: Fitted, predictor: str, options: EffectOptions) -> str:
     linked = options.scale == "link"
     family = fit.structure.family
-    chance = family.support is BINARY or isinstance(family, Categorical)
+    chance = family.support is BINARY or not family.ordered
     mean = "probability of" if chance else "expected"
     name = f"{mean} {fit.observations.response_name}" if predictor == "mu" else predictor
     if predictor == "mu" and family.name == "cox":

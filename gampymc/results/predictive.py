@@ -14,7 +14,7 @@ from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
 from gampymc.families import Family, Link
-from gampymc.families.categories import Categorical, Categories
+from gampymc.families.categories import Categories
 from gampymc.families.links import LINKS
 from gampymc.formula.term import Term
 from gampymc.parallel import CORES, slices, thread_map
@@ -200,7 +200,7 @@ class Predictive:
             return np.concatenate(list(bands))
         if kind != "observation":
             return band_of(self.mu, IDENTITY if kind == "link" else self.family.link, probabilities)
-        if isinstance(self.family, Categorical):
+        if not self.family.ordered:
             raise GAMError(
                 "Categories with no order have no variance and no quantiles. Use kind='mean' for "
                 "their probabilities, or predict_draws(kind='observation')."

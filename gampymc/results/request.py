@@ -17,7 +17,6 @@ from gampymc.data.source import open_source
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.families import Response
-from gampymc.families.cox import Cox
 from gampymc.families.response import is_count
 from gampymc.formula.term import Term
 from gampymc.inference.certificate import DEFAULT_SEED, generator
@@ -202,8 +201,8 @@ def at_data(
     kept = replace(kept, errors=None) if trend else kept
     trials = structure.specification.trials if observed and data is not None else None
     inputs = kept.inputs + ([] if trials is None else [trials])
-    if isinstance(family := structure.family, Cox) and data is not None:
-        _require_time(family.time, fit.observations.table.sources(*inputs), data)
+    if (time := structure.family.time) and data is not None:
+        _require_time(time, fit.observations.table.sources(*inputs), data)
     rows = NewRows.read(structure, fit.observations.table, data, inputs)
     sizes = {}
     if observed and data is None and weights is None:

@@ -12,12 +12,10 @@ from gampymc.arrays import Floats
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.families import Family, Jet, Response
-from gampymc.families.categories import Categorical
-from gampymc.families.cox import Cox
 from gampymc.inference.certificate import generator
 from gampymc.laplace.working import working_values
 from gampymc.results.fitted import Fitted
-from gampymc.results.hazards import expected_events
+from gampymc.results.hazards import cumulative_hazards
 from gampymc.results.linear_predictor import LinearPredictor
 from gampymc.results.new_observations import observed_at
 from gampymc.results.predictive import Predictive, PredictiveBlock
@@ -30,7 +28,7 @@ def residual_table(fit: Fitted, random_seed: Any) -> pd.DataFrame:
     fit.require_rows("Each row's residual")
     family, response = fit.structure.family, fit.response
     model = fit.conditioned(Predictive.at(fit.ensemble, fit.observations.table))
-    if isinstance(family, Cox):
+    if family.time:
         columns = _martingale_columns(model, response, random_seed)
     else:
         values = _values(family, arguments := model.mean_arguments())
@@ -53,7 +51,7 @@ def new_residuals(fit: Fitted, data: Any, y: Any, weights: Any, random_seed: Any
             out[:, chosen] = [rule.expect(each) for each in bounds]
         return out
 
-    if isinstance(model.family, Cox):
+    if model.family.time:
         columns = _martingale_columns(model, response, random_seed)
     else:
         before, below = np.hstack(list(model.map(averaged, 2048)))
@@ -76,18 +74,11 @@ def cdf_bounds(family: Family, response: Response, values: Sequence[Any]) -> tup
 def _martingale_columns(model: Predictive, response: Response, seed: Any) -> dict[str, Floats]:
     """`_columns` of a cox model: each row's events, against its cumulative hazard."""
     assert response.censoring is not None
-    expected, events = expected_events(model.mu, response), response.censoring.exact
-    passed = -np.expm1(-expected)
-    bounds = passed, np.where(events, passed, 1.0)
+    expected, least, most = cumulative_hazards(model.mu, response)
+    events = response.censoring.exact
+    bounds = -np.expm1(-least), np.where(events, -np.expm1(-most), 1.0)
     counts = replace(response, y=events.astype(float))
-    return _columns(
-        model.family,
-        counts,
-        expected,
-        model.mu.mean(),
-        bounds,
-        seed,
-    )
+    return _columns(model.family, counts, expected, model.mu.mean(), bounds, seed)
 
 
 def _values(family: Family, arguments: Sequence[Any]) -> list[Any]:
@@ -107,7 +98,7 @@ def _columns(
     Unordered categories have no mean, so what is fitted is the probability of the one observed.
     """
     (before, below), target = bounds, response.y
-    if isinstance(family, Categorical):
+    if not family.ordered:
         mean, target = below - before, np.ones(len(eta))
     below = before + generator(random_seed).random(len(eta)) * (below - before)
     return {
@@ -125,7 +116,7 @@ def partial_residuals(fit: Fitted, label: str) -> pd.DataFrame:
     structure, table = fit.structure, fit.observations.table
     term = structure.term(label)
     name = fit.predictor_of(term)
-    if isinstance(structure.family, Cox):
+    if structure.family.time:
         residuals = residual_table(fit, 0)["residual"].to_numpy()
     elif name == "mu" and fit.response.censoring is None and not structure.family.levels:
         residuals = on_link_scale(fit, table, fit.response.y)

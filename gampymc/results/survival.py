@@ -33,7 +33,7 @@ def survival_curves(
     if (family := fit.structure.family).levels:
         raise GAMError(f"The {family.name} family has no survival curves. Use predict().")
     times, ends = _times(fit, times), tails(ci_prob)
-    curves = _of_hazards if isinstance(family, Cox) else _of_cdf
+    curves = _of_hazards if family.time else _of_cdf
     bands, rows = curves(fit, data, times, ends, *options)
     values = rows.spread(np.concatenate([np.empty((0, len(times), len(COLUMNS))), *bands]))
     frame = pd.DataFrame(values.reshape(-1, len(COLUMNS)), columns=list(COLUMNS))
@@ -47,7 +47,7 @@ def survival_curves(
 def hazard_ratios(fit: Fitted, ci_prob: float) -> pd.DataFrame:
     """See `Fit.hazard_ratios`."""
     structure, table = fit.structure, fit.observations.table
-    if not isinstance(family := structure.family, Cox):
+    if not (family := structure.family).time:
         raise GAMError(
             f"The {family.name} family has no hazard ratios. Fit family='cox', or use "
             "contrast(a, b, 'ratio') for a ratio of expected times."

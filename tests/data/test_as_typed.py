@@ -138,7 +138,25 @@ def test_labels_with_digits_are_factors(labels):
     assert Table.read({"v": labels.split() * 30}).is_factor(x["v"])
 
 
-@pytest.mark.parametrize("form", ["{} kg", "{}kg", "-{},5 °C", "{} m2"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{} kg",
+        "{}kg",
+        "-{},5 °C",
+        "{} m2",
+        "1\u202f{}0 kg",
+        "~{}",
+        "USD {}",
+        "USD{}",
+        "EUR 1.{}0",
+        "-CHF {}.-",
+        "₹{}",
+        "R$ {},50",
+        "Rs. {}",
+        "(US$ {})",
+    ],
+)
 def test_amounts_as_text_are_refused_even_when_they_repeat(held, form):
     data = small(v=[form.format(i) for i in np.random.default_rng(0).integers(50, 100, N)])
     with pytest.raises(gm.GAMError, match="'v' holds amounts as text"):
@@ -146,7 +164,22 @@ def test_amounts_as_text_are_refused_even_when_they_repeat(held, form):
     assert gm.GAM("y ~ re(v)")._specification.resolve(Table.read(data))
 
 
-@pytest.mark.parametrize("form", ["S{0}", "plot {0}", "{0}-{1}", "{0}{2}", "20{0}Q{3}"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "S{0}",
+        "plot {0}",
+        "{0}-{1}",
+        "{0}{2}",
+        "20{0}Q{3}",
+        "site {0}",
+        "{2}{0}",
+        "E{0}.{3}",
+        "#{0}",
+        "CAD0{0}",
+        "PEN {0}",
+    ],
+)
 def test_many_numbered_labels_are_a_factor(form):
     labels = [form.format(i, i + 4, "ABC"[i % 3], 1 + i % 4) for i in range(40, 80)]
     assert Table.read({"v": labels * 3}).is_factor(x["v"])
@@ -300,3 +333,9 @@ def test_wide_integers_and_months(values, expected):
 def test_long_identifiers_are_never_merged():
     with pytest.raises(gm.GAMError, match="cannot tell apart"):
         read_column("a", pl.Series([2**100, 2**100 + 1], dtype=pl.Int128))
+
+
+def test_amounts_in_several_currencies_are_refused():
+    amounts = [f"{('USD', 'EUR', 'GBP')[i % 3]} {i}" for i in range(40, 80)]
+    with pytest.raises(gm.GAMError, match="holds amounts as text, such as 'EUR 40'"):
+        Table.read({"v": amounts * 3}).is_factor(x["v"])

@@ -1,5 +1,6 @@
 """Well-determined fits against `coxph`, `survreg` and mgcv's `cox.ph`; see `r/recipe.R`.
 
+Heavy ties, which bias `coxph`, are compared with the grouped model: a cloglog GLM of each visit.
 R gives modes and we give means, so estimates may differ by a small share of a standard error.
 """
 

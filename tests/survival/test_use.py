@@ -1,11 +1,13 @@
 """Censored fits through the public calls, on data as users keep them."""
 
 import pickle
+from dataclasses import replace
 from functools import cache
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from scipy import optimize, special, stats
 
@@ -134,14 +136,55 @@ def test_hazards_that_are_not_proportional_are_found_and_fitted():
     assert (abs(curve["mean"] - np.exp(-np.e * times**0.7)) < 3.5 * curve["sd"]).all()
 
 
-def test_the_shortcut_for_proportional_hazards_is_the_sum_over_episodes():
+@pytest.mark.parametrize("step", [1e-9, 0.25])
+def test_the_shortcut_for_proportional_hazards_is_the_sum_over_episodes(step):
     data = trial().assign(site=np.arange(250) % 30, w=np.resize([0.5, 2], 250))
+    data["time"] = np.ceil(data.time / step) * step
     solution = model(right="s(x) + re(site) + offset(x)").laplace(data, weights="w").solution
     fast, rng = solution.likelihood, np.random.default_rng(0)
     u = solution.mode.point.latent * rng.uniform(size=(12, solution.design.size))
     plain, phi = RowLikelihood(fast.design, fast.family, ()), np.empty((12, 0))
     assert type(fast) is not RowLikelihood
     np.testing.assert_allclose(fast.totals(u, phi), plain.totals(u, phi), rtol=1e-12)
+
+
+def visits(n):
+    """Exponential lives with a log hazard ratio of 1, of which about half end before each visit."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=n)
+    visit = np.ceil(rng.exponential(size=n) / np.exp(x - 0.5))
+    return pd.DataFrame({"x": x, "time": np.minimum(visit, 5), "event": visit <= 5})
+
+
+def test_heavy_ties_bias_neither_the_effect_nor_the_residuals():
+    data = visits(8000)
+    fit = model(right="x").fit(data, draws=100, progressbar=False)
+    slope = fit.summary().coefficients.loc["x"]
+    assert abs(slope["mean"] - 1) < 3.5 * slope["sd"] < 0.07  # Efron's method gives 0.83.
+    residuals = fit.residuals()
+    assert stats.kstest(residuals["quantile_residual"], "norm").pvalue > 1e-4
+    assert abs(residuals["residual"] @ data.x) < np.sqrt(len(data)) / 2
+    assert fit.check().residuals["p"].min() > 1e-4
+
+
+def test_tied_events_have_the_chance_of_their_gap_in_loo_and_pymc():
+    data = visits(1000)
+    fit = model(right="x").fit(data, draws=100, progressbar=False)
+    cumulative = np.cumsum(
+        [0 * data.x, *(fit.predict(data.assign(time=t + 0.5)) for t in range(5))], 0
+    )
+    before, after = np.exp(-cumulative[np.add.outer([-1, 0], data.time.to_numpy(int)), data.index])
+    chances = np.where(data.event, before - after, after)
+    np.testing.assert_allclose(fit.loo().elpd_i, np.log(chances), atol=0.15)
+    family, rng = fit.structure.family, np.random.default_rng(0)
+    _, episodes = family.episodes(
+        fit.observations.table, replace(fit.response, weights=data.x.abs().values)
+    )
+    with pm.Model() as pymc_model:
+        family.observe("y", pm.Flat("eta", shape=len(episodes)), {}, episodes)
+    etas, logp = rng.normal(size=(2, len(episodes))), pymc_model.compile_logp(mode="FAST_COMPILE")
+    ours = [family.log_likelihood(episodes, eta).sum() for eta in etas]
+    np.testing.assert_allclose(np.diff([logp({"eta": eta}) for eta in etas]), np.diff(ours))
 
 
 @pytest.mark.parametrize(("effect", "shape"), [(3, 0.5), (4, 1.2), (8, 5)])

@@ -15,10 +15,11 @@ d$high <- ifelse(d$event == 1, 50 * d$visit, Inf)
 write.csv(d, "trial.csv", row.names = FALSE, quote = FALSE)
 
 late <- d[d$entry < d$time, ]
+visits <- survSplit(Surv(visit, event) ~ x + g + z, d, cut = 1:9)
 open <- function(end) ifelse(end == 0 | end == Inf, NA, end)
 fits <- list(
   cox = coxph(Surv(time, event) ~ x + g + z, d),
-  tied = coxph(Surv(visit, event) ~ x + g + z, d),
+  tied = glm(event ~ x + g + z + factor(visit), binomial("cloglog"), visits),
   late = coxph(Surv(entry, time, event) ~ x + g + z, late),
   varying = coxph(Surv(time, event) ~ x + tt(x), d, tt = function(x, t, ...) x * log(t)),
   weibull = survreg(Surv(time, event) ~ x + g + z, d),
@@ -31,7 +32,7 @@ rows <- function(case, quantity, value, se) data.frame(case, quantity, value, se
 found <- lapply(names(fits), function(case) {
   fit <- fits[[case]]
   value <- c(coef(fit), if (inherits(fit, "survreg")) c(log_scale = log(fit$scale)))
-  rows(case, names(value), value, sqrt(diag(vcov(fit))))
+  subset(rows(case, names(value), value, sqrt(diag(vcov(fit)))), !grepl("visit", quantity))
 })
 times <- c(25, 50, 100, 200, 350)
 for (case in c("cox", "late")) {
