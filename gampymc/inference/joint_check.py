@@ -9,23 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gampymc.arrays import Floats
-from gampymc.inference.certificate import K_HAT_LIMIT, NEGLIGIBLE, Certificate, psis
+from gampymc.inference.certificate import K_HAT_LIMIT, Certificate, psis
 from gampymc.inference.joint_proposal import JointProposal, JointSample
-from gampymc.inference.level_proposal import LevelProposal
-from gampymc.inference.levels import largest_factor
-from gampymc.inference.pilot_weights import PILOT_DRAWS, pilot
 from gampymc.inference.posterior import Draws
-from gampymc.inference.target import Target, resample
+from gampymc.inference.rehearsal import Rehearsal
+from gampymc.inference.target import resample
 
 _WIDTHS = (0, 1, 2, 1)  # of the batches, in turn
-_MOST_BATCHES = 12
 _SPARE = 2  # times the least ESS, from which no more batches are drawn
-_MOST_VALUES = 5e7  # of coefficients, held at once
-_WIDE, _HOPELESS = 1.0, 3.0  # sds of the log weights, which leave an ESS of exp(−sd²) of the draws
+_HOPELESS = 3.0  # an sd of the log weights, which leaves an ESS of exp(−sd²) of the draws
 _ROW_WORK = 300  # of one row's likelihood, in floating-point operations
 _GRADIENTS, _NUTS_START = 30, 1.5e7  # what a draw costs in joint NUTS, with its share of the set-up
-_PILOT_ROWS = 5000  # beyond which a few draws are weighed first
 
 
 class JointCheck(NamedTuple):
@@ -36,14 +30,14 @@ class JointCheck(NamedTuple):
     passed: bool = True
 
 
-def complete(target: Target, draws: Draws, needed: bool) -> tuple[Draws, JointCheck]:
+def complete(rehearsal: Rehearsal, draws: Draws, needed: bool) -> tuple[Draws, JointCheck]:
     """Draw the coefficients for each draw of ρ, and reweigh them if they need it.
 
     Unless they are `needed` whatever the verdict, none are drawn for a check that is bound to fail.
     """
-    request, solution = target.request, target.solution
-    rho, shape = draws.rho.reshape(request.total, target.dimension), draws.rho.shape[:2]
-    rows, size = solution.design.n_rows, solution.design.size
+    proposal, spread, how = rehearsal.proposal, rehearsal.spread, rehearsal.how
+    target, rho, shape = proposal.target, proposal.rho, draws.rho.shape[:2]
+    request, size = target.request, target.solution.design.size
 
     def unweighted() -> Draws:
         latent, mean = target.draw(rho, request.noise(len(rho), size))
@@ -52,19 +46,8 @@ def complete(target: Target, draws: Draws, needed: bool) -> tuple[Draws, JointCh
         moved, mean = moved.reshape(draws.rho.shape), mean + shift.mean(axis=0)
         return replace(draws, rho=moved, latent=latent.reshape(*shape, size), mean=mean)
 
-    if target.gaussian:
-        return unweighted(), JointCheck()
-    how = ""
-    if rows > _PILOT_ROWS and not solution.structure.non_normal and (seen := pilot(target, rho)):
-        if seen.spread < NEGLIGIBLE:
-            verdict = f"the joint correction is negligible (sd {seen.spread:.2g}), and was left out"
-            return unweighted(), JointCheck(verdict=verdict)
-        if seen.missed < NEGLIGIBLE:
-            target, how = seen.target, f", on weights fitted to within an sd of {seen.missed:.2g}"
-
-    proposal, spread = _rehearsed(target, rho)
-    if proposal.levels:
-        how = f", with the levels of {proposal.levels.levels.label} integrated by quadrature"
+    if rehearsal.negligible:
+        return unweighted(), JointCheck(verdict=how)
     if spread > _HOPELESS and not needed:
         verdict = f"the joint check failed (its log weights have an sd of {spread:.2g}{how})"
         return draws, JointCheck(None, verdict, False)
@@ -91,38 +74,16 @@ def complete(target: Target, draws: Draws, needed: bool) -> tuple[Draws, JointCh
     return reweighted, JointCheck(check.k_hat, verdict, passed)
 
 
-def _rehearsed(target: Target, rho: Floats) -> tuple[JointProposal, float]:
-    """The surrogate, or its `LevelProposal` if that is needed and does better, and its spread."""
-    proposal = JointProposal(target, rho)
-    spread = _spread(proposal)
-    if spread > _WIDE and (levels := largest_factor(target)):
-        integrated = JointProposal(target, rho, LevelProposal.fit(levels, rho))
-        if (narrower := _spread(integrated)) < spread - _WIDE / 4:
-            return integrated, narrower
-    return proposal, spread
-
-
-@np.errstate(invalid="ignore")
-def _spread(proposal: JointProposal) -> float:
-    """The sd of a few log weights, from their upper half alone, since light draws do no harm."""
-    rho = proposal.rho[np.linspace(0, len(proposal.rho) - 1, PILOT_DRAWS).astype(int)]
-    few = JointProposal(proposal.target, rho, proposal.levels)
-    logs = few.log_weights([few.draw(0)])
-    logs = logs[np.isfinite(logs)]
-    return float(np.ptp(np.quantile(logs, [0.5, 0.84]))) if len(logs) else np.inf
-
-
 def _affordable(proposal: JointProposal) -> tuple[int, tuple[int, ...]]:
     """How many batches take no more work than joint NUTS would, and their widths in turn."""
-    target, design = proposal.target, proposal.target.solution.design
-    most = min(_MOST_BATCHES, _MOST_VALUES / (len(proposal.rho) * design.size))
-    passes = proposal.levels.levels.count if proposal.levels else 1
+    target, most = proposal.target, proposal.most_batches
+    design, passes = target.solution.design, proposal.passes
     rows, work = _ROW_WORK * design.n_rows, target.marginal.work
     solve = target.marginal.solve_work
     nuts = _GRADIENTS * (2 * rows + 10 * solve) + _NUTS_START
     plain = passes * rows + min(work, 20 * solve)
     wide = rows + 3 * work
-    if target.surrogate and not proposal.levels and len(_WIDTHS) <= min(most, nuts / wide):
+    if target.surrogate and passes == 1 and len(_WIDTHS) <= min(most, nuts / wide):
         return int(min(most, nuts / wide)), _WIDTHS
     return int(min(most, nuts / plain)), (0,)
 

@@ -5,7 +5,8 @@ count's or a proportion's likelihood falls slowly. A wider copy stretches the dr
 their mean, and draws u from the surrogate's likelihood raised to a power below one. Every draw is
 weighed against the mixture of all that were drawn from.
 
-With a `LevelProposal`, there is only the first, and its noise is that of the other coefficients.
+With `Annealing` there is only the first. So it is with a `LevelProposal`, and its noise is then
+that of the other coefficients.
 """
 
 from dataclasses import dataclass, field, replace
@@ -15,16 +16,17 @@ import numpy as np
 from scipy.special import logsumexp
 
 from gampymc.arrays import Floats
+from gampymc.inference.annealing import Annealing
 from gampymc.inference.level_proposal import LevelProposal
 from gampymc.inference.target import Target
 from gampymc.laplace.marginal import Marginal
-from gampymc.latent.likelihood import Quadratic
 from gampymc.parallel import slices
 from gampymc.progress import track
 
 # Each width adds this many sds to the radius of the draws, whatever their dimension.
 _RHO_STEP, _LATENT_STEP = 0.4, 0.9
-_DRAWS_AT_ONCE = 500
+_VALUES_AT_ONCE = 2**22  # of coefficients
+_MOST_BATCHES, _MOST_VALUES = 12, 5e7  # that are held
 
 
 @dataclass(frozen=True)
@@ -53,24 +55,42 @@ class JointProposal:
     target: Target
     rho: Floats
     levels: LevelProposal | None = None
+    annealing: Annealing | None = None
     _targets: dict[int, Target] = field(default_factory=dict)
     _evaluated: dict[tuple[int, int], tuple[Floats, Floats]] = field(default_factory=dict)
+
+    def at(self, target: Target, rho: Floats) -> "JointProposal":
+        """For other draws of ρ, from a surrogate that differs at most in its prior on them."""
+        return JointProposal(target, rho, self.levels, self.annealing)
+
+    @property
+    def most_batches(self) -> int:
+        values = len(self.rho) * self.target.solution.design.size
+        return int(np.clip(_MOST_VALUES / values, 1, _MOST_BATCHES))
+
+    @property
+    def passes(self) -> int:
+        """How many passes over the rows a draw takes."""
+        if self.levels:
+            return self.levels.levels.count
+        return 1 + len(self.annealing.kicks) if self.annealing else 1
 
     def draw(self, width: int) -> JointSample:
         rng, rho = self.target.request.rng, self._stretched(width)
         noise = self.target.request.noise(len(rho), self.target.solution.design.size)
         noise /= np.sqrt(rng.chisquare(self._df, (len(rho), 1)) / self._df)
         squares = np.vecdot(noise, noise)
+        logs = self.annealing.move(rho, noise) if self.annealing else np.zeros(len(rho))
         latent, _ = self._tempered(width).draw(rho, noise)
-        logs = np.zeros(len(rho))
         if self.levels is not None:
             rho, logs, integrated = self.levels.redraw(rho, latent)
             squares -= integrated
         elif self.target.surrogate is not None:
             # Rows that are not in memory are read once, for all the draws.
-            most = _DRAWS_AT_ONCE if self.target.solution.problem.in_memory else len(rho)
+            in_memory = self.target.solution.problem.in_memory
+            most = _VALUES_AT_ONCE // latent.shape[1] if in_memory else len(rho)
             for part in track(parts := slices(len(rho), most), len(parts), "Weighing the draws"):
-                logs[part] = self.target.surrogate.log_weights(rho[part], latent[part])
+                logs[part] += self.target.surrogate.log_weights(rho[part], latent[part])
             rho, shift = self.target.coupled(rho)
             latent += shift
         return JointSample(width, rho, latent, squares, logs + _stated(self.target, latent))
@@ -90,7 +110,7 @@ class JointProposal:
     def _log_densities(self, batch: JointSample, widths: list[int]) -> Floats:
         """The log of each width's density over the surrogate's, at the batch."""
         shift = self.target.coupled(self._stretched(batch.width))[1]
-        misfit = self._likelihood.residual_squares(batch.latent - shift)
+        misfit = self.target.quadratic.residual_squares(batch.latent - shift)
         least_here, logs = self._evaluate(batch.width, batch.width)[1], []
         for width in widths:
             value, least = self._evaluate(width, batch.width)
@@ -116,12 +136,6 @@ class JointProposal:
         """The noise is Student-t. With many coefficients, heavy tails cost more than they gain."""
         return 4 + 3 * self._size
 
-    @property
-    def _likelihood(self) -> Quadratic:
-        likelihood = self.target.criterion.likelihood
-        assert isinstance(likelihood, Quadratic)
-        return likelihood
-
     @cached_property
     def _power(self) -> float:
         edf = max(1.0, self.target.modes[0].point.edf().sum())
@@ -136,7 +150,7 @@ class JointProposal:
 
     def _tempered(self, width: int) -> Target:
         if width and width not in self._targets:
-            f, power = self._likelihood, self._power**width
+            f, power = self.target.quadratic, self._power**width
             f = replace(f, squares=power * f.squares, score=power * f.score, gram=power * f.gram)
             criterion = replace(self.target.criterion, likelihood=f)
             marginal = Marginal.from_criterion(criterion)

@@ -19,6 +19,7 @@ from gampymc.inference.plugin import plugin
 from gampymc.inference.posterior import Draws, Posterior
 from gampymc.inference.proposal import Proposal
 from gampymc.inference.quadrature import quadrature
+from gampymc.inference.rehearsal import rehearse
 from gampymc.inference.spikes import refuse_missed_spikes
 from gampymc.inference.target import Method, Request, Target, certify, check_drawn
 from gampymc.laplace.linearised import linearised
@@ -114,13 +115,12 @@ def _basins(solution: Solution, inference: str) -> list[Solution]:
 
 def _run(solution: Solution, inference: str, request: Request) -> _Run:
     """Draw ρ, then the coefficients, and go on to joint NUTS if their check fails."""
-    target = Target.from_solution(solution, request)
-    target, method, draws, reasons, check = _over_rho(target, inference)
+    run = _over_rho(Target.from_solution(solution, request), inference)
     if inference in _WITH_COEFFICIENTS:
-        method, draws = inference, _draw(target, inference)
+        run = run._replace(method=inference, draws=_draw(run.target, inference))
     else:
-        draws, check = complete(target, draws, needed=inference != "auto")
-        reasons.extend(filter(None, [check.verdict]))
+        run = _with_coefficients(run, inference)
+    target, method, draws, reasons, check = run
     if inference != "auto":
         reasons.insert(0, "as asked")
         flaw = _unsupported(target, method) or (draws.flaw if check.passed else check.verdict)
@@ -136,6 +136,19 @@ def _run(solution: Solution, inference: str, request: Request) -> _Run:
         method, draws = "joint_nuts", joint_nuts(target)
         reasons = [reasons[-1], f"before that, {reasons[0]}", *reasons[1:-1]]  # the cause first
     return _Run(target, method, draws, reasons, check)
+
+
+def _with_coefficients(run: _Run, inference: str) -> _Run:
+    """Draw and check them, after drawing ρ again if a few weights show that it is off centre."""
+    flat = run.target.request.total, run.target.dimension
+    rehearsal = rehearse(run.target, run.draws.rho.reshape(flat))
+    if rehearsal.tilted:
+        run = _over_rho(run.target.tilted(rehearsal.tilted), inference)
+        proposal = rehearsal.proposal.at(run.target, run.draws.rho.reshape(flat))
+        rehearsal = replace(rehearsal, proposal=proposal)
+    draws, check = complete(rehearsal, run.draws, needed=inference != "auto")
+    reasons = [*run.reasons, *filter(None, [check.verdict])]
+    return run._replace(draws=draws, reasons=reasons, check=check)
 
 
 def _with_shapes(solution: Solution, inference: str, request: Request) -> _Run:

@@ -75,7 +75,7 @@ class LevelProposal:
     def _variances(self) -> tuple[Floats, Floats]:
         """The likelihood's precisions, and the whole at the mode where a coordinate is shifted."""
         target = self.levels.target
-        penalty, information = target.criterion.penalty, self.levels.quadratic.gram.diagonal()
+        penalty, information = target.criterion.penalty, target.quadratic.gram.diagonal()
         whole = information + penalty.diagonal(
             target.criterion.hyperprior.to_logs(target.modes[0].rho)
         )
@@ -123,7 +123,7 @@ class LevelProposal:
         squares = np.vecdot(at.precision, (u[:, span] - at.mean) ** 2)
         u[:, span] = at.mean
         drawn = _log_prior(levels, target.criterion.hyperprior, at, rho, u)
-        drawn -= levels.quadratic.residual_squares(u) / 2
+        drawn -= target.quadratic.residual_squares(u) / 2
         prior = at.prior[:, span]
         drawn += (np.log(prior / at.precision) - prior * at.mean**2).sum(axis=1) / 2
 

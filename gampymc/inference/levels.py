@@ -17,7 +17,6 @@ from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.families.jet import Jet
 from gampymc.inference.target import Target
 from gampymc.jit import jit
-from gampymc.latent.likelihood import Quadratic, RowLikelihood
 from gampymc.linalg.design import Block
 
 _COUNTS = (4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48)  # of nodes
@@ -78,18 +77,6 @@ class Levels:
     def size(self) -> int:
         return int(self.span.stop - self.span.start)
 
-    @property
-    def rows(self) -> RowLikelihood:
-        likelihood = self.target.solution.likelihood
-        assert isinstance(likelihood, RowLikelihood)
-        return likelihood
-
-    @property
-    def quadratic(self) -> Quadratic:
-        likelihood = self.target.criterion.likelihood
-        assert isinstance(likelihood, Quadratic)
-        return likelihood
-
     @cached_property
     def rest(self) -> Booleans:
         """The other coordinates, but for those of a prior block."""
@@ -99,15 +86,15 @@ class Levels:
 
     @cached_property
     def _blocks(self) -> list[Block]:
-        return list(self.rows.design.map(lambda block: block))
+        return list(self.target.rows.design.map(lambda block: block))
 
     @cached_property
     def _information(self) -> Floats:
-        return self.quadratic.gram.diagonal()[self.span]
+        return self.target.quadratic.gram.diagonal()[self.span]
 
     def pull(self, u: Floats) -> Floats:
         """The gradient (m, size) of the surrogate's log-likelihood."""
-        f = self.quadratic
+        f = self.target.quadratic
         return f.score - (f.gram @ (u - f.centre).T).T
 
     def conditional(self, rho: Floats, u: Floats) -> Conditional:
@@ -121,13 +108,15 @@ class Levels:
         """(D, m, n), without the levels."""
         coefficients = u.copy()
         coefficients[:, self.span] = 0
-        coefficients = self.rows.design.lift(coefficients)
+        coefficients = self.target.rows.design.lift(coefficients)
         each = [block.predictors(coefficients) for block in self._blocks]
-        return np.concatenate(each, 2, np.empty((self.rows.predictors, len(u), len(self.index))))
+        return np.concatenate(
+            each, 2, np.empty((self.target.rows.predictors, len(u), len(self.index)))
+        )
 
     def _each(self, eta: Any, phi: Any) -> Any:
         response = self.target.solution.problem.rows.sample.response
-        return self.rows.each(response, self.rows.arguments(eta, phi))
+        return self.target.rows.each(response, self.target.rows.arguments(eta, phi))
 
     def _phi(self, rho: Floats) -> Floats:
         return self.target.criterion.phi(rho).T[:, :, None]
@@ -159,7 +148,7 @@ class Levels:
     @np.errstate(all="ignore")
     def slopes(self, rho: Floats, eta: Floats, lattice: Lattice) -> tuple[Floats, Floats]:
         """The log integral's derivatives in u (m, size) and in φ (m, F), by Fisher's identity."""
-        design, phi = self.rows.design, self._phi(rho)
+        design, phi = self.target.rows.design, self._phi(rho)
         total = np.zeros((len(eta) + len(phi), *eta.shape[1:]))
         for nodes, shares in zip(lattice.nodes, lattice.shares, strict=True):
             moved = self._with_levels(eta, nodes)
@@ -170,10 +159,7 @@ class Levels:
             total += np.where(weights > 0, weights * first, 0)
         ends = np.cumsum([len(block.response) for block in self._blocks])
         parts = zip(self._blocks, np.split(total[: len(eta)], ends, axis=2), strict=False)
-        by_u = [
-            [block.matrix.transpose_times(each) for each in part.swapaxes(0, 1)]
-            for block, part in parts
-        ]
+        by_u = [block.matrix.transpose_times(part) for block, part in parts]
         return design.lower(np.sum(by_u, axis=0)), total[len(eta) :].sum(axis=2).T
 
     def resolved(self, rho: Floats, u: Floats) -> "Levels":
@@ -200,8 +186,6 @@ def largest_factor(target: Target) -> Levels | None:
     A field may end in such coordinates, as a map does with each region's own part of its effect.
     """
     solution, structure = target.solution, target.solution.structure
-    if target.surrogate is None or not solution.problem.in_memory:
-        return None
     start, found = solution.design.size - solution.design.grouped, []
     for each in structure.grouped:
         span = slice(start, start := start + int(each.widths.sum()))
@@ -213,9 +197,14 @@ def largest_factor(target: Target) -> Levels | None:
     span, term = max(found, key=lambda pair: pair[0].stop - pair[0].start)
     columns = term.term.basis.rows(solution.problem.rows.sample.table).matrix()
     columns = columns if term.prior.root is None else columns @ term.prior.root
-    entries = sparse.coo_array(sparse.csr_array(columns)[:, span.start - span.stop :])
-    index, value = np.zeros(columns.shape[0], np.int64), np.zeros(columns.shape[0])
+    entries = sparse.coo_array(
+        sparse.csr_array(columns)[:, span.start - span.stop :].sorted_indices()
+    )
     entries.eliminate_zeros()
+    # Two regions that touch no others have a spatial part that is independent too. It is no level.
+    skipped = int(entries.col[:-1][np.diff(entries.row) == 0].max(initial=-1)) + 1
+    span, entries = slice(span.start + skipped, span.stop), entries.tocsr()[:, skipped:].tocoo()
+    index, value = np.zeros(columns.shape[0], np.int64), np.zeros(columns.shape[0])
     index[entries.row], value[entries.row] = entries.col, entries.data
     predictor = [term.term.label in [t.label for t in own] for own in structure.terms.values()]
     levels = Levels(target, term.term.label, span, predictor.index(True), index, value)
@@ -225,7 +214,7 @@ def largest_factor(target: Target) -> Levels | None:
 def _with_reference(levels: Levels) -> Levels:
     """With the coordinate before them too, if it is the level that their contrast leaves out."""
     span = slice(levels.span.start - 1, levels.span.stop)
-    u = np.zeros((2, levels.rows.design.size))
+    u = np.zeros((2, levels.target.rows.design.size))
     u[0, span.start] = 1
     column = np.subtract(*levels.predictors(u)[levels.predictor])
     own = np.abs(column) > 1e-9 * np.abs(column).max()

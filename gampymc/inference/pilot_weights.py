@@ -11,7 +11,6 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.inference.target import Target
-from gampymc.latent.likelihood import Quadratic
 
 PILOT_DRAWS = 128
 
@@ -40,9 +39,7 @@ def pilot(target: Target, rho: Floats) -> Pilot | None:
     """Weigh some of the draws `rho` (m, K). None if any is infeasible."""
     surrogate, point = target.surrogate, target.solution.mode.point
     assert surrogate is not None
-    model = surrogate.quadratic.likelihood
-    assert isinstance(model, Quadratic)
-    phi = surrogate.exact.phi(rho)
+    model, phi = target.quadratic, surrogate.exact.phi(rho)
     free = np.ptp(phi, axis=0) > 0
     centre, unit = phi.mean(axis=0)[free], phi.std(axis=0)[free]
     factors = (combinations_with_replacement(range(len(unit)), degree) for degree in range(4))

@@ -18,7 +18,8 @@ from gampymc.laplace.marginal import Marginal
 from gampymc.laplace.modes import Mode, leading, minimise
 from gampymc.laplace.solution import Solution
 from gampymc.laplace.surrogate import Surrogate, surrogate
-from gampymc.latent.likelihood import Quadratic
+from gampymc.latent.hyperprior import Hyperprior
+from gampymc.latent.likelihood import Quadratic, RowLikelihood
 from gampymc.parallel import slices, thread_map
 
 MAX_DRAWN_VALUES = 500_000_000  # chains × draws × coefficients
@@ -98,16 +99,42 @@ class Target:
 
     @classmethod
     def from_solution(cls, solution: Solution, request: Request) -> Self:
-        criterion, modes, quadratic = solution.criterion, solution.modes, None
-        if not isinstance(criterion.likelihood, Quadratic):
-            quadratic = surrogate(criterion, modes, far_rows=solution.widened)
-            criterion = quadratic.quadratic
+        criterion, modes = solution.criterion, solution.modes
+        if isinstance(criterion.likelihood, Quadratic):
+            marginal = Marginal.from_criterion(criterion)
+            return cls(solution, criterion, marginal, modes, None, request)
+        quadratic = surrogate(criterion, modes, far_rows=solution.widened)
+        return cls._from_surrogate(solution, quadratic, modes, request)
+
+    @classmethod
+    def _from_surrogate(
+        cls, solution: Solution, quadratic: Surrogate, modes: list[Mode], request: Request
+    ) -> Self:
+        """Its own modes are sought from these."""
+        criterion = quadratic.quadratic
         marginal = Marginal.from_criterion(criterion)
-        if quadratic is not None:
-            near = [(marginal.descend(mode.rho, 1e-5), mode.point.latent) for mode in modes]
-            moved = [minimise(criterion, rho, u, 1e-4) for rho, u in near]
-            modes = leading([mode for mode in moved if mode] or modes)
+        near = [(marginal.descend(mode.rho, 1e-5), mode.point.latent) for mode in modes]
+        moved = [minimise(criterion, rho, u, 1e-4) for rho, u in near]
+        modes = leading([mode for mode in moved if mode] or modes)
         return cls(solution, criterion, marginal, modes, quadratic, request)
+
+    def tilted(self, prior: Hyperprior) -> Self:
+        """With another prior on ρ in the surrogate, which the joint weights undo."""
+        assert self.surrogate is not None
+        quadratic = replace(self.surrogate, quadratic=replace(self.criterion, hyperprior=prior))
+        return self._from_surrogate(self.solution, quadratic, self.modes, self.request)
+
+    @property
+    def quadratic(self) -> Quadratic:
+        """The likelihood under which the coefficients are drawn."""
+        assert isinstance(self.criterion.likelihood, Quadratic)
+        return self.criterion.likelihood
+
+    @property
+    def rows(self) -> RowLikelihood:
+        """The exact likelihood, where there is a surrogate."""
+        assert isinstance(self.solution.likelihood, RowLikelihood)
+        return self.solution.likelihood
 
     @property
     def dimension(self) -> int:

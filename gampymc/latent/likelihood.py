@@ -197,6 +197,17 @@ class RowLikelihood:
 
         return self.design.sum(sums)[0]
 
+    def gradients(self, u: Floats, phi: Floats) -> Floats:
+        """f_u at m draws (m, size), and one φ."""
+        coefficients = self.design.lift(u)
+
+        def sums(block: Block) -> tuple[Floats]:
+            jet = self._jet(block.response, block.predictors(coefficients), phi, 1)
+            first = np.stack([-jet.derivative(i).T for i in self._indices[: self.predictors]])
+            return (block.matrix.transpose_times(first.swapaxes(1, 2)),)
+
+        return self.design.lower(self.design.sum(sums)[0])
+
     def each(self, response: Response, arguments: list[Any]) -> Any:
         """Each row's log-likelihood, with what the floor adds. The `arguments` may be jets."""
         rows = self.family.log_probability(response, *arguments)

@@ -11,6 +11,7 @@ from itertools import combinations_with_replacement, product
 from typing import Protocol
 
 import numpy as np
+from scipy import sparse
 
 from gampymc.arrays import Floats
 from gampymc.bases.rows import Rows
@@ -30,7 +31,7 @@ class Matrix(Protocol):
         """Xβ: (size,) to (D, n), or (m, size) to (D, m, n)."""
 
     def transpose_times(self, values: Floats) -> Floats:
-        """X'v: (D, n) to (size,)."""
+        """X'v: (D, n) to (size,), or (D, m, n) to (m, size)."""
 
     def gram(self, weights: Floats) -> Symmetric:
         """X'WX, for weights of shape (D, D, n)."""
@@ -59,7 +60,7 @@ class DenseMatrix:
         return np.stack([coefficients[..., span] @ part.T for part, span in pairs])
 
     def transpose_times(self, values: Floats) -> Floats:
-        return np.concatenate([v @ part for v, part in zip(values, self.parts, strict=True)])
+        return np.hstack([v @ part for v, part in zip(values, self.parts, strict=True)])
 
     def gram(self, weights: Floats) -> Symmetric:
         spans, size = self._spans, self._spans[-1].stop
@@ -123,7 +124,19 @@ class SparseMatrix:
             sparse_kernels.times(part, padded[s], out[d, s])
         return out[:, 0] if coefficients.ndim == 1 else out
 
+    @cached_property
+    def _transposed(self) -> sparse.csr_array:
+        """X', of shape (size, D · n)."""
+        n, entries = self.parts[0].start.shape[1], []
+        for d, runs in self.pieces:
+            run, row, lane = used = np.nonzero(runs.value)
+            entries.append((runs.value[used], runs.start[run, row] + lane, d * n + row))
+        values, *places = map(np.concatenate, zip(*entries, strict=True))
+        return sparse.csr_array((values, places), (self.size, len(self.parts) * n))
+
     def transpose_times(self, values: Floats) -> Floats:
+        if values.ndim == 3:
+            return (self._transposed @ values.swapaxes(1, 2).reshape(-1, values.shape[1])).T
         out = np.zeros(self.size + SPARE)
         for d, part in self.pieces:
             sparse_kernels.transpose_times(part, np.ascontiguousarray(values[d]), out)

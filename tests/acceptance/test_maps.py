@@ -2,6 +2,8 @@
 
 import json
 import pickle
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -13,10 +15,11 @@ import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy import stats
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 import gampymc as gm
 from gampymc.inference import ladder
+from gampymc.inference.annealing import RULES, Annealing
 from gampymc.inference.joint_proposal import JointProposal
 from gampymc.inference.level_proposal import LevelProposal
 from gampymc.inference.levels import largest_factor
@@ -192,11 +195,49 @@ def test_a_bad_term_is_refused(term, message):
         rates(PAIRS, formula=f"cases ~ {term}")
 
 
-def test_each_regions_own_part_may_be_integrated_by_quadrature():
+def surrogate_draws(model):
     request = Request(8000, 1, np.random.default_rng(0), "nutpie")
-    target = Target.from_solution(stated_model()._solve(DATA, None, None), request)
-    rho = ladder._over_rho(target, "auto").draws.rho[0]
-    proposal = JointProposal(target, rho, LevelProposal.fit(largest_factor(target), rho))
+    target = Target.from_solution(model._solve(DATA, None, None), request)
+    return target, ladder._over_rho(target, "auto").draws.rho[0]
+
+
+def integrated(target, rho):
+    return JointProposal(target, rho, LevelProposal.fit(largest_factor(target), rho))
+
+
+def annealed(target, rho, kicks):
+    annealing = replace(Annealing.around(target, rho), kicks=kicks)
+    return JointProposal(target, rho, annealing=annealing)
+
+
+def evidence(proposal):
+    """The log of the mean weight, and its standard error."""
+    logs = proposal.log_weights([proposal.draw(0)]).ravel()
+    return logsumexp(logs), np.linalg.norm(softmax(logs))
+
+
+def test_the_weights_undo_any_kicks():
+    target, rho = surrogate_draws(stated_model())
+    plain, error = evidence(JointProposal(target, rho))
+    for kicks in (*RULES, ((0.5, 0.3), (-2, -0.2))):
+        found, other = evidence(annealed(target, rho, kicks))
+        assert abs(found - plain) < 5 * np.hypot(error, other) < 0.2
+
+
+def test_two_regions_apart_from_the_rest_have_their_own_parts_integrated_alone():
+    others = PAIRS[PAIRS.b < 50]
+    graph = pd.concat([others, pd.DataFrame({"a": range(50, 60), "b": np.arange(50, 60) ^ 1})])
+    target, _ = surrogate_draws(gm.GAM(COUNTS, "poisson", constants={"W": graph}))
+    levels = largest_factor(target)
+    u = np.random.default_rng(0).normal(size=(1, target.solution.design.size))
+    whole = next(target.solution.design.map(lambda b: b.predictors(target.rows.design.lift(u))))
+    assert_allclose(levels.predictors(u) + levels.value * u[0, levels.span][levels.index], whole)
+
+
+@pytest.mark.parametrize("propose", [integrated, *(partial(annealed, kicks=k) for k in RULES)])
+def test_the_proposals_for_large_maps_weigh_back_to_long_nuts(propose):
+    target, rho = surrogate_draws(stated_model())
+    proposal = propose(target, rho)
     batch, structure = proposal.draw(0), target.solution.structure
     weights = softmax(proposal.log_weights([batch]).ravel())
     drawn = structure.variables(batch.rho, batch.latent, structure.coefficients(batch.latent))

@@ -11,6 +11,7 @@ from scipy import stats
 from scipy.special import expit, logsumexp, softmax
 
 import gampymc as gm
+from gampymc.inference import rehearsal
 from gampymc.inference.importance import importance
 from gampymc.inference.joint_proposal import JointProposal
 from gampymc.inference.level_proposal import LevelProposal
@@ -45,10 +46,10 @@ def on_a_grid(y, log_mass, *axes):
     return [*grid[:-1], effect], posterior
 
 
-def fitted(y, family, **priors):
+def fitted(y, family, how="integrated by quadrature", **priors):
     data = pd.DataFrame({"y": y.ravel(), "g": pd.Categorical(np.indices(y.shape)[0].ravel())})
     fit = gm.GAM("y ~ re(g)", family, priors=PRIORS | priors).fit(data)
-    assert "integrated by quadrature" in fit.posterior.reason
+    assert how in fit.posterior.reason
     assert fit.inference != "joint_nuts"
     return fit.idata.posterior
 
@@ -82,6 +83,23 @@ def test_a_familys_parameter_is_moved_with_the_levels():
         np.arange(0.6, 4.5, 0.2),
     )
     draws = drawn["Intercept"], drawn["re(g)_sd"], drawn["alpha"], drawn["re(g)"][..., 0]
+    for own, values in zip(draws, grid, strict=True):
+        assert_moments(own, values, posterior)
+
+
+def test_thousands_of_slightly_skewed_levels_are_annealed(monkeypatch):
+    monkeypatch.setattr(rehearsal, "_NARROW", 0.0)  # so that the best is taken, with ρ recentred
+    monkeypatch.setattr(rehearsal, "largest_factor", lambda target: None)
+    rng = np.random.default_rng(0)
+    y = rng.poisson(np.exp(rng.normal(0.5, 0.5, (2000, 1))))
+    drawn = fitted(y, "poisson", how="annealed")
+    grid, posterior = on_a_grid(
+        y,
+        lambda value, eta: stats.poisson.logpmf(value, np.exp(eta)),
+        np.linspace(0.35, 0.65, 40),
+        np.linspace(0.35, 0.65, 40),
+    )
+    draws = drawn["Intercept"], drawn["re(g)_sd"], drawn["re(g)"][..., 0]
     for own, values in zip(draws, grid, strict=True):
         assert_moments(own, values, posterior)
 

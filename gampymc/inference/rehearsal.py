@@ -1,0 +1,121 @@
+"""Choose the proposal of the joint check, from the weights of a few draws under each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from gampymc.arrays import Floats
+from gampymc.inference.annealing import RULES, Annealing
+from gampymc.inference.certificate import NEGLIGIBLE
+from gampymc.inference.joint_proposal import JointProposal
+from gampymc.inference.level_proposal import LevelProposal
+from gampymc.inference.levels import largest_factor
+from gampymc.inference.pilot_weights import PILOT_DRAWS, pilot
+from gampymc.inference.target import Target
+from gampymc.latent.hyperprior import Hyperprior
+
+_PILOT_ROWS = 5000  # beyond which the weights may be left out, or fitted
+# These are sds of the log weights, which leave an ESS of exp(−sd²) of the draws.
+_NARROW = 0.6  # for which one batch is enough
+_WIDE = 1.0  # and for which several are
+_GAIN = 0.25  # that is worth a dearer proposal
+_TILT_REACH, _TABLE_REACH = 4, 12  # in sds of ρ
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """A proposal, and the `spread` of its log weights.
+
+    Attributes
+    ----------
+    how : str
+        What the verdict says of it.
+    negligible : bool
+        Whether the weights can be left out.
+    tilted : Hyperprior, optional
+        The prior under which the surrogate must draw ρ again, to have that spread.
+    """
+
+    proposal: JointProposal
+    spread: float
+    how: str = ""
+    negligible: bool = False
+    tilted: Hyperprior | None = None
+
+
+def rehearse(target: Target, rho: Floats) -> Rehearsal:
+    """The cheapest proposal that is good enough at the draws `rho` (m, K), or else the best."""
+    solution, plain, how = target.solution, JointProposal(target, rho), ""
+    if target.gaussian:
+        return Rehearsal(plain, 0.0, negligible=True)
+    many = solution.design.n_rows > _PILOT_ROWS and not solution.structure.non_normal
+    if many and (seen := pilot(target, rho)):
+        if seen.spread < NEGLIGIBLE:
+            how = f"the joint correction is negligible (sd {seen.spread:.2g}), and was left out"
+            return Rehearsal(plain, seen.spread, how, negligible=True)
+        if seen.missed < NEGLIGIBLE:
+            plain = JointProposal(seen.target, rho)
+            how = f", on weights fitted to within an sd of {seen.missed:.2g}"
+    first = best = Rehearsal(plain, _spread(_few(plain)[1]), how)
+    if first.spread > min(_WIDE, _NARROW * np.sqrt(plain.most_batches)):
+        for each in _dearer(first):
+            best = min(best, each, key=lambda rehearsal: rehearsal.spread)
+            if best.spread <= _NARROW:
+                break
+    return best if best.spread < first.spread - _GAIN else first
+
+
+def _dearer(plain: Rehearsal) -> Iterator[Rehearsal]:
+    """The other proposals that the model allows, from the cheapest on."""
+    target, rho = plain.proposal.target, plain.proposal.rho
+    surrogate, solution = target.surrogate, target.solution
+    if surrogate is None or not (solution.design.grouped and solution.problem.in_memory):
+        return
+    if surrogate.known_gap is None:
+        annealing = Annealing.around(target, rho)
+        for kicks in RULES:
+            proposal = JointProposal(target, rho, annealing=replace(annealing, kicks=kicks))
+            some, logs = _few(proposal)
+            yield Rehearsal(proposal, _spread(logs), how := ", on annealed draws")
+            if target.dimension and np.isfinite(logs).all():
+                tilted, left = _tilted(target.criterion.hyperprior, some, logs)
+                yield Rehearsal(proposal, _spread(left), f"{how} with ρ recentred", tilted=tilted)
+    if levels := largest_factor(target):
+        proposal = JointProposal(target, rho, LevelProposal.fit(levels, rho))
+        how = f", with the levels of {levels.label} integrated by quadrature"
+        yield Rehearsal(proposal, _spread(_few(proposal)[1]), how)
+
+
+@np.errstate(invalid="ignore")
+def _few(proposal: JointProposal) -> tuple[Floats, Floats]:
+    """A few of its values of ρ, and the log weight of a draw at each."""
+    rho = proposal.rho[np.linspace(0, len(proposal.rho) - 1, PILOT_DRAWS).astype(int)]
+    few = proposal.at(proposal.target, rho)
+    return rho, few.log_weights([few.draw(0)]).ravel()
+
+
+def _spread(logs: Floats) -> float:
+    """The sd of log weights, from their upper half alone, since light draws do no harm."""
+    logs = logs[np.isfinite(logs)]
+    return float(np.ptp(np.quantile(logs, [0.5, 0.84]))) if len(logs) else np.inf
+
+
+def _tilted(prior: Hyperprior, rho: Floats, logs: Floats) -> tuple[Hyperprior, Floats]:
+    """The prior times the weights' trend in ρ, and the log weights without that trend.
+
+    The surrogate's bias in ρ stays as a map grows, while the posterior narrows. The trend levels
+    off, so that the prior stays proper.
+    """
+    centre, sd = rho.mean(axis=0), rho.std(axis=0)
+    features = np.tanh((rho - centre) / (_TILT_REACH * sd))
+    slopes = np.linalg.lstsq(features - features.mean(axis=0), logs - logs.mean())[0]
+
+    def cost(k: int, values: Floats) -> Floats:
+        own = prior.holding(np.arange(len(sd)) != k, centre).tables(values[:, None])[:, 0]
+        return own - slopes[k] * np.tanh((values - centre[k]) / (_TILT_REACH * sd[k]))
+
+    ends = centre[:, None] + sd[:, None] * [-_TABLE_REACH, _TABLE_REACH]
+    costs = {k: (partial(cost, k), own) for k, own in enumerate(ends)}
+    return prior.replacing(costs), logs - features @ slopes
