@@ -4,160 +4,166 @@ A coordinate with prior precision P and likelihood precision g, whose mode is at
 
     v = c (1 + g) / (P + g) + w / √(P + g),
 
-which is centred where the data fix it and non-centred where the prior does. Each map here fills in
-a `Conditioned`, and returns the log prior with the log Jacobian. Its `_back` twin is the chain
-rule: it adds to `Slopes`, given the derivatives with respect to v.
+which is centred where the data fix it and non-centred where the prior does. Each step here writes
+v, and returns the log prior with the log Jacobian. A coordinate's record holds its `centre` c,
+whether its prior is `normal`, and the places of its `w`, `precision`, `gain` g and `v`, and of the
+standard normal `z` that it has in a prior block.
 """
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gampymc.arrays import Floats
+from gampymc.backend.tape import view
+from gampymc.jit import stamped
+from gampymc.latent import blocks
 from gampymc.latent.blocks import kernel
 from gampymc.linalg.lapack import cholesky, invert_lower
 
 
-class Conditioned(NamedTuple):
-    """Vectors with one element a coordinate. Only a prior block has a standard normal `z`."""
-
-    centre: Floats
-    w: Floats
-    precision: Floats
-    gain: Floats
-    v: Floats
-    z: Floats
-
-
-class Slopes(NamedTuple):
-    """The derivatives of the log density with respect to the parts of a `Conditioned`."""
-
-    w: Floats
-    precision: Floats
-    gain: Floats
-    v: Floats
-
-
-@kernel
-def single(at: Conditioned, j: int, normal: bool) -> float:
-    """Coordinate j on its own. Unless its prior is `normal`, that is left to the caller."""
-    total = at.precision[j] + at.gain[j]
-    at.v[j] = at.centre[j] * (1 + at.gain[j]) / total + at.w[j] / np.sqrt(total)
-    return -(normal * at.precision[j] * at.v[j] ** 2 + np.log(total / at.precision[j])) / 2
-
-
-@kernel
-def single_back(at: Conditioned, by: Slopes, j: int, normal: bool) -> None:
-    precision, v, total = at.precision[j], at.v[j], at.precision[j] + at.gain[j]
-    by_v = by.v[j] - normal * precision * v
-    by_total = (by_v * (at.w[j] / np.sqrt(total) / 2 - v) - 0.5) / total
-    by.w[j] = by_v / np.sqrt(total)
-    by.gain[j] = by_total + by_v * at.centre[j] / total
-    by.precision[j] += by_total + (1 / precision - normal * v**2) / 2
-
-
-@kernel
-def correlated(at: Conditioned, start: int, copies: int, lower: Floats) -> float:
-    """Copies of a block v = Lz, where each z is conditioned on those before it."""
-    density, size = 0.0, len(lower)
-    for first in range(start, start + copies * size, size):
-        z = at.z[first:]
-        for i in range(size):
-            k, own, earlier = first + i, lower[i, i], 0.0
-            for j in range(i):
-                earlier += lower[i, j] * z[j]
-            total = 1 + at.gain[k] * own**2
-            z[i] = at.gain[k] * own * (at.centre[k] - earlier) / total + at.w[k] / np.sqrt(total)
-            at.v[k] = earlier + own * z[i]
-            density -= (z[i] ** 2 + np.log(total)) / 2
+@stamped
+def single(own: Any, x: Any, by: Any) -> float:
+    """Each coordinate on its own. Unless its prior is normal, that is left to a later step."""
+    density = 0.0
+    for at in own[0]:
+        precision, total = x[at.precision], x[at.precision] + x[at.gain]
+        v = x[at.v] = at.centre * (1 + x[at.gain]) / total + x[at.w] / np.sqrt(total)
+        density -= (at.normal * precision * v * v + np.log(total / precision)) / 2
     return density
 
 
-@kernel
-def correlated_back(at: Conditioned, by: Slopes, start: int, copies: int, lower: Floats) -> Floats:
-    """Returns the derivative with respect to L."""
-    by_lower, size = np.zeros(lower.shape), len(lower)
-    for first in range(start, start + copies * size, size):
-        z, later = at.z[first:], np.zeros(size)
+@stamped
+def single_back(own: Any, x: Any, by: Any) -> float:
+    for at in own[0]:
+        precision, v, variance = x[at.precision], x[at.v], 1 / (x[at.precision] + x[at.gain])
+        by_v, sd = by[at.v] - at.normal * precision * v, np.sqrt(variance)
+        by_total = (by_v * (x[at.w] * sd / 2 - v) - 0.5) * variance
+        by[at.w] += by_v * sd
+        by[at.gain] += by_total + by_v * at.centre * variance
+        by[at.precision] += by_total + (1 / precision - at.normal * v * v) / 2
+    return 0.0
+
+
+@stamped
+def correlated(own: Any, x: Any, by: Any) -> float:
+    """Copies (copies, size) of prior block b, v = Lz, with each z conditioned on those before it.
+
+    The rows of its L are divided by the `units` of v, and `kept`.
+    """
+    copies, every, b, units, logs, kept = own[0]
+    factor = blocks.factor(every, b, view(x, logs), np.zeros(logs[1] - logs[0], np.int64))
+    lower, z, density = view(x, kept).reshape(factor.shape), np.empty(len(units)), 0.0
+    for i in range(len(z)):
+        for j in range(i + 1):
+            lower[i, j] = factor[i, j] / units[i]
+    for copy in range(len(copies)):
+        for i in range(len(z)):
+            at, sd, earlier = copies[copy, i], lower[i, i], 0.0
+            for j in range(i):
+                earlier += lower[i, j] * z[j]
+            total = 1 + x[at.gain] * sd * sd
+            z[i] = x[at.gain] * sd * (at.centre - earlier) / total + x[at.w] / np.sqrt(total)
+            x[at.v], x[at.z] = earlier + sd * z[i], z[i]
+            density -= (z[i] * z[i] + np.log(total)) / 2
+    return density
+
+
+@stamped
+def correlated_back(own: Any, x: Any, by: Any) -> float:
+    copies, every, b, units, logs, kept = own[0]
+    size = len(units)
+    lower, by_factor = view(x, kept).reshape((size, size)), np.zeros((size, size))
+    z, later = np.empty(size), np.empty(size)
+    for copy in range(len(copies)):
+        for i in range(size):
+            z[i], later[i] = x[copies[copy, i].z], 0.0
         for i in range(size - 1, -1, -1):
-            k, own = first + i, lower[i, i]
-            gain, earlier = at.gain[k], at.v[k] - own * z[i]
-            total, gap = 1 + gain * own**2, at.centre[k] - earlier
-            by_z = (later[i] - z[i] + own * by.v[k]) / total
-            by_total = by_z * (at.w[k] / np.sqrt(total) / 2 - z[i]) - 0.5 / total
-            by_earlier = by.v[k] - by_z * gain * own
-            by_lower[i, i] += by.v[k] * z[i] + gain * (by_z * gap + 2 * by_total * own)
-            by.w[k] = by_z * np.sqrt(total)
-            by.gain[k] = own * (by_z * gap + by_total * own)
+            at, sd = copies[copy, i], lower[i, i]
+            gain, earlier = x[at.gain], x[at.v] - sd * z[i]
+            total, gap = 1 + gain * sd * sd, at.centre - earlier
+            by_z = (later[i] - z[i] + sd * by[at.v]) / total
+            by_total = by_z * (x[at.w] / np.sqrt(total) / 2 - z[i]) - 0.5 / total
+            by_earlier = by[at.v] - by_z * gain * sd
+            by_sd = by[at.v] * z[i] + gain * (by_z * gap + 2 * by_total * sd)
+            by[at.w] += by_z * np.sqrt(total)
+            by[at.gain] += sd * (by_z * gap + by_total * sd)
+            by_factor[i, i] += by_sd / units[i]
             for j in range(i):
                 later[j] += by_earlier * lower[i, j]
-                by_lower[i, j] += by_earlier * z[j]
-    return by_lower
+                by_factor[i, j] += by_earlier / units[i] * z[j]
+    blocks.add_gradient(every, b, view(x, logs), by_factor, view(by, logs))
+    return 0.0
 
 
-@kernel
-def together(at: Conditioned, x: Floats, weights: Floats, pull: Floats) -> tuple[float, Floats]:
-    """The first m coordinates from their joint conditional, given their columns x (m, n).
+@stamped
+def together(own: Any, x: Any, by: Any) -> float:
+    """The m coordinates from their joint conditional, given their `columns` X (m, n).
 
-    Its precision is H = x diag(weights) x' + P, and its mean H⁻¹ x pull. Also returns the inverse
-    of H's Cholesky factor.
+    Each row's `weights` and `pull` are multiplied by its `sharpness`. The precision is then
+    H = X diag(weights) X' + P, and the mean H⁻¹ X pull. The inverse L⁻¹ of H's Cholesky factor is
+    `kept`, and z is L⁻¹ X pull.
     """
-    root = x * np.sqrt(weights)
-    inverse = root @ root.T
-    for j in range(len(x)):
-        inverse[j, j] += at.precision[j]
-        inverse[j, j + 1 :] = 0.0
+    each, columns, weights, pull, sharpness, kept = own[0]
+    (m, n), sharp = columns.shape, view(x, sharpness)
+    inverse, weighted, score = view(x, kept).reshape((m, m)), np.empty(n), np.zeros(m)
+    for i, at in enumerate(each):
+        for r in range(n):
+            weighted[r] = columns[i, r] * weights[r] * sharp[r]
+            score[i] += columns[i, r] * pull[r] * sharp[r]
+        for j in range(i + 1):
+            total = x[at.precision] * (i == j)
+            for r in range(n):
+                total += weighted[r] * columns[j, r]
+            inverse[i, j] = total
     density = 0.0 if cholesky(inverse) else -np.inf
     invert_lower(inverse)
-    v = (inverse @ (x @ pull) + at.w[: len(x)]) @ inverse
-    for j in range(len(x)):
-        at.v[j], precision = v[j], at.precision[j]
-        density += (np.log(precision * inverse[j, j] ** 2) - precision * v[j] ** 2) / 2
-    return density, inverse
+    for i, at in enumerate(each):
+        for j in range(i + 1):
+            x[at.z] += inverse[i, j] * score[j]
+        for j in range(i + 1):
+            x[each[j].v] += inverse[i, j] * (x[at.z] + x[at.w])
+    for i, at in enumerate(each):
+        precision = x[at.precision]
+        density += (np.log(precision * inverse[i, i] ** 2) - precision * x[at.v] ** 2) / 2
+    return density
 
 
-@kernel
-def together_back(
-    at: Conditioned, by: Slopes, x: Floats, pull: Floats, inverse: Floats
-) -> tuple[Floats, Floats]:
-    """Returns the derivatives with respect to `weights` and `pull`."""
-    m = len(x)
-    by_w, mean = inverse @ (by.v[:m] - at.precision[:m] * at.v[:m]), inverse @ (x @ pull)
-    for j in range(m):
-        by.w[j] = by_w[j]
-        by.precision[j] += (1 / at.precision[j] - at.v[j] ** 2) / 2
-    by_precision, white = _through_factor(inverse, mean, at.w, by_w), inverse @ x
-    for j in range(m):
-        by.precision[j] += by_precision[j]
-    return _through_factor(white, mean, at.w, by_w), by_w @ white
+@stamped
+def together_back(own: Any, x: Any, by: Any) -> float:
+    each, columns, weights, pull, sharpness, kept = own[0]
+    m, n = columns.shape
+    inverse, mean, w, by_w = view(x, kept).reshape((m, m)), np.empty(m), np.empty(m), np.zeros(m)
+    for i, at in enumerate(each):
+        mean[i], w[i] = x[at.z], x[at.w]
+        for j in range(i + 1):
+            by_w[i] += inverse[i, j] * (by[each[j].v] - x[each[j].precision] * x[each[j].v])
+    by_precision = _through_factor(inverse, mean, w, by_w)[0]
+    for i, at in enumerate(each):
+        by[at.w] += by_w[i]
+        by[at.precision] += by_precision[i] + (1 / x[at.precision] - x[at.v] ** 2) / 2
+    by_rows = _through_factor(inverse @ columns, mean, w, by_w)
+    for r in range(n):
+        by[sharpness[0] + r] += by_rows[0, r] * weights[r] + by_rows[1, r] * pull[r]
+    return 0.0
 
 
 @kernel
 def _through_factor(white: Floats, mean: Floats, w: Floats, by_w: Floats) -> Floats:
-    """The derivative along H += aa', for each column L⁻¹a of `white`, where LL' = H.
+    """For each column L⁻¹a of `white`, the derivatives along H += aa' and along X pull += a.
 
     L⁻¹dL is the lower triangle of that column's outer product, with its diagonal halved. So running
     sums give its products with vectors.
     """
-    slopes, sums = np.zeros(white.shape[1]), np.zeros((2, white.shape[1]))
+    sums = np.zeros((3, white.shape[1]))
     for i in range(len(white)):
         for r in range(white.shape[1]):
             a = white[i, r]
-            slopes[r] -= a * (
-                (mean[i] + w[i]) * (sums[0, r] + by_w[i] * a / 2)
-                + by_w[i] * (sums[1, r] + mean[i] * a / 2)
+            sums[0, r] -= a * (
+                (mean[i] + w[i]) * (sums[1, r] + by_w[i] * a / 2)
+                + by_w[i] * (sums[2, r] + mean[i] * a / 2)
                 + a / 2
             )
-            sums[0, r] += by_w[i] * a
-            sums[1, r] += mean[i] * a
-    return slopes
-
-
-@kernel
-def bend(raw: float, low: float, high: float, width: float) -> tuple[float, float, float]:
-    """A value bent into (low, high) over a `width`, its slope, and the slope of the log of that."""
-    above, beyond = (raw - low) / width, (raw - high) / width
-    value = low + width * np.logaddexp(0.0, above) if low > -np.inf else raw
-    rising, falling = 1 / (1 + np.exp(-above)), 1 / (1 + np.exp(-beyond))
-    value -= width * np.logaddexp(0.0, beyond)
-    return value, rising - falling, (1 - rising - falling) / width
+            sums[1, r] += by_w[i] * a
+            sums[2, r] += mean[i] * a
+    return sums

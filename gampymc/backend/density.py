@@ -1,374 +1,197 @@
-"""The joint log density of ρ and the coefficients over one whitened vector, with its gradient.
+"""The joint log density of ρ and the coefficients, as a `Tape` from one whitened position."""
 
-The change of coordinates is compiled once and cached, for every model. It ends at the linear
-predictors, where it calls PyMC's likelihood through a pointer.
-"""
-
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from gampymc.arrays import Booleans, Floats, Integers
-from gampymc.backend import conditionals, field_conditionals
-from gampymc.backend.conditionals import Conditioned, Slopes
-from gampymc.backend.pointers import call
-from gampymc.latent import blocks, fields, penalty
-from gampymc.latent.blocks import kernel
-from gampymc.latent.hyperprior import Hyperprior, unpack
-from gampymc.linalg import solver
-from gampymc.linalg.sparse_kernels import (
-    Compressed,
-    Runs,
-    add_times,
-    add_transpose_times,
-    times,
-    transpose_times,
-)
+from gampymc.backend import conditionals, field_conditionals, steps
+from gampymc.backend.likelihood import CompiledLikelihood
+from gampymc.backend.scaled import Frame
+from gampymc.backend.tape import Tape, records, span
+from gampymc.families.parameter import Parameter
+from gampymc.latent.fields import Whitener
+from gampymc.latent.likelihood import RowLikelihood
+from gampymc.linalg import as_sparse
+
+_JOINT_WORK = 3e6  # rows × coefficients²
 
 
-class Whitening(NamedTuple):
-    """ρ = centre + scale @ position[:K], within one mode; see `inference.chains`."""
-
-    centre: Floats
-    scale: Floats
-    mode_partition: Floats
-
-
-class Coordinates(NamedTuple):
-    """The coordinates v; see `conditionals`.
+class JointDensity:
+    """The model within one mode. Its vectors of integers are places on the tape.
 
     Attributes
     ----------
-    factor, mix, shift
-        w is shift + mix @ L⁻ᵀ position, where LL' is the posterior precision of u at the mode.
-    penalty, couplings, sds
-        The prior precision of v, whose blocks are those of u, in units of these sds.
-    whitener, weights
-        The fields' T at the mode, and their weights there.
-    information : (size,)
-        The likelihood's precision at the mode.
-    owner : (size,)
-        The predictor of each.
-    single, normal : (size,)
-        Which are conditioned on their own, and which have a Normal prior.
-    bent, bends : (b,) and (b, 5)
-        Those with another prior, and of each: the coefficient at v = 0, its change for a unit of v,
-        the ends of its support, and the width over which it is bent into them.
+    logs, eta, stated : (all,), (D, n) and (s,)
+        The likelihood's inputs; see `CompiledLikelihood`.
+    each : (size,)
+        The coordinates' records; see `conditionals`.
+    v : (size,)
+        The coordinates of the `Frame`, once bent into the supports of their priors.
     """
 
-    factor: solver.Storage
-    mix: Compressed
-    shift: Floats
-    centre: Floats
-    penalty: penalty.PenaltyArrays
-    couplings: penalty.Couplings
-    sds: Floats
-    whitener: fields.Whitener
-    weights: Floats
-    information: Floats
-    owner: Integers
-    single: Booleans
-    normal: Booleans
-    bent: Integers
-    bends: Floats
+    def __init__(self, frame: Frame, likelihood: CompiledLikelihood, partition: Floats) -> None:
+        self.frame, self.likelihood, self.structure = frame, likelihood, frame.solution.structure
+        mode, size = frame.mode, len(frame.sds)
+        self.tape = tape = Tape(len(mode.rho) + size)
+        self.rho = steps.within_mode(tape, mode.rho, mode.scale, partition)
+        self.logs = steps.hyperparameters(tape, self.structure.hyperprior, self.rho)
+        self.eta = tape.new(likelihood.rows[0][None] if likelihood.rows else frame.block.offset)
+        self.stated = tape.new(np.zeros(len(self._bent)))
+        self.each = self._coordinates()
+        self.v = self.each["v"].copy()
+        # The mean comes last, since the dispersion decides how sharply the data see it.
+        for d in [*range(1, len(self.eta)), 0]:
+            self._condition(frame.owner == d, mean=d == 0)
+            self._bend(frame.owner == d)
+            self._predict(d)
+        likelihood.add_to(tape, self.eta, self.logs, self.stated)
 
+    def outward(self, positions: Floats) -> tuple[Floats, Floats]:
+        """ρ and u, from positions along the last axis."""
+        values = self.tape.read(np.append(self.rho, self.v), positions)
+        rho, v = np.split(values, [len(self.rho)], axis=-1)
+        return rho, (v.reshape(-1, v.shape[-1]) @ self.frame.axes.T).reshape(v.shape)
 
-class Rectifier(NamedTuple):
-    """A `bases.shapes.Rectifier` of v."""
-
-    differences: Compressed
-    sums: Compressed
-
-
-class Predictors(NamedTuple):
-    """The D linear predictors at n rows, from v.
-
-    Attributes
-    ----------
-    offsets, columns : (D, n) and (size or 0, n)
-        The columns of a dense design.
-    runs, ends
-        The rows of a sparse one, in its own columns. Predictor d has the runs from `ends[d]` on.
-    lift
-        The coefficients of those columns, from v.
-    """
-
-    offsets: Floats
-    columns: Floats
-    runs: Runs
-    ends: Integers
-    lift: Compressed
-
-
-class Sharpness(NamedTuple):
-    """Each row's precision on the mean, over that at the mode.
-
-    Its log is by_predictor @ predictors + by_log @ logs − baseline.
-
-    Attributes
-    ----------
-    together : int
-        How many coordinates are conditioned jointly: all of the mean's, or none.
-    weights, pull : (n,), or empty with none
-        For those, the working weights at the mode, and their product with the working response.
-    """
-
-    by_predictor: Floats
-    by_log: Floats
-    baseline: Floats
-    together: int
-    weights: Floats
-    pull: Floats
-
-
-class Joint(NamedTuple):
-    """A whole model. `likelihood` and `data` come from a `CompiledLikelihood`."""
-
-    whitening: Whitening
-    prior: Hyperprior
-    coordinates: Coordinates
-    rectifier: Rectifier
-    predictors: Predictors
-    sharpness: Sharpness
-    likelihood: int
-    data: Floats
-
-
-class Pass(NamedTuple):
-    """The way from a position to the likelihood's `inputs`, and what its gradient will need.
-
-    `value` is the coefficients' log prior with the Jacobian. `v` is bent, and `at.v` is not.
-    `lowers` holds each prior block's L, and `weights` the fields' `weights_at`.
-    `lost` is the slope of softplus(−t), for the rectifier's differences t.
-    """
-
-    value: float
-    at: Conditioned
-    v: Floats
-    inputs: Floats
-    sharpness: Floats
-    inverse: Floats
-    lowers: list[Floats]
-    weights: Floats
-    lost: Floats
-
-
-@kernel
-def partition(mode_partition: Floats, rho: Floats) -> tuple[float, Floats]:
-    """logsumexp(mode_partition @ [ρ, 1]), and its gradient."""
-    scores = mode_partition @ np.append(rho, 1.0)
-    shares = np.exp(scores - scores.max())
-    return scores.max() + np.log(shares.sum()), (shares @ mode_partition)[:-1] / shares.sum()
-
-
-@kernel
-def _in_units(c: Coordinates, start: int, lower: Floats) -> Floats:
-    """Divide the rows of a block's matrix by the units of v, in place."""
-    for i in range(len(lower)):
-        scale = 1 / c.sds[start + i]
-        for j in range(i + 1):
-            lower[i, j] *= scale
-    return lower
-
-
-@kernel
-def _bend(c: Coordinates, at: Conditioned, b: int) -> tuple[float, float, float]:
-    mean, sd, low, high, width = c.bends[b]
-    return conditionals.bend(mean + sd * at.v[c.bent[b]], low, high, width)
-
-
-@kernel
-def _condition(
-    c: Coordinates,
-    d: int,
-    sharpness: float,
-    lowers: list[Floats],
-    weights: Floats,
-    at: Conditioned,
-    v: Floats,
-    stated: Floats,
-) -> float:
-    """Fill in predictor d's part of `at`, of v, and of the coefficients with `stated` priors."""
-    value = 0.0
-    for j in range(len(v)):
-        if c.owner[j] == d:
-            at.gain[j] = sharpness * c.information[j]
-            if c.single[j]:
-                value += conditionals.single(at, j, c.normal[j])
-    for b, own in enumerate(c.couplings.blocks.records):
-        if c.owner[own.start] == d:
-            value += conditionals.correlated(at, own.start, own.copies, lowers[b])
-    value += field_conditionals.sequential(at, c.whitener, weights[0] / c.weights, c.owner, d)
-    for j in range(len(v)):
-        if c.owner[j] == d:
-            v[j] = at.v[j]
-    for b, j in enumerate(c.bent):
-        if c.owner[j] == d:
-            stated[b], slope, _ = _bend(c, at, b)
-            v[j] = (stated[b] - c.bends[b, 0]) / c.bends[b, 1]
-            value += np.log(slope)
-    return value
-
-
-@kernel
-def _condition_back(
-    c: Coordinates, d: int, logs: Floats, out: Pass, by: Slopes, by_logs: Floats, by_stated: Floats
-) -> None:
-    at = out.at
-    for b, j in enumerate(c.bent):
-        if c.owner[j] == d:
-            _, slope, curve = _bend(c, at, b)
-            by.v[j] = by.v[j] * slope + c.bends[b, 1] * (by_stated[b] * slope + curve)
-    for b, own in enumerate(c.couplings.blocks.records):
-        if c.owner[own.start] == d:
-            by_lower = conditionals.correlated_back(at, by, own.start, own.copies, out.lowers[b])
-            by_lower = _in_units(c, own.start, by_lower)
-            blocks.add_gradient(c.couplings.blocks, b, logs, by_lower, by_logs)
-    ratios = out.weights[0] / c.weights
-    by_ratios = field_conditionals.sequential_back(at, by, c.whitener, ratios, c.owner, d)
-    fields.add_gradient(c.couplings.fields, out.weights, by_ratios / c.weights, by_logs)
-    for j in range(len(at.v)):
-        if c.owner[j] == d and c.single[j]:
-            conditionals.single_back(at, by, j, c.normal[j])
-
-
-@kernel
-def _rectified(r: Rectifier, v: Floats, lost: Floats) -> Floats:
-    """It fills in `lost`."""
-    t, out = np.zeros(len(lost)), v.copy()
-    add_times(r.differences, 0, v, t)
-    for i in range(len(t)):
-        small = np.exp(-abs(t[i]))
-        lost[i] = -(small if t[i] > 0 else 1.0) / (1 + small)
-        t[i] = np.log1p(small) + max(-t[i], 0.0)
-    add_times(r.sums, 0, t, out)
-    return out
-
-
-@kernel
-def _rectified_back(r: Rectifier, lost: Floats, by_rectified: Floats, by_v: Floats) -> None:
-    by_t = np.zeros(len(lost))
-    add_transpose_times(r.sums, 0, by_rectified, by_t)
-    by_t *= lost
-    by_v += by_rectified
-    add_transpose_times(r.differences, 0, by_t, by_v)
-
-
-@kernel
-def _sparse_part(x: Predictors, d: int) -> tuple[Runs, Floats]:
-    """Predictor d's runs, and a zero for each column that they may address."""
-    own, (start, value, extent) = slice(x.ends[d], x.ends[d + 1]), x.runs
-    return Runs(start[own], value[own], extent[own]), np.zeros(len(x.lift.starts) - 1)
-
-
-@kernel
-def _predict(x: Predictors, owner: Integers, d: int, v: Floats, eta: Floats) -> None:
-    """Add predictor d's terms to `eta` (n,)."""
-    for j in range(len(x.columns)):
-        if owner[j] == d:
-            for i in range(len(eta)):
-                eta[i] += v[j] * x.columns[j, i]
-    runs, coefficients = _sparse_part(x, d)
-    add_times(x.lift, 0, v, coefficients)
-    times(runs, coefficients, eta)
-
-
-@kernel
-def _predict_back(x: Predictors, owner: Integers, d: int, by_v: Floats, by_eta: Floats) -> None:
-    for j in range(len(x.columns)):
-        if owner[j] == d:
-            by_v[j] = x.columns[j] @ by_eta
-    runs, by_coefficients = _sparse_part(x, d)
-    transpose_times(runs, by_eta, by_coefficients)
-    add_transpose_times(x.lift, 0, by_coefficients, by_v)
-
-
-@kernel
-def _split(x: Predictors, logs: int, inputs: Floats) -> tuple[Floats, Floats, Floats]:
-    """Views of the likelihood's inputs: the predictors, the logs, and the stated coefficients."""
-    end = x.offsets.size
-    return inputs[:end].reshape(x.offsets.shape), inputs[end : end + logs], inputs[end + logs :]
-
-
-@kernel
-def forward(joint: Joint, logs: Floats, position: Floats) -> Pass:
-    """From the logs of the hyperparameters, and the coefficients' part of a position."""
-    c, x, s = joint.coordinates, joint.predictors, joint.sharpness
-    size, move, w = len(position), position.copy(), c.shift.copy()
-    solver.backward(c.factor, move.reshape((size, 1)))
-    add_times(c.mix, 0, move, w)
-    for j in range(s.together):
-        w[j] = position[j]
-    precision, still = penalty.diagonal_at(c.penalty, logs), np.zeros(len(logs), np.int64)
-    lowers = [
-        _in_units(c, own.start, blocks.factor(c.couplings.blocks, b, logs, still))
-        for b, own in enumerate(c.couplings.blocks.records)
-    ]
-    weights = fields.weights_at(c.couplings.fields.weights, logs)
-    at = Conditioned(c.centre, w, precision, np.zeros(size), np.zeros(size), np.zeros(size))
-    inputs = np.concatenate((x.offsets.ravel(), logs, np.zeros(len(c.bent))))
-    eta, _, stated = _split(x, len(logs), inputs)
-
-    # The mean comes last, since the dispersion decides how sharply the data see it.
-    value, v, inverse = 0.0, np.zeros(size), np.zeros((0, 0))
-    lost = np.zeros(len(joint.rectifier.differences.starts) - 1)
-    for d in range(1, len(eta)):
-        value += _condition(c, d, 1.0, lowers, weights, at, v, stated)
-        _predict(x, c.owner, d, _rectified(joint.rectifier, v, lost), eta[d])
-    log_sharpness = s.by_predictor @ eta + (s.by_log @ logs - s.baseline)
-    typical, sharpness = np.exp(log_sharpness.mean()), np.exp(log_sharpness[: len(s.weights)])
-    if s.together:
-        own, inverse = conditionals.together(
-            at, x.columns[: s.together], s.weights * sharpness, s.pull * sharpness
+    def _coordinates(self) -> np.ndarray:
+        """At ρ̂, u is its mode plus L⁻ᵀ position, where LL' is its posterior precision."""
+        tape, frame, prior = self.tape, self.frame, self.structure.penalty.arrays
+        (upper, order), position = frame.upper, tape.position[len(self.rho) :]
+        scale = sparse.diags_array(1 / upper.diagonal())
+        move = tape.affine(0.0, scale, position)
+        earlier = scale @ (sparse.diags_array(upper.diagonal()) - upper)
+        tape.add(move[order], sparse.csr_array(earlier)[order], move)
+        w = tape.affine(*frame.to_w, move)
+        sds = self.logs[: len(prior.strengths)]
+        strengths = steps.exp(tape, tape.affine(0.0, -2 * sparse.eye_array(len(sds)), sds))
+        units = frame.sds**2
+        return records(
+            centre=frame.centre,
+            normal=~np.isin(np.arange(len(w)), self._bent),
+            w=np.where(self.together & (frame.owner == 0), position, w),
+            precision=tape.affine(prior.fixed * units, (prior.strengths * units).T, strengths),
+            gain=tape.new(frame.information),
+            v=tape.new(np.zeros(len(w))),
+            z=tape.new(np.zeros(len(w))),
         )
-        value += own
-    mean = np.int64(0)  # not a literal, for which Numba would compile these two again
-    value += _condition(c, mean, typical, lowers, weights, at, v, stated)
-    _predict(x, c.owner, mean, _rectified(joint.rectifier, v, lost), eta[0])
-    return Pass(value, at, v, inputs, sharpness, inverse, lowers, weights, lost)
 
-
-@kernel
-def _backward(joint: Joint, logs: Floats, out: Pass, by_inputs: Floats) -> tuple[Floats, Floats]:
-    """The gradients in the logs and in the coefficients' position, given the likelihood's."""
-    c, x, s, at = joint.coordinates, joint.predictors, joint.sharpness, out.at
-    size = len(at.v)
-    by = Slopes(np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size))
-    by_eta, by_logs, by_stated = _split(x, len(logs), by_inputs)
-    by_sharpness = np.zeros(len(s.baseline))  # in its log
-    for d in range(len(by_eta)):
-        by_own = np.zeros(size)
-        _predict_back(x, c.owner, d, by_own, by_eta[d] + s.by_predictor[d] * by_sharpness)
-        _rectified_back(joint.rectifier, out.lost, by_own, by.v)
-        _condition_back(c, d, logs, out, by, by_logs, by_stated)
-        if d == 0 and s.together:
-            by_weights, by_pull = conditionals.together_back(
-                at, by, x.columns[: s.together], s.pull * out.sharpness, out.inverse
+    def _condition(self, own: Booleans, mean: bool) -> None:
+        """Write v for one predictor's coordinates."""
+        tape, frame, each, penalty = self.tape, self.frame, self.each, self.structure.penalty
+        if mean and self.together:
+            return self._together(own)
+        if mean and (sharpness := self._log_sharpness(averaged=True)) is not None:
+            typical = steps.exp(tape, sharpness)
+            each["gain"][own] = tape.affine(0.0, frame.information[own, None], typical)
+        tape.step(conditionals.single, each[own & penalty.independent], conditionals.single_back)
+        for b, block in enumerate(penalty.blocks):
+            if own[block.start]:
+                copies, units = each[block.span].reshape(block.copies, -1), frame.sds[block.span]
+                kept = tape.new(np.zeros(block.size**2))
+                arrays = copies, penalty.couplings.blocks, b, units[: block.size]
+                arrays += span(self.logs), span(kept)
+                tape.step(conditionals.correlated, arrays, conditionals.correlated_back)
+        if (rows := own & frame.in_field).any():
+            ratios = steps.field_ratios(
+                tape, penalty.couplings.fields.weights, self.logs, frame.weights
             )
-            by_sharpness = (by_weights * s.weights + by_pull * s.pull) * out.sharpness
-        elif d == 0:
-            by_sharpness[:] = by.gain @ at.gain / len(by_sharpness)
-    by_logs = by_logs + s.by_log * by_sharpness.sum()
-    penalty.add_diagonal_gradient(c.penalty, logs, by.precision, by_logs)
-    by_position = np.zeros(size)
-    add_transpose_times(c.mix, s.together, by.w[s.together :], by_position)
-    solver.forward(c.factor, by_position.reshape((size, 1)))
-    for j in range(s.together):
-        by_position[j] += by.w[j]
-    return by_logs, by_position
+            starts, columns, values, weight_of = frame.whitener
+            kept = np.repeat(rows, lengths := np.diff(starts))
+            starts = np.append(0, lengths[rows].cumsum())
+            t = Whitener(starts, each["v"][columns[kept]], values[kept], ratios[weight_of[kept]])
+            tape.step(
+                field_conditionals.sequential, (each[rows], t), field_conditionals.sequential_back
+            )
 
+    def _together(self, own: Booleans) -> None:
+        """The mean's coordinates jointly, from the working weights and response at the mode."""
+        frame, rows = self.frame, self.frame.solution.criterion.likelihood
+        assert isinstance(rows, RowLikelihood)
+        phi = frame.logs[frame.solution.criterion.family]
+        _, first, second = rows.tensors(frame.block.response, frame.fitted, phi, 2)
+        weights = np.abs(second[0, 0])
+        pull = weights * (frame.fitted[0] - frame.block.offset[0]) - first[0]
+        columns = (self._designs[0] @ self._lift @ frame.axes[:, own]).T.toarray(order="C")
+        sharpness = steps.exp(self.tape, self._log_sharpness(averaged=False))
+        kept = self.tape.new(np.zeros(len(columns) ** 2))
+        arrays = self.each[own], columns, weights, pull, span(sharpness), span(kept)
+        self.tape.step(conditionals.together, arrays, conditionals.together_back)
 
-@kernel
-def log_density(joint: Joint, position: Floats) -> tuple[float, Floats]:
-    """The log density, up to a constant, and its gradient."""
-    centre, scale, mode_partition = joint.whitening
-    rho = centre + scale @ position[: len(centre)]
-    logs, chain, cost = unpack(joint.prior, rho)
-    out = forward(joint, logs, position[len(rho) :])
-    by_inputs = np.empty(len(out.inputs))
-    value = call(joint.likelihood, out.inputs.ctypes, joint.data.ctypes, by_inputs.ctypes)
-    by_logs, by_position = _backward(joint, logs, out, by_inputs)
-    wall, slope = partition(mode_partition, rho)
-    for k, free in enumerate(joint.prior.free):
-        slope[k] = chain[0, k] * by_logs[free] - cost[1, k] - slope[k]
-    return out.value + value - cost[0].sum() - wall, np.concatenate((slope @ scale, by_position))
+    @cached_property
+    def _dispersion(self) -> Parameter | None:
+        family = self.structure.family
+        return next(
+            (p for p in family.parameters if p.link.name == "log" and not family.discrete), None
+        )
+
+    @cached_property
+    def together(self) -> bool:
+        """Whether the dispersion is modelled, and the mean's coordinates can follow it jointly."""
+        structure, owner = self.structure, self.frame.owner
+        if not (self._dispersion and self._dispersion.name in structure.terms):
+            return False
+        special = [*(block.start for block in structure.penalty.blocks), *self._bent]
+        special += [
+            structure.latent_spans[p.name].start for p in structure.parts if p.cone is not None
+        ]
+        plain = not structure.grouped and all(owner[special])
+        return plain and self.eta.shape[1] * int(np.sum(owner == 0)) ** 2 < _JOINT_WORK
+
+    def _log_sharpness(self, averaged: bool) -> Integers | None:
+        """The log of each row's precision on the mean over that at the mode, or their average."""
+        if (dispersion := self._dispersion) is None:
+            return None
+        if dispersion.name in self.structure.terms:
+            d = list(self.structure.terms).index(dispersion.name)
+            places, before = self.eta[d], self.frame.fitted[d]
+        else:
+            own = self.structure.hyper_spans[dispersion.name]
+            places, before = self.logs[own], self.frame.logs[own]
+        n = len(places)
+        matrix = (np.full((1, n), 1 / n) if averaged else sparse.eye_array(n)) / dispersion.power
+        return self.tape.affine(-(matrix @ before), matrix, places)
+
+    @cached_property
+    def _bent(self) -> Integers:
+        """The coordinates with non-Normal priors."""
+        spans = [self.structure.user_prior_spans[label] for label in self.structure.non_normal]
+        return np.r_[np.empty(0, int), *spans]
+
+    def _bend(self, own: Booleans) -> None:
+        tape, frame, structure = self.tape, self.frame, self.structure
+        for label, prior in structure.non_normal.items():
+            if own[at := structure.user_prior_spans[label]].any():
+                mean = structure.coefficients(np.zeros(len(own)))[structure.spans[label]]
+                sds = frame.sds[at]
+                raw = tape.affine(mean, sparse.diags_array(sds), self.v[at])
+                bent = steps.bend(tape, raw, *prior.support, frame.posterior_sds[at])
+                self.v[at] = tape.affine(-mean / sds, sparse.diags_array(1 / sds), bent)
+                first = list(self._bent).index(at.start)
+                tape.add(self.stated[first:], sparse.eye_array(len(sds)), bent)
+
+    @cached_property
+    def _designs(self) -> list[sparse.csr_array]:
+        if self.likelihood.rows:
+            return [sparse.csr_array(self.likelihood.rows[1].T)]
+        return as_sparse.by_predictor(self.frame.block.matrix)
+
+    @cached_property
+    def _lift(self) -> sparse.csr_array:
+        """The coefficients of the designs' columns, from u."""
+        design = self.frame.solution.design
+        if self.likelihood.rows:
+            return sparse.eye_array(design.size, format="csr")
+        return sparse.csr_array(
+            sparse.block_diag([*design.roots, sparse.eye_array(design.grouped)])
+        )
+
+    def _predict(self, d: int) -> None:
+        tape, rectifier, own = self.tape, self.structure.rectifier, self.frame.owner == d
+        axes, v = self.frame.axes[:, own], self.v[own]
+        coefficients = tape.affine(0.0, self._lift @ axes, v)
+        differences = rectifier.differences @ axes
+        if (shaped := np.diff(differences.indptr) > 0).any():
+            shortfall = steps.softplus(tape, tape.affine(0.0, -differences[shaped], v))
+            tape.add(coefficients, self._lift @ rectifier.sums[:, shaped], shortfall)
+        tape.add(self.eta[d], self._designs[d], coefficients)

@@ -6,60 +6,52 @@ where d depends on earlier coordinates alone. Then, as in `conditionals`,
 
     y = (c (1 + g) − rd) / (r² + g) + w / √(r² + g).
 
-Here `t` holds T̂, and `ratios` each weight over its value at the mode.
+Here `t` holds the coordinates' rows of T̂, with the places of v for its columns, and for its weights
+the places of their ratios to those at the mode.
 """
+
+from typing import Any
 
 import numpy as np
 
-from gampymc.arrays import Floats, Integers
-from gampymc.backend.conditionals import Conditioned, Slopes
-from gampymc.latent.blocks import kernel
-from gampymc.latent.fields import Whitener
+from gampymc.jit import stamped
 
 
-@kernel
-def sequential(at: Conditioned, t: Whitener, ratios: Floats, owner: Integers, d: int) -> float:
-    """The fields of predictor d."""
-    density = 0.0
-    for j in range(len(at.v)):
+@stamped
+def sequential(own: Any, x: Any, by: Any) -> float:
+    (each, t), density = own[0], 0.0
+    for j, at in enumerate(each):
         last, there, here = t.starts[j + 1] - 1, 0.0, 0.0
-        if last < t.starts[j] or owner[j] != d:
-            continue
         for e in range(t.starts[j], last):
-            product = t.values[e] * at.v[t.columns[e]]
-            there, here = there + product, here + product * ratios[t.weight_of[e]]
-        r = ratios[t.weight_of[last]]
-        shift, total = here - r * there, r**2 + at.gain[j]
-        y = (at.centre[j] * (1 + at.gain[j]) - r * shift) / total + at.w[j] / np.sqrt(total)
-        at.v[j], at.z[j] = (y - there) / t.values[last], r * y + shift
-        density -= (at.z[j] ** 2 + np.log(total / r**2)) / 2
+            product = t.values[e] * x[t.columns[e]]
+            there, here = there + product, here + product * x[t.weight_of[e]]
+        r = x[t.weight_of[last]]
+        shift, total = here - r * there, r * r + x[at.gain]
+        y = (at.centre * (1 + x[at.gain]) - r * shift) / total + x[at.w] / np.sqrt(total)
+        x[at.v], x[at.z] = (y - there) / t.values[last], r * y + shift
+        density -= (x[at.z] * x[at.z] + np.log(total / (r * r))) / 2
     return density
 
 
-@kernel
-def sequential_back(
-    at: Conditioned, by: Slopes, t: Whitener, ratios: Floats, owner: Integers, d: int
-) -> Floats:
-    """Returns the derivatives with respect to `ratios`."""
-    by_ratios = np.zeros(len(ratios))
-    for j in range(len(at.v) - 1, -1, -1):
-        last, there = t.starts[j + 1] - 1, 0.0
-        if last < t.starts[j] or owner[j] != d:
-            continue
+@stamped
+def sequential_back(own: Any, x: Any, by: Any) -> float:
+    each, t = own[0]
+    for j in range(len(each) - 1, -1, -1):
+        at, last, there = each[j], t.starts[j + 1] - 1, 0.0
         for e in range(t.starts[j], last):
-            there += t.values[e] * at.v[t.columns[e]]
-        r, y, z = ratios[t.weight_of[last]], there + t.values[last] * at.v[j], at.z[j]
-        shift, total = z - r * y, r**2 + at.gain[j]
-        by_y = by.v[j] / t.values[last] - z * r
+            there += t.values[e] * x[t.columns[e]]
+        r, y, z = x[t.weight_of[last]], there + t.values[last] * x[at.v], x[at.z]
+        shift, total = z - r * y, r * r + x[at.gain]
+        by_y = by[at.v] / t.values[last] - z * r
         by_shift = -z - by_y * r / total
-        by_total = (by_y * (at.w[j] / np.sqrt(total) / 2 - y) - 0.5) / total
-        by_there = -by.v[j] / t.values[last] - by_shift * r
-        by.w[j] = by_y / np.sqrt(total)
-        by.gain[j] = by_total + by_y * at.centre[j] / total
+        by_total = (by_y * (x[at.w] / np.sqrt(total) / 2 - y) - 0.5) / total
+        by_there = -by[at.v] / t.values[last] - by_shift * r
+        by[at.w] += by_y / np.sqrt(total)
+        by[at.gain] += by_total + by_y * at.centre / total
         by_r = 1 / r + 2 * r * by_total - z * y - by_y * shift / total - by_shift * there
-        by_ratios[t.weight_of[last]] += by_r
+        by[t.weight_of[last]] += by_r
         for e in range(t.starts[j], last):
-            k, m = t.columns[e], t.weight_of[e]
-            by.v[k] += t.values[e] * (by_there + by_shift * ratios[m])
-            by_ratios[m] += t.values[e] * by_shift * at.v[k]
-    return by_ratios
+            v, ratio = t.columns[e], t.weight_of[e]
+            by[v] += t.values[e] * (by_there + by_shift * x[ratio])
+            by[ratio] += t.values[e] * by_shift * x[v]
+    return 0.0

@@ -3,6 +3,7 @@
 This is all that joint NUTS compiles for a model. It holds no matrices, and so takes a moment.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -14,8 +15,8 @@ import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
 from pytensor.graph import Constant, ancestors, graph_replace, rewrite_graph
 
-from gampymc.arrays import Floats
-from gampymc.backend.pointers import CALLEE
+from gampymc.arrays import Floats, Integers
+from gampymc.backend.tape import Tape, signature, span, view
 from gampymc.backend.variables import Tensor, likelihood
 from gampymc.laplace.solution import Solution
 from gampymc.latent.names import ROW
@@ -25,36 +26,44 @@ _SMALL = 10_000  # elements of a constant that may stay in the code
 
 @dataclass(frozen=True)
 class CompiledLikelihood:
-    """`function(inputs, data, gradient)` gives the log-likelihood, and writes its gradient.
+    """A step that gives the log-likelihood, with the non-Normal priors on coefficients.
 
-    The inputs are the predictors end to end, the logs of the hyperparameters, and the coefficients
-    with non-Normal priors. Those priors are included. With `rows`, the offsets (m,) and columns
-    (size, m) of m rows in u stand for the design.
+    With `rows`, the offsets (m,) and columns (size, m) of m rows in u stand for the design.
     """
 
     function: Any
     data: Floats
     rows: tuple[Floats, Floats] | None = None
 
+    def add_to(self, tape: Tape, eta: Integers, logs: Integers, stated: Integers) -> None:
+        """At the predictors, the logs of the hyperparameters, and those coefficients."""
+        tape.step(self.function, (span(eta), span(logs), span(stated), self.data))
+
 
 def compile_likelihood(solution: Solution) -> CompiledLikelihood:
     model = _model(solution)
-    (inputs,) = model.value_vars
+    inputs = model.value_vars
     value = rewrite_graph(model.logp(), include=("canonicalize", "stabilize"))
     value, packed, data = _without_constants(value)
-    outputs = [value, pt.grad(value, inputs)]
+    outputs = [value, *pt.grad(value, inputs, disconnected_inputs="ignore")]
     with model:  # PyMC reads `check_bounds` from the open model, which could be the user's.
-        compiled = pm.compile([inputs, packed], outputs, mode="NUMBA", on_unused_input="ignore")
-    evaluate, size, length = compiled.vm.jit_fn, inputs.type.shape[0], len(data)
+        compiled = pm.compile([*inputs, packed], outputs, mode="NUMBA", on_unused_input="ignore")
+    evaluate = compiled.vm.jit_fn
 
-    @numba.cfunc(CALLEE)
-    def function(inputs: Any, data: Any, gradient: Any) -> float:
+    @numba.cfunc(signature(numba.typeof(((0, 0), (0, 0), (0, 0), data))))
+    def function(own: Any, x: Any, by: Any) -> float:
+        eta, logs, stated, data = own[0]
         try:
-            value, slope = evaluate(numba.carray(inputs, size), numba.carray(data, length))
+            found = evaluate(view(x, eta), view(x, logs), view(x, stated), data)
         except Exception:  # C cannot raise, and would return zero. This makes it a divergence.
             return np.nan
-        for k in range(size):
-            gradient[k] = slope[k]
+        value, by_eta, by_logs, by_stated = found
+        for k in range(len(by_eta)):
+            by[eta[0] + k] += by_eta[k]
+        for k in range(len(by_logs)):
+            by[logs[0] + k] += by_logs[k]
+        for k in range(len(by_stated)):
+            by[stated[0] + k] += by_stated[k]
         return value.item()
 
     return CompiledLikelihood(function, data)
@@ -63,18 +72,24 @@ def compile_likelihood(solution: Solution) -> CompiledLikelihood:
 def _model(solution: Solution) -> pm.Model:
     structure, problem, rows = solution.structure, solution.problem, solution.design.n_rows
     spans = {label: structure.user_prior_spans[label] for label in structure.non_normal}
-    sizes = [rows] * len(structure.terms) + [len(hyper.value) for hyper in structure.hypers]
-    ends = np.cumsum([0, *sizes, *(span.stop - span.start for span in spans.values())]).tolist()
     with pm.Model(coords={ROW: problem.rows.sample.table.rows}, model=None) as model:
-        inputs = pm.Flat("inputs", shape=ends[-1], dtype="float64")
-        pieces = (inputs[start:stop] for start, stop in pairwise(ends))
-        predictors = {key: next(pieces) for key in structure.terms}
-        values = {hyper.name: hyper.link.inverse(next(pieces)) for hyper in structure.hypers}
+        eta = _pieces("eta", [rows] * len(structure.terms))
+        logs = _pieces("logs", [len(hyper.value) for hyper in structure.hypers])
+        stated = _pieces("stated", [at.stop - at.start for at in spans.values()])
+        predictors = dict(zip(structure.terms, eta, strict=True))
+        values = {hyper.name: hyper.link.inverse(next(logs)) for hyper in structure.hypers}
         for label, prior in structure.non_normal.items():
-            pm.Potential(structure.names[label], pm.logp(prior.distribution(), next(pieces)).sum())
+            pm.Potential(structure.names[label], pm.logp(prior.distribution(), next(stated)).sum())
         seen = problem.rows.sample
         likelihood(structure, seen.table, seen.response, predictors, values, structure.floor)
     return model
+
+
+def _pieces(name: str, sizes: list[int]) -> Iterator[Tensor]:
+    """A new input of the current model, cut into pieces."""
+    ends = np.cumsum([0, *sizes]).tolist()
+    whole = pm.Flat(name, shape=ends[-1], dtype="float64")
+    return (whole[start:stop] for start, stop in pairwise(ends))
 
 
 def _without_constants(value: Tensor) -> tuple[Tensor, Tensor, Floats]:

@@ -2,17 +2,20 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from gampymc.arrays import Integers
+from gampymc.jit import jit
+
 DOUBLES = types.CPointer(types.double)
-CALLEE = types.double(DOUBLES, DOUBLES, DOUBLES)
 
 
 @intrinsic
 def call(context: Any, address: Any, a: Any, b: Any, c: Any) -> Any:
-    """Call the C function at an address, whose signature is `CALLEE`."""
+    """Call the C function at an address. It takes three pointers, and gives a double."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.FunctionType(ir.DoubleType(), [each.type for each in arguments[1:]])
@@ -21,8 +24,26 @@ def call(context: Any, address: Any, a: Any, b: Any, c: Any) -> Any:
     return types.double(types.int64, types.voidptr, types.voidptr, types.voidptr), generate
 
 
+def borrow(target: Any) -> Integers:
+    """Memory in which Numba has stored an array or nested tuples, for a C function to point to.
+
+    The arrays are borrowed: the caller keeps them alive, and threads share no reference counts.
+    """
+    memory = np.zeros(_store(target, 0) // 8 + 1, np.int64)
+    _store(target, memory.ctypes.data)
+    return memory
+
+
+@jit(_nrt=False)  # without Numba's runtime, arrays arrive with no reference count
+def _store(target: Any, address: int) -> int:
+    """Copy `target` to the address, unless that is null, and give its size in bytes."""
+    if address:
+        _pointer_like(target, address)[0] = target
+    return _size_of(target)
+
+
 @intrinsic
-def pointer_like(context: Any, value: Any, address: Any) -> Any:
+def _pointer_like(context: Any, value: Any, address: Any) -> Any:
     """An address, as a pointer to the type of `value`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -32,7 +53,7 @@ def pointer_like(context: Any, value: Any, address: Any) -> Any:
 
 
 @intrinsic
-def size_of(context: Any, value: Any) -> Any:
+def _size_of(context: Any, value: Any) -> Any:
     """The bytes in which Numba stores a value."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -14,18 +14,14 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve_triangular
 
 from gampymc.arrays import Booleans, Floats, Integers
-from gampymc.backend import density
-from gampymc.backend.likelihood import CompiledLikelihood
 from gampymc.laplace.modes import Mode
 from gampymc.laplace.solution import Solution
 from gampymc.latent.blocks import ProcessBlock
 from gampymc.latent.fields import Whitener
-from gampymc.latent.likelihood import RowLikelihood
+from gampymc.linalg import as_sparse
 from gampymc.linalg.design import Block
-from gampymc.linalg.matrices import SparseMatrix
-from gampymc.linalg.sparse_kernels import SPARE, Compressed, Runs, pack
 
-_JOINT_WORK = 3e6  # rows × coefficients²
+_UNWHITENED = 0.01  # the variance, in the whole position, of what is left out of the whitening
 
 # A process cannot be rotated, so its coordinates share what the data say, and may outnumber rows.
 # Crediting each with all of that would centre too many of them, and make a funnel at large sds.
@@ -146,33 +142,39 @@ class Frame:
         places = [list(structure.terms).index(part.predictor) for part in structure.parts]
         return np.repeat(places, [part.size for part in structure.parts])
 
-    def joint(self, likelihood: CompiledLikelihood, mode_partition: Floats) -> density.Joint:
-        """The model, with logsumexp(mode_partition @ [ρ, 1]) taken off its log density."""
-        sharpness, rectifier = _sharpness(self, likelihood), self.solution.structure.rectifier
-        return density.Joint(
-            density.Whitening(
-                *map(np.ascontiguousarray, (self.mode.rho, self.mode.scale, mode_partition))
-            ),
-            self.solution.structure.hyperprior,
-            _coordinates(self, sharpness.together),
-            density.Rectifier(
-                Compressed.of(rectifier.differences @ self.axes),
-                Compressed.of(self.inward @ rectifier.sums),
-            ),
-            _predictors(self, sharpness.together, likelihood),
-            sharpness,
-            likelihood.function.address,
-            likelihood.data,
-        )
+    @cached_property
+    def centre(self) -> Floats:
+        """The mode of v, or in a field that of Tu."""
+        return self.whitening @ (self.inward @ self.mode.point.latent)
 
-    def outward(self, joint: density.Joint, positions: Floats) -> tuple[Floats, Floats]:
-        """ρ and u, from positions along the last axis."""
-        count = len(self.mode.rho)
-        rho = self.mode.rho + positions[..., :count] @ self.mode.scale.T
-        logs, v = joint.prior.to_logs(rho), positions[..., count:].copy()
-        for draw in np.ndindex(v.shape[:-1]):
-            v[draw] = density.forward(joint, logs[draw], v[draw]).v
-        return rho, (v.reshape(-1, v.shape[-1]) @ self.axes.T).reshape(v.shape)
+    @cached_property
+    def to_w(self) -> tuple[Floats, sparse.csr_array]:
+        """The shift and the matrix that give w from u less its mode, at ρ̂."""
+        penalty, information = self.solution.structure.penalty, self.information
+        shift, blocks = np.zeros(len(information)), []
+        for b, block in enumerate(penalty.blocks):
+            index = np.r_[block.span].reshape(block.copies, block.size)
+            lower = penalty.factor(b, self.logs) / self.sds[index[0], None]
+            weight, whitener = information[index] * lower.diagonal(), np.tril(np.linalg.inv(lower))
+            scale = np.sqrt(1 + weight * lower.diagonal())
+            own = whitener + weight[:, None] * np.eye(block.size)
+            blocks.append((index, own / scale[:, :, None]))
+            shift[index] = self.centre[index] @ whitener.T / scale
+        return shift, _with_blocks(np.sqrt(1 + information), blocks) @ self.whitening @ self.inward
+
+    @cached_property
+    def posterior_sds(self) -> Floats:
+        """Of u, at ρ̂."""
+        return np.sqrt(self.mode.point.factor.inverse.diagonal())
+
+    @cached_property
+    def upper(self) -> tuple[sparse.csr_array, Integers]:
+        """`as_sparse.upper` of the posterior precision, without the entries that barely whiten."""
+        matrix, order = as_sparse.upper(self.mode.point.factor)
+        squares = (matrix.data * self.posterior_sds[matrix.indices]) ** 2
+        rising = np.argsort(squares)
+        matrix.data[rising[squares[rising].cumsum() < _UNWHITENED]] = 0
+        return matrix, order
 
 
 def _with_blocks(diagonal: Floats, blocks: list[tuple[Integers, Floats]]) -> sparse.csr_array:
@@ -184,107 +186,3 @@ def _with_blocks(diagonal: Floats, blocks: list[tuple[Integers, Floats]]) -> spa
     used = values != 0
     entries = values[used], tuple(each[used] for each in places)
     return sparse.csr_array(entries, (len(diagonal),) * 2)
-
-
-def _coordinates(frame: Frame, together: int) -> density.Coordinates:
-    penalty, point = frame.solution.structure.penalty, frame.mode.point
-    inward = frame.whitening @ frame.inward
-    centre, information = inward @ point.latent, frame.information
-    shift, single, blocks = np.zeros(len(centre)), penalty.independent.copy(), []
-    single[:together] = False
-    for b, block in enumerate(penalty.blocks):  # At ρ̂, u is then its mode plus L⁻ᵀ position.
-        index = np.r_[block.span].reshape(block.copies, block.size)
-        lower = penalty.factor(b, frame.logs) / frame.sds[index[0], None]
-        weight, whitener = information[index] * lower.diagonal(), np.tril(np.linalg.inv(lower))
-        scale = np.sqrt(1 + weight * lower.diagonal())
-        own = whitener + weight[:, None] * np.eye(block.size)
-        blocks.append((index, own / scale[:, :, None]))
-        shift[index] = centre[index] @ whitener.T / scale
-
-    (bent, bends), prior = _bends(frame), penalty.arrays
-    return density.Coordinates(
-        factor=point.factor.storage,
-        mix=Compressed.of(_with_blocks(np.sqrt(1 + information), blocks) @ inward),
-        shift=shift,
-        centre=centre,
-        penalty=prior._replace(
-            fixed=prior.fixed * frame.sds**2, strengths=prior.strengths * frame.sds**2
-        ),
-        couplings=penalty.couplings,
-        sds=frame.sds,
-        whitener=frame.whitener,
-        weights=frame.weights,
-        information=information,
-        owner=frame.owner,
-        single=single,
-        normal=~np.isin(np.arange(len(centre)), bent),
-        bent=bent,
-        bends=bends,
-    )
-
-
-def _bends(frame: Frame) -> tuple[Integers, Floats]:
-    """The coordinates with a non-Normal prior, and how each is bent into its support."""
-    structure, point = frame.solution.structure, frame.mode.point
-    bent, bends = [np.empty(0, np.int64)], [np.empty((0, 5))]
-    for label, prior in structure.non_normal.items():
-        span = structure.user_prior_spans[label]
-        mean = structure.coefficients(np.zeros(len(point.latent)))[structure.spans[label]]
-        width = np.sqrt(point.factor.inverse.diagonal()[span])
-        bent.append(np.arange(span.start, span.stop))
-        columns = np.broadcast_arrays(mean, frame.sds[span], *prior.support, width)
-        bends.append(np.column_stack(columns))
-    return np.concatenate(bent), np.concatenate(bends)
-
-
-def _predictors(frame: Frame, together: int, likelihood: CompiledLikelihood) -> density.Predictors:
-    design = frame.solution.design
-    offsets = likelihood.rows[0][None] if likelihood.rows else frame.block.offset
-    pieces, columns = [(-1, pack([], offsets.shape[1]))], np.empty((0, offsets.shape[1]))
-    lift = sparse.block_diag([*design.roots, sparse.eye_array(design.grouped)], "csr") @ frame.axes
-    if likelihood.rows:
-        columns, lift = frame.axes.T @ likelihood.rows[1], lift[:0]
-    elif isinstance(matrix := frame.block.matrix, SparseMatrix) and not together:
-        pieces += sorted(matrix.pieces, key=lambda piece: piece[0])
-    else:
-        columns = matrix.times(lift.T.toarray())[frame.owner, np.arange(design.size)]
-        lift = lift[:0]
-    owners = [d for d, runs in pieces for _ in runs.start]
-    return density.Predictors(
-        offsets=np.ascontiguousarray(offsets),
-        columns=np.ascontiguousarray(columns),
-        runs=Runs(*map(np.concatenate, zip(*(runs for _, runs in pieces), strict=True))),
-        ends=np.searchsorted(owners, np.arange(len(offsets) + 1)),
-        lift=Compressed.of(sparse.vstack([lift, sparse.csr_array((SPARE, design.size))], "csr")),
-    )
-
-
-def _sharpness(frame: Frame, likelihood: CompiledLikelihood) -> density.Sharpness:
-    solution, structure = frame.solution, frame.solution.structure
-    by_predictor, by_log = np.zeros(len(structure.terms)), np.zeros(len(frame.logs))
-    dispersion = next((p for p in structure.family.parameters if p.link.name == "log"), None)
-    if dispersion and not structure.family.discrete:
-        if dispersion.name in structure.terms:
-            by_predictor[list(structure.terms).index(dispersion.name)] = 1 / dispersion.power
-        else:
-            by_log[structure.hyper_spans[dispersion.name]] = 1 / dispersion.power
-    fitted = likelihood.rows[0][None] if likelihood.rows else frame.fitted
-    baseline = by_predictor @ fitted + by_log @ frame.logs
-    if not (by_predictor.any() and _affordable(frame)):
-        return density.Sharpness(by_predictor, by_log, baseline, 0, np.empty(0), np.empty(0))
-    rows, phi = solution.criterion.likelihood, frame.logs[solution.criterion.family]
-    assert isinstance(rows, RowLikelihood)
-    _, first, second = rows.tensors(frame.block.response, frame.fitted, phi, 2)
-    weights, together = np.abs(second[0, 0]), int(np.sum(frame.owner == 0))
-    pull = weights * (frame.fitted[0] - frame.block.offset[0]) - first[0]
-    return density.Sharpness(by_predictor, by_log, baseline, together, weights, pull)
-
-
-def _affordable(frame: Frame) -> bool:
-    """Whether the mean's coordinates can be conditioned jointly, at each step of the sampler."""
-    structure = frame.solution.structure
-    special = [block.start for block in structure.penalty.blocks]
-    special += [structure.user_prior_spans[label].start for label in structure.non_normal]
-    special += [structure.latent_spans[p.name].start for p in structure.parts if p.cone is not None]
-    plain = not structure.grouped and all(frame.owner[special])
-    return plain and frame.solution.design.n_rows * int(np.sum(frame.owner == 0)) ** 2 < _JOINT_WORK

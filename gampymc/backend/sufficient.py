@@ -3,10 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numba import carray, cfunc
 
 from gampymc.backend.likelihood import CompiledLikelihood
-from gampymc.backend.pointers import CALLEE
 from gampymc.jit import stamped
 from gampymc.laplace.solution import Solution
 from gampymc.latent.likelihood import Quadratic
@@ -29,21 +27,18 @@ def sufficient_likelihood(solution: Solution) -> CompiledLikelihood | None:
     residuals = (f.score - gram @ (u - f.centre)) / scale @ vectors / values
     columns = scale[:, None] * vectors * values
     rest = max(f.residual_squares(u) - residuals @ residuals, structure.floor)
-    places = len(values), solution.criterion.family.start, len(structure.hyperprior.logs)
-    data = np.array([*places, rest, f.count], float)
+    data = np.array([solution.criterion.family.start, rest, f.count], float)
     return CompiledLikelihood(_gaussian, data, (-(u @ columns + residuals), columns))
 
 
-@cfunc(CALLEE, cache=True, error_model="numpy")
 @stamped
-def _gaussian(inputs: Any, data: Any, gradient: Any) -> float:
-    """The inputs are the rows' residuals, then the logs of the hyperparameters."""
-    rows, sigma, logs = int(data[0]), int(data[1]), int(data[2])
-    squares, count, log_sigma = data[3], data[4], inputs[rows + sigma]
-    precision = np.exp(-2 * log_sigma)
-    for i in range(rows):
-        squares += inputs[i] ** 2
-        gradient[i] = -precision * inputs[i]
-    carray(gradient, rows + logs)[rows:] = 0.0
-    gradient[rows + sigma] = precision * squares - count
-    return -precision * squares / 2 - count * log_sigma
+def _gaussian(own: Any, x: Any, by: Any) -> float:
+    """Each row's predictor is its residual."""
+    rows, logs, _, data = own[0]
+    log_sigma, squares, count = logs[0] + int(data[0]), data[1], data[2]
+    precision = np.exp(-2 * x[log_sigma])
+    for i in range(rows[0], rows[1]):
+        squares += x[i] * x[i]
+        by[i] -= precision * x[i]
+    by[log_sigma] += precision * squares - count
+    return -precision * squares / 2 - count * x[log_sigma]

@@ -49,18 +49,17 @@ def joint_nuts(target: Target) -> Draws:
 def _start(
     target: Target, likelihood: "CompiledLikelihood", mode: Mode, mode_partition: Floats
 ) -> Callable[[NUTSOptions], Draws]:
+    from gampymc.backend.density import JointDensity
     from gampymc.backend.scaled import Frame
-    from gampymc.inference.native import JOINT
 
-    frame = Frame(target.solution, mode)
-    joint, size = frame.joint(likelihood, mode_partition), len(mode.rho) + len(mode.point.latent)
-    sampler = native_sampler(JOINT, joint, size, target.request)
+    density = JointDensity(Frame(target.solution, mode), likelihood, mode_partition)
+    sampler = native_sampler(density.tape, target.request)
 
     def run(options: NUTSOptions) -> Draws:
         positions, stats = sampler(options)
         rho, latent = np.split(positions, [len(mode.rho)], axis=2)
         for part in slices(positions.shape[1], _DRAWS_AT_ONCE):  # in place, as they may be many
-            rho[:, part], latent[:, part] = frame.outward(joint, positions[:, part])
+            rho[:, part], latent[:, part] = density.outward(positions[:, part])
         return Draws(rho.copy(), stats, latent=latent)
 
     return run

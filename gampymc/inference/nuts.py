@@ -7,10 +7,15 @@ from typing import Any
 import numpy as np
 
 from gampymc.arrays import Floats
+from gampymc.backend.steps import within_mode
+from gampymc.backend.tape import Tape, span, view
+from gampymc.inference import profiles
 from gampymc.inference.chains import run_from_modes
 from gampymc.inference.posterior import Draws
 from gampymc.inference.samplers import NUTSOptions, native_sampler
 from gampymc.inference.target import Target
+from gampymc.jit import stamped
+from gampymc.laplace.kernel import differentiate
 from gampymc.laplace.modes import Mode
 
 _LOW_BARRIER = 1.0  # in the criterion, above the lighter mode
@@ -44,19 +49,34 @@ def apart(modes: Sequence[Mode], criterion: Callable[[Floats], Floats]) -> list[
 
 
 def _start(target: Target, mode: Mode, mode_partition: Floats) -> Callable[[NUTSOptions], Draws]:
-    from gampymc.backend.density import Whitening
-    from gampymc.inference.native import MARGINAL, PROFILED
-
-    whitening = Whitening(*map(np.ascontiguousarray, (mode.rho, mode.scale, mode_partition)))
-    model: tuple[Any, ...]
+    tape = Tape(target.dimension)
+    rho = span(within_mode(tape, mode.rho, mode.scale, mode_partition))
     if target.profiles is None:
-        density, model = MARGINAL, (whitening, target.marginal.arrays, target.marginal.hyperprior)
+        tape.step(_exact, (target.marginal.arrays, target.marginal.hyperprior, rho))
     else:
-        density, model = PROFILED, (whitening, target.profiles)
-    sampler = native_sampler(density, model, target.dimension, target.request)
+        tape.step(_profiled, (target.profiles, rho))
+    sampler = native_sampler(tape, target.request)
 
     def run(options: NUTSOptions) -> Draws:
         positions, stats = sampler(options)
         return Draws(mode.rho + positions @ mode.scale.T, stats)
 
     return run
+
+
+@stamped
+def _exact(own: Any, x: Any, by: Any) -> float:
+    arrays, prior, rho = own[0]
+    value, gradient, _ = differentiate(arrays, prior, view(x, rho))
+    for k in range(len(gradient)):
+        by[rho[0] + k] -= gradient[k]
+    return -value
+
+
+@stamped
+def _profiled(own: Any, x: Any, by: Any) -> float:
+    approximation, rho = own[0]
+    value, gradient = profiles.differentiate(approximation, view(x, rho))
+    for k in range(len(gradient)):
+        by[rho[0] + k] -= gradient[k]
+    return -value

@@ -4,16 +4,14 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gampymc.arrays import Floats
+from gampymc.backend.tape import Tape
 from gampymc.inference.target import Request
 from gampymc.progress import bar
-
-if TYPE_CHECKING:
-    from gampymc.inference.native import Density
 
 _REPORT_MS = 50
 
@@ -48,17 +46,15 @@ type Chains = tuple[Floats, dict[str, np.ndarray]]
 """The positions (chains, length, size), and the sampler's statistics."""
 
 
-def native_sampler(
-    density: "Density", target: Any, size: int, request: Request
-) -> Callable[[NUTSOptions], Chains]:
-    """Sample a position of this `size` from a compiled density."""
+def native_sampler(tape: Tape, request: Request) -> Callable[[NUTSOptions], Chains]:
+    """Sample the position of a tape."""
     from gampymc.inference.native import nutpie_model
 
     if request.nuts_sampler == "nutpie":
-        return partial(_nutpie, nutpie_model(density, target, size), request)
+        return partial(_nutpie, nutpie_model(tape), request)
     from gampymc.backend.marginal import density_model
 
-    return partial(_pymc, density_model(partial(density.function, target), size), request)
+    return partial(_pymc, density_model(tape.log_density, len(tape.position)), request)
 
 
 def _nutpie(compiled: Any, request: Request, options: NUTSOptions) -> Chains:

@@ -13,10 +13,11 @@ from scipy.special import logsumexp
 from scipy.stats import poisson
 
 import gampymc as gm
-from gampymc.backend import density
+from gampymc.backend.density import JointDensity
 from gampymc.backend.likelihood import compile_likelihood
 from gampymc.backend.scaled import Frame
 from gampymc.backend.sufficient import sufficient_likelihood
+from gampymc.backend.tape import Tape
 
 BOUNDED = {
     "x": pm.HalfNormal.dist(2),
@@ -61,30 +62,31 @@ def case(request):
     likelihood = sufficient_likelihood(solution) or compile_likelihood(solution)
     assert bool(likelihood.rows) == (request.param == "sums")
     rng, count = np.random.default_rng(1), len(solution.mode.rho)
-    joint = frame.joint(likelihood, rng.normal(size=(2, count + 1)))
-    assert bool(joint.sharpness.together) == (request.param == "together")
+    partition = rng.normal(size=(2, count + 1))
+    joint = JointDensity(frame, likelihood, partition)
+    assert joint.together == (request.param == "together")
     assert bool(solution.design.grouped) == bool(
         re.search(r"g\)|mrf", str(MODELS[request.param].formula))
     )
     positions = rng.normal(0, 0.7, (3, count + solution.design.size))
-    return MODELS[request.param], frame, joint, positions
+    return MODELS[request.param], partition, joint, positions
 
 
 def test_the_gradient_is_that_of_the_density(case):
     _, _, joint, positions = case
     for position in positions:
-        expected = jacobian(lambda at: density.log_density(joint, at)[0], position)
-        assert density.log_density(joint, position)[1] == pytest.approx(expected, abs=1e-5)
+        expected = jacobian(lambda at: joint.tape.log_density(at)[0], position)
+        assert joint.tape.log_density(position)[1] == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_density_is_the_joint_models_with_its_jacobian(case):
-    model, frame, joint, positions = case
-    structure, pymc_model = frame.solution.structure, model.to_pymc(table())
+    model, partition, joint, positions = case
+    structure, pymc_model = joint.structure, model.to_pymc(table())
     plain = pm.model.transform.conditioning.remove_value_transforms(pymc_model)
     logp, names = plain.compile_logp(mode="FAST_COMPILE"), [rv.name for rv in plain.free_RVs]
 
     def point(position):
-        rho, latent = frame.outward(joint, position[None])
+        rho, latent = joint.outward(position[None])
         values = structure.variables(
             rho, latent, structure.coefficients(structure.rectifier(latent))
         )
@@ -92,9 +94,9 @@ def test_the_density_is_the_joint_models_with_its_jacobian(case):
 
     def gap(position):
         volume = jacobian(lambda at: np.hstack(list(point(at).values())), position)
-        wall = logsumexp(joint.whitening.mode_partition @ [*frame.outward(joint, position)[0], 1])
+        wall = logsumexp(partition @ [*joint.outward(position)[0], 1])
         expected = logp(point(position)) + np.linalg.slogdet(volume)[1] - wall
-        return density.log_density(joint, position)[0] - expected
+        return joint.tape.log_density(position)[0] - expected
 
     assert np.ptp([gap(position) for position in positions]) < 1e-4
 
@@ -104,9 +106,9 @@ def test_a_long_response_is_not_built_into_the_code():
     data = table(140_000)  # over a megabyte a column, which Numba could not cache
     solution = gm.GAM("count ~ x", "poisson")._solve(data, None, None)
     likelihood, counts = compile_likelihood(solution), data["count"].to_numpy()
-    eta, gradient = data["x"].to_numpy(copy=True), np.empty(len(data))
-    pointers = map(np.ctypeslib.as_ctypes, (eta, likelihood.data, gradient))
-    value = likelihood.function.ctypes(*pointers)
+    eta, tape = data["x"].to_numpy(copy=True), Tape(len(data))
+    likelihood.add_to(tape, tape.position, tape.new([]), tape.new([]))
+    value, gradient = tape.log_density(eta)
     assert value == pytest.approx(poisson.logpmf(counts, np.exp(eta)).sum())
     np.testing.assert_allclose(gradient, counts - np.exp(eta), atol=1e-12)
 

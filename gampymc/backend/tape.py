@@ -1,0 +1,170 @@
+"""A log density as a list of compiled steps, differentiated in reverse mode.
+
+All values lie in one vector x, and the density's derivatives in them lie in its twin, `by`. A step
+is a C function `step(own, x, by)`, where `own[0]` holds its constants and its places in x. It writes
+its outputs, and returns its term of the log density. Then the `back` of each step runs, the last
+one first, and adds to the derivatives in its inputs. See Griewank and Walther (2008), Evaluating
+Derivatives.
+
+Each kind of step is compiled when a model first needs it, and is then cached for every model.
+"""
+
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import carray, cfunc, typeof, types
+from scipy import sparse
+
+from gampymc.arrays import Floats, Integers
+from gampymc.backend.pointers import DOUBLES, borrow, call
+from gampymc.jit import jit, stamped
+from gampymc.linalg.simd import add_to, dot, load, scaled
+
+type Kernel = Callable[[Any, Any, Any], float]
+
+_LANES = 4
+
+
+class Program(NamedTuple):
+    """The first values of x, and the addresses (steps, 2) of each function and its `own`."""
+
+    start: Floats
+    calls: Integers
+
+
+class Tape:
+    """The steps from a position of this size, which lies at the start of x."""
+
+    def __init__(self, size: int) -> None:
+        self._start: list[Floats] = []
+        self._calls: tuple[list[Any], list[Any]] = [], []
+        self.position = self.new(np.zeros(size))
+
+    def new(self, values: Any) -> Integers:
+        """Adjacent places, in the shape of the values that they hold before any step."""
+        first, size = sum(map(len, self._start)), np.size(values)
+        self._start.append(np.append(values, np.zeros(-size % _LANES)))
+        return first + np.arange(size).reshape(np.shape(values))
+
+    def step(self, forward: Any, own: Any, back: Kernel | None = None) -> None:
+        """Add a step. `forward` is a `Kernel`, one that is compiled already, or None."""
+        memory = borrow(own)
+        for calls, kernel in zip(self._calls, (forward, back), strict=True):
+            if kernel is not None:
+                function = kernel if hasattr(kernel, "address") else _compiled(kernel, typeof(own))
+                calls.append((function, memory, own))
+
+    def add(self, outputs: Integers, matrix: Any, inputs: Integers) -> None:
+        """x[outputs] += matrix @ x[inputs], a row at a time, so that rows may read earlier ones."""
+        entries = sparse.coo_array(matrix)
+        entries.eliminate_zeros()
+        if entries.nnz:
+            rows, row = np.unique(entries.row, return_inverse=True)
+            shape = len(rows), sum(map(len, self._start))
+            placed = sparse.csr_array((entries.data, (row, inputs[entries.col])), shape)
+            runs = placed.tobsr((1, _LANES))
+            columns = (_LANES * runs.indices).astype(np.uint32)
+            own = outputs[rows], runs.indptr.astype(np.uint64), columns, runs.data.astype(float)
+            self.step(_product, own, _product_back)
+
+    def affine(self, constant: Any, matrix: Any, inputs: Integers) -> Integers:
+        """The places of constant + matrix @ x[inputs]."""
+        outputs = self.new(np.broadcast_to(constant, matrix.shape[:1]))
+        self.add(outputs, matrix, inputs)
+        return outputs
+
+    def slopes(self, outputs: Integers, inputs: Integers) -> Integers:
+        """Places for a step to write these partial derivatives, so that it needs no `back`."""
+        slopes = self.new(np.zeros(len(outputs)))
+        self.step(None, records(output=outputs, input=inputs, slope=slopes), _chain)
+        return slopes
+
+    @cached_property
+    def program(self) -> Program:
+        """The finished tape. It is valid for as long as this object lives."""
+        calls = [*self._calls[0], *reversed(self._calls[1])]
+        addresses = [(function.address, memory.ctypes.data) for function, memory, _ in calls]
+        return Program(np.concatenate(self._start), np.array(addresses, np.int64))
+
+    def log_density(self, position: Floats) -> tuple[float, Floats]:
+        """Up to a constant, with its gradient."""
+        value, _, by = evaluate(self.program, np.array(position, float))
+        return value, by[: len(position)]
+
+    def read(self, places: Integers, positions: Floats) -> Floats:
+        """The values at these places, for positions along the last axis."""
+        values = np.empty((*positions.shape[:-1], len(places)))
+        for draw in np.ndindex(positions.shape[:-1]):
+            values[draw] = evaluate(self.program, np.array(positions[draw], float))[1][places]
+        return values
+
+
+def records(**fields: Any) -> np.ndarray:
+    """One record for each element of the broadcast fields."""
+    arrays = np.broadcast_arrays(*fields.values())
+    kind = [(name, float if a.dtype.kind == "f" else np.int64) for name, a in zip(fields, arrays)]  # noqa: B905
+    return np.asarray(np.rec.fromarrays(arrays, kind)).view(kind)
+
+
+def span(places: Integers) -> tuple[int, int]:
+    """Adjacent places as their ends, for `view`."""
+    first = int(places.flat[0]) if places.size else 0
+    return first, first + places.size
+
+
+@jit(inline="always")
+def view(x: Any, ends: tuple[int, int]) -> Floats:
+    return carray(x, ends[1])[ends[0] :]
+
+
+def signature(own: types.Type) -> Any:
+    return types.double(types.CPointer(own), DOUBLES, DOUBLES)
+
+
+@cache
+def _compiled(kernel: Kernel, own: types.Type) -> Any:
+    options = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+    return cfunc(signature(own), cache=True, **options)(kernel)
+
+
+@jit()
+def evaluate(program: Program, position: Floats) -> tuple[float, Floats, Floats]:
+    """The log density, x and `by`."""
+    value, x, by = 0.0, np.empty(len(program.start)), np.empty(len(program.start))
+    for k in range(len(x)):
+        x[k], by[k] = program.start[k], 0.0
+    for k in range(len(position)):
+        x[k] = position[k]
+    for k in range(len(program.calls)):
+        value += call(program.calls[k, 0], program.calls[k, 1], x.ctypes, by.ctypes)
+    return value, x, by
+
+
+@stamped
+def _product(own: Any, x: Any, by: Any) -> float:
+    (rows, starts, columns, values), every = own[0], carray(x, 0)
+    for i in range(len(rows)):
+        total = 0.0
+        for e in range(starts[i], starts[i + 1]):
+            total += dot(load(every, columns[e]), load(values, _LANES * np.int64(e)))
+        x[rows[i]] += total
+    return 0.0
+
+
+@stamped
+def _product_back(own: Any, x: Any, by: Any) -> float:
+    (rows, starts, columns, values), every = own[0], carray(by, 0)
+    for i in range(len(rows) - 1, -1, -1):
+        scale = by[rows[i]]
+        for e in range(starts[i], starts[i + 1]):
+            add_to(every, columns[e], scaled(scale, load(values, _LANES * np.int64(e))))
+    return 0.0
+
+
+@stamped
+def _chain(own: Any, x: Any, by: Any) -> float:
+    for at in own[0]:
+        by[at.input] += x[at.slope] * by[at.output]
+    return 0.0
