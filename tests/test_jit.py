@@ -1,6 +1,7 @@
 """No edit leaves a stale kernel in use, and one that concerns no kernel compiles nothing."""
 
 import gc
+import inspect
 import re
 import shutil
 import subprocess
@@ -8,7 +9,8 @@ import sys
 from pathlib import Path
 
 import gampymc as gm
-from gampymc.inference import native
+from gampymc.backend import conditionals, field_conditionals, steps, sufficient, tape
+from gampymc.inference import native, nuts
 
 PACKAGE = Path(gm.__file__).parent
 
@@ -73,8 +75,10 @@ def test_every_kernel_is_stamped():
     functions = [
         each.py_func for each in gc.get_objects() if type(each).__name__ == "CPUDispatcher"
     ]
-    functions += [native.MARGINAL.callback, native.JOINT.callback, native.PROFILED.callback]
-    functions += [native._record]
+    for module in (conditionals, field_conditionals, nuts, steps, sufficient, tape):
+        found = filter(inspect.isfunction, vars(module).values())
+        functions += [f for f in found if list(inspect.signature(f).parameters)[1:] == ["x", "by"]]
+    functions += [native._log_density, native._record]
     ours = [f for f in functions if str(f.__module__).startswith("gampymc")]
     names = [f.__qualname__ for f in ours if "<locals>" not in f.__qualname__]
     assert len(names) > 50 and all(re.search(r"_[0-9a-f]{12}$", name) for name in names)

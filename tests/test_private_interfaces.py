@@ -17,13 +17,14 @@ import pytest
 from numba import cfunc, njit, typeof, types
 
 import gampymc as gm
+from gampymc.backend.pointers import borrow
 from gampymc.inference import native
 from gampymc.priors import default_transform
 
 PACKAGE = Path(gm.__file__).parent
 HOMES = {
     r"nutpie\.compile_pymc": "inference/native.py",
-    r"_nrt=": "inference/native.py",
+    r"_nrt=": "backend/pointers.py",
     r"\.vm\.jit_fn": "backend/likelihood.py",
     r"numba\.core\.compiler_lock": "parallel.py",
     r"clear_controlling_thread": "parallel.py",
@@ -48,7 +49,7 @@ def test_native_fills_every_field_of_nutpies_compiled_model():
     assert required <= given <= {field.name for field in fields}
 
 
-def test_native_lends_nested_tuples_to_a_c_callback():
+def test_pointers_lends_nested_tuples_to_a_c_callback():
     cube = np.arange(60.0).reshape(3, 4, 5)[:, ::2]
     target = (-7, (np.array([False, True]), np.int32(3), 0.25), np.empty((0, 3)), cube)
 
@@ -57,14 +58,14 @@ def test_native_lends_nested_tuples_to_a_c_callback():
         return count + flags[1] * narrow * scale * cube[2, 1, 3] + nothing.shape[1]
 
     compiled = cfunc(types.double(types.CPointer(typeof(target))))(read)
-    memory = native.borrow(target)
+    memory = borrow(target)
     call = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p)(compiled.address)
     assert call(memory.ctypes.data) == read([target])
 
 
-def test_native_lends_arrays_with_no_reference_count():
+def test_pointers_lends_arrays_with_no_reference_count():
     array = np.arange(3.0)
-    before, memory = sys.getrefcount(array), native.borrow((array,))
+    before, memory = sys.getrefcount(array), borrow((array,))
     assert sys.getrefcount(array) == before and memory[0] == 0
 
 

@@ -1,4 +1,4 @@
-"""The steps of a `Tape` that need no `back` of their own. Each is added by the function above it."""
+"""Steps of a `Tape` that need no `back` of their own. Each is added by the function above it."""
 
 from typing import Any
 

@@ -1,17 +1,17 @@
 """A log density as a list of compiled steps, differentiated in reverse mode.
 
 All values lie in one vector x, and the density's derivatives in them lie in its twin, `by`. A step
-is a C function `step(own, x, by)`, where `own[0]` holds its constants and its places in x. It writes
-its outputs, and returns its term of the log density. Then the `back` of each step runs, the last
-one first, and adds to the derivatives in its inputs. See Griewank and Walther (2008), Evaluating
-Derivatives.
+is a C function `step(own, x, by)`, where `own[0]` holds its constants and its places in x. It
+writes its outputs, and returns its term of the log density. Then the `back` of each step runs, the
+last one first, and adds to the derivatives in its inputs. See Griewank and Walther (2008),
+Evaluating Derivatives.
 
 Each kind of step is compiled when a model first needs it, and is then cached for every model.
 """
 
 from collections.abc import Callable
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numba import carray, cfunc, typeof, types
@@ -23,15 +23,10 @@ from gampymc.jit import jit, stamped
 from gampymc.linalg.simd import add_to, dot, load, scaled
 
 type Kernel = Callable[[Any, Any, Any], float]
+type Program = tuple[Floats, Integers]
+"""The first values of x, and the addresses (steps, 2) of each function and its `own`."""
 
 _LANES = 4
-
-
-class Program(NamedTuple):
-    """The first values of x, and the addresses (steps, 2) of each function and its `own`."""
-
-    start: Floats
-    calls: Integers
 
 
 class Tape:
@@ -86,7 +81,7 @@ class Tape:
         """The finished tape. It is valid for as long as this object lives."""
         calls = [*self._calls[0], *reversed(self._calls[1])]
         addresses = [(function.address, memory.ctypes.data) for function, memory, _ in calls]
-        return Program(np.concatenate(self._start), np.array(addresses, np.int64))
+        return np.concatenate(self._start), np.array(addresses, np.int64)
 
     def log_density(self, position: Floats) -> tuple[float, Floats]:
         """Up to a constant, with its gradient."""
@@ -103,9 +98,9 @@ class Tape:
 
 def records(**fields: Any) -> np.ndarray:
     """One record for each element of the broadcast fields."""
-    arrays = np.broadcast_arrays(*fields.values())
-    kind = [(name, float if a.dtype.kind == "f" else np.int64) for name, a in zip(fields, arrays)]  # noqa: B905
-    return np.asarray(np.rec.fromarrays(arrays, kind)).view(kind)
+    arrays = dict(zip(fields, np.broadcast_arrays(*fields.values()), strict=True))
+    kind = [(name, float if a.dtype.kind == "f" else np.int64) for name, a in arrays.items()]
+    return np.asarray(np.rec.fromarrays(list(arrays.values()), kind)).view(kind)
 
 
 def span(places: Integers) -> tuple[int, int]:
@@ -132,13 +127,14 @@ def _compiled(kernel: Kernel, own: types.Type) -> Any:
 @jit()
 def evaluate(program: Program, position: Floats) -> tuple[float, Floats, Floats]:
     """The log density, x and `by`."""
-    value, x, by = 0.0, np.empty(len(program.start)), np.empty(len(program.start))
+    start, calls = program
+    value, x, by = 0.0, np.empty(len(start)), np.empty(len(start))
     for k in range(len(x)):
-        x[k], by[k] = program.start[k], 0.0
+        x[k], by[k] = start[k], 0.0
     for k in range(len(position)):
         x[k] = position[k]
-    for k in range(len(program.calls)):
-        value += call(program.calls[k, 0], program.calls[k, 1], x.ctypes, by.ctypes)
+    for k in range(len(calls)):
+        value += call(calls[k, 0], calls[k, 1], x.ctypes, by.ctypes)
     return value, x, by
 
 

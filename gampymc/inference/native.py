@@ -11,10 +11,10 @@ from numba import carray, cfunc, typeof, types
 from nutpie.compile_pymc import CompiledPyMCModel
 
 from gampymc.backend.pointers import DOUBLES, borrow
-from gampymc.backend.tape import Program, Tape, evaluate
+from gampymc.backend.tape import Tape, evaluate
 from gampymc.jit import stamped
 
-_PROGRAM = types.CPointer(typeof(Program(np.empty(0), np.empty((0, 2), np.int64))))
+_PROGRAM = types.CPointer(typeof((np.empty(0), np.empty((0, 2), np.int64))))
 
 
 def nutpie_model(tape: Tape) -> Any:
