@@ -79,18 +79,20 @@ class JointDensity:
     def _condition(self, own: Booleans, mean: bool) -> None:
         """Write v for one predictor's coordinates."""
         tape, frame, each, penalty = self.tape, self.frame, self.each, self.structure.penalty
-        if mean and self.together:
-            return self._together(own)
-        if mean and (sharpness := self._log_sharpness(averaged=True)) is not None:
-            typical = steps.exp(tape, sharpness)
+        if mean and self._dispersion:
+            logs = self._log_sharpness(self._dispersion)
+            if self.together:
+                return self._together(own, steps.exp(tape, logs))
+            typical = steps.exp(
+                tape, tape.affine(0.0, np.full((1, len(logs)), 1 / len(logs)), logs)
+            )
             each["gain"][own] = tape.affine(0.0, frame.information[own, None], typical)
         tape.step(conditionals.single, each[own & penalty.independent], conditionals.single_back)
         for b, block in enumerate(penalty.blocks):
             if own[block.start]:
-                copies, units = each[block.span].reshape(block.copies, -1), frame.sds[block.span]
-                kept = tape.new(np.zeros(block.size**2))
-                arrays = copies, penalty.couplings.blocks, b, units[: block.size]
-                arrays += span(self.logs), span(kept)
+                copies = each[block.span].reshape(block.copies, -1)
+                units, kept = frame.sds[block.span][: block.size], tape.new(np.zeros(block.size**2))
+                arrays = copies, penalty.couplings.blocks, b, units, span(self.logs), span(kept)
                 tape.step(conditionals.correlated, arrays, conditionals.correlated_back)
         if (rows := own & frame.in_field).any():
             ratios = steps.field_ratios(
@@ -104,7 +106,7 @@ class JointDensity:
                 field_conditionals.sequential, (each[rows], t), field_conditionals.sequential_back
             )
 
-    def _together(self, own: Booleans) -> None:
+    def _together(self, own: Booleans, sharpness: Integers) -> None:
         """The mean's coordinates jointly, from the working weights and response at the mode."""
         frame, rows = self.frame, self.frame.solution.criterion.likelihood
         assert isinstance(rows, RowLikelihood)
@@ -113,7 +115,6 @@ class JointDensity:
         weights = np.abs(second[0, 0])
         pull = weights * (frame.fitted[0] - frame.block.offset[0]) - first[0]
         columns = (self._designs[0] @ self._lift @ frame.axes[:, own]).T.toarray(order="C")
-        sharpness = steps.exp(self.tape, self._log_sharpness(averaged=False))
         kept = self.tape.new(np.zeros(len(columns) ** 2))
         arrays = self.each[own], columns, weights, pull, span(sharpness), span(kept)
         self.tape.step(conditionals.together, arrays, conditionals.together_back)
@@ -138,18 +139,15 @@ class JointDensity:
         plain = not structure.grouped and all(owner[special])
         return plain and self.eta.shape[1] * int(np.sum(owner == 0)) ** 2 < _JOINT_WORK
 
-    def _log_sharpness(self, averaged: bool) -> Integers | None:
-        """The log of each row's precision on the mean over that at the mode, or their average."""
-        if (dispersion := self._dispersion) is None:
-            return None
+    def _log_sharpness(self, dispersion: Parameter) -> Integers:
+        """The log of the rows' precisions on the mean, over those at the mode."""
         if dispersion.name in self.structure.terms:
             d = list(self.structure.terms).index(dispersion.name)
             places, before = self.eta[d], self.frame.fitted[d]
         else:
             own = self.structure.hyper_spans[dispersion.name]
             places, before = self.logs[own], self.frame.logs[own]
-        n = len(places)
-        matrix = (np.full((1, n), 1 / n) if averaged else sparse.eye_array(n)) / dispersion.power
+        matrix = sparse.eye_array(len(places)) / dispersion.power
         return self.tape.affine(-(matrix @ before), matrix, places)
 
     @cached_property

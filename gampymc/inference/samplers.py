@@ -103,7 +103,7 @@ def _finished(running: Any) -> Any:
         return running.wait(timeout=_REPORT_MS / 1000)
 
 
-def _give_up_if(diverged: bool, options: NUTSOptions) -> None:
+def _give_up_if(diverged: bool | np.bool, options: NUTSOptions) -> None:
     if diverged and not options.patient:
         raise Diverged
 
