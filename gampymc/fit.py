@@ -53,7 +53,7 @@ class Fit(Fitted):
         The "mean", the "link", an "observation", or a parameter of the family, such as "sigma".
         "mu" is the inverse link of the predictor.
     weights : number, array or column name
-        The weights of new observations. A fit with weights needs them.
+        The weights of new observations. They are needed where the fit's were precisions or trials.
     random_seed : int, Generator or None
         For new observations, the effects of new groups, and processes beyond their data.
 

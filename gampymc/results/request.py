@@ -251,8 +251,13 @@ def sizes_of(response: Response) -> dict[str, Floats]:
 
 
 def require_weights(fit: Fitted, weights: Any) -> None:
-    """Refuse new observations without weights, if the model was fitted with them."""
-    if weights is None and fit.observations.weighted:
+    """Refuse new observations without weights, if the fit's are precisions or numbers of trials.
+
+    A weight that only counts a row several times says nothing of what a new one looks like.
+    """
+    as_trials = fit.response.trials is not None and fit.structure.specification.trials is None
+    shaping = fit.structure.family.precision_weights or as_trials
+    if weights is None and fit.observations.weighted and shaping:
         raise GAMError(
             "The model was fitted with weights, so a new observation needs one too. Pass weights=: "
             "a number, one a row, or the name of a column."

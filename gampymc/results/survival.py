@@ -89,7 +89,6 @@ def _of_cdf(
     fit: Fitted, data: Any, times: Floats, ends: Floats, exclude: Labels, weights: Any, seed: Any
 ) -> tuple[list[Floats], NewRows]:
     family = fit.structure.family
-    weights = weights if family.precision_weights else 1.0
     model, rows = at_data(fit, data, "observation", exclude, weights, seed)
 
     def curves(at: PredictiveBlock) -> Floats:

@@ -1,5 +1,7 @@
 """Quantiles, parameters, rates, z-scores, averages and slopes, against the draws and SciPy."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -72,6 +74,30 @@ def test_new_responses_keep_the_event_and_need_the_weights(lab):
         fit.residuals(NEW.assign(y="ill"))
     with pytest.raises(gm.GAMError, match="fitted with weights"):
         lab.fit("weighted").residuals(lab.data)
+
+
+@pytest.mark.parametrize(
+    ("left", "family"),
+    [
+        ("count", "poisson"),
+        ("positive", "weibull"),
+        ("event", "bernoulli"),
+        ("p(successes, trials)", "binomial"),
+    ],
+)
+def test_weights_that_only_count_rows_are_not_needed_for_new_ones(lab, left, family):
+    options = {"family": family, "weights": "w", "inference": "plugin", "draws": 50}
+    fit, new = lab.new(f"{left} ~ x", lab.data, **options), lab.data[:9]
+    for call in (
+        fit.predict_quantiles,
+        fit.predict_variance,
+        fit.residuals,
+        partial(fit.predict_draws, kind="observation"),
+        partial(fit.predict_survival, times=[0.5, 2]),
+    ):
+        np.testing.assert_allclose(call(new), call(new, weights="w"))
+    with pytest.raises(gm.GAMError, match="refits need them"):
+        fit.cross_validate(lab.data)
 
 
 def test_any_parameter_is_predicted(lab):
