@@ -26,9 +26,10 @@ from gampymc.latent.problem import Problem, UserPriors
 from gampymc.parallel import one_blas_thread
 from gampymc.priors import read_prior
 from gampymc.progress import bar, showing_progress
+from gampymc.results.grid import typical_row
 from gampymc.results.idata import prior_predictive
 from gampymc.results.laplace import Laplace
-from gampymc.results.term_sizes import effect_rms
+from gampymc.results.term_sizes import term_sizes
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -207,13 +208,14 @@ def _last_pass(fit: Fit, problem: Problem) -> tuple[Fit, Subsample]:
     """The fit, with what it must keep of rows beyond memory, and the rows to test it on."""
     if problem.in_memory:
         return fit, misfit_rows(fit.structure, problem.given)
-    terms = fit.structure.by_label.values()
     jobs: list[Any] = [
-        lambda rows: effect_rms(fit, terms, rows.map(lambda batch: batch.table)),
+        lambda rows: term_sizes(fit, rows.map(lambda batch: batch.table)),
+        lambda rows: typical_row(rows.map(lambda batch: batch.table)),
         lambda rows: misfit_rows(fit.structure, rows),
     ]
-    rms, tested = problem.given.each(lambda rows, job: job(rows), jobs)
-    return replace(fit, total_rows=problem.given.n_rows, rms=rms), tested
+    (rms, sizes), typical, tested = problem.given.each(lambda rows, job: job(rows), jobs)
+    total = problem.given.n_rows
+    return replace(fit, total_rows=total, rms=rms, sizes=sizes, typical_row=typical), tested
 
 
 def _require_memory(what: str, data: Any) -> None:

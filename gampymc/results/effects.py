@@ -90,7 +90,7 @@ def effect_at(fit: Fitted, term: Term, table: Table, options: EffectOptions) -> 
     if isinstance(family := fit.structure.family, Categorical) and family.chosen is None:
         fit = of_category(fit, family.position_of(fit.predictor_of(term)))
     kind = _kind_of(fit, term)
-    kept, table = Selection.of(fit.structure, kind, ungiven), _with_typical(table, training)
+    kept, table = Selection.of(fit.structure, kind, ungiven), _with_typical(table, fit)
     model = Predictive.at(fit.ensemble, table, kept.terms, None, seed, kept.offsets)
     return _differentiate(Combination(model, kind), term, training, options)
 
@@ -140,7 +140,7 @@ def difference(
     means = [other for other in siblings if other is not term and _holds_means(other, factor)]
     factors = (other for other in means if all(c.levels is not None for c in other.covariates))
     rows, names = _rows(fit, [term, *factors], data, training.sources(factor.input))
-    table = _with_typical(rows.table, training)
+    table = _with_typical(rows.table, fit)
     both = [_at_level(table, training, factor, each) for each in levels]
     seed = seed_of(options.random_seed)
     linear = LinearPredictor(fit.ensemble, (term, *means), interleave(both), seed=seed)
@@ -191,10 +191,9 @@ def _holds_means(term: Term, factor: Covariate) -> bool:
     return groups.inputs == (factor.input,)
 
 
-def _with_typical(table: Table, training: Table) -> Table:
+def _with_typical(table: Table, fit: Fitted) -> Table:
     """The table, with the columns that it lacks at their typical values."""
-    typical = training.typical().take(np.zeros(len(table), int))
-    return replace(table, columns=typical.columns | table.columns)
+    return replace(table, columns=fit.typical(len(table)).columns | table.columns)
 
 
 def _at_level(table: Table, training: Table, factor: Covariate, wanted: Any) -> Table:

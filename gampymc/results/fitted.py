@@ -1,10 +1,14 @@
 """A model, its training rows and its posterior: all that any result is computed from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
+
+import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.data.observations import Observations
+from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.families import Response
 from gampymc.formula.term import Term
@@ -35,12 +39,11 @@ class Fitted:
     total_rows : int, optional
         How many rows were fitted, if they are not all held. For a Dask DataFrame, `observations`
         and `response` are a sample.
-    rms : by label, optional
-        For such a fit, the rms over all the rows of each term's effect.
     has_data : bool
         If not, there is no response, and the table is made up: see `storage.without_data`.
-    sizes, explained : optional
-        For such a fit, its `term_sizes.size_draws` and the share of the deviance that it explains.
+    rms, sizes, explained, typical_row : optional
+        What the rows that are not held gave: the `term_sizes`, the share of the deviance that is
+        explained, and the `typical` values.
     """
 
     structure: Structure
@@ -52,11 +55,23 @@ class Fitted:
     has_data: bool = True
     sizes: dict[str, Floats] | None = None
     explained: float | None = None
+    typical_row: Table | None = None
 
     @property
     def n_rows(self) -> int:
         """How many rows were fitted."""
         return self.total_rows or len(self.response)
+
+    def typical(self, count: int = 1) -> Table:
+        """`count` rows that have each column at its median or its most frequent level."""
+        return (self.typical_row or self.observations.table.typical()).take(np.zeros(count, int))
+
+    def without_rows(self, table: Table) -> Self:
+        """The fit with no responses, and only `table` to compare new data with."""
+        seen, none = self.observations, slice(0)
+        seen = replace(seen, table=table, response=seen.response[none], weights=seen.weights[none])
+        seen = replace(seen, trials=None, censoring=None, untransformed=None)
+        return replace(self, observations=seen, response=self.response.take(none), typical_row=None)
 
     def require_data(self, what: str) -> None:
         """Refuse `what` if not even a sample of the training rows is held."""

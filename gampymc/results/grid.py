@@ -9,7 +9,9 @@ import pandas as pd
 
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.markov import Times
+from gampymc.data.column import Column
 from gampymc.data.expression import x
+from gampymc.data.parts import Parts
 from gampymc.data.spelling import spelled
 from gampymc.data.table import Table
 from gampymc.errors import GAMError, unknown
@@ -110,10 +112,34 @@ def prediction_grid(
     frame = grid.to_frame()
     for values in reversed(given):
         frame = values.merge(frame, how="cross")
-    for name, typical in training.typical().to_frame().items():
+    for name, typical in fit.typical().to_frame().items():
         if name not in frame:
             frame[name] = typical.repeat(len(frame)).array
     return frame[list(dict.fromkeys([*names, *at, *frame]))]
+
+
+def typical_row(rows: Parts[Table]) -> Table:
+    """`Table.typical` of rows in parts, from one pass. A median is the sample's next value."""
+    sample = rows.sample
+    distinct = {
+        name: pd.Index(column.levels if column.is_factor else np.unique(column.values))
+        for name, column in sample.columns.items()
+    }
+
+    def counts(column: Column, known: pd.Index) -> Integers:
+        if column.is_factor:
+            places = known.get_indexer(pd.Index(column.levels))[column.values]
+        else:
+            places = known.searchsorted(column.values)
+        return np.bincount(places, minlength=len(known))
+
+    totals = rows.fold(lambda part: tuple(counts(part.columns[k], v) for k, v in distinct.items()))
+    columns = {}
+    for (name, column), total in zip(sample.columns.items(), totals, strict=True):
+        median = distinct[name][np.argmax(2 * total.cumsum() >= rows.n_rows)]
+        value = total.argmax() if column.is_factor else median
+        columns[name] = replace(column, values=np.array([value], column.values.dtype))
+    return replace(sample, columns=columns, rows=np.arange(1))
 
 
 def _check_size(lengths: Sequence[int]) -> None:

@@ -1,7 +1,6 @@
 """Predictions for a Dask DataFrame: one task a partition, run when the user asks for them."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -43,11 +42,8 @@ def lazy_prediction[F: Fitted](
             f"With a Dask DataFrame, weights must be a number or the name of a column, not a "
             f"{type(weights).__name__}. Add the column with assign, and give its name."
         )
-    table, seen = levels_only(fit.observations.table), fit.observations
-    none = replace(seen, table=table, response=seen.response[:0], weights=seen.weights[:0])
-    none = replace(none, trials=None, censoring=None, untransformed=None)
-    light = replace(fit, observations=none, response=fit.response.take(slice(0)))
-    light = fit if fit.structure.errors else light  # Forecasts start from its residuals.
+    table = levels_only(fit.observations.table)
+    light = fit if fit.structure.errors else fit.without_rows(table)  # Forecasts need residuals.
     # Every partition must draw the same effect for a new group.
     seed = random_seed if isinstance(random_seed, Integral) else seed_of(random_seed)
     options |= {"weights": weights, "random_seed": seed}

@@ -82,12 +82,10 @@ class LinearPredictor:
     def block(self, span: slice) -> "PredictorBlock":
         spans, copies = self.ensemble.structure.spans, len(self.stencil)
         table = self.table.take(slice(span.start * copies, span.stop * copies))
-        pieces = [(spans[term.label].start, term.basis.rows(table)) for term in self.terms]
-        if self.centred:
-            pieces = [
-                (at, replace(rows, value=rows.value - term.centre[rows.columns]))
-                for term, (at, rows) in zip(self.terms, pieces, strict=True)
-            ]
+        pieces = [
+            (spans[t.label].start, centred_rows(t, table) if self.centred else t.basis.rows(table))
+            for t in self.terms
+        ]
         value = np.hstack([np.empty((len(table), 0)), *(rows.value for _, rows in pieces)])
         index = np.hstack(
             [np.empty((len(table), 0), np.int32), *(rows.columns + at for at, rows in pieces)]
@@ -240,6 +238,14 @@ class PredictorBlock:
     def _table_rows(self, start: int, stop: int) -> slice:
         copies = len(self.predictor.stencil)
         return slice((self.span.start + start) * copies, (self.span.start + stop) * copies)
+
+
+def centred_rows(term: Term, table: Table) -> Rows:
+    """A term's basis less its `centre`."""
+    rows = term.basis.rows(table)
+    return (
+        replace(rows, value=rows.value - term.centre[rows.columns]) if term.centre.any() else rows
+    )
 
 
 def windows(chosen: Booleans) -> Iterator[Integers]:

@@ -132,7 +132,7 @@ def term_panels(
     read = table.sources(*term.inputs)  # the other columns are left to `effect_at`
     examples = replace(examples, columns={name: examples.columns[name] for name in read})
     if by is not None and options.scale == "response":
-        typical = table.typical().take(np.zeros(len(levels), int))
+        typical = fit.typical(len(levels))
         held = {name: typical.columns[name].values for name in table.sources(by)}
         examples, by = with_values(examples, held, table), None
     elif by is not None:  # held at its largest, which is not zero

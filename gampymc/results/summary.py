@@ -19,7 +19,7 @@ from gampymc.results.deviance import deviance_explained
 from gampymc.results.fitted import Fitted
 from gampymc.results.report import Report, Section, number, percent
 from gampymc.results.request import COLUMNS, tails
-from gampymc.results.term_sizes import effect_rms, size_draws
+from gampymc.results.term_sizes import term_sizes
 
 _TIERS = {
     Tier.plug_in_certified: "fits it well",
@@ -47,7 +47,7 @@ class Summary(Report):
         For each term that varies: its `edf`, and the `median`, `lower` and `upper` of its size,
         which is the rms of its effect on the link scale, over the training rows and draw by draw.
     sampled : bool
-        Whether those two are over a sample of the rows, as they are for a large Dask DataFrame.
+        Whether the deviance is over a sample of the rows, as it is for a large Dask DataFrame.
     terms : DataFrame
         For each penalised term: its `edf` out of `size` coefficients; the `rms` of its fitted
         effect over the training rows; and the median and interval of its `sd`, which is the prior
@@ -81,7 +81,7 @@ class Summary(Report):
         if np.isfinite(self.deviance_explained):
             model.append(f"Deviance explained: {self.deviance_explained:.1%}")
         if self.sampled:
-            model.append("The deviance and the terms' rms are over a sample of the rows.")
+            model.append("The deviance is over a sample of the rows.")
         yield "Model", "\n".join(model)
         sizes = self.sizes.rename(columns={"median": "rms"})
         yield f"Terms (rms of the effect on the link scale, {interval})", sizes
@@ -104,8 +104,7 @@ def summarise(fit: Fitted, ci_prob: float) -> Summary:
     penalised = [term for label, term in structure.by_label.items() if label not in plain]
     sds = {f"{name}_sd" for name in structure.names.values()}
     others = [hyper for hyper in structure.reported(fit.ensemble.values) if hyper.name not in sds]
-    rms = fit.rms or effect_rms(fit, penalised, fit.observations.table)
-    sizes, explained = from_rows(fit)
+    rms, sizes, explained = from_rows(fit)
     edf, none = fit.edf, np.full(1, np.nan)  # older files without data hold no sizes
     varying = (label for label, term in structure.by_label.items() if term.inputs)
     ranges = ((k, [edf[k], *np.quantile(sizes.get(k, none), [0.5, *ends])]) for k in varying)
@@ -123,11 +122,15 @@ def summarise(fit: Fitted, ci_prob: float) -> Summary:
     )
 
 
-def from_rows(fit: Fitted) -> tuple[dict[str, Floats], float | None]:
-    """The draws of each term's size, and the deviance explained: computed, or else as saved."""
-    if fit.has_data:
-        return size_draws(fit), deviance_explained(fit)
-    return fit.sizes or {}, fit.explained
+def from_rows(fit: Fitted) -> tuple[dict[str, float], dict[str, Floats], float | None]:
+    """The `term_sizes` and the deviance explained: as the fit holds them, or else from its rows."""
+    rms, sizes = fit.rms or {}, fit.sizes or {}
+    if not fit.has_data:
+        return rms, sizes, fit.explained
+    if not sizes:
+        found, sizes = term_sizes(fit, fit.observations.table)
+        rms = rms or found
+    return rms, sizes, deviance_explained(fit)
 
 
 def verdict(posterior: Posterior) -> str:

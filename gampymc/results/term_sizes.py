@@ -1,64 +1,53 @@
 """How large each term is: the root mean square of its effect over the training rows."""
 
-from collections.abc import Iterable
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.bases.rows import Rows
 from gampymc.data.parts import Parts, add
 from gampymc.data.table import Table
 from gampymc.formula.term import Term
 from gampymc.parallel import slices, thread_map
 from gampymc.results.fitted import Fitted
+from gampymc.results.linear_predictor import centred_rows
 
 _BLOCK = 8192
 
 
-def effect_rms(fit: Fitted, terms: Iterable[Term], rows: Parts[Table]) -> dict[str, float]:
-    """That of each term's centred posterior mean, by label."""
-    mean, spans = fit.ensemble.mean, fit.structure.spans
-    effects = [(term, mean[spans[term.label]]) for term in terms]
-
-    def squares(table: Table) -> Floats:
-        return np.array([np.sum((_centred(t, table).matrix() @ own) ** 2) for t, own in effects])
-
-    totals = rows.fold(
-        lambda part: sum(
-            thread_map(lambda span: squares(part.take(span)), slices(len(part), _BLOCK))
-        )
-    )
-    labels = (term.label for term, _ in effects)
-    return dict(zip(labels, np.sqrt(totals / rows.n_rows).tolist(), strict=True))
+def term_sizes(fit: Fitted, rows: Parts[Table]) -> tuple[dict[str, float], dict[str, Floats]]:
+    """By label, that of the posterior mean and that of each of the S draws, from one pass."""
+    ensemble, first = fit.ensemble, rows.sample.take(slice(1))
+    terms = [_near_origin(term, first) for term in fit.structure.by_label.values()]
+    sums = rows.fold(lambda table: tuple(_sums(term, table) for term in terms))
+    of_mean, of_draws = {}, {}
+    for term, (gram, total) in zip(terms, sums, strict=True):
+        centre = total / rows.n_rows * (term.kind == "parametric")  # the others are centred
+        rms, label = partial(_rms, gram / rows.n_rows, centre), term.label
+        of_mean[label] = float(rms(ensemble.mean[None, fit.structure.spans[label]])[0])
+        runs = slices(ensemble.count, 2**18 // len(total))
+        of_draws[label] = np.concatenate([rms(ensemble.coefficients(label, run)) for run in runs])
+    return of_mean, of_draws
 
 
-def size_draws(fit: Fitted) -> dict[str, Floats]:
-    """That of each of the S draws, over the rows that the fit holds, for each term that varies."""
-    terms = (term for term in fit.structure.by_label.values() if term.inputs)
-    return {term.label: _size_draws(fit, term) for term in terms}
+def _near_origin(term: Term, first: Table) -> Term:
+    """A parametric term less its value at a row, since a far origin would cancel in `_rms`."""
+    dense = term.kind == "parametric" and (row := term.basis.rows(first)).index is None
+    return replace(term, centre=row.value[0]) if dense else term
 
 
-def _size_draws(fit: Fitted, term: Term) -> Floats:
-    table, uncentred = fit.observations.table, term.kind == "parametric"
-    if uncentred and (first := term.basis.rows(table.take(slice(1)))).index is None:
-        term = replace(term, centre=first.value[0])  # or a far origin would cancel
+def _sums(term: Term, table: Table) -> tuple[Any, Floats]:
+    """X'X and X'1, for the term's centred basis X."""
 
-    def sums(span: slice) -> tuple[Floats, Floats]:
-        matrix = _centred(term, table.take(span)).matrix()
+    def of_block(span: slice) -> tuple[Any, Floats]:
+        matrix = centred_rows(term, table.take(span)).matrix()
         return matrix.T @ matrix, matrix.sum(axis=0)
 
-    gram, total = reduce(add, thread_map(sums, slices(len(table), _BLOCK)))
-
-    def size(run: slice) -> Floats:
-        draws = fit.ensemble.coefficients(term.label, run)
-        mean = draws @ total / len(table) if uncentred else 0.0
-        return np.sqrt(np.maximum(np.vecdot(draws @ gram, draws) / len(table) - mean**2, 0))
-
-    return np.concatenate([size(run) for run in slices(fit.ensemble.count, 2**18 // len(total))])
+    return reduce(add, thread_map(of_block, slices(len(table), _BLOCK)))
 
 
-def _centred(term: Term, table: Table) -> Rows:
-    own = term.basis.rows(table)
-    return replace(own, value=own.value - term.centre[own.columns]) if term.centre.any() else own
+def _rms(gram: Any, centre: Floats, coefficients: Floats) -> Floats:
+    squares = np.vecdot(coefficients @ gram, coefficients) - (coefficients @ centre) ** 2
+    return np.sqrt(np.maximum(squares, 0))

@@ -8,7 +8,7 @@ In `fit.json`:
                     variable that is read from `posterior`: `rho`, the `_z`, and grouped terms.
                     Where the posterior is exactly Gaussian, also its precision, as a sparse matrix
     rows, response  the training rows, a sample of them, or made-up ones: see `total_rows` and
-                    `has_data`
+                    `has_data`. `Fitted` explains these, and what stands for the other rows
     functions       how many functions the user must supply
     fingerprints    their values at 16 of those rows
 """
@@ -23,6 +23,13 @@ from gampymc.results.fitted import Fitted
 from gampymc.storage import draws, user_code
 from gampymc.storage.archive import Record
 from gampymc.storage.records import Reader, Writer
+from gampymc.storage.schema import stored
+
+_ROWS = stored(  # Older formats end sooner.
+    Fitted,
+    "rows=observations response total_rows effect_rms=rms has_data size_draws=sizes "
+    "deviance_explained=explained typical_row",
+)
 
 
 def to_record(fit: Fitted, posterior_group: Mapping[str, Any]) -> Record:
@@ -33,15 +40,9 @@ def to_record(fit: Fitted, posterior_group: Mapping[str, Any]) -> Record:
     fields = {
         "model": fit.structure,
         "draws": draws.split(fit.structure, fit.posterior, posterior_group),
-        "rows": fit.observations,
-        "response": fit.response,
-        "total_rows": fit.total_rows,
-        "effect_rms": fit.rms,
-        "has_data": fit.has_data,
+        **_ROWS.split(fit),
         "functions": supplied,
         "fingerprints": user_code.fingerprints(fit),
-        "size_draws": fit.sizes,
-        "deviance_explained": fit.explained,
     }
     record = Record("fit", {name: writer.write(field) for name, field in fields.items()})
     for stray in writer.functions[supplied:]:
@@ -57,15 +58,6 @@ def from_record[F: Fitted](
     saved = {name: reader.read(field) for name, field in record.fields.items()}
     model = saved["model"]
     model = replace(model, specification=for_family(model.specification, model.family))
-    fit = kind(
-        structure=model,
-        posterior=draws.join(model, saved["draws"], posterior_group),
-        observations=saved["rows"],
-        response=saved["response"],
-        total_rows=saved["total_rows"],
-        rms=saved["effect_rms"],
-        has_data=saved["has_data"],
-        sizes=saved.get("size_draws"),  # Formats 1 to 3 have neither this nor the next.
-        explained=saved.get("deviance_explained"),
-    )
-    return fit, saved["fingerprints"]
+    rows = {attribute: saved[name] for name, attribute in _ROWS.fields.items() if name in saved}
+    posterior = draws.join(model, saved["draws"], posterior_group)
+    return kind(structure=model, posterior=posterior, **rows), saved["fingerprints"]

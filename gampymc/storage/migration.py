@@ -45,6 +45,8 @@ _RENAMED: dict[str, dict[str, str | None]] = {
     "posterior": {"exact": "precision", "problem": "warning"},
 }
 
+_FIT = {"structure": "model", "posterior": "draws", "observations": "rows", "rms": "effect_rms"}
+
 # By tag: the fields that came later, with the value that every older fit had.
 _ADDED: dict[str, dict[str, Any]] = {
     "family": {"settings": Record("map", {})},
@@ -71,7 +73,8 @@ def read(group: Mapping[str, Any], is_checksum: Callable[[str], bool]) -> Record
     for tag, parts in entries:
         fields = {name: value(part) for name, part in parts.items()}
         built.append(_array(data, **fields) if tag == "array" else _record(tag, fields))
-    return _fit(built[-1].fields, functions=sum(tag == "own" for tag, _ in entries))
+    fields = {_FIT.get(name, name): field for name, field in built[-1].fields.items()}
+    return Record("fit", fields | {"functions": sum(tag == "own" for tag, _ in entries)})
 
 
 def _array(data: bytes, dtype: str, shape: tuple[int, ...], order: Any, start: int) -> np.ndarray:
@@ -96,18 +99,3 @@ def _precision(lower: np.ndarray, ratio: np.ndarray, tail: np.ndarray) -> Record
     blocks = [[lower @ lower.T + ratio.T @ cross, cross.T], [cross, sparse.diags_array(tail)]]
     matrix = sparse.block_array(blocks, format="csr")
     return Record("sparse", {k: getattr(matrix, k) for k in ("data", "indices", "indptr", "shape")})
-
-
-def _fit(old: dict[str, Any], functions: int) -> Record:
-    fields = {
-        "model": old["structure"],
-        "draws": old["posterior"],
-        "rows": old["observations"],
-        "response": old["response"],
-        "total_rows": old.get("total_rows"),  # Format 1 has neither this nor the next.
-        "effect_rms": old.get("rms"),
-        "has_data": True,
-        "functions": functions,
-        "fingerprints": old["fingerprints"],
-    }
-    return Record("fit", fields)

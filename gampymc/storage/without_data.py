@@ -7,7 +7,6 @@ import numpy as np
 from gampymc.data.column import Column
 from gampymc.results.fitted import Fitted
 from gampymc.results.summary import from_rows
-from gampymc.results.term_sizes import effect_rms
 
 _STEPS = 16
 
@@ -17,32 +16,17 @@ def without_data[F: Fitted](fit: F) -> F:
 
     Each column of that table keeps its kind, and its levels or its range.
     """
-    seen, none = fit.observations, slice(0)
-    spans = {name: _span(column) for name, column in seen.table.columns.items()}
+    table = fit.observations.table
+    spans = {name: _span(column) for name, column in table.columns.items()}
     size = max(map(len, spans.values()), default=1)
     columns = {
         name: replace(column, values=spans[name][np.arange(size) * len(spans[name]) // size])
-        for name, column in seen.table.columns.items()
+        for name, column in table.columns.items()
     }
-    observations = replace(
-        seen,
-        table=replace(seen.table, columns=columns, rows=np.arange(size)),
-        response=seen.response[none],
-        trials=None,
-        censoring=None,
-        untransformed=None,
-        weights=seen.weights[none],
-    )
-    sizes, explained = from_rows(fit)
+    rms, sizes, explained = from_rows(fit)
+    bare = fit.without_rows(replace(table, columns=columns, rows=np.arange(size)))
     return replace(
-        fit,
-        observations=observations,
-        response=fit.response.take(none),
-        total_rows=fit.n_rows,
-        rms=fit.rms or effect_rms(fit, fit.structure.by_label.values(), seen.table),
-        has_data=False,
-        sizes=sizes,
-        explained=explained,
+        bare, total_rows=fit.n_rows, has_data=False, rms=rms, sizes=sizes, explained=explained
     )
 
 

@@ -244,6 +244,25 @@ def test_predictions_are_lazy_and_keep_the_index(fits, on_dask):
 
 
 @pytest.mark.filterwarnings("ignore:The basis of")
+def test_typical_values_and_sizes_are_those_of_all_the_rows_however_many_levels(tmp_path):
+    rng = np.random.default_rng(0)
+    site = np.r_[np.full(400, 77), np.arange(100).repeat(2)]  # The sample has two rows of each.
+    data = pd.DataFrame({"site": [f"s{i}" for i in site], "a": rng.random(600)})
+    data["b"] = np.where(site == 77, rng.integers(3, size=600), 10 + site)
+    data["y"] = data.a + data.b / 50 + np.sin(site) + rng.normal(0, 0.3, 600)
+    model = gm.GAM("y ~ a + b + re(site)")
+    options = {"inference": "plugin", "draws": 200, "progressbar": False}
+    frame = dd.from_pandas(data.sample(frac=1, random_state=0), npartitions=3)
+    model.fit(frame, **options).save(tmp_path / "fit.nc")
+    found, expected = gm.load(tmp_path / "fit.nc"), model.fit(data, **options)
+    grid = found.predict_grid("a")
+    assert (set(grid["site"]), set(grid["b"])) == ({"s77"}, {data.b.median()})
+    effect = found.effect("a", scale="response")["mean"]
+    assert_allclose(effect, expected.effect("a", scale="response")["mean"], atol=1e-3)
+    slopes = found.idata.posterior["b"]
+    assert_allclose(found.summary().sizes["median"]["b"], abs(slopes).median() * data.b.std(ddof=0))
+
+
 def test_the_ladder_does_not_pull_in_the_rows_for_joint_nuts():
     rng, a = np.random.default_rng(0), np.linspace(0, 1, 200)
     frame = cut(pd.DataFrame({"a": a, "y": rng.poisson(200, 200) * (a > 0.5)}))  # a cliff at zero
