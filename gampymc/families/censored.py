@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from gampymc.arrays import Floats, Integers
 from gampymc.data.censoring import Censoring
 from gampymc.data.observations import Observations
 from gampymc.errors import GAMError
-from gampymc.families.jet import Jet, log_gompertz
+from gampymc.families.jet import at_rows, log_gompertz, summed_at_rows
 from gampymc.families.response import Response, ResponseSource
 
 if TYPE_CHECKING:
@@ -59,11 +58,7 @@ def read_response(family: Family, seen: Observations, name: str) -> Response:
 
 def _within_support(family: Family, given: Censoring) -> Censoring:
     """The bounds with their lower ends open, and infinite where they rule nothing out."""
-    lower, upper, support = (
-        given.lower - (family.discrete and given.closed),
-        given.upper,
-        family.support,
-    )
+    lower, support = given.lower - (family.discrete and given.closed), family.support
     # Above the support's end is certain, unless the end itself has a mass and is ruled out.
     reached = bool(support.contains(np.array([support.lower]))[0])
 
@@ -71,7 +66,7 @@ def _within_support(family: Family, given: Censoring) -> Censoring:
         return bound < support.lower if reached and not closed else bound <= support.lower
 
     lower = np.where(says_nothing(lower, given.closed and not family.discrete), -np.inf, lower)
-    upper = np.where(upper >= support.upper, np.inf, upper)
+    upper = np.where(given.upper >= support.upper, np.inf, given.upper)
     exact = given.exact | (given.closed & (given.lower == support.upper))  # "at least 1" is 1
     lower, upper = np.where(exact, given.lower, [lower, upper])
     return Censoring(lower, upper, np.where(says_nothing(given.entry, False), -np.inf, given.entry))
@@ -157,28 +152,3 @@ def censored_logp(known: Censoring, draw: Callable[..., Any], value: Any, *input
     for rows, term in terms:
         total = total[rows].inc(term)
     return total
-
-
-def at_rows(rows: Integers, argument: Any) -> Any:
-    """An array or a jet at some rows. What is the same for every row stays as it is."""
-    if isinstance(argument, Jet):
-        return Jet(
-            {k: at_rows(rows, part) for k, part in argument.partials.items()}, argument.order
-        )
-    return argument if np.shape(argument)[-1:] in ((), (1,)) else argument[..., rows]
-
-
-def summed_at_rows(
-    terms: Sequence[tuple[Integers, Any]], arguments: Sequence[Any], n_rows: int
-) -> Any:
-    """The terms, each added in at its rows."""
-    orders = [each.order for each in arguments if isinstance(each, Jet)]
-    shapes = (np.shape(each.derivative() if isinstance(each, Jet) else each) for each in arguments)
-    zeros = partial(np.zeros, np.broadcast_shapes(*shapes, (n_rows,)))
-    total: dict[tuple[int, ...], Floats] = {(): zeros()}
-    for rows, term in terms:
-        for monomial, part in (term.partials if isinstance(term, Jet) else {(): term}).items():
-            if monomial not in total:
-                total[monomial] = zeros()
-            total[monomial][..., rows] += part
-    return Jet(total, orders[0]) if orders else total[()]

@@ -35,13 +35,13 @@ class Poisson(_Counts):
 
         return pm.Poisson, {"mu": self.link.inverse(eta)}
 
-    def variance(self, mean: Any, **_: Any) -> Floats:
+    def variance(self, mean: Any, /, **_: Any) -> Floats:
         return np.array(mean, dtype=np.float64)
 
-    def random(self, rng: Any, mean: Any, **_: Any) -> Any:
+    def random(self, rng: Any, mean: Any, /, **_: Any) -> Any:
         return _poisson(rng, mean)
 
-    def cdf(self, y: Any, mean: Any, **_: Any) -> Floats:
+    def cdf(self, y: Any, mean: Any, /, **_: Any) -> Floats:
         return np.where(y < 0, 0.0, special.pdtr(np.maximum(y, 0), mean))
 
 

@@ -18,10 +18,10 @@ from gampymc.data.observations import Observations, Outcome
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
-from gampymc.families.censored import at_rows, read_response, summed_at_rows
+from gampymc.families.censored import read_response
 from gampymc.families.counts import Poisson
 from gampymc.families.family import Family
-from gampymc.families.jet import log_gompertz
+from gampymc.families.jet import at_rows, log_gompertz, summed_at_rows
 from gampymc.families.response import Response, Support
 
 # Shares of the events at which time is cut. They are closer at the ends, where hazards bend most.

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
+from itertools import product
 from math import comb, factorial, prod
 from typing import Any
 
@@ -12,7 +14,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy import special
 
-from gampymc.arrays import Floats
+from gampymc.arrays import Floats, Integers
 from gampymc.errors import unknown
 from gampymc.families import series
 from gampymc.families.series import Series
@@ -48,11 +50,16 @@ class Jet(NDArrayOperatorsMixin):
         shape = np.shape(self.partials[()])
         return partial if np.shape(partial) == shape else np.broadcast_to(partial, shape)
 
+    @property
+    def delta(self) -> Jet:
+        """This jet less its value."""
+        return Jet({key: part for key, part in self.partials.items() if key}, self.order)
+
     def compose(self, function: Series) -> Jet:
         """f(self) = Σ f⁽ᵏ⁾ δᵏ / k!, where δ is this jet less its value."""
         value, *slopes = function(self.partials[()], self.order)
         result: Partials = {(): value}
-        delta = {monomial: part for monomial, part in self.partials.items() if monomial}
+        delta = self.delta.partials
         if len(delta) == 1:
             ((monomial, part),) = delta.items()
             if len(monomial) == 1 and _is_one(part):  # a variable, whose series is the answer
@@ -90,6 +97,44 @@ def differentiable(function: Series) -> Callable[[Any], Any]:
 def value_of(x: Any) -> Any:
     """An array as it is, or a jet without its derivatives."""
     return x.partials[()] if isinstance(x, Jet) else x
+
+
+def taylor_terms(derivative: Callable[[Any], Any], *arguments: Any) -> Jet:
+    """f(arguments) less its value, where `derivative` takes an order for each. Some are jets."""
+    powers = [_scaled_powers(each) for each in arguments]
+    order = max(each.order for each in arguments if isinstance(each, Jet))
+    total = Jet({(): 0.0}, order)
+    for orders in product(*(range(len(own)) for own in powers)):
+        if 0 < sum(orders) <= order:
+            factors = (own[k] for own, k in zip(powers, orders, strict=True) if k)
+            total = total + reduce(_multiply, factors) * derivative(orders)
+    return total
+
+
+def _scaled_powers(x: Any) -> list[Any]:
+    """δᵏ / k! from k = 0, for as long as it is not zero, where δ is `x` less its value."""
+    found: list[Any] = [1.0]
+    while isinstance(x, Jet) and (power := found[-1] * x.delta * (1 / len(found))).partials:
+        found.append(power)
+    return found
+
+
+def at_rows(rows: Integers, x: Any) -> Any:
+    """An array or a jet at some rows. What is the same for every row stays as it is."""
+    if isinstance(x, Jet):
+        return Jet({key: at_rows(rows, part) for key, part in x.partials.items()}, x.order)
+    return x if np.shape(x)[-1:] in ((), (1,)) else x[..., rows]
+
+
+def summed_at_rows(terms: Sequence[tuple[Integers, Any]], like: Sequence[Any], n_rows: int) -> Any:
+    """The terms, each added in at its rows, in the broadcast shape of their arguments `like`."""
+    shape = np.broadcast_shapes(*(np.shape(value_of(each)) for each in like), (n_rows,))
+    total: Partials = defaultdict(lambda: np.zeros(shape), {(): np.zeros(shape)})
+    for rows, term in terms:
+        for monomial, part in (term.partials if isinstance(term, Jet) else {(): term}).items():
+            total[monomial][..., rows] += part
+    orders = [each.order for each in like if isinstance(each, Jet)]
+    return Jet(dict(total), orders[0]) if orders else total[()]
 
 
 softplus = differentiable(series.softplus)

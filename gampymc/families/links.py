@@ -32,7 +32,7 @@ class Link:
 
     def inverse(self, eta: Any) -> Any:
         """μ, also of a PyTensor tensor."""
-        return self._inverse_tensor(eta) if hasattr(eta, "owner") else self._inverse(eta)
+        raise NotImplementedError
 
     def log_mean(self, eta: Any) -> Any:
         """log μ, which is NaN for a negative mean."""
@@ -44,10 +44,8 @@ class Link:
 
     def log_odds_tensor(self, eta: Any) -> Any:
         """logit μ of a tensor: the form in which PyMC keeps both tails of a probability."""
-        import pytensor.tensor as pt
-
         mean = self.inverse(eta)
-        return pt.log(mean) - pt.log1p(-mean)
+        return np.log(mean) - np.log1p(-mean)
 
     def unit(self, mean: float, spread: float) -> float:
         """A large but plausible change in η, for a response of this mean and sd."""
@@ -63,12 +61,6 @@ class Link:
         centre = self.apply(mean)
         return brentq(excess, centre - offset.max() - 1, centre - offset.min() + 1)
 
-    def _inverse(self, eta: Any) -> Any:
-        raise NotImplementedError
-
-    def _inverse_tensor(self, eta: Any) -> Any:
-        return self._inverse(eta)
-
 
 class Identity(Link):
     name = "identity"
@@ -76,7 +68,7 @@ class Identity(Link):
     def apply(self, mean: Any) -> Any:
         return mean
 
-    def _inverse(self, eta: Any) -> Any:
+    def inverse(self, eta: Any) -> Any:
         return eta
 
     def unit(self, mean: float, spread: float) -> float:
@@ -92,11 +84,8 @@ class Log(Link):
     def apply(self, mean: Any) -> Any:
         return np.log(mean)
 
-    def _inverse(self, eta: Any) -> Any:
+    def inverse(self, eta: Any) -> Any:
         return np.exp(eta)
-
-    def _inverse_tensor(self, eta: Any) -> Any:
-        return eta.exp()
 
     def log_mean(self, eta: Any) -> Any:
         return eta
@@ -114,11 +103,8 @@ class Inverse(Link):
     def apply(self, mean: Any) -> Any:
         return np.divide(1.0, mean)
 
-    def _inverse(self, eta: Any) -> Any:
+    def inverse(self, eta: Any) -> Any:
         return np.divide(1.0, eta)
-
-    def _inverse_tensor(self, eta: Any) -> Any:
-        return 1 / eta
 
     def log_mean(self, eta: Any) -> Any:
         return -np.log(eta)
@@ -137,10 +123,9 @@ class Logit(Link):
     def apply(self, mean: Any) -> Any:
         return special.logit(mean)
 
-    def _inverse(self, eta: Any) -> Any:
-        return special.expit(eta)
-
-    def _inverse_tensor(self, eta: Any) -> Any:
+    def inverse(self, eta: Any) -> Any:
+        if not hasattr(eta, "owner"):
+            return special.expit(eta)
         import pytensor.tensor as pt
 
         return pt.sigmoid(eta)
@@ -161,10 +146,9 @@ class Probit(Link):
     def apply(self, mean: Any) -> Any:
         return special.ndtri(mean)
 
-    def _inverse(self, eta: Any) -> Any:
-        return special.ndtr(eta)
-
-    def _inverse_tensor(self, eta: Any) -> Any:
+    def inverse(self, eta: Any) -> Any:
+        if not hasattr(eta, "owner"):
+            return special.ndtr(eta)
         import pytensor.tensor as pt
 
         return pt.erfc(-eta / np.sqrt(2)) / 2
@@ -190,12 +174,9 @@ class Cloglog(Link):
     def apply(self, mean: Any) -> Any:
         return np.log(-np.log1p(-mean))
 
-    def _inverse(self, eta: Any) -> Any:
+    def inverse(self, eta: Any) -> Any:
         with np.errstate(over="ignore"):
             return -np.expm1(-np.exp(eta))
-
-    def _inverse_tensor(self, eta: Any) -> Any:
-        return -(-eta.exp()).expm1()
 
     def log_mean(self, eta: Any) -> Any:
         return log_gompertz(eta)

@@ -6,21 +6,20 @@ near 0 or 1 to give those values, the density is integrated.
 
 from __future__ import annotations
 
-from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import factorial, logsumexp
 
 from gampymc.arrays import Floats
-from gampymc.families.jet import Jet
+from gampymc.families.jet import Jet, taylor_terms, value_of
 from gampymc.families.response import Response
 
 if TYPE_CHECKING:
     from gampymc.families.family import Family
 
 _NODES = np.arange(-2.0, 3.0)
-_COEFFICIENTS = np.linalg.inv(np.vander(_NODES, increasing=True))
+_DERIVATIVES = np.linalg.inv(np.vander(_NODES, increasing=True) / factorial(range(5)))
 _STEP = 0.02  # of the distance over which the tail changes
 _LEAST_UPPER, _LEAST_LOWER = 1e-4, 1e-280  # tails that a cdf still gives to 12 digits
 _IMPOSSIBLE = -1e100  # stands for the log of 0, so that differences are defined
@@ -32,7 +31,7 @@ _COUNTED = 100  # values of a discrete tail, beyond which their sum is an integr
 @np.errstate(all="ignore")
 def tail_from_cdf(family: Family, response: Response, upper: bool, *arguments: Any) -> Any:
     """See `Family.log_tail`."""
-    centre = [each.derivative() if isinstance(each, Jet) else each for each in arguments]
+    centre = list(map(value_of, arguments))
     value = _log_tail(family, response, upper, centre)
     moved = {i: each for i, each in enumerate(arguments) if isinstance(each, Jet)}
     if not moved:
@@ -44,20 +43,9 @@ def tail_from_cdf(family: Family, response: Response, upper: bool, *arguments: A
         )
     table = _log_tail(family, response, upper, grid) - value
     for axis in range(len(moved)):
-        table = np.moveaxis(np.tensordot(_COEFFICIENTS, table, (1, axis)), 0, axis)
-    order = next(iter(moved.values())).order
-    moves = [
-        Jet({k: part / steps[i] for k, part in jet.partials.items() if k}, order)
-        for i, jet in moved.items()
-    ]
-    total = Jet({(): value}, order)
-    for powers in product(range(order + 1), repeat=len(moves)):
-        if 0 < sum(powers) <= order:
-            term = table[powers]
-            for move in np.repeat(np.arange(len(moves)), powers):
-                term = moves[move] * term
-            total += term
-    return total
+        table = np.moveaxis(np.tensordot(_DERIVATIVES, table, (1, axis)), 0, axis)
+    moves = (jet * (1 / steps[i]) for i, jet in moved.items())
+    return taylor_terms(table.__getitem__, *moves) + value
 
 
 def _steps(family: Family, response: Response, centre: list[Any], value: Floats) -> list[Floats]:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.families.jet import Jet, value_of
+from gampymc.families.jet import Jet, taylor_terms, value_of
 from gampymc.families.series import stirling_slopes
 from gampymc.jit import jit
 
@@ -25,8 +25,7 @@ EVERY_TERM, TERMS_PER_SD = 40.0, 1.4
 
 def log_series(level: Any, log_shape: Any, wanted: Any) -> Any:
     """log W from L and log α, which may be jets. It is 0 at the rows that are not `wanted`."""
-    levels, shapes = _powers(level), _powers(log_shape)
-    order = max(len(levels), len(shapes)) - 1
+    order = max((each.order for each in (level, log_shape) if isinstance(each, Jet)), default=0)
     arrays = np.broadcast_arrays(value_of(level), value_of(log_shape), wanted)
     shape, flat = arrays[0].shape, [np.array(each, np.float64).ravel() for each in arrays]
     value = np.zeros(len(flat[0]))
@@ -36,25 +35,9 @@ def log_series(level: Any, log_shape: Any, wanted: Any) -> Any:
     total = value.reshape(shape)
     if not order:
         return total
-    ratio: Any = 1.0
-    for r, first in enumerate(levels):
-        for s, second in enumerate(shapes[: order + 1 - r]):
-            if r or s:
-                ratio = ratio + first * second * moments[r, s].reshape(shape)
-    for powers, centre in zip((levels, shapes), centres, strict=True):
-        total = total + sum(each * centre.reshape(shape) for each in powers[1:2])
-    return total + np.log(ratio)
-
-
-def _powers(x: Any) -> list[Any]:
-    """δᵏ / k! from k = 0, for as long as it is not zero, where δ is `x` less its value."""
-    found: list[Any] = [1.0]
-    if isinstance(x, Jet):
-        power = step = Jet({key: part for key, part in x.partials.items() if key}, x.order)
-        while power.partials:
-            found.append(power)
-            power = power * step * (1 / len(found))
-    return found
+    for each, centre in zip((level, log_shape), centres, strict=True):
+        total = total + each.delta * centre.reshape(shape) if isinstance(each, Jet) else total
+    return total + np.log1p(taylor_terms(lambda at: moments[at].reshape(shape), level, log_shape))
 
 
 @jit()

@@ -17,28 +17,33 @@ from gampymc.families.counts import NegativeBinomial, Poisson
 from gampymc.families.family import Family, Start
 from gampymc.families.jet import log_gompertz, softplus
 from gampymc.families.parameter import Parameter
-from gampymc.families.response import AMOUNTS, COUNTS, Response
+from gampymc.families.response import AMOUNTS, COUNTS, Response, Support
 from gampymc.families.start import Batch
 
 _PSI = Parameter("psi", bounds=(0, 1))
 
 
 class _ExtraZeros(Family):
-    """The methods take the parameters of the `base` family, and then `psi`."""
+    """The methods take the parameters of the `base` family, and then `psi`.
+
+    The base family of a `hurdle` has no zeros of its own.
+    """
 
     links = ("log",)
+    support: ClassVar[Support] = COUNTS
+    discrete = True
+    hurdle: ClassVar[bool] = False
     base: ClassVar[Family]
+    _in_pymc: ClassVar[str]
 
     def log_likelihood(self, response: Response, eta: Any, *linked: Any) -> Any:
         *own, logit = linked
-        odds = self._log_base(response, eta, *own) + logit
-        return response.weigh(odds * (response.y > 0) - softplus(logit))
+        odds = self.base.log_likelihood(self._for_base(response), eta, *own) + logit
+        rows = odds * (response.y > 0) - softplus(logit)
+        return response.weigh(rows if self.hurdle else rows + softplus(odds) * (response.y == 0))
 
     def log_constant(self, response: Response) -> Floats:
         return response.weigh(self.base.log_constant(self._for_base(response)) * (response.y > 0))
-
-    def _log_base(self, response: Response, eta: Any, *linked: Any) -> Any:
-        return self.base.log_likelihood(self._for_base(response), eta, *linked)
 
     def _for_base(self, response: Response) -> Response:
         """Unweighted rows that the base family can take."""
@@ -62,29 +67,21 @@ class _ExtraZeros(Family):
         return replace(start, values=values, priors=start.priors | {"psi": _PSI.default()[1]})
 
     def mean(self, location: Any, *values: Any) -> Any:
-        return location * self._share(location, values[-1])
-
-    def _share(self, location: Any, psi: Any) -> Any:
-        """The chance of each value above zero, over the base family's."""
-        return psi
+        *own, psi = values
+        return self.base.mean(location, *own) * psi
 
     def variance(self, location: Any, /, *values: Any, **_: Any) -> Floats:
-        share = self._share(location, values[-1])
-        return share * (self.base.variance(location, *values[:-1]) + (1 - share) * location**2)
+        *own, psi = values
+        mean = self.base.mean(location, *own)
+        return psi * (self.base.variance(location, *own) + (1 - psi) * mean**2)
 
     def cdf(self, y: Any, location: Any, /, *values: Any, **_: Any) -> Floats:
         *own, psi = values
-        return (1 - psi) * (y >= 0) + psi * self._base_cdf(y, location, *own)
-
-    def _base_cdf(self, y: Any, location: Any, *values: Any) -> Floats:
-        return self.base.cdf(y, location, *values)
+        return (1 - psi) * (y >= 0) + psi * self.base.cdf(y, location, *own)
 
     def random(self, rng: Any, location: Any, /, *values: Any, **_: Any) -> Any:
         location, *own, psi = np.broadcast_arrays(location, *values)
-        return np.where(rng.random(psi.shape) < psi, self._base_random(rng, location, *own), 0.0)
-
-    def _base_random(self, rng: Any, location: Any, *values: Any) -> Any:
-        return self.base.random(rng, location, *values)
+        return np.where(rng.random(psi.shape) < psi, self.base.random(rng, location, *own), 0.0)
 
     def distribution(self, eta: Any, *values: Any, **_: Any) -> Any:
         import pymc as pm
@@ -92,30 +89,16 @@ class _ExtraZeros(Family):
         arguments = self.base.distribution(eta, *values[:-1])[1]
         return getattr(pm, self._in_pymc), {"psi": values[-1]} | arguments
 
-    _in_pymc: ClassVar[str]
 
-
-class _ZeroInflated(_ExtraZeros):
-    """The base family has zeros of its own (Lambert 1992)."""
-
-    support = COUNTS
-    discrete = True
-
-    def log_likelihood(self, response: Response, eta: Any, *linked: Any) -> Any:
-        *own, logit = linked
-        odds, zero = self._log_base(response, eta, *own) + logit, response.y == 0
-        return response.weigh(odds * ~zero + softplus(odds) * zero - softplus(logit))
-
-
-class ZeroInflatedPoisson(_ZeroInflated):
-    """Poisson counts with the chance `psi`, and otherwise zeros."""
+class ZeroInflatedPoisson(_ExtraZeros):
+    """Poisson counts with the chance `psi`, and otherwise zeros (Lambert 1992)."""
 
     name, _in_pymc = "zero_inflated_poisson", "ZeroInflatedPoisson"
     base = Poisson()
     parameters = (_PSI,)
 
 
-class ZeroInflatedNegativeBinomial(_ZeroInflated):
+class ZeroInflatedNegativeBinomial(_ExtraZeros):
     """Negative binomial counts with the chance `psi`, and otherwise zeros."""
 
     name, _in_pymc = "zero_inflated_negativebinomial", "ZeroInflatedNegativeBinomial"
@@ -130,29 +113,35 @@ class HurdleGamma(_ExtraZeros):
     base = Gamma()
     parameters = (*base.parameters, _PSI)
     support = AMOUNTS
-    atoms = True
+    discrete = False
+    atoms = hurdle = True
+
+
+class _PositivePoisson(Poisson):
+    """Poisson counts, given that they are above zero. The link gives the rate."""
+
+    def log_likelihood(self, response: Response, eta: Any) -> Any:
+        return super().log_likelihood(response, eta) - response.weigh(log_gompertz(eta))
+
+    def mean(self, rate: Any) -> Any:
+        return rate / -np.expm1(-rate)
+
+    def variance(self, rate: Any, /, **_: Any) -> Floats:
+        return self.mean(rate) * (1 + rate - self.mean(rate))
+
+    def cdf(self, y: Any, rate: Any, /, **_: Any) -> Floats:
+        return np.where(y < 1, 0.0, 1 - special.pdtrc(np.maximum(y, 0), rate) / -np.expm1(-rate))
+
+    def random(self, rng: Any, rate: Any, /, **_: Any) -> Any:
+        """The first event of a Poisson process, and those in the time that is left after it."""
+        first = -np.log1p(rng.random(rate.shape) * np.expm1(-rate))
+        return 1 + super().random(rng, np.maximum(rate - first, 0))
 
 
 class HurdlePoisson(_ExtraZeros):
     """Poisson counts above zero with the chance `psi`, and otherwise zeros (Mullahy 1986)."""
 
     name, _in_pymc = "hurdle_poisson", "HurdlePoisson"
-    base = Poisson()
+    base = _PositivePoisson()
     parameters = (_PSI,)
-    support = COUNTS
-    discrete = True
-
-    def _log_base(self, response: Response, eta: Any, *_: Any) -> Any:
-        return super()._log_base(response, eta) - log_gompertz(eta)
-
-    def _share(self, location: Any, psi: Any) -> Any:
-        return psi / -np.expm1(-location)
-
-    def _base_cdf(self, y: Any, location: Any, *_: Any) -> Floats:
-        beyond = special.pdtrc(np.maximum(y, 0), location) / -np.expm1(-location)
-        return np.where(y < 1, 0.0, 1 - beyond)
-
-    def _base_random(self, rng: Any, location: Any, *_: Any) -> Any:
-        """The first event of a Poisson process, and those in the time that is left after it."""
-        first = -np.log1p(rng.random(location.shape) * np.expm1(-location))
-        return 1 + self.base.random(rng, np.maximum(location - first, 0))
+    hurdle = True
