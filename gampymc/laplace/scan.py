@@ -4,9 +4,10 @@ from statistics import median
 
 import numpy as np
 
-from gampymc.arrays import Floats, Integers
+from gampymc.arrays import Floats
 from gampymc.bases.partial_correlations import shares_of
 from gampymc.laplace.criterion import Criterion, Point
+from gampymc.laplace.lines import Line, penalised
 from gampymc.laplace.marginal import Marginal
 from gampymc.latent.blocks import EffectsBlock, ProcessBlock
 from gampymc.latent.hyperprior import unpack
@@ -17,7 +18,7 @@ _STEPS = np.linspace(0, 1, 26)
 # than the curvature's diagonal suggests.
 _FURTHER = np.arange(1.5, 10, 1.5)
 _COLLINEAR = 0.05  # the least eigenvalue of the columns' products, scaled to a unit diagonal
-_MOST_COUPLED = 200  # coordinates of several levels that are decomposed together
+_SHIFTS = 0.01 * np.sinh(np.linspace(-8, 8, 65))  # of the log noise, at which the prior is read
 
 
 def initial_rho(criterion: Criterion, information: Floats) -> Floats:
@@ -67,24 +68,35 @@ def dips(criterion: Criterion, marginal: Marginal, point: Point) -> list[tuple[f
     """The value and place of every other local minimum along each hyperparameter, lowest first.
 
     A free Gaussian noise may also scale together with all the sds. The penalised misfit predicts
-    what that gains, and each dip that shows with it or without is then evaluated both ways.
+    what that gains, and each dip that shows with it or without is then evaluated both ways,
+    exactly: among many levels a `Line` is only close.
     """
     prior, found = criterion.hyperprior, []
     logs, here = prior.to_logs(point.rho), marginal.evaluate(point.rho[None])[1]
     scaling = (prior.free <= criterion.family.start) / prior.power
-    slope = unpack(prior, point.rho)[2][1] @ scaling
+    cost, slopes, _ = unpack(prior, point.rho)[2]
+    slopes *= scaling
+    bends = prior.tables(point.rho + np.outer(_SHIFTS, scaling)) - cost - np.outer(_SHIFTS, slopes)
     free_noise = marginal.arrays.count and criterion.family.start in prior.free
+    information, bend = point.expansion.curvature.diagonal(), bends.sum(axis=1)
     for k, index in enumerate(prior.free.tolist()):
-        grid = _line(criterion, point, logs, index)
+        grid = _line(criterion, information, logs, index)
         if not len(grid):
             continue
-        rho = prior.to_rho(grid).reshape(-1, len(prior.free))
-        values, misfit = _updated(criterion, point, here, rho, index) or marginal.evaluate(rho)
+        moving = (grid[-1, -1] != grid[0, 0])[prior.free]
+        own, rho = prior.holding(~moving, point.rho), np.tile(point.rho, (grid[..., 0].size, 1))
+        rho[:, moving] = moved = own.to_rho(grid).reshape(len(rho), -1)
+        if len(penalised(criterion, k)):
+            rises, added = Line.through(criterion, point, k).rises(rho[:, k])
+            values, misfit = point.value + rises, here + added
+        else:
+            values, misfit = marginal.evaluate(rho)
         lowest, shift = _minima(values, len(grid)), np.zeros(len(rho))
         if free_noise:
             shift = np.log(np.fmax(misfit / here, 1e-12)) / 2
-            costs = prior.tables(rho + np.outer(shift, scaling)) - prior.tables(rho)
-            change = (here - misfit) / 2 + (here - slope) * shift + costs.sum(axis=1)
+            costs = own.tables(moved + np.outer(shift, scaling[moving])) - own.tables(moved)
+            change = (here - misfit) / 2 + (here - slopes[moving].sum()) * shift + costs.sum(axis=1)
+            change += np.interp(shift, _SHIFTS, bend - bends[:, moving].sum(axis=1))
             lowest |= _minima(values + np.fmin(change, 0), len(grid))
         for i in sorted(lowest):
             if abs((rho[i, k] - point.rho[k]) * prior.power[k]) > np.ptp(grid[:2, 0, index]):
@@ -94,7 +106,7 @@ def dips(criterion: Criterion, marginal: Marginal, point: Point) -> list[tuple[f
     return sorted(found, key=lambda dip: dip[0])
 
 
-def _line(criterion: Criterion, point: Point, logs: Floats, index: int) -> Floats:
+def _line(criterion: Criterion, information: Floats, logs: Floats, index: int) -> Floats:
     """The logs (steps, choices, all) as one of them moves. The family's parameters have no steps.
 
     A penalty goes from no edf to all of it. A length scale crosses its table, with a choice of
@@ -108,7 +120,7 @@ def _line(criterion: Criterion, point: Point, logs: Floats, index: int) -> Float
         table = processes[0].correlation
         line = np.linspace(np.log(table.shortest) - 0.5, np.log(table.typical) + 3, 18)
     elif index < len(criterion.penalty.strengths):
-        turning = _turning_points(criterion, point.expansion.curvature.diagonal(), index)
+        turning = _turning_points(criterion, information, index)
         ends = [*turning.tolist(), criterion.hyperprior.logs[index]]
         low, high = min(ends) - 2, max(ends) + 2
         line = np.concatenate([low + (high - low) * _STEPS, high + _FURTHER])
@@ -117,45 +129,6 @@ def _line(criterion: Criterion, point: Point, logs: Floats, index: int) -> Float
     for block in processes:
         grid[..., block.sds[0]] += 0.7 * np.arange(-5, 7)
     return grid
-
-
-def _updated(
-    criterion: Criterion, point: Point, misfit: Floats, rho: Floats, index: int
-) -> tuple[Floats, Floats] | None:
-    """`Marginal.evaluate` as one sd moves from `point`, if its penalty is a diagonal D.
-
-    With (G + P)⁻¹ = V and D^½ V D^½ = UΛU', adding δD to P adds Σ log(1 + δλ) to log|G + P|, and
-    Σ δz² / (1 + δλ) to the misfit, where z = U'D^½û. So one decomposition serves the whole line.
-    Among many levels, V's entries between them are left out; `dips` evaluates each dip exactly.
-    """
-    penalty, prior = criterion.penalty, criterion.hyperprior
-    strengths = penalty.arrays.strengths
-    if index >= len(strengths) or not len(used := np.flatnonzero(strengths[index])):
-        return None
-    rho = np.vstack([point.rho, rho])
-    strength = np.exp(-2 * prior.to_logs(rho)[:, index, None])
-    own, ratio = strength[0] * strengths[index], strength[1:] / strength[0]
-    diagonal, added, volume = point.precision.diagonal(), 0.0, 0.0
-    for group, covariance in _covariances(criterion, point, used):
-        root = np.sqrt(own[group])
-        values, vectors = np.linalg.eigh(covariance * root[:, None] * root[:, :, None])
-        values, shares = values.clip(0, 1).ravel(), np.minimum(own / diagonal, 1)[group.ravel()]
-        grown = 1 - values + ratio * values
-        added += (ratio - 1) / grown @ np.vecmat(root * point.latent[group], vectors).ravel() ** 2
-        volume += np.log(grown / (1 - shares + ratio * shares)).sum(axis=1)
-    moved = prior.free == index
-    cost = prior.holding(~moved, point.rho).tables(rho[:, moved])[:, 0]
-    return point.value + (added + volume) / 2 + cost[1:] - cost[0], misfit + added
-
-
-def _covariances(
-    criterion: Criterion, point: Point, used: Integers
-) -> list[tuple[Integers, Floats]]:
-    """The coordinates in groups (m, r), with the posterior covariance (m, r, r) of each group."""
-    if len(used) <= _MOST_COUPLED and np.ptp(criterion.penalty.levels[used]):
-        root = point.factor.root_at(used)
-        return [(used[None], (root @ root.T)[None])]
-    return [(each, point.factor.inverse.block(each)) for each in criterion.penalty.by_level(used)]
 
 
 def _minima(values: Floats, steps: int) -> set[int]:

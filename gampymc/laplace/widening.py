@@ -21,6 +21,7 @@ from gampymc.laplace.robust import Guess
 from gampymc.latent.likelihood import Expansion
 from gampymc.latent.model import LatentModel
 from gampymc.latent.structure import Part, Structure
+from gampymc.linalg import Entries
 
 _PULL = 0.25  # in standard errors: a smaller shift is harmless
 _SHARE = 0.01  # of the precision. Against separated rows a prior has more, even if it hardly pulls.
@@ -174,9 +175,17 @@ class _Defaults:
 
     def harmless(self, point: Point) -> bool:
         """Whether the prior plainly neither shifts nor narrows the posterior. It takes no pass."""
-        z, root = self.standardised(point.latent), self._root(point).T
-        share = np.linalg.eigvalsh(root.T @ root)[-1]
-        return bool(np.linalg.norm(root @ z) < _PULL and share < _SHARE)
+        own, fixed = np.zeros(len(point.latent)), self.model.structure.penalty.fixed
+        own[self.index] = fixed[self.index]
+        if not (pull := own * point.latent) @ point.factor.solve(pull) < _PULL**2:
+            return False
+        if own @ point.factor.inverse.diagonal() < _SHARE:  # the sum over all directions
+            return True
+        try:  # It stays positive definite only if no one direction has that share.
+            (point.expansion.curvature + point.precision).plus([Entries(0, -own / _SHARE)]).factor()
+        except np.linalg.LinAlgError:
+            return False
+        return True
 
     def straightened(self, point: Point) -> Point:
         """The mode without the smooths' bends, by the likelihood's expansion at `point`."""

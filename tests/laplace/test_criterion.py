@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import gampymc as gm
-from gampymc.laplace import scan
+from gampymc.laplace.lines import Line, penalised
 from gampymc.laplace.marginal import Marginal
 from gampymc.laplace.modes import minimise
 from tests.simulate import reference_data
@@ -86,17 +86,17 @@ def test_the_compiled_descent_ends_where_newtons_method_does(case):
     assert_allclose(Marginal.from_criterion(criterion).descend(start, 1e-8), newton.rho, atol=1e-6)
 
 
-def test_the_scans_updates_equal_whole_factorisations():
+def test_lines_equal_whole_factorisations():
     solution = solve(GAUSSIAN["tensor, groups, by"][0])
     criterion, point = solution.criterion, solution.mode.point
-    marginal, logs = Marginal.from_criterion(criterion), criterion.hyperprior.to_logs(point.rho)
-    misfit, lines = marginal.evaluate(point.rho[None])[1], 0
-    for index in range(len(criterion.penalty.strengths)):
-        rho = criterion.hyperprior.to_rho(scan._line(criterion, point, logs, index)[:, 0])
-        if updated := scan._updated(criterion, point, misfit, rho, index):
-            assert_allclose(updated, marginal.evaluate(rho), atol=1e-3)
-            lines += 1
-    assert lines >= 4
+    marginal, axes = Marginal.from_criterion(criterion), np.eye(len(point.rho))
+    here = np.array(marginal.evaluate(point.rho[None]))
+    sds = [k for k in range(len(axes)) if len(penalised(criterion, k))]
+    assert len(sds) >= 4
+    for k in sds:
+        rho = point.rho + np.outer(np.linspace(-16, 16, 21), axes[k])
+        rises = Line.through(criterion, point, k).rises(rho[:, k])
+        assert_allclose(here + rises, marginal.evaluate(rho), atol=1e-4)
 
 
 @pytest.mark.parametrize("family", ["bernoulli", "gamma"])
