@@ -8,6 +8,9 @@ let D = (τ₀/τ) P − P₀ and M = A⁻¹D. If x ~ Normal(0, A⁻¹), then ex
 is a draw given ρ. The ratios of the penalties bound the eigenvalues of I + M, so both powers are
 replaced by Chebyshev polynomials of known error, which take one solve a degree. See Chow and Saad
 (2014), Preconditioned Krylov subspace methods for sampling multivariate Gaussian distributions.
+
+Many levels fix their sds closely, and it is the few dense coordinates whose penalties vary most.
+These are eliminated last, so each draw mends that corner of the factor, and they leave D.
 """
 
 from dataclasses import dataclass
@@ -29,6 +32,8 @@ from gampymc.progress import track
 _LARGEST_ERROR = 1e-3  # in the sd of any combination of coefficients, as a share of it
 _HIGHEST_DEGREE = 20  # beyond which powers of M lose their digits
 _LARGEST_BLOCK = 40  # of the prior, since each draw takes its eigenvalues
+_LARGEST_CORNER = 64  # of the factor, since each draw factorises and inverts it
+_FARTHEST_MEND = 20.0  # a log ratio of penalties, beyond which the corner loses its digits
 _VALUES_AT_ONCE, _FEWEST_AT_ONCE = 2**19, 16  # of coefficients, and of draws
 _LEAST_WORK = 1e6  # of a factorisation that is worth sharing, in floating-point operations
 _PYTHON_WORK = 2e7  # of an anchor, beside its factorisation
@@ -83,6 +88,19 @@ class SharedFactors:
         penalty = self.criterion.penalty
         return np.vstack([penalty.fixed, penalty.strengths]) * penalty.independent
 
+    @cached_property
+    def _corner(self) -> int:
+        """How many of the first coordinates get each draw's own diagonal penalties."""
+        assert isinstance(self.criterion.likelihood, Quadratic)
+        gram = self.criterion.likelihood.gram
+        return len(gram.head) if len(gram.head) <= _LARGEST_CORNER and not gram.is_dense else 0
+
+    @cached_property
+    def _mended(self) -> Integers:
+        """The sds whose diagonal penalties lie within the corner."""
+        inside, outside = np.split(self._diagonals[1:], [self._corner], axis=1)
+        return np.flatnonzero(inside.any(axis=1) & ~outside.any(axis=1))
+
     def _penalty(self, rho: Floats) -> list[Floats]:
         """P/τ at each ρ: those weights, of which the first is 1/τ, and then each dense block."""
         likelihood, penalty = self.criterion.likelihood, self.criterion.penalty
@@ -108,6 +126,8 @@ class SharedFactors:
         anchor = self.rho[cell].mean(axis=0)
         there, logs = self._penalty(anchor[None])[0], self.criterion.hyperprior.to_logs(anchor)
         ratios = [weights / there]
+        mended = ratios[0][:, 1 + self._mended]
+        ratios[0][:, 1 + self._mended] = np.where(abs(np.log(mended)) < _FARTHEST_MEND, 1, mended)
         for b, block in enumerate(blocks):
             lower = self.criterion.penalty.factor(b, logs)
             ratios.append(np.linalg.eigvalsh(lower.T @ block @ lower).clip(0) / there[0, 0])
@@ -126,6 +146,7 @@ class SharedFactors:
         anchor, best = 2 * work + _PYTHON_WORK, (len(cell) * work, list[Integers]())
         least = anchor + 2 * solve * len(cell)
         spreads = self.rho[cell].std(axis=0)
+        spreads[np.isin(self.criterion.hyperprior.free, self._mended)] = 0
         # A cell can have an sd of about one in each element of ρ, which says how many it takes.
         if best[0] <= max(least, anchor * np.maximum(spreads, 1).prod()):
             return best
@@ -151,9 +172,9 @@ class SharedFactors:
         factor, log_ratios, mode = anchor.factor, self._log_ratios(cell), anchor.latent[:, None]
         there = self._penalty(anchor.rho[None])
         summands, count = self.criterion.penalty.summands or [], len(self._diagonals)
-        pulls = factor.solve(np.hstack([self._diagonals.T * mode, *(a @ mode for a in summands)]))
-        degrees = self._degrees(log_ratios)
-        order = np.argsort(degrees, kind="stable")
+        pulls = factor.root(np.hstack([self._diagonals.T * mode, *(a @ mode for a in summands)]).T)
+        degrees, p = self._degrees(log_ratios), self._corner
+        order, corner = np.argsort(degrees, kind="stable"), factor.root_at(np.arange(p))[:, :p]
 
         def some(part: slice) -> Floats:
             rows, ratios = cell[order[part]], np.exp(log_ratios[order[part]].T)
@@ -166,27 +187,40 @@ class SharedFactors:
 
             pairs = zip(self._penalties, there, strict=True)
             weights, *blocks = ((each[rows] - own) / there[0][0, 0] for each, own in pairs)
-            pull, weights = pulls @ weights.T, weights.T / half
-            diagonal = self._diagonals.T @ weights[:count]
-            if blocks:
-                pull += factor.solve(self._add_blocks(np.zeros_like(pull), blocks, mode))
-            blocks = [each / half[:, None, None] for each in blocks]
+            changes = weights[:, :count] @ self._diagonals[:, :p]
+            mend = np.eye(p) + corner.T * changes[:, None] @ corner
+            mend = np.linalg.inv(np.linalg.cholesky(mend))
 
-            # Horner's rule, in (I + M − middle) / half.
-            x = factor.colour(noise[rows]).T
-            u = by_noise[0] * x + by_pull[0] * pull
+            def mended(w: Floats, by: Floats = mend) -> Floats:
+                w[:p] = np.matvec(by, w[:p].T).T
+                return w
+
+            pull, weights = pulls.T @ weights.T, weights.T / half
+            if blocks:
+                pull += factor.root(self._add_blocks(np.zeros_like(pull), blocks, mode).T).T
+            pull, blocks = mended(pull), [each / half[:, None, None] for each in blocks]
+            diagonal = self._diagonals.T @ weights[:count]
+            diagonal[:p] = 0
+
+            # Horner's rule, in (I + M − middle) / half, and in the coordinates w = L'u.
+            z = np.ascontiguousarray(noise[rows].T)
+            w = by_noise[0] * z + by_pull[0] * pull
             for a, b in zip(by_noise[1:], by_pull[1:], strict=True):
+                step = (1 - middle) / half * w + a * z + b * pull
+                u = factor.colour(mended(w, mend.mT).T).T
                 product = self._add_blocks(diagonal * u, blocks, u)
                 for summand, own in zip(summands, weights[count:], strict=True):
                     product += own * (summand @ u)
-                solved = factor.solve(product)
-                u = solved + (1 - middle) / half * u + a * x + b * pull
-            u += mode
-            noise[rows] = u.T
-            return u.sum(axis=1) - x @ np.sqrt(ratios[0])
+                w = mended(factor.root(product.T).T) + step
+            # The corner's own pull can be long, so for it the polynomial is made exact at M = 0.
+            missed = 1 + np.polyval(by_pull, (1 - middle) / half)
+            w[:p] -= missed * mended(corner.T @ (changes.T * mode[:p]))
+            noise[rows] = factor.colour(mended(w, mend.mT).T) + anchor.latent
+            return w.sum(axis=1) - mended(z, mend.mT) @ np.sqrt(ratios[0])
 
         parts = slices(len(cell), max(_VALUES_AT_ONCE // len(start), _FEWEST_AT_ONCE))
-        return sum(thread_map(some, parts), start)
+        total = sum(thread_map(some, parts), start)
+        return len(cell) * anchor.latent + factor.colour(total[None])[0]
 
     def _add_blocks(self, out: Floats, matrices: list[Floats], u: Floats) -> Floats:
         """Add to `out` (size, m) the product of each draw's dense blocks with its column of u."""
