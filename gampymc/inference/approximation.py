@@ -3,7 +3,9 @@
 They are taken at the draws that the approximation gave, so they measure its error where it counts.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain, islice
 
 import numpy as np
 
@@ -13,6 +15,9 @@ from gampymc.inference.posterior import Draws
 from gampymc.inference.profiles import profile
 from gampymc.inference.shared_factor import shareable
 from gampymc.inference.target import Target, resample
+from gampymc.laplace.lines import MOST_COUPLED, Line, penalised
+from gampymc.laplace.modes import shares
+from gampymc.parallel import slices
 
 _DEAR = 3e6  # the work of one value, times the number of hyperparameters
 _CHECKS = (32, 32, 64, 128, 256)  # exact values, in each round
@@ -20,8 +25,9 @@ _MOST_INTERPOLATED = 10  # hyperparameters, beyond which so few values teach not
 _MOST_BLENDED = 4  # hyperparameters, beyond which draws seldom can be interpolated
 _REPEATS, _WORTH_REPEATING = 3, 5e6  # which leaves ρ the ESS that weights must; the least work
 _IMPROVABLE = 10.0  # an sd of the errors, beyond which the draws are nowhere near the posterior
-_LEAST_ESS = 0.8  # of exact weights, as a share of the draws
-_CORRECTABLE = 0.7  # an sd of the errors, beyond which weights cannot have that ESS
+_LEAST_ESS = 0.8  # of exact weights, as a share of the draws that are kept
+_MOST_RUNS = 10  # that are weighed, for about a tenth of the work of NUTS on the exact criterion
+_PIECE = 250  # draws of each further chain that are weighed at a time
 
 
 def is_dear(target: Target) -> bool:
@@ -49,10 +55,23 @@ class Approximation:
         self.rho = np.array([mode.rho for mode in target.modes])
         self.values = np.array([mode.point.value for mode in target.modes])
         self.checks = list(_CHECKS if target.dimension <= _MOST_INTERPOLATED else _CHECKS[:1])
-        self.profiles = profile(self._exact, target.criterion.hyperprior, target.modes)
+        criterion, widest = target.criterion, min(MOST_COUPLED, target.marginal.work ** (1 / 3))
+        self._lines = {
+            k: Line.through(criterion, target.modes[0].point, k)
+            for k in range(target.dimension)
+            if 0 < len(penalised(criterion, k)) <= widest
+        }
+        self.profiles = profile(self._exact, criterion.hyperprior, target.modes)
 
     def _exact(self, rho: Floats) -> Floats:
-        values = self.target.marginal.values(rho)
+        """Rows of `rho` on a `Line` through the first mode take no factorisation."""
+        mode, values = self.target.modes[0], np.empty(len(rho))
+        moved = rho != mode.rho
+        axes = np.where(moved.sum(axis=1) == 1, moved.argmax(axis=1), -1)
+        for k in self._lines.keys() & set(axes):
+            values[axes == k] = mode.point.value + self._lines[k].rises(rho[axes == k, k])[0]
+        rest = ~np.isin(axes, list(self._lines))
+        values[rest] = self.target.marginal.values(rho[rest])
         self.rho, self.values = np.vstack([self.rho, rho]), np.append(self.values, values)
         return values
 
@@ -82,23 +101,53 @@ class Approximation:
         self.profiles = self.profiles.interpolating(self.rho[feasible], self.values[feasible])
         return True
 
-    def correct(self, draws: Draws) -> tuple[Draws | None, str]:
-        """The draws that were last measured, reweighted if need be, or None; and the verdict."""
+    def correct(self, draws: Draws, further: Iterable[Draws]) -> tuple[Draws | None, str]:
+        """The draws that were last measured, reweighted if need be, or None; and the verdict.
+
+        `further` gives independent runs on the same approximation, as they are needed.
+        """
         fresh = len(self.errors) - len(self.target.modes)
         verdict = (
             f"an approximate criterion, from {len(self.values) - fresh} exact values, erred by an "
             f"sd of {self.spread:.2g} at {fresh} more"
         )
         if self.spread < NEGLIGIBLE:
-            return draws, f"{verdict}, which is negligible"
-        if self.spread < _CORRECTABLE and np.ptp(self.errors[: len(self.target.modes)]) < 1:
-            rho = draws.rho.reshape(-1, self.target.dimension)
-            lp = -self.target.marginal.values(rho)
-            check = psis(lp + self.profiles.values(rho))
-            if check and check.k_hat <= K_HAT_LIMIT and check.ess >= _LEAST_ESS * len(rho):
-                chains, length = shape = draws.rho.shape[:2]
-                chosen = resample(check.weights.reshape(shape), length, self.target.request.rng)
-                exact = replace(draws, stats=draws.stats | {"lp": lp.reshape(chains, length)})
-                verdict += f", and exact weights corrected it (ESS {check.ess:.0f})"
-                return exact.take(chosen), verdict
+            return economised(self.target, draws), f"{verdict}, which is negligible"
+        if reweighted := self._reweighted(draws, further):
+            draws, ess = reweighted
+            return draws, f"{verdict}, and exact weights corrected it (ESS {ess:.0f})"
         return None, f"{verdict}, and was rejected for the exact one"
+
+    def _reweighted(self, first: Draws, further: Iterable[Draws]) -> tuple[Draws, float] | None:
+        """Weigh exactly, and lengthen the chains until the weights' ESS nears the draws wanted.
+
+        Only the ESS decides how long they become, so k̂ is read once.
+        """
+        (chains, length), runs = first.rho.shape[:2], islice(further, _MOST_RUNS - 1)
+        sound = (economised(self.target, run) for run in runs if run.flaw is None)
+        indices, spans = np.tile(np.arange(length), (chains, 1)), slices(length, _PIECE)
+        later = (run.take(indices[:, span]) for run in sound for span in spans)
+        least, pieces, logs = _LEAST_ESS * chains * length, [], np.empty((chains, 0))
+        for piece in chain([economised(self.target, first)], later):
+            rho = piece.rho.reshape(-1, self.target.dimension)
+            lp = -self.target.marginal.values(rho).reshape(chains, -1)
+            pieces.append(replace(piece, stats=piece.stats | {"lp": lp}))
+            logs = np.hstack([logs, lp + self.profiles.values(rho).reshape(lp.shape)])
+            if (check := psis(logs.ravel())) is None:
+                return None
+            ess = min(check.ess, logs.size * self._among_modes())
+            if ess >= least or not ess / logs.shape[1] * _MOST_RUNS * length > least:
+                break
+        assert check is not None
+        if not (ess >= least and check.k_hat <= K_HAT_LIMIT):
+            return None
+        chosen = resample(check.weights.reshape(logs.shape), length, self.target.request.rng)
+        stats = {name: np.hstack([each.stats[name] for each in pieces]) for name in pieces[0].stats}
+        pooled = Draws(np.hstack([each.rho for each in pieces]), stats, first.flaw)
+        return pooled.take(chosen), ess
+
+    @np.errstate(all="ignore")
+    def _among_modes(self) -> float:
+        """The ESS a draw that the errors at the modes imply. No draw shows a mode that is lost."""
+        masses, ratios = shares(self.target.modes), np.exp(self.errors[: len(self.target.modes)])
+        return float(np.nan_to_num(1 / (masses @ ratios) / (masses @ (1 / ratios))))

@@ -1,6 +1,7 @@
 """The ladder. Every decision to escalate is made here, and recorded with its reason."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -181,11 +182,18 @@ def _over_rho(target: Target, inference: str) -> _Run:
         approximate = replace(target, profiles=approximation.profiles)
         run = _climb(certify(approximate, proposals), inference)
         improved = approximation.improve(run.draws)
-    corrected, verdict = approximation.correct(economised(target, run.draws))
+    corrected, verdict = approximation.correct(run.draws, _further(approximate, run.method))
     if corrected is None:
         run = _climb(certify(target, proposals), inference)
         corrected = economised(target, run.draws)
     return run._replace(draws=corrected, reasons=[*run.reasons, verdict])
+
+
+def _further(target: Target, method: str) -> Iterator[Draws]:
+    """More runs of a method over ρ. None shares the certificate's draws, or is judged by it."""
+    while method not in _WITH_COEFFICIENTS:
+        proposals = Proposal.laplace(target.modes).sample(N_SAMPLES, target.request.rng)
+        yield _draw(certify(target, proposals), method)
 
 
 def _climb(target: Target, inference: str) -> _Run:

@@ -1,6 +1,7 @@
 """Models whose criterion is dear, against dense algebra that shares no code with the engine."""
 
 import logging
+from dataclasses import replace
 from functools import cache
 
 import arviz as az
@@ -14,6 +15,7 @@ from scipy.special import softmax
 
 import gampymc as gm
 from gampymc.inference import approximation, interpolated_draws, profiles, shared_factor
+from gampymc.inference.nuts import nuts
 from gampymc.inference.target import Request, Target
 from gampymc.laplace.marginal import Marginal
 
@@ -100,7 +102,9 @@ def test_few_factorisations_give_the_posterior(monkeypatch, caplog, second_sd, i
     assert_right(fit, second_sd)
 
 
-@pytest.mark.parametrize(("shift", "verdict"), [(0.2, "corrected it"), (2.0, "was rejected")])
+@pytest.mark.parametrize(
+    ("shift", "verdict"), [(0.2, "corrected it"), (1.0, "corrected it"), (2.0, "was rejected")]
+)
 def test_a_wrong_approximation_is_corrected_or_rejected(monkeypatch, caplog, shift, verdict):
     def displaced(criterion, prior, modes):
         move = shift * np.linalg.norm(modes[0].scale, axis=1) * [0, 0, 1]
@@ -114,6 +118,15 @@ def test_a_wrong_approximation_is_corrected_or_rejected(monkeypatch, caplog, shi
         fit = MODEL.fit(crossed(0.6))
     assert verdict in caplog.text
     assert_right(fit, 0.6)
+
+
+def test_a_mode_that_the_approximation_has_lost_rejects_it():
+    target = target_of(MODEL, crossed(0.6))
+    checked = approximation.Approximation(replace(target, modes=2 * target.modes))
+    draws = nuts(replace(target, profiles=checked.profiles))
+    for error, kept in [(-0.2, True), (-8.0, False)]:
+        checked.errors = np.array([0, error, 0, 0])
+        assert (checked.correct(draws, [])[0] is not None) == kept
 
 
 def test_mcse_matches_the_spread_over_seeds():
@@ -188,20 +201,29 @@ def test_counts_pass_their_joint_check_on_shared_factors(monkeypatch, caplog):
     assert np.abs(cheap["sd"] / exact["sd"] - 1).max() < 0.1
 
 
-@pytest.mark.parametrize("term", ["(1 + x|a)", "gp(x, kernel='matern52')", "mrf(m, graph=W)"])
-def test_a_shared_factor_follows_a_block_of_the_prior(term):
-    data = crossed(0.6).assign(x=np.arange(300) % 7 / 7)
+@pytest.mark.parametrize(
+    "term",
+    [
+        "(1 + x|a)",
+        "gp(x, kernel='matern52')",
+        "mrf(m, graph=W)",
+        "s(x, k=6) + re(c)",
+        "gp(x, kernel='matern52') + re(c)",
+    ],
+)
+def test_a_shared_factor_follows_each_kind_of_prior(term):
+    data = crossed(0.6).assign(x=np.arange(300) % 7 / 7, c=pd.Categorical(np.arange(300) % 60))
     data["y"] += np.sin(5 * data.x) + data.x * np.cos(data.a.astype(int))
     model = gm.GAM(f"y ~ {term} + re(b)", constants={"W": [(i, i // 2) for i in range(20)]})
     target = target_of(model, data.assign(m=np.arange(300) % 19))
     size, mode = target.solution.design.size, target.modes[0]
-    assert target.criterion.penalty.coupled
     offset = 0.1 * np.cos(np.arange(target.dimension))
+    offset[0] += 8 * term.startswith("s(")  # which only the corner can follow
     rho = mode.rho + np.outer(np.repeat([1, -1], size + 1), offset)
     draws = np.tile(np.eye(size + 1, size), (2, 1))
-    shared_factor.SharedFactors(target.criterion, target.marginal, rho).draw(
-        np.arange(len(rho)), draws
-    )
+    sampler = shared_factor.SharedFactors(target.criterion, target.marginal, rho)
+    total = sampler.draw(np.arange(len(rho)), draws)
+    assert_allclose(total / (size + 1), draws[size] + draws[-1], atol=1e-3)
     point = target.criterion.at(rho[0], mode.point.latent)
     lower = np.linalg.cholesky((point.expansion.curvature + point.precision) @ np.eye(size))
     root = (draws[:size] - draws[size]) @ lower
