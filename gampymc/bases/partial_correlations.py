@@ -26,13 +26,8 @@ def correlation_root(shares: Any, count: int, xp: Any = np) -> Any:
     return xp.stack(rows, axis=-2)
 
 
-def correlation_matrix(shares: Any, count: int, xp: Any = np) -> Any:
-    root = correlation_root(shares, count, xp)
-    return root @ root.mT
-
-
 def shares_of(matrix: Floats) -> Floats:
-    """The inverse of `correlation_matrix`."""
+    """Those of a correlation matrix."""
     root = np.linalg.cholesky(matrix)
     rest = np.sqrt(np.cumsum(root[:, ::-1] ** 2, axis=1)[:, ::-1])
     below = np.tril_indices(len(matrix), -1)

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import null_space
 from scipy.spatial.distance import cdist
 from scipy.special import spence
 
 from gampymc.arrays import Floats
 from gampymc.bases.basis import points
 from gampymc.bases.rows import Rows
+from gampymc.bases.thin_plate import bending_root, cardinal_weights
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
@@ -46,9 +46,7 @@ class SphericalSpline:
     def through(
         cls, inputs: tuple[ArrayMapper, ...], knots: Floats, longitudes: Floats
     ) -> "SphericalSpline":
-        size = len(knots)
-        system = np.vstack([_features(knots, knots), np.append(np.ones(size), 0)])
-        return cls(inputs, knots, np.linalg.solve(system, np.eye(size + 1, size)), longitudes)
+        return cls(inputs, knots, cardinal_weights(_features(knots, knots)), longitudes)
 
     @property
     def size(self) -> int:
@@ -64,11 +62,8 @@ class SphericalSpline:
 
     def penalty_root(self, order: int = 2) -> tuple[Floats, Floats]:
         """No lines, and a root of the covariance of all but the constant."""
-        contrasts = null_space(np.ones((1, self.size)))
-        radial = _features(self.knots, self.knots)[:, :-1]
-        variances, vectors = np.linalg.eigh(contrasts.T @ radial @ contrasts)
-        kept = variances > 0
-        return np.empty((self.size, 0)), contrasts @ vectors[:, kept] * np.sqrt(variances[kept])
+        radial, flat = np.hsplit(_features(self.knots, self.knots), [self.size])
+        return flat[:, 1:], bending_root(radial, flat)
 
 
 def unit_vectors(inputs: tuple[ArrayMapper, ...], places: Floats) -> Floats:

@@ -44,11 +44,7 @@ class ThinPlate:
         origin = np.median(knots, axis=0)
         scale = float(np.median(np.linalg.norm(knots - origin, axis=1)))
         knots = (knots - origin) / scale
-        top = _features(knots, knots)
-        size, total = top.shape
-        bottom = np.hstack([top[:, size:].T, np.zeros((total - size, total - size))])
-        cardinal = np.linalg.solve(np.vstack([top, bottom]), np.eye(total, size))
-        return cls(inputs, origin, scale, knots, cardinal)
+        return cls(inputs, origin, scale, knots, cardinal_weights(_features(knots, knots)))
 
     @property
     def size(self) -> int:
@@ -70,10 +66,22 @@ class ThinPlate:
         radial, flat = np.hsplit(_features(self.knots, self.knots), [self.size])
         if order == 1:
             radial, flat = -cdist(self.knots, self.knots), flat[:, :1]
-        contrasts = null_space(flat.T)
-        variances, vectors = np.linalg.eigh(contrasts.T @ radial @ contrasts)
-        kept = variances > 0
-        return flat[:, 1:], contrasts @ vectors[:, kept] * np.sqrt(variances[kept])
+        return flat[:, 1:], bending_root(radial, flat)
+
+
+def cardinal_weights(features: Floats) -> Floats:
+    """Those that give 1 at each knot in turn, from the radial and the flat functions there."""
+    size, total = features.shape
+    bottom = np.hstack([features[:, size:].T, np.zeros((total - size, total - size))])
+    return np.linalg.solve(np.vstack([features, bottom]), np.eye(total, size))
+
+
+def bending_root(radial: Floats, flat: Floats) -> Floats:
+    """A root of the covariance at the knots, apart from the `flat` functions."""
+    contrasts = null_space(flat.T)
+    variances, vectors = np.linalg.eigh(contrasts.T @ radial @ contrasts)
+    kept = variances > 0
+    return contrasts @ vectors[:, kept] * np.sqrt(variances[kept])
 
 
 def _features(at: Floats, knots: Floats) -> Floats:

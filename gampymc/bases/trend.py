@@ -7,7 +7,7 @@ from scipy.optimize import brentq
 
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.bases.basis import Basis
-from gampymc.bases.composite import Product
+from gampymc.bases.composite import Product, with_leaves
 from gampymc.bases.knots import quantiles
 from gampymc.bases.penalties import root_of, roughness
 from gampymc.bases.spline import Spline
@@ -83,10 +83,14 @@ class TrendErrors:
         plain, out = self.basis.rows(table).matrix(), np.empty((len(rows), len(self.coefficients)))
         for i, error in enumerate(errors):
             trend = ends + np.stack([error * [[1], [-1]], error])  # A turn leads outwards.
-            astray = _swapped(self.basis, self.spline, replace(self.spline, trend=trend))
+            astray = self._with_trend(trend)
             own = slice(i, None, len(errors))
             out[:, own] = (astray.rows(table).matrix() - plain) @ self.coefficients[own].T
         return out * (-1.0) ** (np.arange(out.shape[1]) // len(errors))
+
+    def _with_trend(self, trend: Floats) -> Basis:
+        new = replace(self.spline, trend=trend)
+        return with_leaves(self.basis, lambda leaf: new if leaf is self.spline else leaf)
 
     def mean(self, rows: Integers) -> Floats:
         return np.zeros(len(rows))
@@ -95,9 +99,3 @@ class TrendErrors:
         return np.concatenate(
             [np.mean(self.draws(rows[s]) ** 2, 1) for s in slices(len(rows), 512)]
         )
-
-
-def _swapped(basis: Basis, old: Spline, new: Spline) -> Basis:
-    if isinstance(basis, Product):
-        return Product(tuple(_swapped(part, old, new) for part in basis.parts))
-    return new if basis is old else basis

@@ -19,7 +19,7 @@ from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula import algebra_priors as priors
-from gampymc.formula.algebra_priors import AlgebraPrior, Gaussian
+from gampymc.formula.algebra_priors import AlgebraPrior, MeanPrecision
 from gampymc.formula.term import Size, Term, describe
 from gampymc.formula.truncation import open_sizes, truncated
 from gampymc.priors import UserPrior
@@ -125,7 +125,7 @@ class Formula:
         object.__setattr__(self, "terms", tuple(specs))
 
     @property
-    def prior(self) -> Gaussian:
+    def prior(self) -> MeanPrecision:
         """The joined mean and the block-diagonal precision, with every learned sd at one."""
         return priors.side_by_side([term.prior.shown(term.basis) for term in self.terms])
 

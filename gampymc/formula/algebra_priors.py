@@ -21,18 +21,18 @@ from gampymc.errors import GAMError
 VAGUE = 1e-6
 """The precision that an unstated prior shows as."""
 
-type Seen = Parts[Table] | None  # The training rows, once there are any.
-type Gaussian = tuple[Floats, Floats]  # The mean and the precision matrix.
+type TrainingRows = Parts[Table] | None  # None until there are any
+type MeanPrecision = tuple[Floats, Floats]
 
 
 class AlgebraPrior(ABC):
     """The prior on the coefficients of a basis, before any rows are seen."""
 
     @abstractmethod
-    def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
+    def shrinkage(self, basis: Basis, rows: TrainingRows) -> Shrinkage:
         """The prior as a term holds it."""
 
-    def shown(self, basis: Basis) -> Gaussian:
+    def shown(self, basis: Basis) -> MeanPrecision:
         """The prior as `Formula.prior` gives it, with every learned sd at one."""
         prior = self.shrinkage(basis, None)
         inverse = np.linalg.inv(penalties.root_of(prior))
@@ -46,7 +46,7 @@ class Unstated(AlgebraPrior):
 
     constant: Floats | None = None
 
-    def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
+    def shrinkage(self, basis: Basis, rows: TrainingRows) -> Shrinkage:
         return penalties.unpenalised(basis.size, self.constant)
 
 
@@ -91,10 +91,10 @@ class Stated(AlgebraPrior):
             return None
         return longest if longest > 1 else None
 
-    def shown(self, basis: Basis) -> Gaussian:
+    def shown(self, basis: Basis) -> MeanPrecision:
         return self.mean, self.precision
 
-    def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
+    def shrinkage(self, basis: Basis, rows: TrainingRows) -> Shrinkage:
         return penalties.stated(self.mean, self.precision)
 
 
@@ -102,7 +102,7 @@ class Stated(AlgebraPrior):
 class Amplitude(AlgebraPrior):
     """Independent weights with one learned sd."""
 
-    def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
+    def shrinkage(self, basis: Basis, rows: TrainingRows) -> Shrinkage:
         return penalties.exchangeable(basis.size)
 
 
@@ -110,7 +110,7 @@ class Amplitude(AlgebraPrior):
 class Rough(AlgebraPrior):
     """A spline's roughness penalty. Until there are data, its grid stands in for them."""
 
-    def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
+    def shrinkage(self, basis: Basis, rows: TrainingRows) -> Shrinkage:
         spline = cast(Spline, basis)
         if rows is None:
             ranks = np.arange(len(spline.breaks))
@@ -130,10 +130,10 @@ class Composite(AlgebraPrior):
     def pairs(self, basis: Basis) -> list[tuple[Basis, AlgebraPrior]]:
         return list(zip(cast(Product | Stack, basis).parts, self.parts, strict=False))
 
-    def shown(self, basis: Basis) -> Gaussian:
+    def shown(self, basis: Basis) -> MeanPrecision:
         return side_by_side([prior.shown(part) for part, prior in self.pairs(basis)])
 
-    def each_shrinkage(self, basis: Basis, rows: Seen) -> list[Shrinkage]:
+    def each_shrinkage(self, basis: Basis, rows: TrainingRows) -> list[Shrinkage]:
         pairs = self.pairs(basis)
         if rows is None:
             return [prior.shrinkage(part, None) for part, prior in pairs]
@@ -147,14 +147,14 @@ class Multiplied(Composite):
     def part(self) -> AlgebraPrior:
         return self.parts[0]
 
-    def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
+    def shrinkage(self, basis: Basis, rows: TrainingRows) -> Shrinkage:
         return replace(self.each_shrinkage(basis, rows)[0], constant=None)
 
 
 class Joined(Composite):
     """Independent priors for the parts of a `Stack`."""
 
-    def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
+    def shrinkage(self, basis: Basis, rows: TrainingRows) -> Shrinkage:
         parts = self.each_shrinkage(basis, rows)
         return penalties.joined(parts, [str(i) for i in range(len(parts))])
 
@@ -167,13 +167,13 @@ class Crossed(Composite):
     stated prior counts as if its functions had an rms of one, so that its units do not matter.
     """
 
-    def shown(self, basis: Basis) -> Gaussian:
+    def shown(self, basis: Basis) -> MeanPrecision:
         if is_rough(self.shrinkage(basis, None)).any():
             return AlgebraPrior.shown(self, basis)
         means, precisions = zip(*(p.shown(part) for part, p in self.pairs(basis)), strict=True)
         return kron(means), kron(precisions)
 
-    def shrinkage(self, basis: Basis, rows: Seen) -> Shrinkage:
+    def shrinkage(self, basis: Basis, rows: TrainingRows) -> Shrinkage:
         bases = cast(Product, basis).parts
         factors = self.each_shrinkage(basis, rows)
         precisions = [_precision(f, part, rows) for f, part in zip(factors, bases, strict=True)]
@@ -209,13 +209,13 @@ def is_rough(prior: Shrinkage) -> Booleans:
     return prior.reach == penalties.ROUGHNESS_REACH
 
 
-def side_by_side(parts: list[Gaussian]) -> Gaussian:
+def side_by_side(parts: list[MeanPrecision]) -> MeanPrecision:
     """The joint distribution of independent Gaussians."""
     means, precisions = zip(*parts, strict=True)
     return np.concatenate(means), block_diag(*precisions)
 
 
-def _precision(prior: Shrinkage, basis: Basis, rows: Seen) -> Floats:
+def _precision(prior: Shrinkage, basis: Basis, rows: TrainingRows) -> Floats:
     """Each coordinate's precision at sd = 1. For a free one, its function's mean square."""
     precision = prior.fixed + prior.penalties.sum(axis=0)
     if rows is not None and prior.free.any():

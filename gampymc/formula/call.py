@@ -1,13 +1,13 @@
 """One call in a string, such as ``s(x, k=10)``: its variables and its options."""
 
 import ast
-from collections.abc import Collection
 from itertools import islice
 from typing import Any
 
 from gampymc.data.expression import ArrayMapper
 from gampymc.errors import GAMError, unknown
 from gampymc.formula.foreign import BASES_INSTEAD, OPTIONS_INSTEAD
+from gampymc.formula.options import OPTIONS
 from gampymc.formula.syntax import Side
 from gampymc.formula.variables import Variable, combination, constant
 
@@ -15,9 +15,10 @@ from gampymc.formula.variables import Variable, combination, constant
 class Call:
     """The variables and the options of one term. An option that is None counts as left out."""
 
-    def __init__(self, side: Side, node: ast.Call, known: Collection[str]) -> None:
+    def __init__(self, side: Side, node: ast.Call) -> None:
         self.function, self.text = str(side.called(node)), side.text(node)
         self.variables = [combination(side, argument) for argument in node.args]
+        known = OPTIONS[self.function]
         given: dict[str, Any] = {}
         for keyword in sorted(node.keywords, key=lambda each: side.token(each).text != "bs"):
             name = side.token(keyword).text

@@ -1,4 +1,4 @@
-"""The penalised terms of a string formula: s, te, ti, t2, gp, re, fs and mrf."""
+"""The penalised terms of a string formula: s, te, ti, t2, gp, re, fs, ar and mrf."""
 
 import ast
 from dataclasses import replace
@@ -29,48 +29,27 @@ from gampymc.formula.syntax import Side, summands
 from gampymc.formula.variables import Variable, combination
 from gampymc.formula.varying import By
 
-_SMOOTH = "k", "by", "knots", "period", "bs", "m", "id", "fx", "pc", "xt"
-OPTIONS = {
-    "s": (*_SMOOTH, "shape"),
-    "te": (*_SMOOTH, "d"),
-    "ti": (*_SMOOTH, "d"),
-    "t2": (*_SMOOTH, "d", "full"),
-    "gp": ("kernel", "corrlen", "period", "energy", "by"),
-    "re": ("by",),
-    "ar": ("by",),
-    "fs": ("k", "knots", "period", "m"),
-    "mrf": ("graph", "mix"),
-}
 _AMBIGUOUS = range(3, FEW_INTEGERS + 1)  # So many distinct integers may well be codes for groups.
 
 
 def penalised(side: Side, node: ast.Call) -> TermRequest:
-    """What a call of one of the functions in `OPTIONS` asks for."""
+    """What a call of one of the functions in `options.OPTIONS` asks for."""
     if side.called(node) == "re" and len(node.args) == 2 and _states_intercept(side, node.args[1]):
         if node.keywords:
             raise GAMError(f"In {side.text(node)}, correlated effects take no options.")
         return grouped(side, node.args[1], combination(side, node.args[0]), correlated=True)
-    call = Call(side, node, OPTIONS[str(side.called(node))])
+    call = Call(side, node)
     basis, by = call.get("bs", "by")
     function = basis if call.function == "s" and basis in ("re", "fs", "sz") else call.function
-    if function == "re":
-        return _random_effect(call)
-    if function == "mrf":
-        return region_effect(call)
-    if function == "ar":
-        return autoregression(call)
-    if function == "fs":
-        return factor_smooth(call)
-    if function == "sz":
-        return sum_to_zero(call)
+    groups = {"re": _random_effect, "fs": factor_smooth, "sz": sum_to_zero}
+    if read := (groups | {"mrf": region_effect, "ar": autoregression}).get(function):
+        return read(call)
     if has_group_margin(call):
         return group_tensor(call)
-    term = _process(call, call.label("gp")) if function == "gp" else smoother(call)
-    return (
-        TermRequest.of(term)
-        if by is None
-        else TermRequest((*call.variables, by), partial(_by, term, by))
-    )
+    term = _process(call) if function == "gp" else smoother(call)
+    if by is None:
+        return TermRequest.of(term)
+    return TermRequest((*call.variables, by), partial(_by, term, by))
 
 
 def _states_intercept(side: Side, node: ast.expr) -> bool:
@@ -151,7 +130,7 @@ def _random_pair(a: Variable, b: Variable, table: Table) -> list[RandomEffect]:
     )
 
 
-def _process(call: Call, label: str) -> Smoother:
+def _process(call: Call) -> Smoother:
     inputs = call.numeric(*call.count(1, 4, "gp(x) or gp(a, b), with at most 4 variables"))
-    kernel = call.options.get("kernel", "expsquared")
+    label, kernel = call.label("gp"), call.options.get("kernel", "expsquared")
     return GaussianProcess(label, inputs, kernel, *call.get("corrlen", "period", "energy"))

@@ -1,6 +1,6 @@
 """A smooth for each group, with sds that all groups share (Pedersen et al. 2019)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -10,22 +10,18 @@ from gampymc.arrays import Floats
 from gampymc.bases.basis import check_size
 from gampymc.bases.composite import Product, distinct
 from gampymc.bases.levels import Levels
-from gampymc.bases.penalties import (
-    AMPLITUDE_REACH,
-    penalised_straight,
-    root_of,
-)
-from gampymc.bases.shrinkage import Shrinkage
+from gampymc.bases.penalties import AMPLITUDE_REACH, penalised_straight, root_of
 from gampymc.data.expression import ArrayMapper, crossed
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
-from gampymc.formula.smooths import GROUP_CURVE_SIZE, Smooth, Smoother
+from gampymc.formula.smooths import GROUP_CURVE_SIZE, Smooth
 from gampymc.formula.term import Size, Term, describe
+from gampymc.formula.varying import Varying
 
 
 @dataclass(frozen=True)
-class FactorSmooth:
+class FactorSmooth(Varying):
     """A copy of `term` for each group. All share the sds of their wiggle, slope and level.
 
     Attributes
@@ -37,8 +33,6 @@ class FactorSmooth:
         gets a new one.
     """
 
-    label: str
-    term: Smoother
     factors: tuple[ArrayMapper, ...]
     sum_to_zero: bool = False
 
@@ -49,13 +43,6 @@ class FactorSmooth:
     @property
     def inputs(self) -> tuple[ArrayMapper, ...]:
         return distinct((*self.term.inputs, self.group))
-
-    @property
-    def automatic(self) -> bool:
-        return self.term.automatic
-
-    def too_small(self, size: Size) -> str:
-        return self.term.too_small(size)
 
     def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
         table, term = rows.sample, self.term
@@ -73,15 +60,13 @@ class FactorSmooth:
         else:
             root = sparse.kron(sparse.eye_array(levels.size), root_of(one), format="csr")
         copies = root.shape[1] // len(one.fixed)
-        prior = Shrinkage(
+        prior = replace(
+            one,
             mean=np.zeros(basis.size),
             root=root,
             fixed=np.tile(one.fixed, copies),
             penalties=np.tile(one.penalties, copies),
-            names=one.names,
-            reach=one.reach,
-            rough=one.rough,
-            straight=one.straight,
+            constant=None,
         )
         kind = "smooth" if self.sum_to_zero else "group"
         centre, covariates = np.zeros(basis.size), describe(basis, table, by=(self.group,))

@@ -1,6 +1,6 @@
 """Random effects: intercepts and slopes for each level of a grouping factor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -9,9 +9,8 @@ from gampymc.arrays import Floats
 from gampymc.bases.basis import Basis
 from gampymc.bases.composite import NamedStack, Product, distinct
 from gampymc.bases.levels import Levels, LevelsWithin
-from gampymc.bases.penalties import AMPLITUDE_REACH
+from gampymc.bases.penalties import AMPLITUDE_REACH, exchangeable
 from gampymc.bases.plain import Columns
-from gampymc.bases.shrinkage import Shrinkage
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
@@ -63,10 +62,8 @@ class RandomEffect(Unsized):
             members = groups.outer_codes == np.arange(outer.size)[:, None]
             counts = rows.fold(lambda part: np.bincount(outer.codes(part), minlength=outer.size))
             shares, names = counts / rows.n_rows, Product((outer, coded)).names
-        prior = Shrinkage(
-            mean=np.zeros(basis.size),
-            root=None,
-            fixed=np.zeros(basis.size),
+        prior = replace(
+            exchangeable(basis.size),
             penalties=np.kron(members, np.eye(coded.size)).astype(float),
             names=names if names and len(names) > 1 else ("",),
             reach=AMPLITUDE_REACH * np.sqrt(shares).repeat(coded.size),
@@ -100,10 +97,9 @@ class CorrelatedEffects(Unsized):
         basis = self.basis(rows.sample)
         levels, columns = basis.parts
         centring, each = _centring(columns, rows), sparse.eye_array(levels.size)
-        prior = Shrinkage(
-            mean=np.zeros(basis.size),
+        prior = replace(
+            exchangeable(basis.size),
             root=sparse.kron(each, centring, format="csr") if np.triu(centring, 1).any() else None,
-            fixed=np.zeros(basis.size),
             penalties=np.tile(np.eye(columns.size), levels.size),
             names=columns.names if columns.names and columns.size > 1 else ("",),
             reach=np.full(columns.size, AMPLITUDE_REACH),

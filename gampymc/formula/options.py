@@ -1,4 +1,4 @@
-"""Checks of the options that terms take. Each returns the value in its plain form."""
+"""The options that terms take, and checks that return a value in its plain form."""
 
 from numbers import Integral, Real
 from typing import Any
@@ -7,6 +7,20 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.errors import GAMError
+
+_SMOOTH = "k", "by", "knots", "period", "bs", "m", "id", "fx", "pc", "xt"
+OPTIONS = {
+    "s": (*_SMOOTH, "shape"),
+    "te": (*_SMOOTH, "d"),
+    "ti": (*_SMOOTH, "d"),
+    "t2": (*_SMOOTH, "d", "full"),
+    "gp": ("kernel", "corrlen", "period", "energy", "by"),
+    "re": ("by",),
+    "ar": ("by",),
+    "fs": ("k", "knots", "period", "m"),
+    "mrf": ("graph", "mix"),
+}
+"""Those of each function that makes a term in a string."""
 
 
 def positive(owner: str | None, name: str, value: Any) -> float:

@@ -12,11 +12,12 @@ from gampymc.data.observations import Outcome
 from gampymc.errors import GAMError
 from gampymc.formula.algebra import Formula
 from gampymc.formula.bars import bar
-from gampymc.formula.calls import OPTIONS, penalised
+from gampymc.formula.calls import penalised
 from gampymc.formula.expansion import atoms, expand
 from gampymc.formula.predictor import Predictor, TermRequest
 from gampymc.formula.syntax import UNSEEN, Side, split
 from gampymc.formula.variables import (
+    TERM_FUNCTIONS,
     Variable,
     arguments,
     operand,
@@ -118,7 +119,7 @@ def _predictor(side: Side) -> Predictor:
     first_use: dict[Variable, int] = {}
     whole_terms: dict[int, ast.expr] = {}
     for number, node in enumerate(atoms(side)):
-        called = side.called(node) in (*OPTIONS, "offset")
+        called = side.called(node) in TERM_FUNCTIONS
         if called or isinstance(node, ast.BoolOp) or stands_for_terms(side, node):
             whole_terms[number] = node
         else:

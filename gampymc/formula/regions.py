@@ -1,14 +1,13 @@
 """An effect for each region of a map, which is like those of its neighbours."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 
 import numpy as np
 
 from gampymc.bases.bym2 import bym2
 from gampymc.bases.levels import Levels
-from gampymc.bases.penalties import AMPLITUDE_REACH
-from gampymc.bases.shrinkage import Shrinkage
+from gampymc.bases.penalties import exchangeable
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
@@ -45,15 +44,7 @@ class RegionEffect(Unsized):
         self.graph.require(self.label, rows.sample.factor(self.region).categories.tolist())
         basis = Levels(self.region, self.graph.regions, "full")
         root, field = bym2(self.label, self.graph.adjacency, self.mix)
-        prior = Shrinkage(
-            mean=np.zeros(basis.size),
-            root=root,
-            fixed=np.zeros(field.size),
-            penalties=np.ones((1, field.size)),
-            names=("",),
-            reach=np.full(1, AMPLITUDE_REACH),
-            field=field,
-        )
+        prior = replace(exchangeable(field.size), mean=np.zeros(basis.size), root=root, field=field)
         covariates = describe(basis, rows.sample)
         return Term(self.label, "group", basis, prior, np.zeros(basis.size), covariates)
 

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from gampymc.bases.shapes import SHAPES, signs_of
-from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
 from gampymc.errors import unknown
 from gampymc.formula import options
@@ -22,6 +21,7 @@ from gampymc.formula.variables import Variable
 
 _SPLINES = ("ps", "cr", "tp", "cc", "cp", "bs", "ds", "ts", "cs", "sos")
 _CYCLIC, _SHRINKING, _ISOTROPIC = ("cc", "cp"), ("ts", "cs"), ("tp", "ts", "ds", "sos")
+_OF_MARGIN = ("bs", "period", "k", "knots", "m", "fx")
 _BY_GROUP = ("k", "knots", "period", "bs", "m", "xt", "id", "full", "d")
 
 # With fx=TRUE, k is the model itself, so it has mgcv's defaults: for s() by its inputs, and te().
@@ -148,32 +148,24 @@ def _inner_basis(call: Call) -> Any:
 
 
 def _isotropic(call: Call, label: str, variables: list[Variable], basis: Any, m: Any) -> Smoother:
-    inputs = call.numeric(*variables)
-    k, knots, period, fx = call.get("k", "knots", "period", "fx")
-    _check_basis(call, basis, period)
-    if len(inputs) > 1 and basis not in (None, *_ISOTROPIC):
+    if len(variables) > 1 and basis in _SPLINES and basis not in _ISOTROPIC:
         raise call.error(f"bs={basis!r} is not supported: a surface is 'tp'. Use te() for others")
-    fixed = options.flag(label, "fx", fx)
-    k = _size(k, _FIXED_SIZES[len(inputs)] if fixed and knots is None else None)
-    term = _spline(call, label, inputs, basis, period, k, knots, m, fixed)
+    given = call.options | {"bs": basis, "m": m}
+    term = _spline(call, label, variables, given, _FIXED_SIZES[len(variables)])
     return replace(term, id=call.options.get("id"))
 
 
 def _spline(
-    call: Call,
-    label: str,
-    inputs: tuple[ArrayMapper, ...],
-    basis: Any,
-    period: Any,
-    k: Any,
-    knots: Any,
-    m: Any,
-    fixed: bool,
+    call: Call, label: str, variables: list[Variable], given: dict[str, Any], fixed_size: int
 ) -> Smooth | Surface:
-    """A curve or a surface, which stands alone or is a margin."""
+    """A curve or a surface with the `given` options, which stands alone or is a margin."""
+    basis, period, k, knots, m, fx = map(given.get, _OF_MARGIN)
+    inputs, fixed = call.numeric(*variables), options.flag(label, "fx", fx)
+    _check_basis(call, basis, period)
     if basis == "sos" and (len(inputs) != 2 or m not in (None, -1, 0, 2)):
         raise call.error("bs='sos' takes a latitude and a longitude, and no m")
     order = 2 if basis == "sos" else _order(call, basis, m, len(inputs))
+    k = _size(k, fixed_size if fixed and knots is None else None)
     if len(inputs) == 1:
         return Smooth(label, inputs[0], k, knots, period, order, fixed)
     for name, value in (("knots", knots), ("period", period)):
@@ -193,24 +185,18 @@ def _adaptive(call: Call, label: str) -> Smoother:
 def _tensor(call: Call, label: str) -> Any:
     """The product of the margins that are not random factors."""
     options.flag(label, "full", call.options.get("full"))
-    bases, periods = call.margins("bs"), call.margins("period")
+    each = {name: call.margins(name) for name in _OF_MARGIN}
     if isinstance(shared := call.options.get("period"), int | float):
-        if not any(basis in _CYCLIC for basis in bases):
+        if not any(basis in _CYCLIC for basis in each["bs"]):
             raise call.error("period needs one entry a variable, as in period=(None, 24)")
-        periods = tuple(shared if basis in _CYCLIC else None for basis in bases)
+        each["period"] = tuple(shared if basis in _CYCLIC else None for basis in each["bs"])
     margins = []
-    others = map(call.margins, ("k", "knots", "m", "fx"))
-    given = zip(call.margin_variables(), bases, periods, *others, strict=True)
-    for variables, basis, period, k, knots, m, fx in given:
-        if basis == "re":
-            if (period, knots) != (None, None):
-                raise call.error("the margin that is bs='re' takes None for its period and knots")
-            continue
-        _check_basis(call, basis, period)
-        fixed = options.flag(label, "fx", fx)
-        k = _size(k, _FIXED_MARGIN ** len(variables) if fixed and knots is None else None)
-        inputs = call.numeric(*variables)
-        margins.append(_spline(call, label, inputs, basis, period, k, knots, m, fixed))
+    for i, variables in enumerate(call.margin_variables()):
+        given = {name: values[i] for name, values in each.items()}
+        if given["bs"] != "re":
+            margins.append(_spline(call, label, variables, given, _FIXED_MARGIN ** len(variables)))
+        elif (given["period"], given["knots"]) != (None, None):
+            raise call.error("the margin that is bs='re' takes None for its period and knots")
     return Tensor(label, tuple(margins), call.function == "ti", id=call.options.get("id"))
 
 

@@ -18,7 +18,7 @@ from gampymc.formula.constants import FrozenMapping
 from gampymc.formula.foreign import FUNCTIONS_INSTEAD
 from gampymc.formula.syntax import MAX_DEPTH, Side
 
-TERM_FUNCTIONS = ("s", "te", "ti", "t2", "gp", "re", "fs", "mrf", "offset")
+TERM_FUNCTIONS = (*options.OPTIONS, "offset")
 
 _ORDER_MARKS = ("ordered", "as.ordered")
 _FACTOR_MARKS = ("C", "factor", "as.factor", *_ORDER_MARKS)

@@ -36,7 +36,22 @@ _UNSEEN_WIDTH = 0.2
 
 
 @dataclass(frozen=True)
-class By:
+class Varying:
+    """A smooth `term` that another input multiplies, or of which it chooses a copy."""
+
+    label: str
+    term: Smoother
+
+    @property
+    def automatic(self) -> bool:
+        return self.term.automatic
+
+    def too_small(self, size: Size) -> str:
+        return replace(self.term, label=self.label).too_small(size)
+
+
+@dataclass(frozen=True)
+class By(Varying):
     """A smooth times a number, or a separate smooth for each level, with its own sds unless `id`.
 
     Attributes
@@ -48,8 +63,6 @@ class By:
         factor's first level has no departure, and otherwise their straight parts are penalised.
     """
 
-    label: str
-    term: Smoother
     by: ArrayMapper
     factor: bool
     ordered: bool = False
@@ -58,13 +71,6 @@ class By:
     @property
     def inputs(self) -> tuple[ArrayMapper, ...]:
         return distinct((*self.term.inputs, self.by))
-
-    @property
-    def automatic(self) -> bool:
-        return self.term.automatic
-
-    def too_small(self, size: Size) -> str:
-        return replace(self.term, label=self.label).too_small(size)
 
     def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
         table = rows.sample
