@@ -31,6 +31,9 @@ _ENTRY_SHARES = (0.05, 0.15, 0.3, 0.5, 0.75)
 _LEAST_TIED = 0.002  # of the events
 _INSTANT = 1e-9  # of a stretch: the time at risk of a row that ends as the stretch begins
 
+type Spans = tuple[Floats, Floats, Booleans]
+"""When each row starts and stops being at risk, and whether an event stops it."""
+
 
 @dataclass(frozen=True, eq=False)
 class Episodes(Response):
@@ -71,6 +74,8 @@ class Cox(Family):
         Times that several events share, and how long before each they happened on average.
     grouped
         Whether each of those events may be that much earlier or later again.
+    zero
+        The time that counts in place of 0, so that events then have had some time to happen in.
     """
 
     time: str = ""
@@ -78,6 +83,7 @@ class Cox(Family):
     tied: tuple[float, ...] = ()
     leads: tuple[float, ...] = ()
     grouped: bool = False
+    zero: float = 0.0
 
     name = "cox"
     links = ("log",)
@@ -104,13 +110,14 @@ class Cox(Family):
         Tied events lie in the gap since the event before them, less the share that one would take.
         """
         response = read_response(self, observations.sample, observations.sample.response_name)
-        starts, stops, _ = _spans(response)
-        if not np.ptp(stops):
+        if not np.ptp(response.y):
             raise GAMError(
-                f"{self.time} is always {stops[0]:g}, so there is no hazard over time to fit. "
-                "Model the event with family='bernoulli'."
+                f"{self.time} is always {response.y[0]:g}, so there is no hazard over time to "
+                "fit. Model the event with family='bernoulli'."
             )
-        events, first, last = _Events.of(response), starts.min(), stops.max()
+        family = replace(self, zero=float(response.y[response.y > 0].min()) / 2)
+        starts, stops, _ = spans = family._spans(response)
+        events, first, last = _Events.of(spans, response.weights), starts.min(), stops.max()
         times, counts, cuts, _ = events
         by_time = np.searchsorted(cuts, first + (last - first) * _TIME_SHARES, "right") - 1
         edges = np.unique([first, *events.cuts_at(_EVENT_SHARES), *cuts[by_time.clip(0)], last])
@@ -119,7 +126,7 @@ class Cox(Family):
         tied = counts > max(1, _LEAST_TIED * counts.sum())
         leads = np.diff(times, prepend=first) * (1 - 1 / counts) / 2
         return replace(
-            self,
+            family,
             edges=tuple(edges.tolist()),
             tied=tuple(times[tied].tolist()),
             leads=tuple(leads[tied].tolist()),
@@ -128,7 +135,8 @@ class Cox(Family):
 
     def possible_cuts(self, response: Response, most: int) -> Floats:
         """Times between the events, with equal shares of those between them."""
-        return np.unique(_Events.of(response).cuts_at(np.arange(most) / most))
+        events = _Events.of(self._spans(response), response.weights)
+        return np.unique(events.cuts_at(np.arange(most) / most))
 
     @property
     def middles(self) -> Floats:
@@ -144,9 +152,14 @@ class Cox(Family):
         starts = np.expand_dims(starts, -1)
         return np.maximum(np.minimum(stops[..., None], upper) - np.maximum(starts, lower), 0)
 
+    def _spans(self, response: Response) -> Spans:
+        known = response.censoring
+        assert known is not None
+        return np.maximum(known.entry, 0), np.where(response.y, response.y, self.zero), known.exact
+
     def at_risk(self, response: Response) -> tuple[Floats, Floats, Floats]:
         """Each row's time at risk in each stretch, its events there, and their margins: (n, J)."""
-        starts, stops, events = _spans(response)
+        starts, stops, events = self._spans(response)
         last = np.arange(len(stops)), self.stretch_of(stops)
         place = np.searchsorted(self.tied, stops)
         tied = events & (np.append(self.tied, np.nan)[place] == stops)
@@ -216,8 +229,8 @@ class _Events(NamedTuple):
     shares: Floats
 
     @classmethod
-    def of(cls, response: Response) -> Self:
-        (_, stops, events), weights = _spans(response), response.weights
+    def of(cls, spans: Spans, weights: Floats) -> Self:
+        _, stops, events = spans
         times, which, repeats = np.unique(stops[events], return_inverse=True, return_counts=True)
         masses = np.bincount(which, weights[events]).astype(float)
         # A whole weight repeats its row.
@@ -227,10 +240,3 @@ class _Events(NamedTuple):
 
     def cuts_at(self, shares: Floats) -> Floats:
         return self.cuts[np.searchsorted(self.shares, shares)]
-
-
-def _spans(response: Response) -> tuple[Floats, Floats, Any]:
-    """When each row starts and stops being at risk, and whether an event stops it."""
-    known = response.censoring
-    assert known is not None
-    return np.maximum(known.entry, 0), response.y, known.exact

@@ -156,8 +156,10 @@ def visits(n):
     return pd.DataFrame({"x": x, "time": np.minimum(visit, 5), "event": visit <= 5})
 
 
-def test_heavy_ties_bias_neither_the_effect_nor_the_residuals():
+@pytest.mark.parametrize("first", [1, 0])
+def test_heavy_ties_bias_neither_the_effect_nor_the_residuals(first):
     data = visits(8000)
+    data["time"] += first - 1
     fit = model(right="x").fit(data, draws=100, progressbar=False)
     slope = fit.summary().coefficients.loc["x"]
     assert abs(slope["mean"] - 1) < 3.5 * slope["sd"] < 0.07  # Efron's method gives 0.83.
