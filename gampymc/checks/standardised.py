@@ -15,8 +15,9 @@ from gampymc.parallel import slices
 from gampymc.results.ensemble import Ensemble
 from gampymc.results.fitted import Fitted
 from gampymc.results.linear_predictor import LinearPredictor
-from gampymc.results.predictive import Predictive
+from gampymc.results.predictive import Predictive, sizes_of
 from gampymc.results.quadrature_rule import location_at
+from gampymc.results.residuals import cdf_bounds
 
 LEVEL = 0.002
 """The chance that one kind of test fails on a right model, at most."""
@@ -62,7 +63,8 @@ class Residuals:
 
     def cdf(self, y: Any, location: Floats | None = None) -> Floats:
         """The model's chance that each row's observation is at most `y`."""
-        return self._call(self._family.cdf, y, self._location if location is None else location)
+        at = self._location if location is None else location
+        return self._family.cdf(y, at, *self._values, **sizes_of(self.response))
 
     def chance_of_zero(self) -> Floats:
         """Averaged over the uncertainty in the mean, to which the fit has lost some zeros."""
@@ -74,10 +76,7 @@ class Residuals:
     @cached_property
     def interval(self) -> tuple[Floats, Floats]:
         """The chances of an observation below each row's, and of one that is at most each row's."""
-        observed = self.response.observed
-        family, upper, known = self._family, self.cdf(observed), self.response.censoring
-        lower = self.cdf(family.just_below(observed)) if family.discrete or family.atoms else upper
-        return (lower, upper) if known is None else known.chances(self.cdf, lower, upper)
+        return cdf_bounds(self._family, self.response, [self._location, *self._values])
 
     @cached_property
     def quantile(self) -> Floats:
@@ -266,7 +265,7 @@ class Residuals:
     @cached_property
     def _sd(self) -> Floats:
         """Of the response, on the scale of its mean."""
-        variance = self._call(self._family.variance, self._location)
+        variance = self._family.variance(self._location, *self._values, **sizes_of(self.response))
         trials = self.response.trials
         return np.sqrt(np.maximum(variance, 1e-300)) / (1 if trials is None else trials)
 
@@ -274,10 +273,6 @@ class Residuals:
     def _slope(self) -> Floats:
         """dμ/dη."""
         return self._family.mean(self._location_jet, *self._values).derivative(0)
-
-    def _call(self, method: Any, *first: Any) -> Floats:
-        values, response = self._values, self.response
-        return method(*first, *values, weights=response.weights, trials=response.trials)
 
     def _normal(self, chances: Floats) -> Floats:
         """Normal quantiles. Where rounding hides them, Pearson residuals take over."""

@@ -14,7 +14,6 @@ from gampymc.errors import GAMError
 from gampymc.formula.algebra import Formula
 from gampymc.plot.canvas import against, caption, layout, shortened
 from gampymc.plot.panels import date_axes, draw
-from gampymc.results.densities import MOST_CURVES, marginals
 from gampymc.results.fitted import Fitted
 from gampymc.results.panels import validation
 from gampymc.results.plot_grids import PanelAxis, grids_within, read_limits
@@ -28,7 +27,7 @@ if TYPE_CHECKING:
 LARGEST_MATRIX = 4_000
 """The most coefficients in a picture of their covariance."""
 
-_MOST_MAPS = 16
+_MOST_CURVES, _MOST_MAPS = 60, 16  # in a panel
 
 
 def validation_plot(
@@ -83,22 +82,35 @@ def gaussian1d_density_plot(fit: Fitted) -> Figure:
 
     The densities are estimated from the draws, so they need not be Gaussian.
     """
-    variables = marginals(fit)
+    structure, ensemble = fit.structure, fit.ensemble
+    variables = [(label, ensemble.coefficients(label)) for label in structure.spans]
+    variables += [(h.name, h.value) for h in structure.reported(ensemble.values) if h.prior]
     figure, axes = layout(len(variables), size=(3.8, 2.6))
-    for ax, variable in zip(axes, variables, strict=True):
-        count = len(variable.curves)
-        for (values, density), colour in zip(variable.curves, _colours(count), strict=True):
-            if len(values) == 1:
-                ax.axvline(values[0], color=colour)
-            else:
-                ax.plot(values, density, color=colour, lw=1.6 if count < 4 else 0.9)
-                ax.fill_between(values, density, color=colour, alpha=0.25 / count**0.7, lw=0)
+    for ax, (name, draws) in zip(axes, variables, strict=True):
+        size, count = draws.shape[1], min(draws.shape[1], _MOST_CURVES)
+        shown = draws.T[np.linspace(0, size - 1, count).astype(int)]
+        for each, colour in zip(shown, _colours(count), strict=True):
+            _density(ax, each, colour, count)
         ax.set_ylim(bottom=0)
         ax.locator_params(axis="x", nbins=5)
-        share = f"{count} of " if count < variable.size else ""
-        name = "value" if variable.size == 1 else f"{share}{variable.size:,} values"
-        caption(ax, variable.name, name, "density")
+        share = f"{count} of " if count < size else ""
+        caption(ax, name, "value" if size == 1 else f"{share}{size:,} values", "density")
     return figure
+
+
+def _density(ax: Axes, draws: Floats, colour: Any, count: int) -> None:
+    """One of `count` densities, without the far tails that would flatten the picture."""
+    from arviz_stats.base import array_stats
+
+    low, first, median, third, high = np.quantile(draws, [0.005, 0.25, 0.5, 0.75, 0.995])
+    if (spread := third - first) <= 8 * np.spacing(abs(median)):
+        ax.axvline(median, color=colour)
+        return
+    kept = draws[(draws >= min(low, first - 2 * spread)) & (draws <= max(high, third + 2 * spread))]
+    grid, density, _ = array_stats.kde((kept - median) / spread, bw="silverman", bw_fct=1.3)
+    curve = median + spread * grid, density / spread * len(kept) / len(draws)
+    ax.plot(*curve, color=colour, lw=1.6 if count < 4 else 0.9)
+    ax.fill_between(*curve, color=colour, alpha=0.25 / count**0.7, lw=0)
 
 
 def covariance_plot(
@@ -169,7 +181,7 @@ def basis_plot(
     for i, (each, term, grid) in enumerate(zip(axes, formula.terms, grids, strict=True)):
         sides = grid.axes(grid.table)
         functions = term.basis.rows(grid.table).dense().T.reshape(-1, *grid.shape[1:])
-        functions = functions[: MOST_CURVES if len(sides) == 1 else _MOST_MAPS]
+        functions = functions[: _MOST_CURVES if len(sides) == 1 else _MOST_MAPS]
         if len(sides) == 1:
             for values, colour in zip(functions, _colours(len(functions)), strict=True):
                 each.plot(sides[0].grid[0], values, color=colour, lw=1.2)

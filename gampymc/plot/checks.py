@@ -8,11 +8,17 @@ import numpy as np
 import pandas as pd
 
 from gampymc.arrays import Booleans, Floats
+from gampymc.errors import GAMError
 from gampymc.families.response import BINARY
 from gampymc.inference.certificate import DEFAULT_SEED
 from gampymc.plot.canvas import INK, against, caption, dots, interval, key, layout, shortened
-from gampymc.results.agreement import calibration, event_totals, frequencies, trend
-from gampymc.results.densities import against_laplace, normal_quantiles
+from gampymc.results.agreement import (
+    calibration,
+    event_totals,
+    frequencies,
+    normal_quantiles,
+    trend,
+)
 from gampymc.results.fitted import Fitted
 from gampymc.results.hazards import risk_scores
 from gampymc.results.panels import scale_of, thinned
@@ -123,19 +129,30 @@ def certificate_plot(fit: Fitted, *, ax: Axes | None = None) -> Figure:
     ax : Axes, optional
         Where to draw, if there is only one hyperparameter.
     """
-    comparisons, certificate = against_laplace(fit), fit.posterior.certificate
-    figure, axes = layout(len(comparisons), ax, (3.8, 2.8))
-    for each, margin in zip(axes, comparisons, strict=True):
-        bars = each.stairs(margin.heights, margin.edges, fill=True, color="C0", alpha=0.45, lw=0)
-        entries: dict[Any, str] = {bars: f"posterior ({fit.posterior.method})"}
-        if margin.laplace is not None:
-            entries[each.plot(margin.grid, margin.laplace, color="C1")[0]] = "Laplace"
+    posterior, names = fit.posterior, fit.structure.vectors["rho"].coordinates
+    if not names:
+        raise GAMError("The model has no free hyperparameters, so it has no certificate to plot.")
+    proper = np.isfinite(posterior.hessian).all() and np.linalg.eigvalsh(posterior.hessian)[0] > 0
+    sds = np.sqrt(np.diag(np.linalg.inv(posterior.hessian))) if proper else np.zeros(len(names))
+    figure, axes = layout(len(names), ax, (3.8, 2.8))
+    for j, (each, mode, sd) in enumerate(zip(axes, posterior.rho_hat, sds, strict=True)):
+        draws = posterior.rho[..., j].ravel()
+        low, high = np.quantile(draws, [0.001, 0.999])
+        span = min(low, mode - 3.5 * sd), max(high, mode + 3.5 * sd)
+        counts, edges = np.histogram(draws, 50, span)
+        heights = counts / len(draws) / np.diff(edges)
+        bars = each.stairs(heights, edges, fill=True, color="C0", alpha=0.45, lw=0)
+        entries: dict[Any, str] = {bars: f"posterior ({posterior.method})"}
+        if proper:
+            grid = np.linspace(edges[0], edges[-1], 300)
+            density = np.exp(-(((grid - mode) / sd) ** 2) / 2) / sd / np.sqrt(2 * np.pi)
+            entries[each.plot(grid, density, color="C1")[0]] = "Laplace"
         each.locator_params(axis="x", nbins=6)
-        caption(each, margin.name, "ρ", "density")
+        caption(each, str(names[j]), "ρ", "density")
         if each is axes[0]:
             each.set_ylim(top=1.25 * each.get_ylim()[1])
             key(each, entries, loc="upper right")
-    if certificate is not None:
+    if (certificate := posterior.certificate) is not None:
         verdict = f"Pareto k = {certificate.k_hat:.2f}: {certificate.tier}"
         if ax is None:
             figure.suptitle(verdict)

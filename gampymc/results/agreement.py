@@ -1,18 +1,32 @@
-"""How predictions agree with the data: calibration, frequencies of counts, and trends."""
+"""How predictions agree with the data: quantiles, calibration, frequencies and trends."""
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv
+from scipy.special import betaincinv, ndtri
 
 from gampymc.arrays import Floats, Integers
 from gampymc.families import Response
 from gampymc.families.categories import Categories
 from gampymc.results.fitted import Fitted
-from gampymc.results.predictive import Predictive
-from gampymc.results.quadrature_rule import location_at
-from gampymc.results.request import sizes_of, tails
+from gampymc.results.predictive import Predictive, sizes_of
+from gampymc.results.quadrature_rule import values_at
+from gampymc.results.request import tails
 
 _MOST_GROUPS, _MOST_BARS, _TREND_BINS = 20, 40, 200
+_MOST_RANKS = 600
+
+
+def normal_quantiles(residuals: Floats, ci_prob: float) -> pd.DataFrame:
+    """Sorted residuals, `observed`, with the `expected`, `lower` and `upper` of a normal sample.
+
+    The ranks are thinned in the middle, and all kept in the tails.
+    """
+    n = len(residuals)
+    half = np.rint(np.geomspace(1, (n + 1) / 2, _MOST_RANKS // 2)).astype(int)
+    ranks = np.arange(1, n + 1) if n <= _MOST_RANKS else np.union1d(half, n + 1 - half)
+    shares = betaincinv(ranks[:, None], n + 1 - ranks[:, None], [0.5, *tails(ci_prob)])
+    frame = pd.DataFrame(ndtri(shares), columns=["expected", "lower", "upper"])
+    return frame.assign(observed=np.sort(residuals)[ranks - 1])
 
 
 def calibration(response: Response, predicted: Floats, ci_prob: float) -> pd.DataFrame:
@@ -39,8 +53,7 @@ def frequencies(fit: Fitted) -> pd.DataFrame:
     These make the rootogram of Kleiber and Zeileis (2016). The rarest counts are left out.
     """
     family, response = fit.structure.family, fit.response
-    eta, *linked = Predictive.at(fit.ensemble, fit.observations.table).mean_arguments()
-    values = [location_at(family, eta), *family.parameter_values(linked)]
+    values = values_at(family, Predictive.at(fit.ensemble, fit.observations.table).mean_arguments())
     low, high = np.quantile(response.observed, [0.005, 0.995], method="nearest")
     low = 0 if low < high / 2 else low
     width = (high - low) // _MOST_BARS + 1

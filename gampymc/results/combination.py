@@ -3,18 +3,21 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
 from typing import Self
 
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.parallel import slices, thread_map
 from gampymc.results.linear_predictor import WINDOW, LinearPredictor
-from gampymc.results.predictive import IDENTITY, Predictive, band_of, bounded, empty_draws
+from gampymc.results.predictive import (
+    IDENTITY,
+    Predictive,
+    PredictiveBlock,
+    band_of,
+    bounded,
+    gather_draws,
+)
 from gampymc.results.robust import plain_band, robust_band
-
-_RUN = 1024  # values whose bases are evaluated at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +39,8 @@ class Combination:
     @cached_property
     def linear(self) -> LinearPredictor | None:
         """The same values as a sum of terms, if they are one."""
-        family = self.model.family
-        plain = self.kind == "mean" and family.link is IDENTITY and family.link_gives_mean
-        return (
-            replace(self.model.mu, stencil=self.stencil) if plain or self.kind == "link" else None
-        )
+        plain = self.model.is_linear(self.kind)
+        return replace(self.model.mu, stencil=self.stencil) if plain else None
 
     def band(self, probabilities: Floats) -> Floats:
         """The mean, sd and quantiles (n, 2 + q)."""
@@ -58,14 +58,7 @@ class Combination:
 
     def draws(self) -> Floats:
         """(chains, draws, n)."""
-        ensemble = self.model.mu.ensemble
-        out = empty_draws(ensemble.count, len(self))
-
-        def store(span: slice, draws: Floats) -> None:
-            out[:, span] = draws.T
-
-        list(self.map(store))
-        return out.reshape(*ensemble.shape, len(self))
+        return gather_draws(self.model.mu.ensemble, len(self), self.map)
 
     def map[R](self, function: Callable[[slice, Floats], R]) -> Iterator[R]:
         """`function` of each few values' span and (m, S) draws in turn, on all cores."""
@@ -78,16 +71,8 @@ class Combination:
         """`map`, with the draws (m, K, S) of the predictions before they are summed."""
         copies, count = len(self.stencil), self.model.mu.ensemble.count
 
-        def rows(span: slice) -> slice:
-            return slice(copies * span.start, copies * span.stop)
+        def visit(at: PredictiveBlock) -> R:
+            span = slice(at.span.start // copies, at.span.stop // copies)
+            return function(span, at.draws(self.kind).T.reshape(-1, copies, count))
 
-        @np.errstate(all="ignore")
-        def visit(run: slice) -> list[R]:
-            block, found = self.model.block(rows(run)), []
-            for own in slices(run.stop - run.start, WINDOW // copies):
-                span = slice(run.start + own.start, run.start + own.stop)
-                draws = block.part(rows(span)).draws(self.kind).T
-                found.append(function(span, draws.reshape(-1, copies, count)))
-            return found
-
-        return chain.from_iterable(thread_map(visit, slices(len(self), _RUN)))
+        return self.model.map(visit, WINDOW, copies)

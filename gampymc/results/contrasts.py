@@ -15,7 +15,7 @@ from gampymc.results.fitted import Fitted
 from gampymc.results.grid import interleave
 from gampymc.results.hazards import baseline_terms
 from gampymc.results.predictive import band_of
-from gampymc.results.request import COLUMNS, Labels, NewRows, at_data, tails
+from gampymc.results.request import COLUMNS, Labels, NewRows, at_data, listed, tails
 from gampymc.results.robust import robust_band
 
 
@@ -53,8 +53,7 @@ def _with_baseline(fit: Fitted, time: str, data: tuple[Any, Any], exclude: Label
     """`exclude` and the baseline hazard, which cancels unless the data give times of their own."""
     if any(each is None or time in open_source(each).names for each in data):
         return exclude
-    given = [] if exclude is None else [exclude] if isinstance(exclude, str) else exclude
-    return [*given, *baseline_terms(fit)]
+    return [*listed(exclude), *baseline_terms(fit)]
 
 
 def _ratios(pairs: Combination, probabilities: Floats) -> Floats:

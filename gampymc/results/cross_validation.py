@@ -31,11 +31,11 @@ from gampymc.parallel import one_blas_thread
 from gampymc.priors import UserPrior, read_prior
 from gampymc.progress import track
 from gampymc.results.fitted import Fitted
+from gampymc.results.grid import held_at
 from gampymc.results.idata import log_likelihood
 from gampymc.results.jacobian import log_jacobian
 from gampymc.results.new_observations import observed_rows
-from gampymc.results.predictive import Predictive
-from gampymc.results.request import seed_of, sizes_of
+from gampymc.results.request import seed_of
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDDataLOOKFold
@@ -208,7 +208,7 @@ def _scores(fit: Fitted, data: Any, y: Any, weights: Floats, rng: np.random.Gene
     (response, rows), seed = observed_rows(fit, data, y, weights), seed_of(rng)
 
     def density(table: Table, own: Response) -> Floats:
-        model = fit.conditioned(Predictive.at(fit.ensemble, table, None, sizes_of(own), seed))
+        model = fit.model_at(table, own, seed=seed)
         blocks = model.map(lambda at: logsumexp(log_likelihood(at, own), axis=0), _BLOCK_ROWS)
         return np.concatenate(list(blocks)) - np.log(fit.ensemble.count)
 
@@ -238,6 +238,4 @@ def _at_known_levels(
     """The table with these columns at each of their combinations in training, or at some."""
     levels = pd.DataFrame({name: training.columns[name].values for name in names})
     firsts = levels.drop_duplicates().index.to_numpy() if names else np.zeros(1, int)
-    for first in rng.permutation(firsts)[:_MOST_LEVELS]:
-        known = {name: training.columns[name].take(np.full(len(table), first)) for name in names}
-        yield replace(table, columns=table.columns | known)
+    return (held_at(table, training, names, row) for row in rng.permutation(firsts)[:_MOST_LEVELS])

@@ -22,7 +22,7 @@ from gampymc.inference.certificate import DEFAULT_SEED
 from gampymc.results.categories import of_category
 from gampymc.results.combination import Combination
 from gampymc.results.fitted import Fitted
-from gampymc.results.grid import interleave, is_rough, numeric_axes, term_grid, with_values
+from gampymc.results.grid import held_at, interleave, is_rough, numeric_axes, term_grid, with_values
 from gampymc.results.linear_predictor import LinearPredictor
 from gampymc.results.predictive import Predictive
 from gampymc.results.request import NewRows, Selection, seed_of, tails
@@ -110,10 +110,8 @@ def _effect(
         fit.require_data("The default grid of effect()")
     rows, names = _rows(fit, [term], data, ())
     if options.scale == "response" and data is not None:
-        given, inputs = (
-            open_source(data).names,
-            Selection.of(fit.structure, _kind_of(fit, term)).inputs,
-        )
+        given = open_source(data).names
+        inputs = Selection.of(fit.structure, _kind_of(fit, term)).inputs
         inputs = [each for each in inputs if all(matches(k, given) for k in training.sources(each))]
         rows = NewRows.read(fit.structure, training, data, [*term.inputs, *inputs])
     return effect_at(fit, term, rows.table, options), rows, names
@@ -205,9 +203,9 @@ def _at_level(table: Table, training: Table, factor: Covariate, wanted: Any) -> 
     ]
     if not found:
         raise unknown(f"level of {factor.input}:", wanted, levels)
-    rows = np.full(len(table), np.argmax(seen.codes == found[0]))
-    columns = {name: training.columns[name].take(rows) for name in training.sources(factor.input)}
-    return replace(table, columns=table.columns | columns)
+    return held_at(
+        table, training, training.sources(factor.input), np.argmax(seen.codes == found[0])
+    )
 
 
 def _differentiate(

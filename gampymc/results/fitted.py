@@ -17,7 +17,7 @@ from gampymc.latent.grouped import levels_of
 from gampymc.latent.structure import Structure
 from gampymc.linalg import Symmetric
 from gampymc.results.ensemble import Ensemble
-from gampymc.results.predictive import Predictive
+from gampymc.results.predictive import Predictive, sizes_of
 from gampymc.results.serial import Given, History
 
 
@@ -107,6 +107,13 @@ class Fitted:
     def conditioned(self, model: Predictive, given: Given = "past") -> Predictive:
         """The model given the training rows' residuals, if those say anything about it."""
         return self.history.condition(model, given) if self.structure.errors else model
+
+    def model_at(
+        self, table: Table, response: Response, given: Given = "past", seed: int = 0
+    ) -> Predictive:
+        """The whole model, `conditioned`, for rows with the weights and trials of `response`."""
+        model = Predictive.at(self.ensemble, table, sizes=sizes_of(response), seed=seed)
+        return self.conditioned(model, given)
 
     def predictor_of(self, term: Term) -> str:
         """The distribution parameter that a term belongs to."""

@@ -156,6 +156,12 @@ def with_values(table: Table, values: Mapping[str, Floats], like: Table) -> Tabl
     return replace(table, columns=table.columns | columns)
 
 
+def held_at(table: Table, source: Table, names: Iterable[str], row: Any = 0) -> Table:
+    """The table with these columns at the values that they have in one `row` of the `source`."""
+    columns = {name: source.columns[name].take(np.full(len(table), row)) for name in names}
+    return replace(table, columns=table.columns | columns)
+
+
 def interleave(tables: Sequence[Table]) -> Table:
     """Row i of each table in turn, then row i + 1, from tables with the same columns and length."""
     columns = {}

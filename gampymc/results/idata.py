@@ -20,9 +20,9 @@ from gampymc.results.ensemble import Ensemble
 from gampymc.results.fitted import Fitted
 from gampymc.results.hazards import Hazards
 from gampymc.results.jacobian import log_jacobian
-from gampymc.results.predictive import PredictiveBlock
+from gampymc.results.predictive import Predictive, PredictiveBlock, sizes_of
 from gampymc.results.prior import PRIOR_DRAWS, prior_ensemble
-from gampymc.results.request import at_training, left_out, seed_of
+from gampymc.results.request import seed_of
 from gampymc.results.serial import History
 
 if TYPE_CHECKING:
@@ -158,7 +158,7 @@ def predictive_group(
     ensemble: Ensemble, observations: Observations, response: Response, seed: int
 ) -> "Dataset":
     """A new observation for each draw, at each training row."""
-    model = at_training(ensemble, observations.table, response, seed)
+    model = Predictive.at(ensemble, observations.table, sizes=sizes_of(response), seed=seed)
     if errors := ensemble.structure.errors:
         model = History(errors, observations.table, response).condition(model, "nothing")
     draws = model.draws("observation")
@@ -177,7 +177,7 @@ def log_likelihood(at: PredictiveBlock, response: Response) -> Floats:
 
 
 def log_likelihood_group(fit: Fitted) -> "Dataset":
-    model = left_out(fit)
+    model = fit.model_at(fit.observations.table, fit.response, "others")
     values = model.fill(lambda at: log_likelihood(at, fit.response))
     values += log_jacobian(fit.structure, fit.observations, fit.response)
     return _by_row(fit.structure, fit.observations, values)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import combinations
 
 import numpy as np
@@ -61,15 +61,15 @@ class LinearPredictor:
                 found[term.label] = extra
         return found | ({} if self.errors is None else {"": self.errors})
 
-    def blocks(self, most: int = 8192) -> list[slice]:
-        """Blocks of rows that take a few megabytes each."""
-        return slices(len(self), min(most, max(WINDOW, 2**20 // max(1, self._width))))
-
     @cached_property
-    def _width(self) -> int:
-        """The entries that one value takes, which do not grow with a term's levels."""
+    def block_rows(self) -> int:
+        """How many values take a few megabytes, which does not depend on a term's levels."""
         first = self.table.take(slice(1))
-        return len(self.stencil) * sum(t.basis.rows(first).value.shape[1] for t in self.terms)
+        width = len(self.stencil) * sum(t.basis.rows(first).value.shape[1] for t in self.terms)
+        return int(np.clip(2**20 // max(1, width), WINDOW, 8192))
+
+    def blocks(self, most: int = 8192) -> list[slice]:
+        return slices(len(self), min(most, self.block_rows))
 
     def map[R](self, function: Callable[["PredictorBlock"], R], most: int = 8192) -> Iterator[R]:
         """`function` of each block in turn, on all cores."""
@@ -165,20 +165,24 @@ class PredictorBlock:
         draws = self.predictor.ensemble.spread(self._take(rows), self.shared)
         draws += self._average[rows, None]
         if self._novel[rows].any():
-            for extra in self.predictor.out_of_sample.values():
-                new = extra.draws(self._table_rows(rows[0], rows[-1] + 1))
-                draws += self.predictor.combine(new)[rows - rows[0]]
+            draws += self._out_of_sample_draws(rows)
         return draws
 
     def total(self) -> Floats:
         """The (S,) draws of the sum over the rows, centred on the sum of `mean`."""
         sums = self.rows.matrix().sum(axis=0)
         total = self.predictor.ensemble.spread(Rows(sums[None], None, len(sums)))[0]
-        for rows in windows(self._novel):
-            for extra in self.predictor.out_of_sample.values():
-                new = extra.draws(self._table_rows(rows[0], rows[-1] + 1))
-                total += self.predictor.combine(new).sum(axis=0)
+        total += sum(self._out_of_sample_draws(rows).sum(axis=0) for rows in windows(self._novel))
         return total - total.mean() + self.mean.sum()
+
+    def _out_of_sample_draws(self, rows: Integers) -> Floats:
+        span, extras = (
+            self._table_rows(rows[0], rows[-1] + 1),
+            self.predictor.out_of_sample.values(),
+        )
+        return self.predictor.combine(reduce(np.add, (each.draws(span) for each in extras)))[
+            rows - rows[0]
+        ]
 
     def summary(self, probabilities: Floats = NO_QUANTILES, moments: bool = True) -> DrawSummary:
         """Each row's posterior. Its draws are formed in double precision only where need be."""

@@ -19,7 +19,6 @@ from gampymc.results.fitted import Fitted
 from gampymc.results.idata import log_likelihood
 from gampymc.results.jacobian import log_jacobian
 from gampymc.results.predictive import PredictiveBlock
-from gampymc.results.request import left_out
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDDataLOO
@@ -42,7 +41,7 @@ def loo(fit: Fitted) -> "ELPDDataLOO":
         raise GAMError(f"loo() needs at least {_FEWEST_DRAWS} draws, but the fit has {count}.")
     efficiency = _efficiency(fit)
     tail = int(3 * np.sqrt(count / efficiency) if count * efficiency > 225 else count / 5)
-    model = left_out(fit)
+    model = fit.model_at(fit.observations.table, fit.response, "others")
     blocks = model.map(lambda at: pointwise(_logs(at, fit.response), tail), _BLOCK_ROWS)
     elpd, density, k = np.hstack(list(blocks))
     jacobian = log_jacobian(fit.structure, fit.observations, fit.response)
@@ -120,7 +119,8 @@ def log_weights(logs: Floats, tail: int) -> Floats:
 
 def _weights_at(fit: Fitted, tail: int, rows: Integers) -> Floats:
     """`log_weights` (chains, draws, rows) at some of the training rows."""
-    response, model = fit.response.take(rows), left_out(fit, rows)
+    response = fit.response.take(rows)
+    model = fit.model_at(fit.observations.table.take(rows), response, "others")
     return model.fill(lambda at: log_weights(_logs(at, response), tail).T)
 
 

@@ -12,22 +12,12 @@ from gampymc.errors import GAMError, unknown
 from gampymc.families import Response
 from gampymc.families.censored import read_response
 from gampymc.results.fitted import Fitted
-from gampymc.results.predictive import Predictive
-from gampymc.results.request import NewRows, Selection, require_weights, seed_of, sizes_of
-
-
-def observed_at(
-    fit: Fitted, data: Any, y: Any, weights: Any, random_seed: Any
-) -> tuple[Predictive, Response, NewRows]:
-    """The whole model and the response, at the rows of `data` that are complete and have weight."""
-    response, rows = observed_rows(fit, data, y, weights)
-    model = Predictive.at(fit.ensemble, rows.table, None, sizes_of(response), seed_of(random_seed))
-    return fit.conditioned(model), response, rows
+from gampymc.results.request import NewRows, Selection, require_weights
 
 
 def observed_rows(fit: Fitted, data: Any, y: Any, weights: Any) -> tuple[Response, NewRows]:
     """The response and the covariates, at the rows of `data` that are complete and have weight."""
-    structure, seen = fit.structure, read_responses(fit, data, y, weights)
+    structure, seen = fit.structure, _read_responses(fit, data, y, weights)
     inputs = Selection.of(structure, "observation").inputs
     rows = NewRows.read(structure, fit.observations.table, data, inputs)
     if len(seen) and seen.rows[-1] >= len(rows.complete):
@@ -37,7 +27,7 @@ def observed_rows(fit: Fitted, data: Any, y: Any, weights: Any) -> tuple[Respons
     return response, rows.only(np.isin(np.arange(len(rows.complete)), seen.rows))
 
 
-def read_responses(fit: Fitted, data: Any, y: Any, weights: Any) -> Observations:
+def _read_responses(fit: Fitted, data: Any, y: Any, weights: Any) -> Observations:
     """The responses and weights of the rows that have them. Categories are those of training."""
     require_weights(fit, weights)
     outcome = fit.structure.specification.outcome

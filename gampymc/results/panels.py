@@ -21,7 +21,7 @@ from gampymc.formula.sphere import EAST, NORTH
 from gampymc.formula.term import Term
 from gampymc.results.effects import EffectOptions, effect_at
 from gampymc.results.fitted import Fitted
-from gampymc.results.grid import every_level, with_values
+from gampymc.results.grid import every_level, held_at, with_values
 from gampymc.results.linear_predictor import LinearPredictor
 from gampymc.results.plot_grids import (
     PanelAxis,
@@ -125,38 +125,30 @@ def term_panels(
     build = partial(_panel, fit, ci_prob=ci_prob, options=options)
     if term.kind == "parametric" and names and not factors:
         term = replace(term, centre=moments(term.basis, table)[0])
-    if len(sources := table.sources(*term.inputs)) == 1:
-        table = every_level(table, term.covariates, *sources)
+    if len(read := table.sources(*term.inputs)) == 1:
+        table = every_level(table, term.covariates, *read)
     (codes, levels), factor = _combinations(table, factors), ":".join(map(str, factors))
     rows, examples = thinned(len(table)), table.take(np.unique(codes, return_index=True)[1])
-    read = table.sources(*term.inputs)  # the other columns are left to `effect_at`
+    # The other columns are left to `effect_at`.
     examples = replace(examples, columns={name: examples.columns[name] for name in read})
     if by is not None and options.scale == "response":
-        typical = fit.typical(len(levels))
-        held = {name: typical.columns[name].values for name in table.sources(by)}
-        examples, by = with_values(examples, held, table), None
+        examples, by = held_at(examples, fit.typical(), table.sources(by)), None
     elif by is not None:  # held at its largest, which is not zero
-        largest = table.take(np.full(len(levels), np.abs(table.numbers(by)).argmax()))
-        held = {name: largest.columns[name].values for name in table.sources(by)}
-        examples = with_values(examples, held, table)
+        examples = held_at(examples, table, table.sources(by), np.abs(table.numbers(by)).argmax())
 
-    if len(names) < 2:
-        grid, y = PlotGrid(examples, (len(levels),)), None
-        if names:
-            grid = curve_grid(table, examples, codes, names[0], term)
-            plain = fit.predictor_of(term) == "mu" and by is None and not fit.response.censoring
-            y = fit.response.y[rows] if plain and not summed and options == _PLAIN else None
-        panel = build(term, grid, table.take(rows), y=y, by=by)
-        random = term.kind == "group"
-        return [replace(panel, level_seen=codes[rows], factor=factor, levels=levels, random=random)]
-
-    if term.shrinkage.effects:  # a plane for each group, shown along each axis through the means
-        middle = {name: np.full(len(levels), table.columns[name].values.mean()) for name in names}
-        examples, seen = with_values(examples, middle, table), table.take(rows)
-        lines = (build(term, curve_grid(table, examples, codes, k, term), seen) for k in names)
+    if len(names) < 2 or term.shrinkage.effects:
+        if len(names) > 1:  # a plane for each group, shown along each axis through the means
+            means = {k: np.full(len(levels), table.columns[k].values.mean()) for k in names}
+            examples = with_values(examples, means, table)
+        grids = [curve_grid(table, examples, codes, name, term) for name in names]
+        grids = grids or [PlotGrid(examples, (len(levels),))]
+        plain = fit.predictor_of(term) == "mu" and by is None and not fit.response.censoring
+        plain = plain and len(names) == 1 and not summed and options == _PLAIN
+        y, random = fit.response.y[rows] if plain else None, term.kind == "group"
+        built = (build(term, grid, table.take(rows), y=y, by=by) for grid in grids)
         return [
-            replace(panel, level_seen=codes[rows], factor=factor, levels=levels, random=True)
-            for panel in lines
+            replace(panel, level_seen=codes[rows], factor=factor, levels=levels, random=random)
+            for panel in built
         ]
 
     check_panel_count(len(levels))
@@ -252,10 +244,8 @@ def _aspect(term: Term, across: PanelAxis, up: PanelAxis) -> float | None:
     """A surface is a map if its columns are named as one's are, or if it measures distances."""
     if any(axis.log or axis.grid.dtype.kind == "M" for axis in (across, up)):
         return None
-    names, (width, height) = (
-        (across.name.lower(), up.name.lower()),
-        (np.ptp(a.grid) for a in (across, up)),
-    )
+    names = across.name.lower(), up.name.lower()
+    width, height = np.ptp(across.grid), np.ptp(up.grid)
     if names[0] in EAST and names[1] in NORTH and np.abs(up.grid).max() <= 90:
         aspect = 1 / np.cos(np.radians(up.grid.mean()))
     elif names in _PLANES or any(len(leaf.inputs) > 1 for leaf in leaves(term.basis)):

@@ -12,8 +12,8 @@ from scipy.special import ndtri
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
-from gampymc.errors import GAMError, unknown
-from gampymc.families import Family, Link
+from gampymc.errors import GAMError
+from gampymc.families import Family, Link, Response
 from gampymc.families.categories import Categories
 from gampymc.families.links import LINKS
 from gampymc.formula.term import Term
@@ -24,9 +24,9 @@ from gampymc.results.linear_predictor import WINDOW, LinearPredictor, PredictorB
 from gampymc.results.quadrature_rule import (
     LARGEST,
     QuadratureRule,
-    location_at,
     nearly_linear,
     observation_quantiles,
+    values_at,
 )
 from gampymc.results.robust import TRIM, plain_band, robust_band
 
@@ -41,15 +41,8 @@ _NOISE_RATIO, _LOG_REACH = 5.0, 0.25
 _AGREEMENT = 2e-3  # in posterior sds, of which the Monte Carlo error is ten times as many
 
 
-def mean_of(linear: LinearPredictor, link: Link) -> Floats:
-    """The (n,) posterior mean of the inverse link of `linear`, robust unless that is bounded."""
-    if link is IDENTITY:
-        return linear.mean()
-    return np.concatenate(list(linear.map(lambda block: _band(block, link, NO_QUANTILES)[:, 0])))
-
-
 def band_of(linear: LinearPredictor, link: Link, probabilities: Floats) -> Floats:
-    """Its mean, sd and quantiles, (n, 2 + q)."""
+    """The mean, sd and quantiles (n, 2 + q) of `link.inverse(linear)`, robust unless bounded."""
     return np.concatenate(list(linear.map(lambda block: _band(block, link, probabilities))))
 
 
@@ -87,21 +80,23 @@ def parameter_links(family: Family) -> dict[str, Link]:
     return {"mu": family.link} | {each.name: each.link for each in family.parameters}
 
 
-def check_kind(kind: str, family: Family) -> None:
-    kinds = [*KINDS, *parameter_links(family)]
-    if not isinstance(kind, str) or kind not in kinds:
-        raise unknown("kind", kind, kinds)
+def sizes_of(response: Response) -> dict[str, Floats]:
+    """The weights and the trials, as the family's methods take them."""
+    trials = {} if response.trials is None else {"trials": response.trials}
+    return {"weights": response.weights} | trials
 
 
-def empty_draws(count: int, n_rows: int) -> Floats:
-    """An array (draws, rows), with each row's draws adjacent, unless that would be too large."""
-    if count * n_rows > MOST_DRAWN:
+def gather_draws(ensemble: Ensemble, n_rows: int, visit: Callable[..., Iterator[Any]]) -> Floats:
+    """The array (chains, draws, rows), which `visit` fills by giving each span's (m, S) draws."""
+    if (count := ensemble.count) * n_rows > MOST_DRAWN:
         raise GAMError(
             f"{count:,} draws of {n_rows:,} rows would take {count * n_rows * 8e-9:.1f} GB, and "
             f"the limit is {MOST_DRAWN * 8e-9:.0f} GB. Ask for fewer rows at a time, or use "
             "predict_interval() and loo(), which hold no such array."
         )
-    return np.empty((n_rows, count)).T
+    out = np.empty((n_rows, count))
+    list(visit(out.__setitem__))
+    return out.T.reshape(*ensemble.shape, n_rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +150,14 @@ class Predictive:
     @property
     def names(self) -> list[str]:
         """The likelihood's arguments, in order."""
-        return ["mu", *(parameter.name for parameter in self.family.parameters)]
+        return list(parameter_links(self.family))
+
+    def is_linear(self, kind: str) -> bool:
+        """Whether this kind of prediction is `mu` itself."""
+        family = self.family
+        return kind == "link" or (
+            kind == "mean" and family.link is IDENTITY and family.link_gives_mean
+        )
 
     def mean_arguments(self) -> list[Any]:
         """The posterior means of η and of the linked parameters: (n,), or numbers."""
@@ -172,8 +174,8 @@ class Predictive:
 
     def mean(self) -> Floats:
         """The (n,) posterior mean of the expected response."""
-        if self.family.link_gives_mean:
-            return mean_of(self.mu, self.family.link)
+        if self.is_linear("mean"):
+            return self.mu.mean()
         return self.band("mean", NO_QUANTILES)[:, 0]
 
     def expected(self) -> Floats:
@@ -182,16 +184,15 @@ class Predictive:
             return self.mean()
 
         def averaged(at: PredictiveBlock) -> Floats:
-            return np.column_stack([p.mean(axis=0) for p in family.probabilities(*at._values())])
+            return np.column_stack([p.mean(axis=0) for p in family.probabilities(*at.values())])
 
         return np.concatenate(list(self.map(averaged, WINDOW)))
 
     def band(self, kind: str, probabilities: Floats) -> Floats:
         """The mean, sd and quantiles (n, 2 + q) of one of `KINDS`, or of a parameter."""
+        if kind in self.predictors:
+            return band_of(self.predictors[kind], parameter_links(self.family)[kind], probabilities)
         if kind not in KINDS:
-            if kind in self.predictors:
-                link = parameter_links(self.family)[kind]
-                return band_of(self.predictors[kind], link, probabilities)
             shared = plain_band(self.mu.ensemble.values[kind].T, probabilities)
             return shared.repeat(len(self.mu), axis=0)
         if kind == "mean" and not self.family.link_gives_mean:
@@ -214,37 +215,34 @@ class Predictive:
 
     def fill(self, function: Callable[["PredictiveBlock"], Floats]) -> Floats:
         """The (chains, draws, n) array of a function that gives (S, m) at a few rows."""
-        out = empty_draws(self.mu.ensemble.count, len(self.mu))
+        return gather_draws(
+            self.mu.ensemble,
+            len(self.mu),
+            lambda store: self.map(lambda at: store(at.span, function(at).T), WINDOW),
+        )
 
-        def store(at: PredictiveBlock) -> None:
-            out[:, at.span] = function(at)
+    def map[R](
+        self, function: Callable[["PredictiveBlock"], R], most: int, multiple: int = 1
+    ) -> Iterator[R]:
+        """`function` at each block in turn, on all cores.
 
-        list(self.map(store, WINDOW))
-        return out.reshape(*self.mu.ensemble.shape, len(self.mu))
-
-    def map[R](self, function: Callable[["PredictiveBlock"], R], most: int) -> Iterator[R]:
-        """`function` at each block of at most `most` rows in turn, on all cores."""
+        A block has at most `most` rows, and their number is a `multiple`.
+        """
 
         @np.errstate(all="ignore")
         def visit(run: list[slice]) -> list[R]:
             whole = slice(run[0].start, run[-1].stop)
             built = {name: linear.block(whole) for name, linear in self.predictors.items()}
-            return [function(self._place(span, built)) for span in run]
+            parts = ({name: block.part(span) for name, block in built.items()} for span in run)
+            return [function(PredictiveBlock(self, blocks)) for blocks in parts]
 
         # A basis is slow on a few rows, so it is evaluated for a run of small blocks at once.
-        spans = max((linear.blocks(most) for linear in self.predictors.values()), key=len)
-        count = max(4 * CORES, *(len(linear.blocks()) for linear in self.predictors.values()))
+        n, largest = len(self.mu), min(linear.block_rows for linear in self.predictors.values())
+        spans = slices(n // multiple, min(most, largest) // multiple)
+        spans = [slice(multiple * span.start, multiple * span.stop) for span in spans]
+        count = max(4 * CORES, -(-n // largest))
         runs = [spans[each] for each in slices(len(spans), len(spans) // count)]
         return chain.from_iterable(thread_map(visit, runs))
-
-    def block(self, span: slice) -> "PredictiveBlock":
-        return self._place(span, {k: linear.block(span) for k, linear in self.predictors.items()})
-
-    def _place(self, span: slice, built: dict[str, PredictorBlock]) -> "PredictiveBlock":
-        blocks = {name: block.part(span) for name, block in built.items()}
-        return PredictiveBlock(
-            self, span, blocks, {name: size[span] for name, size in self.sizes.items()}
-        )
 
     @cached_property
     def shared_linked(self) -> dict[str, Floats]:
@@ -268,13 +266,15 @@ class PredictiveBlock:
     """A `Predictive` at one block of rows."""
 
     whole: Predictive
-    span: slice
     blocks: dict[str, PredictorBlock]
-    sizes: dict[str, Floats]
 
-    def part(self, span: slice) -> "PredictiveBlock":
-        """Those of the rows that are in a `span` of the whole."""
-        return self.whole._place(span, self.blocks)
+    @property
+    def span(self) -> slice:
+        return self.blocks["mu"].span
+
+    def sizes(self, rows: Any = slice(None)) -> dict[str, Floats]:
+        """The weights and trials of the block's rows, or of some of them."""
+        return {name: size[self.span][rows] for name, size in self.whole.sizes.items()}
 
     def arguments(self, rows: Integers | None = None) -> list[Floats]:
         """The draws (m, S) or (1, S) of η and the linked parameters, at one of `windows`."""
@@ -288,16 +288,16 @@ class PredictiveBlock:
         family = self.whole.family
         if family.link_gives_mean:
             return family.link.inverse(self.blocks["mu"].draws(rows))
-        return np.ascontiguousarray(family.mean(*self._values(rows)).T)
+        return np.ascontiguousarray(family.mean(*self.values(rows)).T)
 
-    def _values(self, rows: Integers | None = None) -> list[Floats]:
+    def values(self, rows: Integers | None = None) -> list[Floats]:
         """The draws (S, m) or (S, 1) of the location and of the parameters' values."""
         family, (eta, *linked) = self.whole.family, (each.T for each in self.arguments(rows))
         held = [  # A draw from a heavy-tailed prior can overflow.
             each if parameter.link is IDENTITY else np.clip(each, -300, 300)
             for parameter, each in zip(family.parameters, linked, strict=True)
         ]
-        return [location_at(family, eta), *family.parameter_values(held)]
+        return values_at(family, [eta, *held])
 
     def draws(self, kind: str) -> Floats:
         """(S, n)."""
@@ -310,7 +310,7 @@ class PredictiveBlock:
         if kind != "observation":
             return (self.blocks["mu"].draws() if kind == "link" else self.means()).T
         rng = np.random.default_rng([self.whole.mu.seed, self.span.start, self.span.stop])
-        draws = self.whole.family.random(rng, *self._values(), **self.sizes)
+        draws = self.whole.family.random(rng, *self.values(), **self.sizes())
         return np.clip(draws, -LARGEST, LARGEST)  # a draw from a heavy-tailed prior can overflow
 
     def band(self, probabilities: Floats) -> Floats:
@@ -322,7 +322,7 @@ class PredictiveBlock:
         else:
             quantiles = np.empty((len(mean), len(probabilities)))
             for rows, rule in self.observation_rules():
-                sizes = self._sizes(rows)
+                sizes = self.sizes(rows)
                 quantiles[rows] = observation_quantiles(family, rule, sizes, probabilities)
         return np.column_stack([mean, total, quantiles])
 
@@ -330,7 +330,7 @@ class PredictiveBlock:
     def _observation_moments(self) -> tuple[Floats, Floats, Floats]:
         """The mean and sd of an observation's expectation, and the expected variance about it."""
         family, mu = self.whole.family, self.blocks["mu"]
-        trials = self.sizes.get("trials", 1.0)
+        trials = self.sizes().get("trials", 1.0)
         if family.link_gives_mean:
             mean, sd = _band(mu, family.link, NO_QUANTILES).T
             noise = self._noise(np.clip(mean, *family.location_bounds), sd)
@@ -342,7 +342,7 @@ class PredictiveBlock:
 
     def _moments(self, rows: Integers) -> Floats:
         """The mean and sd of the expected response, and the expected variance about it, (m, 3)."""
-        variances = self.whole.family.variance(*self._values(rows), **self._sizes(rows))
+        variances = self.whole.family.variance(*self.values(rows), **self.sizes(rows))
         variances = np.broadcast_to(variances, (len(variances), len(rows))).T.copy()
         noise = robust_band(variances, NO_QUANTILES)[:, 0]
         return np.column_stack([robust_band(self.means(rows), NO_QUANTILES, True), noise])
@@ -374,10 +374,12 @@ class PredictiveBlock:
         pair = QuadratureRule(np.full((2, 1), 0.5), (np.stack([mean - sd, mean + sd]),))
         joint = self._with_parameters(pair)
         means, *linked = joint.nodes
-        noise = joint.expect(family.variance(means, *family.parameter_values(linked), **self.sizes))
+        noise = joint.expect(
+            family.variance(means, *family.parameter_values(linked), **self.sizes())
+        )
         for rows in windows(self._uncertain & np.isfinite(noise)):
             values = family.parameter_values(each.T for each in self.arguments(rows)[1:])
-            both = family.variance(pair.nodes[0][:, None, rows], *values, **self._sizes(rows))
+            both = family.variance(pair.nodes[0][:, None, rows], *values, **self.sizes(rows))
             noise[rows] = robust_band(np.ascontiguousarray(both.mean(axis=0).T), NO_QUANTILES)[:, 0]
         return np.maximum(noise, 0.0)
 
@@ -393,6 +395,3 @@ class PredictiveBlock:
             parts = [QuadratureRule.stratified(self.arguments(rows)) for rows in windows(~simple)]
             nodes = tuple(map(np.hstack, zip(*(part.nodes for part in parts), strict=True)))
             yield ~simple, QuadratureRule(parts[0].weights, nodes)
-
-    def _sizes(self, rows: np.ndarray) -> dict[str, Floats]:
-        return {name: size[rows] for name, size in self.sizes.items()}

@@ -143,6 +143,11 @@ def location_at(family: Family, eta: Floats) -> Floats:
     return np.clip(family.link.inverse(eta), lower or 1 / LARGEST, upper)
 
 
+def values_at(family: Family, arguments: Sequence[Any]) -> list[Any]:
+    """The location and the parameters, from η and the linked parameters."""
+    return [location_at(family, arguments[0]), *family.parameter_values(arguments[1:])]
+
+
 def observation_quantiles(
     family: Family, rule: QuadratureRule, sizes: dict[str, Floats], probabilities: Floats
 ) -> Floats:
@@ -150,9 +155,7 @@ def observation_quantiles(
     from scipy.optimize.elementwise import bracket_root, find_root
 
     (eta, *linked), lower, upper = rule.nodes, family.support.lower, family.support.upper
-    given = QuadratureRule(
-        rule.weights, (location_at(family, eta), *family.parameter_values(linked))
-    )
+    given = QuadratureRule(rule.weights, tuple(values_at(family, rule.nodes)))
 
     def cdf(y: Floats, rows: Integers) -> Floats:
         some, own = given.take(rows), {name: size[rows] for name, size in sizes.items()}
@@ -166,14 +169,12 @@ def observation_quantiles(
         below, above = (
             some.expect(family.cdf(np.floor(y) + k, *some.nodes, **own)) for k in (0, 1)
         )
-        return below + (y - np.floor(y)) * (
-            above - below
-        )  # so that the root rounds up to the count
+        return below + y % 1 * (above - below)  # so that the root rounds up to the count
 
     # On the normal scale, and in units of a rough spread, the equation is close to a line.
     middle, variance = rule.moments(eta)
-    typical, trials = location_at(family, middle), sizes.get("trials", 1.0)
-    values = family.parameter_values(map(rule.expect, linked))
+    typical, *values = values_at(family, [middle, *map(rule.expect, linked)])
+    trials = sizes.get("trials", 1.0)
     noise = family.variance(typical, *values, **sizes)
     reach = (location_at(family, middle + np.sqrt(variance)) - typical) * trials
     centre = typical * trials - family.discrete / 2

@@ -1,8 +1,10 @@
 """Paragraphs and tables, as plain text and as HTML."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from html import escape
 from textwrap import fill
+from typing import Any
 
 import pandas as pd
 
@@ -22,36 +24,30 @@ class Report:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        parts = []
-        for heading, body in self._shown():
-            if isinstance(body, str):
-                text = "\n".join(
-                    fill(printable(line), _WIDTH, subsequent_indent="  ")
-                    for line in body.split("\n")
-                )
-            else:
-                with pd.option_context("display.max_colwidth", None):
-                    text = body.to_string(float_format=number, na_rep="", max_rows=_MOST_ROWS)
-            parts.append(f"{heading}\n{text}")
-        return printable("\n\n".join(parts))
+        def wrapped(text: str) -> str:
+            lines = printable(text).split("\n")
+            return "\n".join(fill(line, _WIDTH, subsequent_indent="  ") for line in lines)
+
+        parts = self._rendered(wrapped, pd.DataFrame.to_string)
+        return printable("\n\n".join(f"{heading}\n{body}" for heading, body in parts))
 
     def _repr_html_(self) -> str:
-        parts = []
-        for heading, body in self._shown():
-            if isinstance(body, str):
-                html = "<p>" + escape(body).replace("\n", "<br>") + "</p>"
-            else:
-                with pd.option_context("display.max_colwidth", None):
-                    html = body.to_html(
-                        float_format=number, na_rep="", max_rows=_MOST_ROWS, border=0
-                    )
-            parts.append(f"<h4>{escape(heading)}</h4>\n{html}")
-        # Between two dollar signs a notebook would typeset mathematics.
-        text = "\n".join(parts).replace("$", "&#36;")
-        return f'<div class="tex2jax_ignore mathjax_ignore">\n{text}\n</div>'
+        def paragraph(text: str) -> str:
+            return "<p>" + escape(text).replace("\n", "<br>") + "</p>"
 
-    def _shown(self) -> Iterator[Section]:
-        return ((heading, body) for heading, body in self.sections() if len(body))
+        parts = self._rendered(paragraph, partial(pd.DataFrame.to_html, border=0))
+        html = "\n".join(f"<h4>{escape(heading)}</h4>\n{body}" for heading, body in parts)
+        # Between two dollar signs a notebook would typeset mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">\n{html.replace("$", "&#36;")}\n</div>'
+
+    def _rendered(
+        self, text: Callable[[str], str], table: Callable[..., Any]
+    ) -> list[tuple[str, str]]:
+        """The sections that hold anything."""
+        table = partial(table, float_format=number, na_rep="", max_rows=_MOST_ROWS)
+        with pd.option_context("display.max_colwidth", None):
+            shown = ((heading, body) for heading, body in self.sections() if len(body))
+            return [(k, text(body) if isinstance(body, str) else table(body)) for k, body in shown]
 
 
 def number(value: float) -> str:

@@ -9,22 +9,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from gampymc.arrays import Booleans, Floats, Integers
+from gampymc.arrays import Booleans, Floats
 from gampymc.bases.series import Autoregression
 from gampymc.data.column import read_column
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.source import open_source
 from gampymc.data.table import Table
-from gampymc.errors import GAMError
-from gampymc.families import Response
+from gampymc.errors import GAMError, unknown
 from gampymc.families.response import is_count
 from gampymc.formula.term import Term
 from gampymc.inference.certificate import DEFAULT_SEED, generator
 from gampymc.latent.names import ROW
 from gampymc.latent.structure import Structure
-from gampymc.results.ensemble import Ensemble
 from gampymc.results.fitted import Fitted
-from gampymc.results.predictive import KINDS, Predictive, check_kind
+from gampymc.results.predictive import KINDS, Predictive, parameter_links, sizes_of
 
 if TYPE_CHECKING:
     from xarray import DataArray
@@ -119,12 +117,19 @@ def seed_of(random_seed: Any) -> int:
     return int(generator(random_seed).integers(2**63))
 
 
+def listed(argument: Any) -> list[Any]:
+    """An argument that may be one value, several, or None."""
+    if pd.api.types.is_list_like(argument):
+        return list(argument)
+    return [] if argument is None else [argument]
+
+
 def probabilities_of(q: Any) -> Floats:
     """The argument `q` as an array of probabilities."""
-    listed = list(q) if pd.api.types.is_list_like(q) else [q]
-    if not listed or not all(isinstance(each, Real) and 0 < float(each) < 1 for each in listed):
+    given = listed(q)
+    if not given or not all(isinstance(each, Real) and 0 < float(each) < 1 for each in given):
         raise GAMError(f"q is {q!r:.200}. Give numbers between 0 and 1, such as [0.1, 0.5, 0.9].")
-    return np.array(listed, float)
+    return np.array(given, float)
 
 
 @dataclass(frozen=True)
@@ -144,8 +149,7 @@ class Selection:
         terms = {"mu": ()} | {name: structure.terms[name] for name in needed}
         offsets = {"mu": ()} | {name: tuple(asked[name].offsets) for name in needed}
         errors = structure.errors if kind in KINDS else None
-        listed = pd.api.types.is_list_like(exclude)
-        for label in map(str, () if exclude is None else exclude if listed else [exclude]):
+        for label in map(str, listed(exclude)):
             named = [each for each in asked["mu"].offsets if _names_offset(label, each)]
             if named and label not in structure.by_label:
                 offsets["mu"] = tuple(each for each in offsets["mu"] if each not in named)
@@ -169,17 +173,6 @@ def _names_offset(label: str, offset: ArrayMapper) -> bool:
     return spellings[0] in ("offset", spellings[1])
 
 
-def at_training(ensemble: Ensemble, table: Table, response: Response, seed: int = 0) -> Predictive:
-    """The whole model at rows that it was fitted to."""
-    return Predictive.at(ensemble, table, sizes=sizes_of(response), seed=seed)
-
-
-def left_out(fit: Fitted, rows: Integers | slice = slice(None)) -> Predictive:
-    """The whole model at some of the training rows, each given the responses of all the others."""
-    model = at_training(fit.ensemble, fit.observations.table.take(rows), fit.response.take(rows))
-    return fit.conditioned(model, "others")
-
-
 def at_data(
     fit: Fitted,
     data: Any,
@@ -193,7 +186,9 @@ def at_data(
 
     The `trend` leaves out autocorrelated errors.
     """
-    check_kind(kind, fit.structure.family)
+    kinds = [*KINDS, *parameter_links(fit.structure.family)]
+    if not isinstance(kind, str) or kind not in kinds:
+        raise unknown("kind", kind, kinds)
     if data is None:
         fit.require_rows("A prediction without data")
     structure, observed = fit.structure, kind == "observation"
@@ -242,12 +237,6 @@ def per_row(name: str, values: Any, data: Any, n_rows: int) -> Floats:
             "Give one a row."
         )
     return np.resize(column.values.astype(float), n_rows)
-
-
-def sizes_of(response: Response) -> dict[str, Floats]:
-    """The weights and the trials, as the family's methods take them."""
-    trials = {} if response.trials is None else {"trials": response.trials}
-    return {"weights": response.weights} | trials
 
 
 def require_weights(fit: Fitted, weights: Any) -> None:

@@ -17,21 +17,21 @@ from gampymc.laplace.working import working_values
 from gampymc.results.fitted import Fitted
 from gampymc.results.hazards import cumulative_hazards
 from gampymc.results.linear_predictor import LinearPredictor
-from gampymc.results.new_observations import observed_at
-from gampymc.results.predictive import Predictive, PredictiveBlock
-from gampymc.results.quadrature_rule import location_at
-from gampymc.results.request import NewRows, at_data, per_row, sizes_of
+from gampymc.results.new_observations import observed_rows
+from gampymc.results.predictive import Predictive, PredictiveBlock, sizes_of
+from gampymc.results.quadrature_rule import values_at
+from gampymc.results.request import NewRows, at_data, per_row, seed_of
 
 
 def residual_table(fit: Fitted, random_seed: Any) -> pd.DataFrame:
     """See `Fit.residuals`."""
     fit.require_rows("Each row's residual")
     family, response = fit.structure.family, fit.response
-    model = fit.conditioned(Predictive.at(fit.ensemble, fit.observations.table))
+    model = fit.model_at(fit.observations.table, response)
     if family.time:
         columns = _martingale_columns(model, response, random_seed)
     else:
-        values = _values(family, arguments := model.mean_arguments())
+        values = values_at(family, arguments := model.mean_arguments())
         bounds = cdf_bounds(family, response, values)
         columns = _columns(
             family, response, family.mean(*values), arguments[0], bounds, random_seed
@@ -41,13 +41,14 @@ def residual_table(fit: Fitted, random_seed: Any) -> pd.DataFrame:
 
 def new_residuals(fit: Fitted, data: Any, y: Any, weights: Any, random_seed: Any) -> pd.DataFrame:
     """`residual_table` for new rows, under their posterior predictive distribution."""
-    model, response, rows = observed_at(fit, data, y, weights, random_seed)
+    response, rows = observed_rows(fit, data, y, weights)
+    model = fit.model_at(rows.table, response, seed=seed_of(random_seed))
 
     def averaged(at: PredictiveBlock) -> Floats:
         own = response.take(at.span)
         out = np.empty((2, len(own)))
         for chosen, rule in at.observation_rules():
-            bounds = cdf_bounds(model.family, own.take(chosen), _values(model.family, rule.nodes))
+            bounds = cdf_bounds(model.family, own.take(chosen), values_at(model.family, rule.nodes))
             out[:, chosen] = [rule.expect(each) for each in bounds]
         return out
 
@@ -62,13 +63,13 @@ def new_residuals(fit: Fitted, data: Any, y: Any, weights: Any, random_seed: Any
 
 def cdf_bounds(family: Family, response: Response, values: Sequence[Any]) -> tuple[Floats, Floats]:
     """The probabilities of less than each observation, and of at most that or its upper bound."""
-    if (known := response.censoring) is not None:
-        exact = cdf_bounds(family, replace(response, censoring=None), values)
-        return known.chances(lambda y: family.cdf(y, *values, **sizes_of(response)), *exact)
-    below = family.cdf(response.observed, *values, **sizes_of(response))
-    if not (family.discrete or family.atoms):
-        return below, below
-    return family.cdf(family.just_below(response.observed), *values, **sizes_of(response)), below
+
+    def cdf(y: Floats) -> Floats:
+        return family.cdf(y, *values, **sizes_of(response))
+
+    upper, known = cdf(response.observed), response.censoring
+    lower = cdf(family.just_below(response.observed)) if family.discrete or family.atoms else upper
+    return (lower, upper) if known is None else known.chances(cdf, lower, upper)
 
 
 def _martingale_columns(model: Predictive, response: Response, seed: Any) -> dict[str, Floats]:
@@ -79,10 +80,6 @@ def _martingale_columns(model: Predictive, response: Response, seed: Any) -> dic
     bounds = -np.expm1(-least), np.where(events, -np.expm1(-most), 1.0)
     counts = replace(response, y=events.astype(float))
     return _columns(model.family, counts, expected, model.mu.mean(), bounds, seed)
-
-
-def _values(family: Family, arguments: Sequence[Any]) -> list[Any]:
-    return [location_at(family, arguments[0]), *family.parameter_values(arguments[1:])]
 
 
 def _columns(

@@ -207,9 +207,13 @@ def _coefficient_rows(fit: Fitted, label: str, ends: Floats) -> Iterator[_Row]:
     else:
         sd = np.sqrt(ensemble.covariance.diagonal[span])
         lower, upper = mean + ndtri(ends)[:, None] * sd
+    rows = np.column_stack([mean, sd, lower, upper]).tolist()
+    return zip(coefficient_names(fit, label), rows, strict=True)
+
+
+def coefficient_names(fit: Fitted, label: str) -> list[str]:
     vector = fit.structure.vectors.get(fit.structure.names[label])
-    names = [f"{label}[{each}]" for each in vector.coordinates] if vector else [label]
-    return zip(names, np.column_stack([mean, sd, lower, upper]).tolist(), strict=True)
+    return [f"{label}[{each}]" for each in vector.coordinates] if vector else [label]
 
 
 def _parameter_rows(hyper: Hyper, ends: Floats) -> Iterator[_Row]:

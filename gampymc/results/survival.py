@@ -1,6 +1,8 @@
 """Survival curves, and a cox model's hazard ratios."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,12 +15,13 @@ from gampymc.errors import GAMError
 from gampymc.families.cox import Cox
 from gampymc.parallel import slices, thread_map
 from gampymc.results.fitted import Fitted
+from gampymc.results.grid import held_at
 from gampymc.results.hazards import Hazards
-from gampymc.results.linear_predictor import LinearPredictor
-from gampymc.results.predictive import PredictiveBlock
-from gampymc.results.quadrature_rule import location_at
+from gampymc.results.predictive import Predictive, PredictiveBlock
+from gampymc.results.quadrature_rule import values_at
 from gampymc.results.request import COLUMNS, Labels, NewRows, Selection, at_data, seed_of, tails
 from gampymc.results.robust import plain_band
+from gampymc.results.summary import coefficient_names
 
 _DEFAULT_TIMES = 101
 _POINTS = 512  # of curves, whose draws are held at once
@@ -55,13 +58,8 @@ def hazard_ratios(fit: Fitted, ci_prob: float) -> pd.DataFrame:
     found: dict[str, Floats] = {}
     for label, term in structure.by_label.items():
         if term.unpenalised and set(table.sources(*term.inputs)) - {family.time}:
-            draws, vector = (
-                fit.ensemble.coefficients(label),
-                structure.vectors.get(structure.names[label]),
-            )
-            names = [f"{label}[{each}]" for each in vector.coordinates] if vector else [label]
-            ratios = np.exp(np.quantile(draws, [0.5, *tails(ci_prob)], axis=0)).T
-            found |= dict(zip(names, ratios, strict=True))
+            logs = np.quantile(fit.ensemble.coefficients(label), [0.5, *tails(ci_prob)], axis=0)
+            found |= dict(zip(coefficient_names(fit, label), np.exp(logs).T, strict=True))
     frame = pd.DataFrame(list(found.values()), list(found), ["median", "lower", "upper"])
     frame.attrs["ci_prob"] = ci_prob
     return frame
@@ -80,23 +78,25 @@ def _times(fit: Fitted, times: Any) -> Floats:
     return column.values.astype(float)
 
 
-def _bands(survival: Floats, ends: Floats) -> Floats:
-    """(m, T, 2 + q) from draws (m, T, S)."""
-    return plain_band(survival.reshape(-1, survival.shape[2]), ends).reshape(*survival.shape[:2], 4)
+def _bands(survival: Callable[[slice], Floats], count: int, ends: Floats) -> Floats:
+    """(m, T, 4), from a function that gives the draws (m, t, S) at some of the T times."""
+    bands = []
+    for draws in map(survival, slices(count, _POINTS)):
+        bands.append(
+            plain_band(draws.reshape(-1, draws.shape[2]), ends).reshape(*draws.shape[:2], 4)
+        )
+    return np.concatenate(bands, axis=1)
 
 
 def _of_cdf(
     fit: Fitted, data: Any, times: Floats, ends: Floats, exclude: Labels, weights: Any, seed: Any
 ) -> tuple[list[Floats], NewRows]:
-    family = fit.structure.family
     model, rows = at_data(fit, data, "observation", exclude, weights, seed)
 
     def curves(at: PredictiveBlock) -> Floats:
-        eta, *linked = (each[:, None] for each in at.arguments())
-        values = location_at(family, eta), *family.parameter_values(linked)
-        sizes = {name: size[:, None, None] for name, size in at.sizes.items()}
-        some = (family.cdf(times[s, None], *values, **sizes) for s in slices(len(times), _POINTS))
-        return np.concatenate([_bands(1 - below, ends) for below in some], axis=1)
+        values = values_at(model.family, [each[:, None] for each in at.arguments()])
+        cdf = partial(model.family.cdf, **at.sizes(np.s_[:, None, None]))
+        return _bands(lambda some: 1 - cdf(times[some, None], *values), len(times), ends)
 
     return list(model.map(curves, np.clip(_POINTS // len(times), 1, 64))), rows
 
@@ -109,19 +109,14 @@ def _of_hazards(
     kept = Selection.of(fit.structure, "link", exclude)
     columns = [x[name] for name in training.sources(*kept.inputs) if name != family.time]
     rows = NewRows.read(fit.structure, training, data, columns)
-    clock = training.columns[family.time].take(np.zeros(len(rows.table), int))
     names = tuple(dict.fromkeys([*rows.table.names, family.time]))
-    table = replace(rows.table, columns=rows.table.columns | {family.time: clock}, names=names)
-    linear = LinearPredictor(
-        fit.ensemble, kept.terms["mu"], table, kept.offsets["mu"], seed=seed_of(seed)
-    )
+    table = replace(held_at(rows.table, training, [family.time]), names=names)
+    linear = Predictive.at(fit.ensemble, table, kept.terms, None, seed_of(seed), kept.offsets).mu
     exposures = family.time_within(0.0, times)[None]
 
     @np.errstate(over="ignore")
     def curves(span: slice) -> Floats:
-        hazards = Hazards.at(linear, span)
-        some = (hazards.cumulative(exposures[:, s]) for s in slices(len(times), _POINTS))
-        return np.concatenate([_bands(np.exp(-total), ends) for total in some], axis=1)
+        cumulative = Hazards.at(linear, span).cumulative
+        return _bands(lambda some: np.exp(-cumulative(exposures[:, some])), len(times), ends)
 
-    spans = slices(len(table), np.clip(_POINTS // len(times), 1, 16))
-    return list(thread_map(curves, spans)), rows
+    return list(thread_map(curves, linear.blocks(np.clip(_POINTS // len(times), 1, 16)))), rows
