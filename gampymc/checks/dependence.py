@@ -130,12 +130,12 @@ class Series:
 
     def at_lag(self, lag: int) -> tuple[float, float, float]:
         """The autocorrelation, its standard error under independence, and H's sum at that lag."""
-        values, root = self._pooled
+        values, root, trace = self._pooled
         paired = self.groups[lag:] == self.groups[:-lag]
         products, count = (values[lag:] * values[:-lag])[paired], max(paired.sum(), 1)
         fitted = np.vecdot(root[lag:], root[:-lag]) @ paired
         # Fitting also narrows the sum's spread (Durbin and Watson 1950), here to first order.
-        spare = max(1 - np.sum(root**2) / len(values), 0.5)
+        spare = max(1 - trace / len(values), 0.5)
         error = np.sqrt(np.maximum(products @ products, count * spare**2)) / count
         return (products.sum() + fitted) / count, error, fitted
 
@@ -143,15 +143,21 @@ class Series:
         """`at_lag` for each of the lags that are tested, (3, LAGS)."""
         return np.array([self.at_lag(lag + 1) for lag in range(LAGS)]).T
 
-    def test(self) -> ResidualTest:
+    def clearest_lag(self) -> tuple[int, ResidualTest]:
         correlations, errors, _ = self.first_lags()
         chances = special.ndtr(-correlations / errors) / _LAG_SHARES
         best = np.lexsort([chances, correlations <= LEAST_CORRELATION])[0]
         value = correlations[best]
-        result = ResidualTest(value, 0.0, min(chances[best], 1.0), value > LEAST_CORRELATION)
+        return best + 1, ResidualTest(
+            value, 0.0, min(chances[best], 1.0), value > LEAST_CORRELATION
+        )
+
+    def test(self) -> ResidualTest:
+        """That of the `clearest_lag`, with how much a failure matters and how far it reaches."""
+        first, result = self.clearest_lag()
         if not result.failed:
             return result
-        lags = np.unique(np.geomspace(best + 1, len(self.groups), 60).astype(int)).tolist()
+        lags = np.unique(np.geomspace(first, len(self.groups), 60).astype(int)).tolist()
         faded = (lag for lag in lags if self.at_lag(lag)[0] < FADED)
         return replace(result, factor=self._factor(), span=next(faded, len(self.groups)))
 
@@ -162,7 +168,7 @@ class Series:
         correlation and its variance. The noise is taken to be at least as correlated as the AR(1)
         process that would leave these residuals, whose covariance is about (I − H)R.
         """
-        count, trace = len(self.groups), np.sum(self._pooled[1] ** 2)
+        count, trace = len(self.groups), self._pooled[2]
         lags = np.arange(1, _HAT_LAGS + 1)
         measured, _, fitted = np.array([self.at_lag(lag) for lag in lags.tolist()]).T
         # Noise that is slower than the curve cannot be told from it.
@@ -178,13 +184,13 @@ class Series:
         return np.sqrt(np.fmax(inflation * (count - trace) / left[likeliest], 1))
 
     @cached_property
-    def _pooled(self) -> tuple[Floats, Floats]:
-        """The scores and the hat matrix's root, for the places, scaled as `scores` are."""
+    def _pooled(self) -> tuple[Floats, Floats, float]:
+        """The places' scores, scaled as `scores` are, and the hat matrix's root and trace."""
         scores, sizes = self.residuals.scores, np.sqrt(np.bincount(self.places))
         values = np.bincount(self.places, scores - scores.mean()) / sizes
         root = _totals(self.places, self.residuals.hat_root) / sizes[:, None]
-        left = max(len(values) - np.sum(root**2), 0)
-        return values * np.sqrt(left / (values @ values or 1.0)), root
+        left = max(len(values) - (trace := float(np.sum(root**2))), 0)
+        return values * np.sqrt(left / (values @ values or 1.0)), root, trace
 
 
 def lag_table(residuals: Residuals) -> pd.DataFrame:
@@ -240,7 +246,9 @@ def _sorted_blocks(residuals: Residuals, ends: Booleans) -> bool:
     blocks = np.append(0, np.cumsum(ends))
     squares = np.bincount(blocks, residuals.scores) ** 2 / np.bincount(blocks)
     totals = Series(residuals, blocks, np.zeros(len(squares), int))
-    return special.chdtrc(len(squares), squares.sum()) > LEVEL and not totals.test().failed
+    return (
+        special.chdtrc(len(squares), squares.sum()) > LEVEL and not totals.clearest_lag()[1].failed
+    )
 
 
 def neighbours(residuals: Residuals, outliers: ResidualTest) -> ResidualTest:

@@ -31,20 +31,31 @@ def refuse_disguised(name: str, column: Column, rows: Integers, group: bool) -> 
         fault = _level_a_row(column) or _amounts(column)
     if fault:
         raise GAMError(
-            f"Column {name!r} {fault}. If it really is a factor, write C({name}) or make it "
-            "categorical."
+            f"Column {name!r} {_lists(column) or fault}. If it really is a factor, write C({name}) "
+            "or make it categorical."
         )
 
 
 def not_numbers(name: str, column: Column, rows: Integers) -> GAMError:
     """The error for text or a categorical in a place that needs numbers."""
-    if column.kind == "text" and (fault := _disguise(column, rows)):
+    if column.kind == "text" and (fault := _lists(column) or _disguise(column, rows)):
         return GAMError(f"Column {name!r} {fault}.")
     held = "text" if column.kind == "text" else "categorical"
     example = f" (such as {column.levels[column.values[0]]!r})" if len(rows) else ""
     return GAMError(
         f"Column {name!r} is {held}{example}, but numbers are needed here. Convert it to "
         f"numbers, or use it as a factor: {name}, re({name}) or by={name}."
+    )
+
+
+def _lists(column: Column) -> str | None:
+    """The fault of text that is the entries of a 2-D column, printed."""
+    texts = [str(column.levels[code]) for code in column.values[:_MOST_TRIED].tolist()]
+    if not texts or not all(text.startswith("[") and text.endswith("]") for text in texts):
+        return None
+    return (
+        f"holds lists as text, such as {texts[0]!r:.60}, as Dask and CSV files leave them. A 2-D "
+        "column needs lists of numbers, and data in memory: pass the frame without Dask"
     )
 
 

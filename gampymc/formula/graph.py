@@ -26,6 +26,8 @@ class Graph:
     @classmethod
     def read(cls, label: str, value: Any) -> Self:
         """From a constant. A region paired with itself, or with nothing, gains no neighbour."""
+        if _holds_columns(value):
+            value = tuple(zip(*value.values(), strict=True))
         directed = isinstance(value, Mapping)
         rows = _listed(label, value) if directed else _paired(label, value)
         pairs = [(_region(label, a), _region(label, b)) for a, b in rows]
@@ -57,6 +59,16 @@ class Graph:
             f"The graph of {label} lacks {', '.join(map(repr, absent[:5]))}{more}, which the data "
             "have. Add each to it. An island has an empty list, or is paired with itself."
         )
+
+
+def _holds_columns(value: Any) -> bool:
+    """Whether it is a table as a dict. Its names are then no regions, so nobody's neighbours."""
+    if not isinstance(value, Mapping) or not all(isinstance(name, str) for name in value):
+        return False
+    lengths = {len(each) if isinstance(each, tuple) else 0 for each in value.values()}
+    if len(value) < 2 or len(lengths) > 1 or 0 in lengths:
+        return False
+    return set(map(tidy, value)).isdisjoint(tidy(cell) for own in value.values() for cell in own)
 
 
 def _listed(label: str, graph: Mapping[Any, Any]) -> list[tuple[Any, Any]]:

@@ -148,8 +148,6 @@ def _inner_basis(call: Call) -> Any:
 
 
 def _isotropic(call: Call, label: str, variables: list[Variable], basis: Any, m: Any) -> Smoother:
-    if len(variables) > 1 and basis in _SPLINES and basis not in _ISOTROPIC:
-        raise call.error(f"bs={basis!r} is not supported: a surface is 'tp'. Use te() for others")
     given = call.options | {"bs": basis, "m": m}
     term = _spline(call, label, variables, given, _FIXED_SIZES[len(variables)])
     return replace(term, id=call.options.get("id"))
@@ -162,6 +160,9 @@ def _spline(
     basis, period, k, knots, m, fx = map(given.get, _OF_MARGIN)
     inputs, fixed = call.numeric(*variables), options.flag(label, "fx", fx)
     _check_basis(call, basis, period)
+    if len(inputs) > 1 and basis not in (None, *_ISOTROPIC):
+        advice = "Give one bs a margin" if "d" in call.options else "Use te() for others"
+        raise call.error(f"bs={basis!r} is not supported: a surface is 'tp'. {advice}")
     if basis == "sos" and (len(inputs) != 2 or m not in (None, -1, 0, 2)):
         raise call.error("bs='sos' takes a latitude and a longitude, and no m")
     order = 2 if basis == "sos" else _order(call, basis, m, len(inputs))

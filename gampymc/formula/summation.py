@@ -114,10 +114,11 @@ def _only(prior: Shrinkage, kept: Booleans) -> Shrinkage:
 
 def summed(spec: TermSpec, table: Table) -> TermSpec:
     """The term as it is, or its `Summation` if it reads 2-D columns."""
-    if table.width(*spec.inputs) == 1:
+    if all(table.width(input) == 1 for input in spec.inputs):
         return spec
     term, by = (spec.term, spec.by) if isinstance(spec, By) else (spec, None)
     if isinstance(term, Smoother) and term.summable and not (isinstance(spec, By) and spec.factor):
+        table.width(*spec.inputs)  # which must agree
         return Summation(term.label, term, by)
     raise _not_summed(spec.inputs, table)
 
@@ -134,5 +135,6 @@ def _not_summed(inputs: Iterable[ArrayMapper], table: Table) -> GAMError:
     return GAMError(
         f"Column {name!r} has the shape {table.columns[name].values.shape}, where one value a row "
         "is needed. Only splines are summed over a row's entries, as in s(X), s(lag, by=X) or "
-        "te(X, lag), and with no factor or scale()."
+        "te(X, lag), and with no factor or scale(). For a curve in each level, give each level a "
+        "term, with a 2-D by= that is zero in the rows of the others."
     )

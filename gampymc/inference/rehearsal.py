@@ -16,7 +16,7 @@ from gampymc.inference.pilot_weights import PILOT_DRAWS, pilot
 from gampymc.inference.target import Target
 from gampymc.latent.hyperprior import Hyperprior
 
-_PILOT_ROWS = 5000  # beyond which the weights may be left out, or fitted
+_PILOT_ROWS = 2000  # beyond which the weights may be left out, or fitted
 # These are sds of the log weights, which leave an ESS of exp(−sd²) of the draws.
 _NARROW = 0.6  # for which one batch is enough
 _WIDE = 1.0  # and for which several are

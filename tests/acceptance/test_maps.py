@@ -151,7 +151,8 @@ def test_the_form_of_the_graph_and_the_data_make_no_difference():
     expected, names = rates(PAIRS), [f"{59 - i:03}" for i in range(60)]
     both_ways = np.argwhere(LINKS + np.eye(60))[::-1]
     blanks = PAIRS.assign(b=PAIRS.b.where(PAIRS.a != PAIRS.b))
-    for graph in neighbours(LINKS, range(60)), both_ways, blanks, blanks.astype("Int64"):
+    tables = both_ways, blanks, blanks.astype("Int64"), PAIRS.to_dict("list"), dict(PAIRS)
+    for graph in neighbours(LINKS, range(60)), *tables:
         assert_allclose(rates(graph), expected, rtol=1e-9)
     text = DATA.assign(region=np.array(names)[DATA.region])[::-1]
     graph = {f" {name}": set(own) for name, own in neighbours(LINKS, names).items()}
@@ -169,6 +170,7 @@ def test_the_form_of_the_graph_and_the_data_make_no_difference():
         (PAIRS[PAIRS.b != 58], "lacks 58, which the data have"),
         (PAIRS.astype(str), "0 in the data, and '0' in the graph"),
         (PAIRS.astype({"a": str}), "text, such as .* and numbers"),
+        (PAIRS.assign(weight=1).to_dict("list"), "3 columns"),
         (LINKS, "60 columns"),
         ({0: {1: 0.5}, 1: {0: 0.5}}, "weights"),
         ([[i, i] for i in range(60)], "no region has a neighbour"),

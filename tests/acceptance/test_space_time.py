@@ -76,7 +76,7 @@ def test_space_and_time_agree_with_mgcv_in_any_unit_of_time():
         ("te(lat, lon, t, d=c(2, 1), k=c(12, 4), bs=c('tp', 'cc'), period=1)", 48),
         ("t2(t, lat, lon, d=(1, 2), k=(4, 12), bs=('cr', 'sos'), period=(1, None))", 48),
         ("ti(lat, lon, t, d=c(2, 1), k=c(12, 4), bs=c('sos', 'cr'))", 48),
-        ("te(lat, lon, t, d=c(2, 1), k=5, bs='cr', pc=c(10, 20, 0.5))", 25),
+        ("te(lat, lon, t, d=c(2, 1), k=5, bs='tp', pc=c(10, 20, 0.5))", 25),
         ("te(lat, lon, g, d=c(2, 1), k=c(12, NA), bs=c('sos', 're'))", 24),
         ("ti(lat, lon, d=2, k=12)", 12),
         ("s(lat, lon, bs='sos', k=12, by=g)", 24),
@@ -111,6 +111,7 @@ def test_partitions_give_the_same_sphere():
         ("te(lat, lon, t, d=c(2, 2))", "add up to 3"),
         ("te(lat, lon, t, d=c(2, 1), k=c(5, 5, 5))", "each of the 2 margins"),
         ("te(lat, lon, t, d=c(2, 1), period=(360, None))", "period= is not supported for a surf"),
+        ("te(lat, lon, t, d=c(2, 1), bs='cr')", "a surface is 'tp'. Give one bs a margin"),
         ("s(lat, lon, d=2)", "Write te"),
     ],
 )

@@ -142,10 +142,10 @@ def test_a_row_that_lacks_an_entry_is_left_out(container):
         ("y ~ s(lag, by=scale(X))", {}, "no factor or scale"),
         ("y ~ s(lag)", {}, "adds the same to every row"),
         ("y ~ s(z, by=X)", {}, "one shape"),
-        ("y ~ s(X, by=g)", {}, "one shape"),
+        ("y ~ s(X, by=g)", {}, "no factor.*give each level a term"),
         ("y ~ s(log(X))", {}, "log.X. is nan in row"),
         *(
-            (f"y ~ {term}", {}, "Only splines are summed|one shape")
+            (f"y ~ {term}", {}, "Only splines are summed")
             for term in ("X", "offset(X)", "gp(X)", "re(lag)", "fs(X, g)", "(X|g)", "ar(X)")
         ),
     ],
@@ -169,6 +169,9 @@ def test_dask_is_refused():
         frame = dd.from_pandas(pd.DataFrame(LISTS), 2)
         with pytest.raises(gm.GAMError, match="2-D, which needs data in memory"):
             MODEL.laplace(frame)
+    for lists in LISTS, LISTS | {name: list(DATA[name]) for name in ("X", "lag")}:
+        with pytest.raises(gm.GAMError, match=r"holds lists as text.*without Dask"):
+            MODEL.laplace(dd.from_pandas(pd.DataFrame(lists), 2))
 
 
 def test_new_rows_need_as_many_entries(fit):
