@@ -59,7 +59,7 @@ def _states_intercept(side: Side, node: ast.expr) -> bool:
 
 def _by(term: Smoother, by: Variable, table: Table) -> list[By]:
     """A smooth with a ``by=`` variable, which the data make a factor or a multiplier."""
-    if table.width(*term.inputs, by.input) > 1:
+    if table.width(by.input) > 1:
         return [By(term.label, term, by.input, by.role == "factor")]
     ordered = by.ordered or table.is_ordered(by.input)
     return [By(term.label, term, by.input, _chooses_level(term.label, by, table), ordered)]

@@ -3,8 +3,10 @@
     python -m tests.benchmarks.maps [--regions 3000] [--count 10] [--only laplace fit mgcv pymc]
 
 Each contender has a process of its own, and its memory is that process's peak. The ESS is the least
-among the sd, the mix, the two coefficients and 100 regions. At 3,000 regions mgcv takes many
-minutes, and at 1,000 under one. For the memory, run `--regions 30000 --only fit`.
+bulk ESS, and R-hat the greatest, among the sd, the mix, the two coefficients and 100 regions. PyMC
+draws for long enough to converge, and its time leaves out its compilation, which is stated. At 3,000
+regions mgcv takes many minutes, and at 1,000 under one. For the memory, run
+`--regions 30000 --only fit`.
 """
 
 import argparse
@@ -24,6 +26,7 @@ from tests.benchmarks.mixed import figures, figures_in_r
 from tests.maps import icar, neighbours, random_map
 
 LIMIT = 3600  # seconds
+PYMC_DRAWS = 6000  # a chain, for an ESS of about 400 at 3,000 regions
 GOALS = {"mgcv": 10, "pymc": 20}
 FORMULA = "y ~ x + mrf(region, graph=W) + offset(log(expected))"
 MGCV = (
@@ -32,22 +35,25 @@ MGCV = (
 )
 
 
-def simulate(regions, count):
+def simulate(regions, count, spatial=0.12, noise=0.25):
     """A risk that is a few waves plus noise, with about `count` cases expected in a region."""
     rng = np.random.default_rng(0)
     centres, adjacency = random_map(regions, rng)
     waves = np.sin(centres @ rng.normal(0, 12, (2, 20)) + rng.uniform(0, 7, 20)).sum(axis=1)
     x, expected = rng.normal(size=regions), rng.gamma(3, count / 3, regions)
-    y = rng.poisson(expected * np.exp(0.3 * x + 0.12 * waves + rng.normal(0, 0.25, regions)))
+    y = rng.poisson(expected * np.exp(0.3 * x + spatial * waves + rng.normal(0, noise, regions)))
     return pd.DataFrame({"region": range(regions), "x": x, "expected": expected, "y": y}), adjacency
 
 
-def least_ess(posterior, names, effect):
+def convergence(posterior, names, effect):
     from arviz_stats.base import array_stats
 
     some = posterior[effect].to_numpy()[..., :100]
     draws = np.dstack([*(posterior[name] for name in names), some])
-    return float(array_stats.ess(draws, chain_axis=0, draw_axis=1).min())
+    return {
+        "ess": float(array_stats.ess(draws, chain_axis=0, draw_axis=1).min()),
+        "r_hat": float(array_stats.rhat(draws, chain_axis=0, draw_axis=1).max()),
+    }
 
 
 def ours(call, regions, count):
@@ -60,30 +66,38 @@ def ours(call, regions, count):
     found["megabytes"] = peak_megabytes(Path("/proc/self/status").read_text())
     if call == "fit":
         names = ["mrf(region)_sd", "mrf(region)_mix", "Intercept", "x"]
-        found["ess"] = least_ess(result.idata.posterior, names, "mrf(region)")
+        found |= convergence(result.idata.posterior, names, "mrf(region)")
         found["route"] = result.inference
     return found
 
 
+def bym2_model(data, adjacency, sd_prior):
+    """Only 100 regions' effects are recorded."""
+    import pymc as pm
+
+    with pm.Model() as model:
+        sd, mix, regions = model.register_rv(sd_prior, "sd"), pm.Beta("mix", 1, 1), len(data)
+        both = mix**0.5 * icar("s", adjacency) + (1 - mix) ** 0.5 * pm.Normal("v", shape=regions)
+        eta = pm.Normal("Intercept", 0, 2.5) + pm.Normal("x", 0, 2.5) * data.x.to_numpy()
+        pm.Deterministic("effect", sd * both[:100])
+        rate = data.expected.to_numpy() * pm.math.exp(eta + sd * both)
+        pm.Poisson("y", rate, observed=data.y.to_numpy())
+    return model
+
+
 def written(regions, count):
-    """Its time leaves out the scaling and the compilation."""
     import nutpie
     import pymc as pm
 
-    data, adjacency = simulate(regions, count)
-    with pm.Model() as model:
-        sd, mix = pm.HalfCauchy("sd", 1), pm.Beta("mix", 1, 1)
-        both = mix**0.5 * icar("s", adjacency) + (1 - mix) ** 0.5 * pm.Normal("v", shape=regions)
-        eta = pm.Normal("Intercept", 0, 2.5) + pm.Normal("x", 0, 2.5) * data.x.to_numpy()
-        eta += pm.Deterministic("effect", sd * both)
-        pm.Poisson("y", data.expected.to_numpy() * pm.math.exp(eta), observed=data.y.to_numpy())
-    compiled, start = nutpie.compile_pymc_model(model), time.perf_counter()
-    trace = nutpie.sample(compiled, draws=1000, chains=4, seed=0, progress_bar=False)
+    model = bym2_model(*simulate(regions, count), pm.HalfCauchy.dist(1))
+    start = time.perf_counter()
+    compiled, ready = nutpie.compile_pymc_model(model), time.perf_counter()
+    trace = nutpie.sample(compiled, draws=PYMC_DRAWS, chains=4, seed=0, progress_bar=False)
     return {
-        "seconds": time.perf_counter() - start,
+        "seconds": time.perf_counter() - ready,
         "megabytes": peak_megabytes(Path("/proc/self/status").read_text()),
-        "ess": least_ess(trace.posterior, ["sd", "mix", "Intercept", "x"], "effect"),
-    }
+        "route": f"nutpie, after {ready - start:.1f} s of compiling",
+    } | convergence(trace.posterior, ["sd", "mix", "Intercept", "x"], "effect")
 
 
 def mgcv(regions, count):
@@ -97,13 +111,14 @@ def mgcv(regions, count):
 
 
 def main(regions, count, contenders):
-    print("| Call | Time | Peak memory | ESS | Route |\n|---|--:|--:|--:|---|")
+    print("| Call | Time | Peak memory | ESS | R-hat | Route |\n|---|--:|--:|--:|--:|---|")
     found, sizes = {}, ["--regions", str(regions), "--count", str(count)]
     for name in contenders:
         child = [sys.executable, "-m", __spec__.name, *sizes, "--child", name]
         own = found[name] = mgcv(regions, count) if name == "mgcv" else figures(child)
         cells = f"{own['seconds']:.3g} s", f"{own['megabytes']:.0f} MB", f"{own.get('ess', 0):.0f}"
-        print(f"| {name} | {' | '.join(cells)} | {own.get('route', '')} |", flush=True)
+        r_hat, route = own.get("r_hat", np.nan), own.get("route", "")
+        print(f"| {name} | {' | '.join(cells)} | {r_hat:.3f} | {route} |", flush=True)
     for peer, goal in GOALS.items():
         if {peer, "fit"} <= set(found):
             ratio = found[peer]["seconds"] / found["fit"]["seconds"]
