@@ -88,14 +88,12 @@ def _variance(_: Misfit, fit: Fitted, result: ResidualTest) -> tuple[str, str]:
         return found, "Transform the response, or pass weights= in proportion to 1 / variance."
     many = len(np.unique(column.values)) > _FEW_VALUES
     term = f"{'re' if column.is_factor else 's'}({name})" if many else name
-    parameter, formula = (
-        fit.structure.family.parameters[0].name,
-        fit.structure.specification.formula,
-    )
-    if not isinstance(formula, str | tuple):
+    parameter, asked = fit.structure.family.parameters[0].name, fit.structure.specification
+    if not asked.texts:
         return found, f"Give {parameter} a formula with {term}."
-    mean, *others = [formula] if isinstance(formula, str) else formula
-    sides = {left.strip(): right.strip() for left, right in (f.split("~", 1) for f in others)}
+    mean, *others = asked.texts
+    names = list(asked.predictors)[1:]  # which a formula need not state
+    sides = {name: text.split("~", 1)[1].strip() for name, text in zip(names, others, strict=False)}
     sides[parameter] = f"{sides[parameter]} + {term}" if parameter in sides else term
     formulas = [mean.strip(), *(f"{left} ~ {right}" for left, right in sides.items())]
     return found, f"Give the dispersion a formula: {json.dumps(formulas, ensure_ascii=False)}."
@@ -135,7 +133,7 @@ def _autocorrelation(_: Misfit, fit: Fitted, result: ResidualTest) -> tuple[str,
     order = f"along {axis}" if axis else "in the order of the rows"
     found = f"The residuals are autocorrelated, by {result.value:.2f} {order}"
     table, terms = fit.observations.table, fit.structure.terms["mu"]
-    places = len(np.unique(hashes(table, result.columns))) if axis else fit.n_rows
+    places = _distinct(table, result.columns) if axis else fit.n_rows
     if label := _stiff_term(fit, result, places):
         return (
             f"The residuals hold a slow pattern {order}, which {label} is too small to follow",
@@ -148,7 +146,7 @@ def _autocorrelation(_: Misfit, fit: Fitted, result: ResidualTest) -> tuple[str,
         return found, str(_add(fit, f"s({axis})"))  # No curve of its own follows it so far.
     if _takes_ar(fit, result):
         remedy = _add(fit, f"ar({axis or _ROW}{group and f', by={group}'})")
-    elif group and len(np.unique(hashes(table, result.within))) > _MOST_CURVES:
+    elif group and _distinct(table, result.within) > _MOST_CURVES:
         remedy = _add(fit, f"re({group}, {axis})")
     elif group:
         if not any(t.size and {*result.within} <= {*table.sources(*t.inputs)} for t in terms):
@@ -173,13 +171,15 @@ def _takes_ar(fit: Fitted, result: ResidualTest) -> bool:
     structure, table = fit.structure, fit.observations.table
     if noise_processes(fit) or fit.total_rows:
         return False
-    if result.columns and len(np.unique(hashes(table, result.columns + result.within))) < len(
-        table
-    ):
+    if result.columns and _distinct(table, result.columns + result.within) < len(table):
         return False
     if structure.family.name != "gaussian":
         return fit.n_rows <= MOST_TIMES
     return structure.family.exact and len(structure.terms) == 1 and not fit.response.censoring
+
+
+def _distinct(table: Table, columns: tuple[str, ...]) -> int:
+    return len(np.unique(hashes(table, columns)))
 
 
 def _axes(table: Table, term: Term) -> tuple[str, ...]:
@@ -241,12 +241,10 @@ def _add(fit: Fitted, term: str) -> str | None:
     """The advice to add a term to the mean, unless it is there."""
     if term in fit.structure.by_label:
         return None
-    formula = fit.structure.specification.formula
     new = f", with a column {_ROW} that numbers the rows" if f"({_ROW}" in term else ""
-    if not isinstance(formula, str | tuple):
+    if not (texts := fit.structure.specification.texts):
         return f"Write the model as a string, and add {term}{new}."
-    first = formula if isinstance(formula, str) else formula[0]
-    return f'Try "{first.strip()} + {term}"{new}.'
+    return f'Try "{texts[0].strip()} + {term}"{new}.'
 
 
 def _spelled(columns: tuple[str, ...]) -> str:

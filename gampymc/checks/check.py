@@ -79,25 +79,25 @@ class Check(Report):
 
 
 def check(fit: Fitted) -> Check:
+    """Each check gives its table, and a sentence for each problem."""
     if time := fit.structure.family.time:
         fitted, stretches = by_episode(fit)
-        tests = [proportional_hazards(fitted, stretches, time), (pd.DataFrame(), [])]
+        residuals, lags = proportional_hazards(fitted, stretches, time), pd.DataFrame()
     else:
         fitted, rows = fit, Batch(fit.observations.table, fit.response, {})
         misfit = Misfit.of(fit, replace(misfit_rows(fit.structure, rows), suspects=rows))
-        tests = [(misfit.table(), advice(misfit)), (lag_table(misfit.runs), [])]
-    findings = [
-        basis_sizes(fitted),
-        concurvity(fit),
-        *tests,
-        prior_conflict(fit),
-        sampler_health(fit),
-        shape_conflict(fit),
-    ]
-    if findings[-1][1]:  # A wrong shape leaves its mark on the residuals, and is the cause of that.
-        findings[:4] = [(table, []) for table, _ in findings[:4]]
-    problems = tuple(problem for _, found in findings for problem in found)
-    return Check(problems, *(table for table, _ in findings))
+        residuals, lags = (misfit.table(), advice(misfit)), lag_table(misfit.runs)
+    symptoms = {"basis": basis_sizes(fitted), "concurvity": concurvity(fit), "residuals": residuals}
+    others = {
+        "priors": prior_conflict(fit),
+        "sampler": sampler_health(fit),
+        "shapes": shape_conflict(fit),
+    }
+    # A wrong shape leaves its mark on the residuals, and is the cause of that.
+    blamed = others if others["shapes"][1] else symptoms | others
+    problems = tuple(problem for _, found in blamed.values() for problem in found)
+    tables = {name: table for name, (table, _) in (symptoms | others).items()}
+    return Check(problems, autocorrelation=lags, **tables)
 
 
 def warn_of_misfit(fit: Fitted, rows: Subsample) -> None:

@@ -260,6 +260,7 @@ def test_long_stretches_of_a_discrete_series_are_not_taken_for_sorting(family):
         (wrong("unequal variance", 600, 0), '["y ~ s(x)", "sigma ~ s(x)"]'),
         (("accel ~ s(times)", "gaussian", real("mcycle")), '"sigma ~ s(times)"]'),
         ((["y ~ s(x)", "sigma ~ t"], *wrong("unequal variance", 600, 1)[1:]), "~ t + s(x)"),
+        ((["y ~ s(x)", "~ t"], *wrong("unequal variance", 600, 1)[1:]), '"sigma ~ t + s(x)"]'),
     ],
 )
 def test_unequal_variance_asks_for_a_formula_for_the_dispersion(model, advised):
