@@ -1,86 +1,88 @@
-"""A tree of records as a zip archive, which `np.load` opens: `fit.json`, and one file an array.
+"""A whole fit as a zip archive, which `np.load` opens: `fit.json`, and `<name>.npy` for each array.
 
-In the JSON a list is a tuple, and an object has one key, which says what it is:
+`fit.json` holds one record (see `records`) of the type "fit":
 
-    {"array": name}         the file `<name>.npy`, which is named after its place in the tree
-    {"same": name}          the record that was first written at that place
-    {type: {fields}}        a record
+    model           the formula and the family; each term with its basis and prior; the
+                    hyperparameters with theirs
+    draws           the method, the certificate, the posterior mean and edf, and a CRC-32 of each
+                    variable that is read from `posterior`: `rho`, the `_z`, and grouped terms.
+                    Where the posterior is exactly Gaussian, also its precision, as a sparse matrix
+    rows, response  the training rows, a sample of them, or made-up ones: see `total_rows` and
+                    `has_data`. `Fitted` explains these, and what stands for the other rows
+    functions       how many functions the user must supply
+    fingerprints    their values at 16 of those rows
 """
 
 import io
 import json
-import zipfile
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
-from urllib.parse import quote
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 import numpy as np
 
-NUMERIC = "fiub"
-"""The kinds of array that a file holds."""
+from gampymc.errors import GAMError
+from gampymc.latent.predictors import for_family
+from gampymc.results.fitted import Fitted
+from gampymc.storage import draws, user_code
+from gampymc.storage.records import Reader, Writer, functions_of
+from gampymc.storage.schema import stored
+
+_ROWS = stored(  # Older formats end sooner.
+    Fitted,
+    "rows=observations response total_rows effect_rms=rms has_data size_draws=sizes "
+    "deviance_explained=explained typical_row",
+)
 
 
-@dataclass(eq=False)
-class Record:
-    """Each field is a JSON scalar, an array of numbers, a record, or a tuple of those."""
-
-    type: str
-    fields: dict[str, Any]
-
-
-def pack(tree: Record) -> bytes:
-    """The archive. A record or an array that the tree holds in several places is written once."""
-    written: dict[int, dict[str, str]] = {}
-
-    def node(value: Any, name: str) -> Any:
-        if isinstance(value, tuple):
-            return [node(each, f"{name}/{i}") for i, each in enumerate(value)]
-        if id(value) in written:
-            return written[id(value)]
-        if isinstance(value, Record):
-            written[id(value)] = {"same": name}
-            return {value.type: {k: node(v, _below(name, k)) for k, v in value.fields.items()}}
-        if isinstance(value, np.ndarray):
-            _write_array(archive, name, value)
-            return written.setdefault(id(value), {"array": name})
-        return value
-
-    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        text = json.dumps(node(tree, "fit"), separators=(",", ":"))
-        archive.writestr(zipfile.ZipInfo("fit.json"), text, zipfile.ZIP_DEFLATED)
+def pack(fit: Fitted, posterior_group: Mapping[str, Any]) -> bytes:
+    """All of the fit that ArviZ's `posterior_group` does not hold."""
+    writer, supplied = Writer(), len(functions_of(fit.structure.specification))
+    fields = {
+        "model": fit.structure,  # First, so that the functions are in its formula's order.
+        "draws": draws.split(fit.structure, fit.posterior, posterior_group),
+        **_ROWS.split(fit),
+        "functions": supplied,
+        "fingerprints": user_code.fingerprints(fit),
+    }
+    text = json.dumps({"fit": writer.write(fields)["map"]}, separators=(",", ":"))
+    for stray in writer.functions[supplied:]:
+        raise GAMError(f"The fit cannot be saved, since it holds {stray!r:.200}.")
+    with ZipFile(content := io.BytesIO(), "w") as archive:
+        for name, array in writer.arrays.items():
+            _write_array(archive, name, array)
+        archive.writestr(ZipInfo("fit.json"), text, ZIP_DEFLATED)
     return content.getvalue()
 
 
-def unpack(content: bytes) -> Record:
-    """The tree. Zip checks each file's CRC as it is read."""
-    read: dict[str, Any] = {}
+def unpack(content: bytes, formula: Any, family: Any) -> dict[str, Any]:
+    """The fields of the fit, as objects. Zip checks each file's CRC as it is read."""
 
-    def value(node: Any, name: str) -> Any:
-        if isinstance(node, list):
-            return tuple(value(each, f"{name}/{i}") for i, each in enumerate(node))
-        if not isinstance(node, dict):
-            return node
-        [(kind, body)] = node.items()
-        if kind == "array" and body not in read:
-            read[body] = np.load(io.BytesIO(archive.read(f"{body}.npy")), allow_pickle=False)
-        if kind in ("array", "same"):
-            return read[body]
-        read[name] = Record(kind, {k: value(v, _below(name, k)) for k, v in body.items()})
-        return read[name]
+    def array(name: str) -> np.ndarray:
+        return np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
 
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        return value(json.loads(archive.read("fit.json")), "fit")
+    with ZipFile(io.BytesIO(content)) as archive:
+        fields = json.loads(archive.read("fit.json"))["fit"]
+        reader = Reader(user_code.require(fields["functions"], formula), family)
+        return reader.read({"map": fields}, array)
 
 
-def _below(name: str, field: str) -> str:
-    return f"{name}/{quote(field, safe='(),=', errors='surrogatepass')}"
+def to_fit[F: Fitted](
+    kind: type[F], saved: dict[str, Any], posterior_group: Mapping[str, Any]
+) -> F:
+    """The fit that has these `saved` fields."""
+    model = saved["model"]
+    model = replace(model, specification=for_family(model.specification, model.family))
+    rows = {attribute: saved[name] for name, attribute in _ROWS.fields.items() if name in saved}
+    return kind(model, posterior=draws.join(model, saved["draws"], posterior_group), **rows)
 
 
-def _write_array(archive: zipfile.ZipFile, name: str, array: np.ndarray) -> None:
+def _write_array(archive: ZipFile, name: str, array: np.ndarray) -> None:
     """Only an array that is mostly zeros repays the time that compression takes."""
     # The layout is kept because BLAS rounds differently for a transpose.
     np.save(file := io.BytesIO(), array.copy("K"), allow_pickle=False)
     content = file.getvalue()
     sparse = 2 * np.count_nonzero(np.frombuffer(content, np.uint8)) < len(content)
-    method = zipfile.ZIP_DEFLATED if sparse else zipfile.ZIP_STORED
-    archive.writestr(zipfile.ZipInfo(f"{name}.npy"), content, method, compresslevel=1)
+    method = ZIP_DEFLATED if sparse else ZIP_STORED
+    archive.writestr(ZipInfo(f"{name}.npy"), content, method, compresslevel=1)

@@ -1,4 +1,4 @@
-"""Formats 1 and 2, read as records of the current format. Nothing else knows them.
+"""Formats 1 and 2, read by the types of the current format. Nothing else knows them.
 
 They hold a JSON list of `[tag, fields]`, where ``{"record": i}`` refers to an earlier entry, and
 the bytes of all the arrays in one run. A tag or a field that is not named here is unchanged.
@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gampymc.storage.archive import NUMERIC, Record
+from gampymc.storage import user_code
+from gampymc.storage.records import NUMERIC, Reader
 
 FORMATS = (1, 2)
 
@@ -49,7 +50,7 @@ _FIT = {"structure": "model", "posterior": "draws", "observations": "rows", "rms
 
 # By tag: the fields that came later, with the value that every older fit had.
 _ADDED: dict[str, dict[str, Any]] = {
-    "family": {"settings": Record("map", {})},
+    "family": {"settings": {}},
     "hyper": {"limits": (0.0, math.inf), "unit": 0.0},
     "column": {"zone": None},
     "shrinkage": {"effects": 0},
@@ -58,12 +59,15 @@ _ADDED: dict[str, dict[str, Any]] = {
 }
 
 
-def read(group: Mapping[str, Any], is_checksum: Callable[[str], bool]) -> Record:
-    """The fit in a file's `gampymc` group. `is_checksum` compares with the one that it states."""
+def read(
+    group: Mapping[str, Any], is_checksum: Callable[[str], bool], formula: Any, family: Any
+) -> dict[str, Any]:
+    """`archive.unpack` for a file's `gampymc` group. `is_checksum` compares with its stated one."""
     text, data = (np.asarray(group[name]).tobytes() for name in ("records", "arrays"))
     if not is_checksum(f"{zlib.crc32(data, zlib.crc32(text)):08x}"):
         raise ValueError("its checksum is wrong")
     entries, built = json.loads(text), list[Any]()
+    reader = Reader(user_code.require(sum(tag == "own" for tag, _ in entries), formula), family)
 
     def value(field: Any) -> Any:
         if isinstance(field, list):
@@ -72,9 +76,15 @@ def read(group: Mapping[str, Any], is_checksum: Callable[[str], bool]) -> Record
 
     for tag, parts in entries:
         fields = {name: value(part) for name, part in parts.items()}
-        built.append(_array(data, **fields) if tag == "array" else _record(tag, fields))
-    fields = {_FIT.get(name, name): field for name, field in built[-1].fields.items()}
-    return Record("fit", fields | {"functions": sum(tag == "own" for tag, _ in entries)})
+        if tag == "array":
+            built.append(_array(data, **fields))
+        elif tag == "precision":
+            built.append(_precision(**fields))
+        else:
+            names = _RENAMED.get(tag, {})
+            kept = {new: v for old, v in fields.items() if (new := names.get(old, old)) is not None}
+            built.append(reader.join(_TYPES.get(tag, tag), kept | _ADDED.get(tag, {})))
+    return {_FIT.get(name, name): field for name, field in built[-1].items()}
 
 
 def _array(data: bytes, dtype: str, shape: tuple[int, ...], order: Any, start: int) -> np.ndarray:
@@ -85,17 +95,8 @@ def _array(data: bytes, dtype: str, shape: tuple[int, ...], order: Any, start: i
     return flat.reshape(shape, order=order).astype(kind.newbyteorder("="))
 
 
-def _record(tag: str, fields: dict[str, Any]) -> Record:
-    if tag == "precision":
-        return _precision(**fields)
-    names = _RENAMED.get(tag, {})
-    kept = {new: v for old, v in fields.items() if (new := names.get(old, old)) is not None}
-    return Record(_TYPES.get(tag, tag), kept | _ADDED.get(tag, {}))
-
-
-def _precision(lower: np.ndarray, ratio: np.ndarray, tail: np.ndarray) -> Record:
+def _precision(lower: np.ndarray, ratio: np.ndarray, tail: np.ndarray) -> sparse.csr_array:
     """A matrix with a diagonal last block, from the Cholesky factor of its Schur complement."""
     cross = ratio * tail[:, None]
     blocks = [[lower @ lower.T + ratio.T @ cross, cross.T], [cross, sparse.diags_array(tail)]]
-    matrix = sparse.block_array(blocks, format="csr")
-    return Record("sparse", {k: getattr(matrix, k) for k in ("data", "indices", "indptr", "shape")})
+    return sparse.block_array(blocks, format="csr")

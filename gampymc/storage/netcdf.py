@@ -30,7 +30,6 @@ from gampymc.results.fitted import Fitted
 from gampymc.results.idata import SAMPLE, base_groups, route, tree
 from gampymc.storage import archive, draws, migration, schema, user_code
 from gampymc.storage.escapes import legal_group, legal_name
-from gampymc.storage.fit_record import from_record, to_record
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -95,7 +94,7 @@ def _image(fit: Fitted) -> tuple[io.BytesIO, dict[str, int]]:
     variables: Any = idata["posterior"].variables
     idata.to_netcdf(image := io.BytesIO(), engine="h5netcdf")
     with h5netcdf.File(image, "a") as file:
-        packed = np.frombuffer(archive.pack(to_record(fit, variables)), np.uint8)
+        packed = np.frombuffer(archive.pack(fit, variables), np.uint8)
         group = file.create_group(GROUP)  # not through xarray, which would copy it
         group.attrs["format_version"], group.dimensions["byte"] = schema.VERSION, len(packed)
         group.create_variable("archive", ("byte",), data=packed)
@@ -124,11 +123,11 @@ def load[F: Fitted](kind: type[F], source: Any, formula: Any, family: Any) -> F:
                     f"to {schema.VERSION}. Upgrade gampymc."
                 )
             if version in migration.FORMATS:
-                record, posterior = migration.read(groups[GROUP], is_checksum), {}
+                saved, posterior = migration.read(groups[GROUP], is_checksum, formula, family), {}
             else:
-                record = archive.unpack(np.asarray(groups[GROUP]["archive"]).tobytes())
-                posterior = groups["posterior"]
-            fit, fingerprints = from_record(kind, record, posterior, formula, family)
+                content = np.asarray(groups[GROUP]["archive"]).tobytes()
+                saved, posterior = archive.unpack(content, formula, family), groups["posterior"]
+            fit, fingerprints = archive.to_fit(kind, saved, posterior), saved["fingerprints"]
     except GAMError:
         raise
     except _UNREADABLE as error:

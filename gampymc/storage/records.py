@@ -1,8 +1,16 @@
-"""Objects as the records of `schema`, and back again. An object that is shared stays shared."""
+"""Objects as JSON, by the types of `schema`, and back again. An object that is shared stays shared.
+
+In the JSON a list is a tuple, and an object has one key, which says what it is:
+
+    {"array": name}         an array, which is named after its place in the tree
+    {"same": name}          the record that was first written at that place
+    {type: {fields}}        a record
+"""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -10,8 +18,10 @@ import pandas as pd
 from gampymc.errors import GAMError
 from gampymc.families import FAMILIES, Family, get_family
 from gampymc.priors import UserPrior
-from gampymc.storage.archive import NUMERIC, Record
 from gampymc.storage.schema import TYPES
+
+NUMERIC = "fiub"
+"""The kinds of array that a file holds."""
 
 _TYPE_OF = {entry.cls: name for name, entry in TYPES.items()}
 
@@ -21,28 +31,32 @@ class Writer:
 
     Attributes
     ----------
+    arrays : by name
     functions : list
         What only the user can supply: their functions, and any options of those that are not plain
         data. Records hold positions in it.
     """
 
     def __init__(self) -> None:
+        self.arrays: dict[str, np.ndarray] = {}
         self.functions: list[Any] = []
-        self._written: dict[int, tuple[Record, Any]] = {}  # Holding the object keeps its id taken.
+        self._written: dict[int, tuple[Any, Any]] = {}  # Holding the object keeps its id taken.
 
-    def write(self, value: Any) -> Any:
-        """The field that stands for `value`."""
-        if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in NUMERIC:
-            return value if isinstance(value, np.ndarray) else value.item()
+    def write(self, value: Any, name: str = "fit") -> Any:
+        """The JSON for `value`, at the place of this `name`."""
+        if isinstance(value, np.generic) and value.dtype.kind in NUMERIC:
+            return value.item()
         if isinstance(value, str | int | float | None):
             return value
         if type(value) is tuple or isinstance(value, pd.Index):
-            return tuple(map(self.write, value))
-        if id(value) not in self._written:
-            kind, fields = self._split(value)
-            record = Record(kind, {name: self.write(field) for name, field in fields.items()})
-            self._written[id(value)] = record, value
-        return self._written[id(value)][0]
+            return [self.write(each, f"{name}/{i}") for i, each in enumerate(value)]
+        if id(value) in self._written:
+            return self._written[id(value)][0]
+        if isinstance(value, np.ndarray) and value.dtype.kind in NUMERIC:
+            self.arrays[name], self._written[id(value)] = value, ({"array": name}, value)
+            return {"array": name}
+        self._written[id(value)], (kind, fields) = ({"same": name}, value), self._split(value)
+        return {kind: {key: self.write(each, _below(name, key)) for key, each in fields.items()}}
 
     def _split(self, value: Any) -> tuple[str, dict[str, Any]]:
         if isinstance(value, UserPrior) and value.spec is None:
@@ -57,13 +71,11 @@ class Writer:
             return "map", value
         if isinstance(value, Family):
             own = FAMILIES.get(value.name) is not type(value)
-            settings = {f.name: getattr(value, f.name) for f in dataclasses.fields(value)[1:]}
-            return "family", {
-                "name": value.name,
-                "link": value.link_name,
-                "own": own,
-                "settings": _plain(settings),
-            }
+            every = {f.name: getattr(value, f.name) for f in dataclasses.fields(value)[1:]}
+            # Those that are not plain data come with the family at loading.
+            plain = {key: each for key, each in every.items() if not functions_of(each)}
+            named = {"name": value.name, "link": value.link_name, "own": own}
+            return "family", named | {"settings": plain}
         self.functions.append(value)
         return "function", {"position": len(self.functions) - 1}
 
@@ -73,20 +85,24 @@ class Reader:
 
     def __init__(self, functions: Sequence[Any] = (), family: Any = None) -> None:
         self._functions, self._family = functions, family
-        self._read: dict[Record, Any] = {}
+        self._read: dict[str, Any] = {}
 
-    def read(self, field: Any) -> Any:
-        """The object that `field` stands for."""
-        if isinstance(field, tuple):
-            return tuple(map(self.read, field))
-        if not isinstance(field, Record):
-            return field
-        if field not in self._read:
-            fields = {name: self.read(each) for name, each in field.fields.items()}
-            self._read[field] = self._join(field.type, fields)
-        return self._read[field]
+    def read(self, node: Any, array: Callable[[str], np.ndarray], name: str = "fit") -> Any:
+        """The object that some JSON stands for. `array` gives one by its name."""
+        if isinstance(node, list):
+            return tuple(self.read(each, array, f"{name}/{i}") for i, each in enumerate(node))
+        if not isinstance(node, dict):
+            return node
+        [(kind, body)] = node.items()
+        if kind == "array" and body not in self._read:
+            self._read[body] = array(body)
+        if kind in ("array", "same"):
+            return self._read[body]
+        fields = {key: self.read(each, array, _below(name, key)) for key, each in body.items()}
+        return self._read.setdefault(name, self.join(kind, fields))
 
-    def _join(self, kind: str, fields: dict[str, Any]) -> Any:
+    def join(self, kind: str, fields: dict[str, Any]) -> Any:
+        """The object of a record whose fields are objects already."""
         match kind:
             case "map":
                 return fields
@@ -105,13 +121,12 @@ class Reader:
         return dataclasses.replace(get_family(self._family if own else name, link), **settings)
 
 
-def _plain(settings: dict[str, Any]) -> dict[str, Any]:
-    """A family's settings that are plain data. Any others come with the family at loading."""
-    return {name: value for name, value in settings.items() if not functions_of(value)}
-
-
 def functions_of(value: Any) -> list[Any]:
     """What the records of `value` leave out, in the order in which they refer to it."""
     writer = Writer()
     writer.write(value)
     return writer.functions
+
+
+def _below(name: str, field: str) -> str:
+    return f"{name}/{quote(field, safe='(),=', errors='surrogatepass')}"

@@ -1,4 +1,5 @@
 import io
+import json
 import os
 import zipfile
 from dataclasses import make_dataclass
@@ -382,7 +383,13 @@ def test_draws_that_were_changed_are_refused_and_additions_are_not(fit, path):
 )
 def test_values_come_back_as_they_were(array, nested):
     value = {"arrays": (array, array.T, np.flip(array), array), "nested": nested}
-    found = records.Reader().read(archive.unpack(archive.pack(records.Writer().write(value))))
+    writer, content = records.Writer(), io.BytesIO()
+    text = json.dumps(writer.write(value))
+    with zipfile.ZipFile(content, "w") as files:
+        for name, each in writer.arrays.items():
+            archive._write_array(files, name, each)
+    content.seek(0)
+    found = records.Reader().read(json.loads(text), np.load(content).get)
     assert repr(found["nested"]) == repr(nested)
     assert found["arrays"][0] is found["arrays"][3]
     np.testing.assert_array_equal(found["arrays"][0], array, strict=True)
