@@ -9,6 +9,7 @@ import numpy as np
 
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.data.expression import ArrayMapper
+from gampymc.data.spelling import first_few, in_formula
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 
@@ -116,9 +117,7 @@ def _events(table: Table, event: ArrayMapper) -> Booleans:
     levels = seen.categories.tolist()
     if all(level in (0, 1) for level in levels):
         return np.array(levels, bool)[seen.codes]
-    listed = ", ".join(map(repr, levels[:5])) + (", ..." if len(levels) > 5 else "")
-    name = table.sources(event)[0]
-    column = name if name.isidentifier() else f"`{name}`"
+    listed, column = first_few(levels), in_formula(table.sources(event)[0])
     error = OneTwoCodingError if levels == [1, 2] and not table.is_factor(event) else GAMError
     raise error(
         f"The event {event} holds {listed}, and which value is the event is never guessed. Name "

@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from gampymc.errors import GAMError
 
@@ -30,22 +31,17 @@ _INFIX = {
     "matmul": (" @ ", 5),
     "power": ("**", 7),
 }
+_LOGICAL: dict[np.ufunc, np.ufunc] = {
+    np.bitwise_and: np.logical_and,
+    np.bitwise_or: np.logical_or,
+    np.invert: np.logical_not,
+}
 _NEGATION, _ATOM = 6, 8
 _STRUCTURE = ("input", "index", "slice", "list", "cross", "pi")
 
 
-def _operator(name: str, *, reflected: bool = False) -> Callable[[Any, Any], ArrayMapper]:
-    def method(self: ArrayMapper, other: Any) -> ArrayMapper:
-        operand = _operand(other)
-        if operand is None:
-            return NotImplemented
-        return ArrayMapper(name, (operand, self) if reflected else (self, operand))
-
-    return method
-
-
 @dataclass(frozen=True, repr=False)
-class ArrayMapper:
+class ArrayMapper(NDArrayOperatorsMixin):
     """A row-by-row function of the input, such as ``np.log(x["dose"])`` or ``x[:, 0] ** 2``.
 
     Build one from `x` by indexing, arithmetic, ordering comparisons and NumPy ufuncs, or wrap a
@@ -131,38 +127,17 @@ class ArrayMapper:
         raise TypeError("An expression of x holds no data, so it cannot be iterated over.")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        name = ufunc.__name__
-        if method != "__call__" or options or ufunc.nout != 1:
+        ufunc = _LOGICAL.get(ufunc, ufunc)
+        name, out = ufunc.__name__, options.pop("out", ())  # `a += b` only rebinds the name.
+        if method != "__call__" or options or ufunc.nout != 1 or any(a is not self for a in out):
             raise GAMError(f"Only a plain call of {name} with one result can be applied to x.")
         operands = tuple(_operand(value) for value in inputs)
         if any(operand is None for operand in operands):
             return NotImplemented
         return ArrayMapper(name if vars(np).get(name) is ufunc else ufunc, operands)
 
-    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
-    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
-    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", reflected=True)
-    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", reflected=True)
-    __floordiv__ = _operator("floor_divide")
-    __rfloordiv__ = _operator("floor_divide", reflected=True)
-    __mod__, __rmod__ = _operator("remainder"), _operator("remainder", reflected=True)
-    __pow__, __rpow__ = _operator("power"), _operator("power", reflected=True)
-    __matmul__ = _operator("matmul")
-    __lt__, __le__ = _operator("less"), _operator("less_equal")
-    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
-    __and__, __or__ = _operator("logical_and"), _operator("logical_or")
-
-    def __invert__(self) -> ArrayMapper:
-        return ArrayMapper("logical_not", (self,))
-
-    def __neg__(self) -> ArrayMapper:
-        return ArrayMapper("negative", (self,))
-
-    def __pos__(self) -> ArrayMapper:
-        return self
-
-    def __abs__(self) -> ArrayMapper:
-        return ArrayMapper("absolute", (self,))
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
     def __repr__(self) -> str:
         return _show(self)
@@ -240,9 +215,8 @@ def _spell(node: Any) -> tuple[str, int]:
         case str(op), (left, right) if op in _INFIX:
             symbol, strength = _INFIX[op]
             chains = strength > 3 and op != "power"
-            return _show(left, strength + (not chains)) + symbol + _show(
-                right, strength + 1
-            ), strength
+            sides = _show(left, strength + (not chains)), _show(right, strength + 1)
+            return symbol.join(sides), strength
     name = node.op if isinstance(node.op, str) else getattr(node.op, "__name__", "function")
     name = {"absolute": "abs", "<lambda>": "function"}.get(name, name)
     return f"{name}({', '.join(map(_show, node.args))})", _ATOM

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gampymc.arrays import Floats, Integers
+from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.data.censoring import Censoring, read_censored, require_both_ends
 from gampymc.data.column import Column, Level, read_column
 from gampymc.data.expression import ArrayMapper, x
@@ -112,7 +112,7 @@ class Screened:
     ----------
     tables
         The columns of the inputs, those of the outcome, and that of the weights if there is one.
-    lots : (n,), optional
+    priorities : (n,), optional
         A random number for each row, of which a sample keeps the lowest.
     """
 
@@ -122,7 +122,7 @@ class Screened:
     n_dropped: int
     n_given: int
     n_rows: int
-    lots: Floats = field(default_factory=lambda: np.empty(0))
+    priorities: Floats = field(default_factory=lambda: np.empty(0))
 
     @property
     def table(self) -> Table:
@@ -147,19 +147,10 @@ class Screened:
         if not table.columns and source.n_rows is None:
             table = replace(table, rows=left.rows)
         _check_length(f"The response {outcome.name!r}", len(left), len(table))
-        weighing = _beside(source, "weights", weights, len(table))
+        weighing = _argument(source, "weights", weights, len(table))
 
         tables = (table.naming(mentioned), left, weighing)
-        counted = np.ones(len(table), dtype=bool)
-        for column in weighing.columns.values():
-            if not column.is_factor:
-                counted = column.values != 0
-        if outcome.trials is not None:  # no trials weigh nothing either
-            known = np.flatnonzero(~np.any(list(left.missing().values()), axis=0) & counted)
-            seen = left.take(known)
-            if len(seen):
-                trials, value = seen.numbers(outcome.trials), seen.numbers(outcome.value)
-                counted[known] = (trials != 0) | (value != 0)
+        counted = _weighing_something(outcome, left, weighing)
         if outcome.form == "interval":
             require_both_ends(left.take(counted), *outcome.arguments)
         complete, dropped = counted.copy(), {}
@@ -223,6 +214,18 @@ class Screened:
         )
 
 
+def _weighing_something(outcome: Outcome, left: Table, weighing: Table) -> Booleans:
+    """The rows that have neither a weight of zero nor no trials. Missing values may be either."""
+    counted = np.ones(len(left), dtype=bool)
+    for column in weighing.columns.values():
+        if not column.is_factor:
+            counted = column.values != 0
+    if outcome.trials is not None and len(known := np.flatnonzero(left.complete() & counted)):
+        seen = left.take(known)
+        counted[known] = (seen.numbers(outcome.trials) != 0) | (seen.numbers(outcome.value) != 0)
+    return counted
+
+
 def _read_outcome(
     source: Source, table: Table, outcome: Outcome | None, y: Any
 ) -> tuple[Outcome, Table]:
@@ -255,7 +258,7 @@ def _column(source: Source, name: str, values: Any) -> Column:
     )
 
 
-def _beside(source: Source, name: str, values: Any, n_rows: int) -> Table:
+def _argument(source: Source, name: str, values: Any, n_rows: int) -> Table:
     """A table of the one column that an argument gives or names, or of none."""
     if values is None:
         return Table({}, np.arange(n_rows), ())

@@ -67,8 +67,8 @@ def observe_partitions(
 
     def sampled(partition: pd.DataFrame, number: int) -> Screened:
         rows = read(partition)
-        lots = np.random.default_rng(number).random(rows.n_rows)
-        return _thinned(replace(rows, lots=lots), groups, factors)
+        priorities = np.random.default_rng(number).random(rows.n_rows)
+        return _thinned(replace(rows, priorities=priorities), groups, factors)
 
     kept = _pass(partitions, sampled, lambda a, b: _thinned(_joined(a, b), groups, factors))
     sample = kept.checked()
@@ -92,21 +92,21 @@ def _joined(a: Screened, b: Screened) -> Screened:
         tables = list(map(joined, a.tables, shifted))
     dropped = dict(Counter(a.dropped) + Counter(b.dropped))
     counts = a.n_dropped + b.n_dropped, a.n_given + b.n_given, a.n_rows + b.n_rows
-    return Screened(tables, a.outcome, dropped, *counts, append(a.lots, b.lots))
+    return Screened(tables, a.outcome, dropped, *counts, append(a.priorities, b.priorities))
 
 
 def _thinned(
     rows: Screened, groups: Sequence[Inputs], factors: Collection[ArrayMapper]
 ) -> Screened:
-    """Only the representative rows, and those with the lowest lots."""
-    if len(rows.lots) <= SAMPLE_ROWS:
+    """Only the representative rows, and those with the lowest priorities."""
+    if len(rows.priorities) <= SAMPLE_ROWS:
         return rows
     (table, left, weighing), outcome = rows.tables, rows.outcome
     # The ends of an interval may be infinite, which only a plain column can show.
     ends = [x[name] for name in left.columns] if outcome.form == "interval" else outcome.inputs
     sides = [(each,) for each in ends]
     found = [
-        np.argpartition(rows.lots, SAMPLE_ROWS)[:SAMPLE_ROWS],
+        np.argpartition(rows.priorities, SAMPLE_ROWS)[:SAMPLE_ROWS],
         *representative_rows(table, groups, factors),
         *representative_rows(left, sides, () if outcome.event is None else [outcome.value]),
         *representative_rows(weighing, [(x,)] if weighing.columns else [], ()),
@@ -117,7 +117,9 @@ def _thinned(
             f"The factors have too many levels for a Dask DataFrame: showing each takes over "
             f"{MOST_REPRESENTATIVES:,} rows. Merge levels, or leave out a column of identifiers."
         )
-    return replace(rows, tables=[each.take(kept) for each in rows.tables], lots=rows.lots[kept])
+    return replace(
+        rows, tables=[each.take(kept) for each in rows.tables], priorities=rows.priorities[kept]
+    )
 
 
 def _pass(partitions: list[Any], visit: Callable[[Any, int], Any], merge: Merge[Any]) -> Any:

@@ -32,10 +32,7 @@ def read_like(data: Any, training: Table, inputs: Iterable[ArrayMapper]) -> tupl
     source = _align(open_source(data).spelled_as(needed), training, needed)
     columns, n_rows = source.read(needed, wide=True)
     table = replace(training, columns=columns, rows=np.arange(n_rows))
-    complete = np.ones(n_rows, dtype=bool)
-    for missing in table.missing().values():
-        complete &= ~missing
-    table = table.keep(complete)
+    table = table.keep(complete := table.complete())
     conformed = {
         name: _conform(name, column, training.columns[name], table.rows)
         for name, column in table.columns.items()

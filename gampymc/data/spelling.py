@@ -1,7 +1,7 @@
 """Labels and column names as people type them."""
 
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from gampymc.errors import GAMError, warn
 
@@ -24,6 +24,16 @@ def spelled(name: str, names: Iterable[str]) -> str:
     """`name` as `names` spell it, if they have it."""
     known = list(names)
     return next((known[j] for j in matches(name, known)), name)
+
+
+def in_formula(name: str) -> str:
+    """A column's name as a formula writes it."""
+    return name if name.isidentifier() else f"`{name}`"
+
+
+def first_few(levels: Sequence[object]) -> str:
+    """Some levels, for a message."""
+    return ", ".join(map(repr, levels[:5])) + (", ..." if len(levels) > 5 else "")
 
 
 def check_levels(

@@ -71,6 +71,10 @@ class Table(InMemory):
         masks = {name: column.missing() for name, column in self.columns.items()}
         return {name: mask for name, mask in masks.items() if mask.any()}
 
+    def complete(self) -> Booleans:
+        """The rows that have every value."""
+        return ~np.any([np.zeros(len(self), dtype=bool), *self.missing().values()], axis=0)
+
     def keep(self, complete: Booleans) -> Table:
         """The table at the `complete` rows, where no value may be infinite."""
         table = self if complete.all() else self.take(np.flatnonzero(complete))

@@ -173,9 +173,9 @@ class Categories(Family):
 
         def draw(*inputs: Any) -> Any:
             *logs, size = inputs
-            lots = pm.Uniform.dist(size=shaped(size, *logs))
+            uniform = pm.Uniform.dist(size=shaped(size, *logs))
             totals = accumulate(map(pt.exp, logs[:-1]))
-            places = sum((lots > total).astype("int64") for total in totals)
+            places = sum((uniform > total).astype("int64") for total in totals)
             return pt.constant(self.scores.astype(np.int64))[places]
 
         arguments = {f"log_p{k}": each for k, each in enumerate(log_probabilities)}

@@ -189,12 +189,12 @@ class Cox(Family):
         episodes = Episodes(rates, weights, times, discrete=True, margins=margins[at])
         return self.with_time(table.take(rows), self.middles[stretches]), episodes
 
-    def log_likelihood(self, response: Any, eta: Any) -> Any:
+    def log_likelihood(self, response: Response, eta: Any) -> Any:
         """That of `episodes`."""
         poisson = (response.y * eta - np.exp(eta)) * response.weights
-        if not len(tied := np.flatnonzero(response.margins)):
+        if not (isinstance(response, Episodes) and response.margins.any()):
             return poisson
-        own = response.take(tied)
+        own = response.take(tied := np.flatnonzero(response.margins))
         added = grouping_term(at_rows(tied, eta), own.margins) * own.repeats
         return poisson + summed_at_rows([(tied, added)], [eta], len(response))
 

@@ -20,7 +20,7 @@ from gampymc.families.jet import Jet
 from gampymc.families.links import LINKS, Link
 from gampymc.families.parameter import Parameter
 from gampymc.families.response import REAL, Response, ResponseSource, Support
-from gampymc.families.start import Batch, ResidualSums, totals_of, weighted_offsets
+from gampymc.families.start import Batch, ResidualSums, constant_fit
 from gampymc.families.tails import tail_from_cdf
 from gampymc.priors import DefaultPrior
 
@@ -298,10 +298,7 @@ class Family:
 
     def start_from(self, rows: Parts[Batch]) -> Start:
         """`start`, for rows in parts. A `guess` or `floor` of your own sees only their sample."""
-        link, (mass, average, ends) = self.link, totals_of(rows)
-        average = self._inner_mean(rows, mass, average)
-        shifted = bool(ends.any())
-        location = self._locate(rows, average, ends) if shifted else link.apply(average)
+        link, (average, location, shifted) = self.link, constant_fit(self, rows)
 
         def means(part: Batch) -> tuple[Response, Floats]:
             mean = link.inverse(location + part.offset) if shifted else np.full(len(part), average)
@@ -335,31 +332,6 @@ class Family:
                 "value and a prior, such as (1.0, DefaultPrior('HalfCauchy', {'beta': 1}))."
             )
         return guesses
-
-    def _inner_mean(self, rows: Parts[Batch], mass: float, mean: float) -> float:
-        """The weighted mean, moved by half an observation if it lies on the support's edge."""
-        half = 0.5 / (mass + 1)
-        if mean <= self.support.lower:
-            return self.support.lower + half
-        if mean >= self.support.upper:
-            return self.support.upper - half
-        if self.link.name == "log" and mean <= 0:
-            return rows.fold(lambda part: ResidualSums.of(part.response, 0.0)).spread
-        return mean
-
-    def _locate(self, rows: Parts[Batch], average: float, ends: Floats) -> float:
-        """The constant that fits the `average`, beside offsets that run between `ends`."""
-        link, (lower, upper) = self.link, self.location_bounds
-        # Under a link that can leave the support, one of the other two keeps every row inside.
-        located = link.locate(average, *weighted_offsets(rows, ends))
-        for candidate in (located, *(link.apply(average) - ends)):
-            mean = link.inverse(candidate + ends)
-            if lower <= mean.min() and mean.max() <= upper:
-                return candidate
-        raise GAMError(
-            f"The offset runs from {ends[0]:g} to {ends[1]:g}, which takes the mean out of its "
-            f"range under the {link.name} link. Use link={self.links[0]!r}."
-        )
 
     def observe(
         self,

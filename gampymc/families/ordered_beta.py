@@ -97,8 +97,8 @@ class OrderedBeta(Family):
             location, kappa, *_chances(location, zeros, ones)
         )
         between = np.clip(_BETA.random(rng, location, kappa), 1e-300, 1 - 2.0**-53)
-        lots = rng.random(zero.shape)
-        return np.where(lots < zero, 0.0, np.where(lots > 1 - one, 1.0, between))
+        uniform = rng.random(zero.shape)
+        return np.where(uniform < zero, 0.0, np.where(uniform > 1 - one, 1.0, between))
 
     def cdf(self, y: Any, location: Any, kappa: Any, zeros: Any, ones: Any, **_: Any) -> Floats:
         zero, one = _chances(location, zeros, ones)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.data.censoring import Censoring
+from gampymc.data.spelling import first_few, in_formula
 from gampymc.errors import GAMError
 
 
@@ -190,8 +191,7 @@ class ResponseSource:
         levels = values.categories.tolist()
         if len(levels) == 2:
             return values.codes.astype(np.float64), str(levels[1])
-        listed = ", ".join(map(repr, levels[:5])) + (", ..." if len(levels) > 5 else "")
-        column = self.name if self.name.isidentifier() else f"`{self.name}`"
+        listed, column = first_few(levels), in_formula(self.name)
         raise GAMError(
             f"The response {self.name!r} has the levels {listed}, and the event is never guessed. "
             f"Name it in the formula, as in {column}[{levels[-1]!r}] ~, or give a categorical "

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.data.parts import MOST_GATHERED, InMemory, Parts, append
 from gampymc.data.table import Table
+from gampymc.errors import GAMError
 from gampymc.families.response import Response
+
+if TYPE_CHECKING:
+    from gampymc.families.family import Family
 
 _OFFSET_BINS = 4096
 
@@ -88,6 +93,33 @@ class ResidualSums:
         return float(np.sqrt(self.averages[0]))
 
 
+def constant_fit(family: Family, rows: Parts[Batch]) -> tuple[float, float, bool]:
+    """The response's mean, the constant η that fits it beside any offsets, and whether there are.
+
+    A mean that lies on the support's edge is moved by half an observation.
+    """
+    link, support, (mass, average, ends) = family.link, family.support, totals_of(rows)
+    if average <= support.lower:
+        average = support.lower + 0.5 / (mass + 1)
+    elif average >= support.upper:
+        average = support.upper - 0.5 / (mass + 1)
+    elif link.name == "log" and average <= 0:
+        average = rows.fold(lambda part: ResidualSums.of(part.response, 0.0)).spread
+    if not ends.any():
+        return average, link.apply(average), False
+    # Under a link that can leave the support, one of the other two keeps every row inside.
+    located = link.locate(average, *_weighted_offsets(rows, ends))
+    lower, upper = family.location_bounds
+    for candidate in (located, *(link.apply(average) - ends)):
+        mean = link.inverse(candidate + ends)
+        if lower <= mean.min() and mean.max() <= upper:
+            return average, candidate, True
+    raise GAMError(
+        f"The offset runs from {ends[0]:g} to {ends[1]:g}, which takes the mean out of its "
+        f"range under the {link.name} link. Use link={family.links[0]!r}."
+    )
+
+
 def totals_of(rows: Parts[Batch]) -> tuple[float, float, Floats]:
     """The sum of the weights, the weighted mean of y, and the least and greatest offset."""
 
@@ -100,7 +132,7 @@ def totals_of(rows: Parts[Batch]) -> tuple[float, float, Floats]:
     return float(mass), float(total / mass), ends * [-1, 1]
 
 
-def weighted_offsets(rows: Parts[Batch], ends: Floats) -> tuple[Floats, Floats]:
+def _weighted_offsets(rows: Parts[Batch], ends: Floats) -> tuple[Floats, Floats]:
     """The offsets and their weights. Too many are replaced by their ends, and the means of bins."""
     if rows.n_rows <= MOST_GATHERED:
         both = rows.fold(lambda part: np.column_stack([part.offset, part.response.weights]), append)

@@ -112,6 +112,8 @@ class Formula:
 
     terms: tuple[AlgebraTerm, ...]
 
+    __array_ufunc__ = None  # so that ``x * formula`` is left to `__rmul__`
+
     def __init__(self, terms: Sequence[Any], prior: Any = None, name: str | None = None) -> None:
         if not isinstance(terms, list | tuple) or not terms:
             raise GAMError(f"A Formula takes lists of basis functions, not {terms!r:.80}.")

@@ -17,7 +17,7 @@ from gampymc.data.expression import ArrayMapper, x
 from gampymc.data.observations import Observations
 from gampymc.data.parts import Parts
 from gampymc.data.source import Source, is_dask, open_source
-from gampymc.data.spelling import matches, tidy
+from gampymc.data.spelling import in_formula, matches, tidy
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula.parser import sides
@@ -35,7 +35,7 @@ def with_baseline(specification: Specification, time: str) -> Specification:
     The smooth is of the log of time, so that it shrinks to a Weibull hazard. Beside effects that
     vary with the plain time it shares their axis, so that they do not depend on their origins.
     """
-    mean, spelled = specification.predictors["mu"], time if time.isidentifier() else f"`{time}`"
+    mean, spelled = specification.predictors["mu"], in_formula(time)
     smooths = [each.variables for each in mean.requests]
     added = [] if () in mean.interactions else ["1"]
     if not any({name for v in own for name in v.input.columns} == {time} for own in smooths):
