@@ -101,8 +101,10 @@ def _weighed(proposal: JointProposal) -> tuple[list[JointSample], Certificate | 
     if check and bounded and proposal.target.profiles and check.ess * most > _SPARE * least:
         turns = (0,)  # Wider ones are not needed, and take thousands of exact values that are dear.
     widths = islice(cycle(turns), 1, None)
-    if check and turns != _WIDTHS:  # more of the same can only add to the ESS in proportion
-        done = done or check.ess * most < least
+    if check and turns != _WIDTHS:
+        # More of the same adds to the ESS in proportion at best, and beyond k̂'s limit at a rate of
+        # about 2 (1 − k̂); see Vehtari, Simpson, Gelman, Yao and Gabry (2024).
+        done = done or check.ess * most ** (1 if bounded else 2 * (1 - check.k_hat)) < least
     while not done and len(batches) < most:
         count = min(len(turns) - len(batches) % len(turns), most - len(batches))
         batches += map(proposal.draw, islice(widths, count))

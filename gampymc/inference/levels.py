@@ -14,6 +14,8 @@ import numpy as np
 from scipy import sparse
 
 from gampymc.arrays import Booleans, Floats, Integers
+from gampymc.families import Response
+from gampymc.families.counts import Poisson
 from gampymc.families.jet import Jet
 from gampymc.inference.target import Target
 from gampymc.jit import jit
@@ -114,9 +116,12 @@ class Levels:
             each, 2, np.empty((self.target.rows.predictors, len(u), len(self.index)))
         )
 
+    @property
+    def _response(self) -> Response:
+        return self.target.solution.problem.rows.sample.response
+
     def _each(self, eta: Any, phi: Any) -> Any:
-        response = self.target.solution.problem.rows.sample.response
-        return self.target.rows.each(response, self.target.rows.arguments(eta, phi))
+        return self.target.rows.each(self._response, self.target.rows.arguments(eta, phi))
 
     def _phi(self, rho: Floats) -> Floats:
         return self.target.criterion.phi(rho).T[:, :, None]
@@ -135,9 +140,7 @@ class Levels:
         scale = _SCALE * np.sqrt(self.count) * self.stretch * sd
         nodes = at.mean + self.offset * sd + scale * np.log(places / (1 - places))
         logs = nodes**2 * (prior / -2) - np.log(places * (1 - places))
-        phi = self._phi(rho)
-        for own, log in zip(nodes, logs, strict=True):
-            _add_by_level(self._each(self._with_levels(eta, own), phi), self.index, log)
+        self._add_likelihoods(eta, self._phi(rho), nodes, logs)
         logs[np.isnan(logs)] = -np.inf
         top = logs.max(axis=0)
         shares = np.exp(logs - top)
@@ -145,10 +148,12 @@ class Levels:
         log_integral = top + np.log(total * scale * np.sqrt(prior) / self.count)
         return Lattice(nodes, shares / total, log_integral)
 
-    @np.errstate(all="ignore")
-    def slopes(self, rho: Floats, eta: Floats, lattice: Lattice) -> tuple[Floats, Floats]:
-        """The log integral's derivatives in u (m, size) and in φ (m, F), by Fisher's identity."""
-        design, phi = self.target.rows.design, self._phi(rho)
+    def _add_likelihoods(self, eta: Floats, phi: Floats, nodes: Floats, logs: Floats) -> None:
+        for own, log in zip(nodes, logs, strict=True):
+            _add_by_level(self._each(self._with_levels(eta, own), phi), self.index, log)
+
+    def _row_slopes(self, eta: Floats, phi: Floats, lattice: Lattice) -> Floats:
+        """Each row's derivatives (D + F, m, n) in the predictors and φ, averaged over the nodes."""
         total = np.zeros((len(eta) + len(phi), *eta.shape[1:]))
         for nodes, shares in zip(lattice.nodes, lattice.shares, strict=True):
             moved = self._with_levels(eta, nodes)
@@ -157,6 +162,12 @@ class Levels:
             weights = shares.take(self.index, axis=1)
             first = np.array([jet.derivative(i) for i in range(len(seeds))])
             total += np.where(weights > 0, weights * first, 0)
+        return total
+
+    @np.errstate(all="ignore")
+    def slopes(self, rho: Floats, eta: Floats, lattice: Lattice) -> tuple[Floats, Floats]:
+        """The log integral's derivatives in u (m, size) and in φ (m, F), by Fisher's identity."""
+        design, total = self.target.rows.design, self._row_slopes(eta, self._phi(rho), lattice)
         ends = np.cumsum([len(block.response) for block in self._blocks])
         parts = zip(self._blocks, np.split(total[: len(eta)], ends, axis=2), strict=False)
         by_u = [block.matrix.transpose_times(part) for block, part in parts]
@@ -178,6 +189,34 @@ class Levels:
             if np.sum((first - second) ** 2) / 2 < _VARIANCE * len(rho):
                 break
         return trial
+
+
+class PoissonLevels(Levels):
+    """Under a log link, the rows of a level that share a `value` need only their total rate.
+
+    So one pass over the rows serves all the nodes.
+    """
+
+    @cached_property
+    def _cells(self) -> tuple[Integers, Floats, Integers]:
+        """The level and the value of each such set of rows, and the set of each row."""
+        (level, value), cell = np.unique([self.index, self.value], axis=1, return_inverse=True)
+        return level.astype(np.int64), value, cell
+
+    def _add_likelihoods(self, eta: Floats, phi: Floats, nodes: Floats, logs: Floats) -> None:
+        (level, value, cell), events = self._cells, self._response.weigh(self._response.y)
+        rates, counts = np.zeros((eta.shape[1], len(level))), np.bincount(cell, events)
+        _add_by_level(self._response.weigh(np.exp(eta[0])), cell, rates)
+        logs[:, :, 0] += eta[0] @ events  # the same at every node, so any level may carry it
+        for own, log in zip(nodes, logs, strict=True):
+            effects = value * own.take(level, axis=1)
+            _add_by_level(counts * effects - rates * np.exp(effects), level, log)
+
+    def _row_slopes(self, eta: Floats, phi: Floats, lattice: Lattice) -> Floats:
+        level, value, cell = self._cells
+        shares, factors = lattice.shares[..., level], np.exp(value * lattice.nodes[..., level])
+        means = np.where(shares > 0, shares * factors, 0).sum(axis=0)
+        return self._response.weigh(self._response.y - np.exp(eta) * means.take(cell, axis=1))
 
 
 def largest_factor(target: Target) -> Levels | None:
@@ -207,7 +246,12 @@ def largest_factor(target: Target) -> Levels | None:
     index, value = np.zeros(columns.shape[0], np.int64), np.zeros(columns.shape[0])
     index[entries.row], value[entries.row] = entries.col, entries.data
     predictor = [term.term.label in [t.label for t in own] for own in structure.terms.values()]
-    levels = Levels(target, term.term.label, span, predictor.index(True), index, value)
+    poisson = (
+        structure.family == Poisson("log") and not solution.problem.rows.sample.response.censoring
+    )
+    levels = (PoissonLevels if poisson else Levels)(
+        target, term.term.label, span, predictor.index(True), index, value
+    )
     return _with_reference(levels) if term.term.unpenalised and span.start else levels
 
 

@@ -1,6 +1,6 @@
 """Many levels with little data each, against posteriors found by plain quadrature on a grid."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from gampymc.inference import rehearsal
 from gampymc.inference.importance import importance
 from gampymc.inference.joint_proposal import JointProposal
 from gampymc.inference.level_proposal import LevelProposal
-from gampymc.inference.levels import largest_factor
+from gampymc.inference.levels import Levels, PoissonLevels, largest_factor
 from gampymc.inference.proposal import Proposal
 from gampymc.inference.target import Request, Target, certify
 
@@ -141,3 +141,25 @@ def test_the_weights_undo_any_map():
     stretched = replace(best, by_scale=best.by_scale + np.array([0.1, 0.03]))
     (first, error), (second, other) = evidence(best), evidence(stretched)
     assert abs(first - second) < 5 * np.hypot(error, other) < 0.5
+
+
+@pytest.mark.parametrize("formula", ["y ~ g + x", "y ~ x + (0 + z|g)"])
+def test_pooled_counts_have_the_integral_and_slopes_of_their_rows(formula):
+    rng, g = np.random.default_rng(0), np.arange(360) % 60
+    x, z, w = rng.uniform(size=360), rng.integers(-1, 3, 360), rng.integers(1, 4, 360)
+    y = rng.poisson(np.exp(x - 1 + 0.5 * z * rng.normal(size=60)[g]))
+    data = pd.DataFrame({"y": y, "x": x, "z": z, "w": w, "g": pd.Categorical(g)})
+    solution = gm.GAM(formula, "poisson")._solve(data, None, "w")
+    target = Target.from_solution(solution, Request(1000, 4, rng, "nutpie"))
+    pooled, rho = largest_factor(target), np.tile(target.modes[0].rho, (3, 1))
+    assert isinstance(pooled, PoissonLevels)
+    u = target.draw(rho, rng.standard_normal((3, solution.design.size)))[0]
+    eta, at, shifts = pooled.predictors(u), pooled.conditional(rho, u), rng.random((3, pooled.size))
+
+    def found(levels):
+        lattice = levels.lattice(rho, eta, at, shifts)
+        return lattice.shares, lattice.log_integral.sum(axis=1), levels.slopes(rho, eta, lattice)[0]
+
+    by_rows = Levels(**{field.name: getattr(pooled, field.name) for field in fields(pooled)})
+    for ours, expected in zip(found(pooled), found(by_rows), strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-8)
