@@ -4,8 +4,8 @@
 
 Each contender has a process of its own, and its memory is that process's peak. The ESS is the least
 bulk ESS, and R-hat the greatest, among the sd, the mix, the two coefficients and 100 regions. PyMC
-draws for long enough to converge, and its time leaves out its compilation, which is stated. At 3,000
-regions mgcv takes many minutes, and at 1,000 under one. For the memory, run
+draws for long enough to converge, and its time leaves out its compilation, which is stated. At
+3,000 regions mgcv takes many minutes, and at 1,000 under one. For the memory, run
 `--regions 30000 --only fit`.
 """
 
