@@ -12,16 +12,21 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from numba import njit
+from gampymc.compiler import Kernel
 
 _ROOT = Path(__file__).parent.parent
 _IMPORT = re.compile(r"(?:from|import) (gampymc[\w.]*)(?: import (\([^)]*|.*))?")
 
 
-def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """`numba.njit`, cached on disk and without the GIL."""
-    compiler = njit(cache=True, nogil=True, no_cfunc_wrapper=True, **options)
-    return lambda function: compiler(stamped(function))
+def jit(separate: bool = False, **options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """`numba.njit`, cached on disk and without the GIL. Division by zero is as in NumPy."""
+    options = {"error_model": "numpy", "fastmath": False, **options}
+    return lambda function: Kernel(stamped(function), separate, **options)
+
+
+# These may reorder sums. Numba compiles its own `np.zeros` and the like once a set of options.
+kernel = jit(fastmath={"reassoc", "contract"})
+separate = jit(separate=True, fastmath={"reassoc", "contract"})
 
 
 def stamped[F: Callable[..., Any]](function: F) -> F:

@@ -27,6 +27,7 @@ HOMES = {
     r"_nrt=": "backend/pointers.py",
     r"\.vm\.jit_fn": "backend/likelihood.py",
     r"numba\.core\.compiler_lock": "parallel.py",
+    r"numba\.core\.(codegen|registry|compiler )": "compiler.py",
     r"clear_controlling_thread": "parallel.py",
     r"_default_transform": "priors.py",
     r"_HurdleRV": "priors.py",

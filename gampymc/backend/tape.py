@@ -19,6 +19,7 @@ from scipy import sparse
 
 from gampymc.arrays import Floats, Integers
 from gampymc.backend.pointers import DOUBLES, borrow, call
+from gampymc.compiler import Callback
 from gampymc.jit import jit, stamped
 from gampymc.linalg.simd import add_to, dot, load, scaled
 
@@ -121,7 +122,7 @@ def signature(own: types.Type) -> Any:
 @cache
 def _compiled(kernel: Kernel, own: types.Type) -> Any:
     options = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
-    return cfunc(signature(own), cache=True, **options)(kernel)
+    return cfunc(signature(own), cache=True, pipeline_class=Callback, **options)(kernel)
 
 
 @jit()

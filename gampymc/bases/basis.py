@@ -13,7 +13,7 @@ from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
-from gampymc.jit import jit
+from gampymc.jit import kernel
 from gampymc.parallel import slices, thread_map
 
 MOST_COEFFICIENTS = 3_000
@@ -84,7 +84,8 @@ class Sums:
             weight = np.ones(len(own)) if by is None else column(own, by) ** 2
             if rows.index is None:
                 return cls(len(own), weight @ rows.value, (rows.value.T * weight) @ rows.value)
-            return cls(len(own), *_sparse_sums(rows.value, rows.index, weight, rows.size))
+            first, half = _sparse_sums(rows.value, rows.index, weight, rows.size)
+            return cls(len(own), first, half + half.T)
 
         if not len(table):
             return cls(0, np.zeros(basis.size), np.zeros((basis.size, basis.size)))
@@ -109,10 +110,11 @@ def moments(basis: Basis, rows: Parts[Table]) -> tuple[Floats, Floats]:
     return sums.means, sums.gram
 
 
-@jit()
+@kernel
 def _sparse_sums(
     value: Floats, index: Integers, weight: Floats, size: int
 ) -> tuple[Floats, Floats]:
+    """The sum of the rows, and an M for which M + M' is that of their outer products."""
     first, half = np.zeros(size), np.zeros((size, size))
     for i in range(len(value)):
         for a in range(value.shape[1]):
@@ -121,4 +123,4 @@ def _sparse_sums(
             half[row, row] += 0.5 * scaled * value[i, a]
             for b in range(a):
                 half[row, np.uint32(index[i, b])] += scaled * value[i, b]
-    return first, half + half.T
+    return first, half

@@ -12,7 +12,7 @@ from gampymc.bases.plain import OneInput
 from gampymc.bases.rows import Rows
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
-from gampymc.jit import jit
+from gampymc.jit import kernel
 
 
 @dataclass(frozen=True)
@@ -88,8 +88,10 @@ class Spline(OneInput):
         """The functions at (n,) values of the input."""
         if self.period:
             values = wrap(values, self.breaks[0], self.period)
-        width = (0,) * (self.degree + 1)
-        value, index = _evaluate(values, self.breaks, self.pieces, self.size, width)
+        values, order = np.require(values, float, ["C", "W"]), self.degree + 1
+        value, index = np.empty((len(values), order)), np.empty((len(values), order), np.int32)
+        found, width = intervals(self.breaks, values), (0,) * order
+        _evaluate(values, found, self.breaks, self.pieces, self.size, width, value, index)
         rows = Rows(value, index, self.size)
         return rows if self.trend is None else self._along_trend(self.trend, values, rows)
 
@@ -181,22 +183,18 @@ def _running_sum(steps: Floats) -> Floats:
     return total
 
 
-@jit()
 def _polynomials(knots: Floats, degree: int) -> Floats:
     """The Cox-de Boor recursion, carried out on each interval's polynomials."""
     pieces = np.zeros((len(knots) - 2 * degree - 1, degree + 1, degree + 1))
-    for i in range(len(pieces)):
-        at, piece = i + degree, pieces[i]
-        piece[0, 0] = 1.0
-        for d in range(1, degree + 1):
-            for j in range(d - 1, -1, -1):
-                low, high = knots[at - d + 1 + j], knots[at + 1 + j]
-                slope = (knots[at + 1] - knots[at]) / (high - low)
-                for power in range(d, -1, -1):
-                    raised = slope * piece[j, power - 1] if power else 0.0
-                    share = piece[j, power] / (high - low)
-                    piece[j + 1, power] += share * (knots[at] - low) + raised
-                    piece[j, power] = share * (high - knots[at]) - raised
+    near = knots[np.arange(len(pieces))[:, None, None] + np.arange(2 * degree + 2)[:, None]]
+    start, end = near[:, degree, None], near[:, degree + 1, None]
+    pieces[:, 0, 0] = 1.0
+    for d in range(1, degree + 1):
+        low, high = near[:, degree + 1 - d : degree + 1], near[:, degree + 1 : degree + 1 + d]
+        share, raised = pieces[:, :d] / (high - low), np.zeros((len(pieces), d, degree + 1))
+        raised[..., 1:] = (end - start) * share[..., :-1]
+        pieces[:, :d] = share * (high - start) - raised
+        pieces[:, 1 : d + 1] += share * (start - low) + raised
     return pieces
 
 
@@ -209,35 +207,38 @@ def _mass(pieces: Floats, widths: Floats, size: int) -> Floats:
     return mass
 
 
-@jit()
 def intervals(breaks: Floats, values: Floats) -> Integers:
     """The interval that holds each value, or the nearest one."""
-    inner, found = breaks[1:-1], np.zeros(len(values), np.int64)
-    if len(inner) > 256:  # np.searchsorted is slow to compile
-        for i in range(len(values)):
-            low, high = 0, len(inner)
-            while low < high:
-                middle = (low + high) // 2
-                low, high = (middle + 1, high) if values[i] >= inner[middle] else (low, middle)
-            found[i] = low
-        return found
-    # Counting beats bisection: it runs on vectors, and has no branch to mispredict.
-    for start in range(0, len(values), 512):
-        counts, chunk = found[start : start + 512], values[start : start + 512]
-        for edge in inner:
-            for i in range(len(chunk)):
-                counts[i] += chunk[i] >= edge
+    inner = breaks[1:-1]
+    if len(inner) > 256:
+        return np.searchsorted(inner, values, side="right")
+    found = np.zeros(len(values), np.int64)
+    _count_passed(inner, np.require(values, float, ["C", "W"]), found)
     return found
 
 
-@jit(error_model="numpy")
+@kernel
+def _count_passed(edges: Floats, values: Floats, out: Integers) -> None:
+    """Counting beats bisection: it runs on vectors, and has no branch to mispredict."""
+    for start in range(0, len(values), 512):
+        counts, chunk = out[start : start + 512], values[start : start + 512]
+        for edge in edges:
+            for i in range(len(chunk)):
+                counts[i] += chunk[i] >= edge
+
+
+@kernel
 def _evaluate(
-    values: Floats, breaks: Floats, pieces: Floats, size: int, width: tuple[int, ...]
-) -> tuple[Floats, Integers]:
+    values: Floats,
+    found: Integers,
+    breaks: Floats,
+    pieces: Floats,
+    size: int,
+    width: tuple[int, ...],
+    value: Floats,
+    index: Integers,
+) -> None:
     order = len(width)  # A tuple's length is known when compiling, so the inner loops unroll.
-    value = np.empty((len(values), order))
-    index = np.empty((len(values), order), np.int32)
-    found = intervals(breaks, values)
     for i in range(len(values)):
         at = found[i]
         low, high = breaks[np.uint32(at)], breaks[np.uint32(at + 1)]
@@ -250,4 +251,3 @@ def _evaluate(
                 total = total * position + pieces[piece, j, power]
             value[i, j] = total
             index[i, j] = at + j - size * (at + j >= size)
-    return value, index

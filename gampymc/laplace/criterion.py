@@ -3,7 +3,8 @@
     V(ρ) = f(û, φ) + ½ û'Pû + ½ log|G + P| − ½ log|P| − log π(ρ),
 
 where û is the mode of u given ρ, and G = f_uu there. This is REML for Gaussian data, and its
-Laplace version for the other families.
+Laplace version for the other families. `kernel.solve` gives the value for a quadratic f, and for
+any other it is a step of PIRLS (Wood 2011), on f's expansion.
 """
 
 from dataclasses import dataclass
@@ -14,9 +15,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gampymc.arrays import Floats
+from gampymc.laplace import kernel
 from gampymc.latent.hyperprior import Hyperprior, unpack
 from gampymc.latent.likelihood import Expansion, Likelihood, Quadratic
-from gampymc.latent.penalty import Penalty
+from gampymc.latent.penalty import Penalty, Precision, expected_gradient
+from gampymc.latent.serial import SerialQuadratic
 from gampymc.linalg import Cholesky, Entries, Symmetric
 
 _MAX_HALVINGS = 40
@@ -24,7 +27,10 @@ _MAX_HALVINGS = 40
 
 @dataclass(frozen=True)
 class Point:
-    """The criterion at one ρ, with the mode of u, the factor of G + P, and f's expansion there."""
+    """The criterion at one ρ, with the mode of u, the factor of G + P, and f's expansion there.
+
+    `prior` is the `precision` P as compiled code takes it.
+    """
 
     rho: Floats
     value: float
@@ -32,6 +38,7 @@ class Point:
     factor: Cholesky
     precision: Symmetric
     expansion: Expansion
+    prior: Precision
 
     def sparse_hessian(self) -> csr_array:
         """G + P, in a form that does not depend on the solver."""
@@ -76,44 +83,45 @@ class Criterion:
         None means that ρ is infeasible, or that û was not found.
         """
         logs, _, cost = unpack(self.hyperprior, rho)
+        f, phi = self.likelihood, logs[self.family]
         with np.errstate(all="ignore"):
-            expansion = self.likelihood.expand(start, logs[self.family])
-            precision, log_determinant = self.penalty.precision(logs, expansion.curvature)
-            try:
-                u, expansion, factor = self._inner_mode(
-                    start, expansion, logs[self.family], precision, tolerance, steps
-                )
-            except np.linalg.LinAlgError:
-                return None
-        fit = expansion.value + u @ (precision @ u) / 2
-        value = float(fit + (factor.log_determinant - log_determinant) / 2 + cost[0].sum())
-        return Point(rho, value, u, factor, precision, expansion) if np.isfinite(value) else None
+            if isinstance(f, Quadratic):
+                solved = kernel.solve(compiled(f, self.penalty), logs)
+                u, expansion = solved.mean, f.expand(solved.mean, phi)
+                precision = self.penalty.precision(logs, f.gram)[0]
+            else:
+                expansion = f.expand(start, phi)
+                precision = self.penalty.precision(logs, expansion.curvature)[0]
+                try:
+                    u, expansion, solved = self._pirls(
+                        start, expansion, logs, precision, tolerance, steps
+                    )
+                except np.linalg.LinAlgError:
+                    return None
+        if not np.isfinite(value := float(solved.value + cost[0].sum())):
+            return None
+        factor = Cholesky.of(solved.factor, precision)
+        return Point(rho, value, u, factor, precision, expansion, solved.precision)
 
-    def _inner_mode(
+    def _pirls(
         self,
         u: Floats,
         expansion: Expansion,
-        phi: Floats,
+        logs: Floats,
         precision: Symmetric,
         tolerance: float,
         steps: int,
-    ) -> tuple[Floats, Expansion, Cholesky]:
-        if isinstance(self.likelihood, Quadratic):
-            factor = (expansion.curvature + precision).factor()
-            u = u - factor.solve(expansion.gradient + precision @ u)
-            return u, self.likelihood.expand(u, phi), factor
-        previous = np.inf
+    ) -> tuple[Floats, Expansion, kernel.Solved]:
+        previous, phi = np.inf, logs[self.family]
         for _ in range(steps):
-            gradient = expansion.gradient + precision @ u
-            curvature = expansion.curvature + precision
-            try:
-                factor, convex = curvature.factor(), True
-            except np.linalg.LinAlgError:  # this still gives a step downhill
-                factor, convex = curvature.definite().factor(), False
-            step = -factor.solve(gradient)
+            working = Quadratic(u, 2 * expansion.value, -expansion.gradient, expansion.curvature, 0)
+            solved = kernel.solve(compiled(working, self.penalty), logs)
+            gradient, step = expansion.gradient + precision @ u, solved.mean - u
+            if solved.value == np.inf:  # not convex here, but this still gives a step downhill
+                step = -(expansion.curvature + precision).definite().factor().solve(gradient)
             decrement = float(-step @ gradient)
             if decrement < tolerance**2 or previous / 2 < decrement < 1e-8:  # or rounding rules
-                return u, expansion, factor if convex else curvature.factor()
+                return u, expansion, solved
             previous = decrement
             u, expansion = descend(self.likelihood, phi, precision, u, expansion, step)
         raise np.linalg.LinAlgError("The coefficients do not settle.")
@@ -138,9 +146,7 @@ class Criterion:
         dphi = np.eye(len(logs))[free, self.family]
 
         # û moves so that the gradient in u stays zero.
-        pushes = _products(slopes, u)
-        gradient = dphi @ f.phi_gradient + (pushes @ u - prior.gradient[free]) / 2
-        pushes += dphi @ f.mixed
+        pushes = _products(slopes, u) + dphi @ f.mixed
         du = -factor.solve(pushes.T).T
         hessian = dphi @ f.phi_hessian @ dphi.T + pushes @ du.T
         hessian -= prior.hessian[np.ix_(free, free)] / 2
@@ -149,8 +155,7 @@ class Criterion:
         bend = self.likelihood.hessian_derivatives(u, logs[self.family], factor.inverse, du, dphi)
         adjoint = factor.solve(bend.gradient)
         twice = bend.hessian - (bend.mixed @ adjoint) @ dphi.T
-        traces, pairs = factor.traces(list(zip(bend.changes, slopes, strict=True)))
-        gradient += traces / 2
+        _, pairs = factor.traces(list(zip(bend.changes, slopes, strict=True)))
         pulls = 2 * _products(slopes, adjoint)
         for k, change in enumerate(bend.changes):
             pulls[k] += 0 if change is None else change @ adjoint
@@ -160,7 +165,18 @@ class Criterion:
                 term = factor.inverse.trace(piece) + (u - adjoint)[piece.span] @ piece.times(u)
                 twice[place[i], place[j]] += term if i == j else 2 * term
         hessian += (twice - pairs) / 2
+
+        arrays = self.penalty.arrays, self.penalty.couplings_if_any, logs, point.prior
+        gradient = expected_gradient(*arrays, u, factor.selected_inverse)[0][free]
+        gradient += dphi @ (f.phi_gradient + bend.phi_gradient / 2) + du @ bend.gradient / 2
         return Derivatives(gradient, (hessian + hessian.T) / 2, du)
+
+
+def compiled(f: Quadratic, penalty: Penalty) -> kernel.Arrays:
+    serial = kernel.Serial(f.nodes, f.pairs) if isinstance(f, SerialQuadratic) else None
+    centre, score = np.ascontiguousarray(f.centre), np.ascontiguousarray(f.score)
+    sums = f.gram.storage, centre, score, float(f.squares), float(f.count)
+    return kernel.Arrays(*sums, penalty.arrays, penalty.couplings_if_any, serial)
 
 
 def _products(matrices: list[list[Entries]], vector: Floats) -> Floats:

@@ -1,16 +1,16 @@
 """The criterion of a `Quadratic` likelihood, compiled: values, gradients and draws of u given ρ.
 
-`Criterion` gives the same values with Hessians, for the few points of a search. This serves the
-thousands of points of a posterior.
+`Criterion` brings any other likelihood to this form, and adds the Hessian.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from gampymc.arrays import Floats
+from gampymc.arrays import Floats, Integers
+from gampymc.jit import kernel, separate
 from gampymc.latent import penalty
-from gampymc.latent.blocks import kernel
 from gampymc.latent.hyperprior import Hyperprior, unpack
 from gampymc.latent.lag_weights import Nodes, lag_weights
 from gampymc.linalg import packed, solver
@@ -79,30 +79,31 @@ def _sums(
     )
 
 
-@kernel
-def _solve(a: Arrays, logs: Floats) -> Solved:
+@separate
+def solve(a: Arrays, logs: Floats) -> Solved:
     """Everything at one ρ but its prior. The value is infinite where ρ is infeasible."""
     log_sigma = logs[len(a.penalty.strengths)] if a.count else 0.0
-    tau = np.exp(-2 * log_sigma)
+    tau, size = math.exp(-2 * log_sigma), len(a.centre)
     gram, score, squares, determinant = _sums(a, a.serial, logs, 0)
-    factor, u = solver.scaled(tau, gram), tau * score
+    factor, u, step = solver.scaled(tau, gram), np.zeros(size), np.empty((size, 1))
     precision = penalty.add_precision(a.penalty, a.couplings, logs, factor)
     log_ratio = solver.factorise(factor) - precision.log_determinant
-    if not abs(log_ratio) < np.inf:
+    if not math.isfinite(log_ratio):
         return Solved(np.inf, np.nan, np.nan, u, precision, factor)
     penalty.subtract_product(a.couplings, precision, a.centre, u)
-    step = u.reshape((len(u), 1))
+    for j in range(size):
+        step[j, 0] = tau * score[j] + u[j]
     solver.forward(factor, step)
     solver.backward(factor, step)
 
     # Both sums are evaluated at the solution, so that its own error enters only squared.
-    product = solver.product(gram, step).ravel()
-    for j in range(len(u)):
-        squares += u[j] * (product[j] - 2 * score[j])
-        u[j] += a.centre[j]
-    shrinkage = penalty.subtract_product(a.couplings, precision, u, product)
+    product = solver.product(gram, step)
+    for j in range(size):
+        squares += step[j, 0] * (product[j, 0] - 2 * score[j])
+        u[j] = a.centre[j] + step[j, 0]
+    shrinkage = penalty.subtract_product(a.couplings, precision, u, np.zeros(size))
     value = (tau * squares + shrinkage + log_ratio + determinant) / 2 + a.count * log_sigma
-    if not abs(value) < np.inf or (a.count and squares < 0):  # rounding has taken over
+    if not math.isfinite(value) or (a.count and squares < 0):  # rounding has taken over
         value = np.inf
     return Solved(value, tau * squares, shrinkage, u, precision, factor)
 
@@ -126,50 +127,54 @@ def _serial_slope(
     out[at + 1] = (np.exp(-2 * logs[at]) * squares + determinant) / 2
 
 
-@kernel
-def evaluate(a: Arrays, prior: Hyperprior, rho: Floats, out: Floats) -> None:
-    """For each row of `rho`, write the criterion and the penalised misfit to a row of `out`."""
-    for i in range(len(rho)):
-        logs, _, cost = unpack(prior, rho[i])
-        solved = _solve(a, logs)
-        out[i, 0], out[i, 1] = solved.value + cost[0].sum(), solved.misfit + solved.shrinkage
-
-
-@kernel
+@separate
 def differentiate(a: Arrays, prior: Hyperprior, rho: Floats) -> tuple[float, Floats, Floats]:
     """The criterion, its gradient and each coordinate's edf, at one ρ."""
     logs, chain, cost = unpack(prior, rho)
-    s, gradient = _solve(a, logs), np.zeros(len(rho))
+    s, gradient = solve(a, logs), np.zeros(len(rho))
     if s.value == np.inf:
         return np.inf, gradient, s.mean
-    inverse = solver.invert(s.factor)
+    inverse, value = solver.invert(s.factor), s.value
     by_logs, edf = penalty.expected_gradient(
         a.penalty, a.couplings, logs, s.precision, s.mean, inverse
     )
     if a.count:
-        by_logs[len(a.penalty.strengths)] = a.count - s.misfit - edf.sum()
+        by_noise = a.count - s.misfit
+        for each in edf:
+            by_noise -= each
+        by_logs[len(a.penalty.strengths)] = by_noise
     _serial_slope(a, a.serial, logs, s.mean, inverse, by_logs)
     for k in range(len(rho)):
+        value += cost[0, k]
         gradient[k] = chain[0, k] * by_logs[prior.free[k]] + cost[1, k]
-    return s.value + cost[0].sum(), gradient, edf
+    return value, gradient, edf
 
 
 @kernel
-def draw(a: Arrays, prior: Hyperprior, rho: Floats, noise: Floats) -> Floats:
-    """Turn each standard normal row of `noise` into a draw of u given that row of `rho`.
+def evaluate(
+    a: Arrays, prior: Hyperprior, rho: Floats, starts: Integers, noise: Floats
+) -> tuple[Floats, Floats]:
+    """The criterion and the penalised misfit (m, 2) at each row of `rho`, and draws of u there.
 
-    Adjacent repeats of ρ share a factorisation. Returns the sum of the conditional means.
+    The standard normal rows `starts[i]` to `starts[i + 1]` of `noise` become the draws given row i.
+    Also returns the sum of the draws' conditional means.
     """
-    total, first = np.zeros(noise.shape[1]), 0
-    while first < len(rho):
-        s, last = _solve(a, unpack(prior, rho[first])[0]), first + 1
-        while last < len(rho) and (rho[last] == rho[first]).all():
-            last += 1
-        columns = noise[first:last].T.copy()
-        solver.backward(s.factor, columns)
-        for i in range(first, last):
-            for j in range(len(total)):
-                noise[i, j] = s.mean[j] + columns[j, i - first]
-                total[j] += s.mean[j]
-        first = last
-    return total
+    size = len(a.centre)
+    out, total = np.empty((len(rho), 2)), np.zeros(size)
+    for i in range(len(rho)):
+        logs, _, cost = unpack(prior, rho[i])
+        s, first, count = solve(a, logs), starts[i], starts[i + 1] - starts[i]
+        out[i, 0], out[i, 1] = s.value, s.misfit + s.shrinkage
+        for k in range(rho.shape[1]):
+            out[i, 0] += cost[0, k]
+        if count:
+            columns = np.empty((size, count))
+            for c in range(count):
+                for j in range(size):
+                    columns[j, c] = noise[first + c, j]
+            solver.backward(s.factor, columns)
+            for c in range(count):
+                for j in range(size):
+                    noise[first + c, j] = s.mean[j] + columns[j, c]
+                    total[j] += s.mean[j]
+    return out, total

@@ -1,14 +1,13 @@
 """A quadratic criterion at many values of ρ, on all cores."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from gampymc.arrays import Booleans, Floats, Integers
+from gampymc.arrays import Floats, Integers
 from gampymc.laplace import descent, kernel
-from gampymc.laplace.criterion import Criterion
+from gampymc.laplace.criterion import Criterion, compiled
 from gampymc.latent.hyperprior import Hyperprior, unpack
 from gampymc.latent.likelihood import Quadratic
 from gampymc.latent.penalty import Penalty
@@ -32,8 +31,8 @@ class Marginal:
         The coordinate of u at each place of the kernel's.
     rotation : (q, q), or None
         Takes the kernel's last q coordinates to those of u.
-    work : float
-        About how many floating-point operations a value takes.
+    work, solve_work : float
+        About how many floating-point operations a value takes, and a solve with its factor.
     """
 
     arrays: kernel.Arrays
@@ -41,54 +40,49 @@ class Marginal:
     order: Integers
     rotation: Floats | None
     work: float
+    solve_work: float
 
     @classmethod
     def from_criterion(cls, criterion: Criterion, rotate: bool = True) -> Self:
         """Rotating pays from some tens of evaluations on."""
         f, penalty = criterion.likelihood, criterion.penalty
         assert isinstance(f, Quadratic)
-        serial = None
-        if isinstance(f, SerialQuadratic):  # no one rotation serves every correlation
-            serial, rotate = kernel.Serial(f.nodes, f.pairs), False
-        order, rotation, gram = np.arange(len(f.centre)), None, f.gram
-        centre, score, sds = f.centre, f.score, len(penalty.strengths) * (rotate and gram.is_dense)
+        rotate &= f.gram.is_dense and not isinstance(f, SerialQuadratic)  # whose gram varies
+        order, rotation, sds = np.arange(len(f.centre)), None, len(penalty.strengths) * rotate
         if len(block := max(map(penalty.exclusive, range(sds)), key=len, default=order[:0])):
             order, p = np.concatenate([np.delete(order, block), block]), len(order) - len(block)
             scale = np.sqrt(penalty.strengths[:, block].sum(axis=0))
-            gram, turn = gram.diagonalised(block, scale)
-            rotation, centre, score = turn.T / scale[:, None], centre[order], score[order]
+            gram, turn = f.gram.diagonalised(block, scale)
+            rotation, centre, score = turn.T / scale[:, None], f.centre[order], f.score[order]
             centre[p:], score[p:] = turn @ (scale * centre[p:]), score[p:] @ rotation
+            f = Quadratic(centre, f.squares, score, gram, f.count)
             penalty = _rotated(penalty, order, p)
-        sums = gram.storage, centre, score, float(f.squares), float(f.count)
-        arrays = kernel.Arrays(*sums, penalty.arrays, penalty.couplings_if_any, serial)
-        work = gram.work + 500 * len(order) + sum(each.size**3 for each in penalty.blocks)
-        work += 4 * serial.pairs.size if serial else 0
-        return cls(arrays, criterion.hyperprior, order, rotation, work)
+        arrays = compiled(f, penalty)
+        work = f.gram.work + 500 * len(order) + sum(each.size**3 for each in penalty.blocks)
+        work += 4 * arrays.serial.pairs.size if arrays.serial else 0
+        solve_work = f.gram.solve_work + 150 * len(order)
+        return cls(arrays, criterion.hyperprior, order, rotation, work, solve_work)
 
-    @property
-    def solve_work(self) -> float:
-        """About how many floating-point operations a solve takes, given the factor."""
-        gram = self.arrays.gram
-        dense = gram.head.size + 2 * gram.cross.size + gram.pattern.dense**2
-        return 2.0 * dense + 8.0 * len(gram.pattern.rows) + 150 * len(self.order)
+    def _sweep(self, rho: Floats, noise: Floats, task: str) -> tuple[Floats, Floats]:
+        """`kernel.evaluate`, with one row of `noise` a row of `rho`, or none at all.
 
-    def _in_parts[R](self, function: Callable[[slice], R], rho: Floats, task: str) -> list[R]:
-        """Adjacent repeats of ρ stay in one part."""
-        starts = np.append(np.flatnonzero(_fresh(rho)), len(rho))
-        runs = slices(len(starts) - 1, int(_WORK_PER_TASK / self.work))
-        parts = [slice(starts[each.start], starts[each.stop]) for each in runs]
-        return list(track(thread_map(function, parts), len(parts), task))
+        Adjacent repeats of ρ share a factorisation.
+        """
+        fresh = np.append(True, (rho[1:] != rho[:-1]).any(axis=1))[: len(rho)]
+        rho = np.ascontiguousarray(rho[fresh])
+        starts = np.minimum(np.append(np.flatnonzero(fresh), len(fresh)), len(noise))
+
+        def evaluate(part: slice) -> tuple[Floats, Floats]:
+            own = starts[part.start : part.stop + 1]
+            return kernel.evaluate(self.arrays, self.hyperprior, rho[part], own, noise)
+
+        parts = slices(len(rho), int(_WORK_PER_TASK / self.work))
+        values, totals = zip(*track(thread_map(evaluate, parts), len(parts), task), strict=True)
+        return np.concatenate(values)[np.cumsum(fresh) - 1], np.sum(totals, axis=0)
 
     def evaluate(self, rho: Floats) -> tuple[Floats, Floats]:
         """The criterion, and the penalised misfit τ·rss + û'Pû, at each row of `rho`."""
-        fresh = _fresh(rho)
-        rho, out = np.ascontiguousarray(rho[fresh]), np.empty((fresh.sum(), 2))
-        self._in_parts(
-            lambda part: kernel.evaluate(self.arrays, self.hyperprior, rho[part], out[part]),
-            rho,
-            "Weighing values of ρ",
-        )
-        values, misfits = out[np.cumsum(fresh) - 1].T
+        values, misfits = self._sweep(rho, np.empty((0, 0)), "Weighing values of ρ")[0].T
         return values, misfits
 
     def values(self, rho: Floats) -> Floats:
@@ -125,7 +119,7 @@ class Marginal:
         if not len(rho):
             return rho
         spread = self.spread(rho) if spread is None else spread
-        return descent.descend(self.arrays, self.hyperprior, rho.copy(), spread, tolerance)
+        return descent.descend(self.gradient, rho.copy(), spread, tolerance)
 
     def edf(self, rho: Floats) -> Floats:
         """The mean edf over the rows of `rho`. Only its sum over a whole term has a meaning."""
@@ -139,13 +133,8 @@ class Marginal:
 
         `draws` (m, size) holds standard normal noise, and is overwritten.
         """
-        rho = np.ascontiguousarray(rho)
-        totals = self._in_parts(
-            lambda part: kernel.draw(self.arrays, self.hyperprior, rho[part], draws[part]),
-            rho,
-            "Drawing coefficients",
-        )
-        return self._restore(draws), self._restore(np.sum(totals, axis=0) / len(rho))
+        total = self._sweep(rho, draws, "Drawing coefficients")[1]
+        return self._restore(draws), self._restore(total / len(rho))
 
     def _restore(self, ours: Floats) -> Floats:
         if self.rotation is None:
@@ -153,11 +142,6 @@ class Marginal:
         p = len(self.order) - len(self.rotation)
         ours[..., p:] = ours[..., p:] @ self.rotation.T
         return np.take(ours, np.argsort(self.order), axis=-1)
-
-
-def _fresh(rho: Floats) -> Booleans:
-    """Which rows differ from the one before."""
-    return np.append(True, (rho[1:] != rho[:-1]).any(axis=1))[: len(rho)]
 
 
 def _rotated(penalty: Penalty, order: Integers, p: int) -> Penalty:

@@ -10,7 +10,6 @@ import numpy as np
 
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.spline import intervals
-from gampymc.jit import jit
 from gampymc.laplace.residual_field import Field
 
 _CELLS_A_ROW = 3
@@ -54,32 +53,20 @@ class Grid:
         The arguments are (n,): the values along each axis, any codes of groups from 0, and the
         residuals, each of which has a variance of 1 / weight if the model is right.
         """
-        cell = np.zeros(len(residuals), np.int32) if groups is None else groups.astype(np.int32)
+        cell = np.zeros(len(residuals), int) if groups is None else groups.astype(int)
         for axis, own in zip(self.axes, values, strict=True):
-            _refine(cell, own, axis.marks, self.side)
-        return _tally(cell, residuals, weights, self.groups * self.side ** len(self.axes))
+            cell = cell * self.side + _cells(own, axis.marks, self.side)
+        count = self.groups * self.side ** len(self.axes)
+        return np.stack([np.bincount(cell, each, count) for each in (weights * residuals, weights)])
 
     def field(self, tally: Floats) -> Field:
         sums, masses = tally.reshape(2, self.groups, *[self.side] * len(self.axes))
         return Field(sums, masses, tuple(axis.functions for axis in self.axes))
 
 
-@jit(error_model="numpy")
-def _refine(cell: Integers, values: Floats, marks: Floats, side: int) -> None:
-    per_stretch = side / (len(marks) - 1)
-    slopes = per_stretch / (marks[1:] - marks[:-1])
-    found = intervals(marks, values)
-    for i in range(len(values)):
-        at = np.uint32(found[i])
-        # The nudge keeps evenly spaced values off the cells' borders.
-        position = at * per_stretch + (values[i] - marks[at]) * slopes[at] + 1e-4
-        cell[i] = cell[i] * side + int(min(max(position, 0.0), side - 1.0))
-
-
-@jit()
-def _tally(cell: Integers, residuals: Floats, weights: Floats, count: int) -> Floats:
-    sums = np.zeros((2, count))
-    for i in range(len(cell)):
-        sums[0, np.uint32(cell[i])] += weights[i] * residuals[i]
-        sums[1, np.uint32(cell[i])] += weights[i]
-    return sums
+def _cells(values: Floats, marks: Floats, side: int) -> Integers:
+    """Each value's cell along one axis."""
+    per_stretch, at = side / (len(marks) - 1), intervals(marks, values)
+    position = (values - marks.take(at)) * (per_stretch / np.diff(marks)).take(at)
+    position += at * per_stretch + 1e-4  # which keeps evenly spaced values off the cells' borders
+    return position.clip(0, side - 1).astype(int)

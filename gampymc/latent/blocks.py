@@ -11,16 +11,15 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.bases.shrinkage import Correlation
-from gampymc.jit import jit
+from gampymc.jit import kernel, separate
 from gampymc.latent.hyperprior import spline_weights
-
-kernel = jit(error_model="numpy", fastmath={"reassoc", "contract"})
 
 RECORD = np.dtype(
     [(name, np.int64) for name in ("start", "size", "copies", "sd", "sds", "shape", "shapes")]
-    + [("first", np.int64), ("last", np.int64), ("low", float), ("step", float)]
+    + [("first", np.int64), ("last", np.int64), ("low", float), ("step", float), ("at", np.int64)]
 )
-"""A `PriorBlock` for compiled code. A process has its table's place, and that table's grid."""
+"""A `PriorBlock` for compiled code. A process has its table's place, and that table's grid.
+`at` is where its matrix starts, if those of all blocks lie in one vector."""
 
 
 class Blocks(NamedTuple):
@@ -80,11 +79,12 @@ class ProcessBlock(PriorBlock):
 
 def compiled(blocks: tuple[PriorBlock, ...]) -> Blocks:
     tables: dict[range, Floats] = {}
-    records = np.array([block.record(tables) for block in blocks], RECORD)
-    return Blocks(records, np.concatenate([np.empty(0), *tables.values()]))
+    starts = np.cumsum([0, *(block.size**2 for block in blocks)])
+    records = [(*block.record(tables), at) for block, at in zip(blocks, starts, strict=False)]
+    return Blocks(np.array(records, RECORD), np.concatenate([np.empty(0), *tables.values()]))
 
 
-@kernel
+@separate
 def factor(blocks: Blocks, b: int, logs: Floats, orders: np.ndarray) -> Floats:
     """Block b's lower triangular L, differentiated `orders[i]` times in each log i, up to twice."""
     own = blocks.records[b]

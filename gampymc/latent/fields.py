@@ -9,7 +9,7 @@ from scipy import sparse
 
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.field import Field
-from gampymc.latent.blocks import kernel
+from gampymc.jit import kernel, separate
 from gampymc.linalg import solver
 
 WEIGHT = np.dtype(
@@ -66,8 +66,8 @@ class FieldBlock:
         own["volume"] = np.bincount(diagonal, np.log(field.constants.diagonal()), len(own))
         return own
 
-    def along_shape(self, logs: Floats) -> tuple[list[sparse.csr_array], float, float]:
-        """Its P with two derivatives in the shape's log, and those two derivatives of log|P|."""
+    def along_shape(self, logs: Floats) -> tuple[list[sparse.csr_array], float]:
+        """Its P with two derivatives in the shape's log, and the second derivative of log|P|."""
         weights, products, size = self.weights, self.field.products, self.field.size
         g = weights_at(weights, np.ascontiguousarray(logs))
         (a, da, dda), (b, db, ddb) = g[:, products.left], g[:, products.right]
@@ -77,7 +77,7 @@ class FieldBlock:
         ]
         diagonal = weights["count"] > 0
         count, (slope, curve) = weights["count"][diagonal], g[1:, diagonal] / g[0, diagonal]
-        return matrices, 2 * count @ slope, 2 * count @ (curve - slope**2)
+        return matrices, 2 * count @ (curve - slope**2)
 
 
 def compiled(blocks: Sequence[FieldBlock]) -> Fields:
@@ -117,7 +117,7 @@ def _shape(own: Any, log: float) -> tuple[float, float, float]:
     return -np.log1p(2 / np.expm1(abs(log))), 1 / np.sinh(log), -1 / (1 + np.cosh(log))
 
 
-@kernel
+@separate
 def weights_at(weights: np.ndarray, logs: Floats) -> Floats:
     """Each weight and its two derivatives in the shape's log, of shape (3, M)."""
     out = np.zeros((3, len(weights)))

@@ -10,13 +10,14 @@ which is exp(power · ρ) for the usual prior on (0, ∞). Under a log or logit 
 real parameter is unit · sinh(log t), so that its table also spans many decades.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from gampymc.arrays import Booleans, Floats, Integers
-from gampymc.jit import jit
+from gampymc.jit import kernel, separate
 
 _STEP = 0.01
 _OFFSETS = _STEP * np.arange(-2003, 2004)
@@ -125,15 +126,15 @@ def _coefficients(values: Floats) -> Floats:
     return values[2:-2] - second[1:-1] / 6 + np.diff(second, 2, axis=0) / 36
 
 
-@jit()
+@kernel
 def spline_weights(position: float, intervals: int) -> tuple[int, tuple[tuple[float, ...], ...]]:
     """Where a uniform cubic B-spline is read: the first of four coefficients, and their weights.
 
     The weights (3, 4) give the value and two derivatives. `position` counts intervals, and is
     held to the table.
     """
-    inside = min(position, float(intervals)) if position > 0 else 0.0
-    first = min(int(inside), intervals - 1)
+    inside = (position if position < intervals else intervals) if position > 0 else 0.0
+    first = int(inside) - (inside == intervals)
     f = inside - first
     g = 1 - f
     return first, (
@@ -143,7 +144,7 @@ def spline_weights(position: float, intervals: int) -> tuple[int, tuple[tuple[fl
     )
 
 
-@jit(error_model="numpy")
+@separate
 def unpack(prior: Hyperprior, rho: Floats) -> tuple[Floats, Floats, Floats]:
     """Evaluate everything that depends on one element of ρ alone.
 
@@ -160,15 +161,15 @@ def unpack(prior: Hyperprior, rho: Floats) -> tuple[Floats, Floats, Floats]:
     for k in range(len(rho)):
         power = prior.power[k]
         s = power * rho[k]
-        above = 1 / (np.exp(-s) + 1 / prior.width[k])
+        above = 1 / (math.exp(-s) + 1 / prior.width[k])
         value, room = prior.lower[k] + above, 1 - above / prior.width[k]
         slope = above * room / value
-        logs[prior.free[k]] = np.log(value)
-        chain[0, k], chain[1, k] = power * slope, power**2 * slope * (2 * room - 1 - slope)
+        logs[prior.free[k]] = math.log(value)
+        chain[0, k], chain[1, k] = power * slope, power * power * slope * (2 * room - 1 - slope)
         if prior.unit[k]:
-            sinh, cosh = np.sinh(np.log(value)), np.cosh(np.log(value))
+            sinh, cosh = math.sinh(math.log(value)), math.cosh(math.log(value))
             logs[prior.free[k]] = prior.unit[k] * sinh
-            chain[1, k] = prior.unit[k] * (cosh * chain[1, k] + sinh * chain[0, k] ** 2)
+            chain[1, k] = prior.unit[k] * (cosh * chain[1, k] + sinh * chain[0, k] * chain[0, k])
             chain[0, k] *= prior.unit[k] * cosh
 
         position = (s - prior.low[k]) / prior.step[k]
@@ -176,17 +177,19 @@ def unpack(prior: Hyperprior, rho: Floats) -> tuple[Floats, Floats, Floats]:
         for order in range(3):
             for j in range(4):
                 cost[order, k] += weights[order][j] * prior.table[k, first + j]
-        beyond = position - min(max(position, 0.0), intervals)
+        beyond = position if position < 0 else (position - intervals) * (position > intervals)
         cost[0, k] += beyond * cost[1, k]
-        cost[1, k] *= power / prior.step[k]
-        cost[2, k] *= 0.0 if beyond else (power / prior.step[k]) ** 2
+        rate = power / prior.step[k]
+        cost[1, k] *= rate
+        cost[2, k] *= 0.0 if beyond else rate * rate
     return logs, chain, cost
 
 
-@jit()
+@kernel
 def _tables(prior: Hyperprior, rho: Floats) -> Floats:
     out = np.empty(rho.shape)
     for i in range(len(rho)):
-        for k, cost in enumerate(unpack(prior, rho[i])[2][0]):
-            out[i, k] = cost
+        cost = unpack(prior, rho[i])[2]
+        for k in range(rho.shape[1]):
+            out[i, k] = cost[0, k]
     return out

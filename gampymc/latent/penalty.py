@@ -1,5 +1,6 @@
 """The prior precision P of the engine's coordinates u, and its derivatives."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,8 +12,9 @@ import numpy as np
 from scipy import sparse
 
 from gampymc.arrays import Booleans, Floats, Integers
+from gampymc.jit import kernel, separate
 from gampymc.latent import blocks, fields
-from gampymc.latent.blocks import Blocks, PriorBlock, kernel
+from gampymc.latent.blocks import Blocks, PriorBlock
 from gampymc.latent.fields import FieldBlock, Fields, Whitener
 from gampymc.linalg import Entries, Symmetric, solver
 from gampymc.linalg.lapack import invert_lower
@@ -37,20 +39,19 @@ class Couplings(NamedTuple):
 
 
 class Precision(NamedTuple):
-    """P at some hyperparameters: its diagonal, each dense block's L⁻¹, and the fields' entries."""
+    """P at some hyperparameters: its diagonal, the blocks' L⁻¹ in turn, and the fields' entries."""
 
     diagonal: Floats
-    whiteners: list[Floats]
+    whiteners: Floats
     entries: Floats
     log_determinant: float
 
 
 class PenaltyDerivatives(NamedTuple):
-    """With respect to the logs: those of P that are not zero, and those of log|P|."""
+    """With respect to the logs: those of P that are not zero, and the Hessian of log|P|."""
 
     first: dict[int, list[Entries]]
     second: dict[tuple[int, int], list[Entries]]
-    gradient: Floats
     hessian: Floats
 
 
@@ -193,16 +194,16 @@ class Penalty:
     def precision(self, logs: Floats, like: Symmetric) -> tuple[Symmetric, float]:
         """P, on the pattern of another matrix, and log|P|."""
         matrix, logs = like.zeros(), np.ascontiguousarray(logs)
-        return matrix, _fill(self.arrays, self.couplings_if_any, logs, matrix.storage)
+        own = add_precision(self.arrays, self.couplings_if_any, logs, matrix.storage)
+        return matrix, own.log_determinant
 
     def derivatives(self, logs: Floats) -> PenaltyDerivatives:
         count = len(self.strengths)
         parts = np.exp(-2 * logs[:count, None]) * self.arrays.strengths
         shares = parts / self.diagonal(logs)
-        gradient, hessian = np.zeros(len(logs)), np.zeros((len(logs), len(logs)))
-        gradient[:count] = -2 * shares.sum(axis=1)
+        hessian = np.zeros((len(logs), len(logs)))
         hessian[:count, :count] = 4 * (np.diag(shares.sum(axis=1)) - shares @ shares.T)
-        out = PenaltyDerivatives(defaultdict(list), defaultdict(list), gradient, hessian)
+        out = PenaltyDerivatives(defaultdict(list), defaultdict(list), hessian)
         for k, (start, stop) in enumerate(self.arrays.spans.tolist()):
             if start < stop:
                 out.first[k].append(Entries(start, -2 * parts[k, start:stop]))
@@ -224,7 +225,6 @@ class Penalty:
         moves = {i: t @ self.factor(b, logs, i) for i in (*block.sds, *block.shapes)}
         for i, m in moves.items():
             out.first[i].append(Entries(block.start, -t.T @ (m + m.T) @ t, block.copies))
-            out.gradient[i] -= 2 * block.copies * np.trace(m)
         for (i, m), (j, n) in combinations_with_replacement(moves.items(), 2):
             change = t @ self.factor(b, logs, i, j) - n @ m
             half = (m + m.T) @ n - change
@@ -235,16 +235,14 @@ class Penalty:
 
 def _differentiate_field(block: FieldBlock, logs: Floats, out: PenaltyDerivatives) -> None:
     """P is proportional to 1 / sd²."""
-    (value, slope, curve), by_shape, twice = block.along_shape(logs)
+    (value, slope, curve), twice = block.along_shape(logs)
     (k,), start = block.sds, block.start
     out.first[k].append(Entries(start, -2 * value))
     out.second[k, k].append(Entries(start, 4 * value))
-    out.gradient[k] -= 2 * block.field.size
     for i in block.shapes:
         out.first[i].append(Entries(start, slope))
         out.second[k, i].append(Entries(start, -2 * slope))
         out.second[i, i].append(Entries(start, curve))
-        out.gradient[i] += by_shape
         out.hessian[i, i] += twice
 
 
@@ -252,7 +250,7 @@ def _differentiate_field(block: FieldBlock, logs: Floats, out: PenaltyDerivative
 def diagonal_at(a: PenaltyArrays, logs: Floats) -> Floats:
     diagonal = a.fixed.copy()
     for k in range(len(a.strengths)):
-        strength = np.exp(-2 * logs[k])
+        strength = math.exp(-2 * logs[k])
         for j in range(np.uint64(a.spans[k, 0]), np.uint64(a.spans[k, 1])):
             diagonal[j] += strength * a.strengths[k, j]
     return diagonal
@@ -265,36 +263,40 @@ def add_diagonal_gradient(a: PenaltyArrays, logs: Floats, by_diagonal: Floats, o
         total = 0.0
         for j in range(np.uint64(a.spans[k, 0]), np.uint64(a.spans[k, 1])):
             total += a.strengths[k, j] * by_diagonal[j]
-        out[k] -= 2 * np.exp(-2 * logs[k]) * total
+        out[k] -= 2 * math.exp(-2 * logs[k]) * total
 
 
 @kernel
+def _whitener(own: Any, whiteners: Floats) -> Floats:
+    return whiteners[own.at : own.at + own.size * own.size].reshape((own.size, own.size))
+
+
+@separate
 def add_precision(
     a: PenaltyArrays, c: Couplings | None, logs: Floats, matrix: solver.Storage
 ) -> Precision:
     """Add P to a matrix, and return it."""
     diagonal, log_determinant = diagonal_at(a, logs), 0.0
-    whiteners = [matrix.head for _ in range(0)]  # empty, but of a type that Numba knows
     solver.add_diagonal(matrix, diagonal)
     for value in diagonal:
-        log_determinant += np.log(value) if value else 0.0
+        log_determinant += math.log(value) if value else 0.0
     if c is None:
-        return Precision(diagonal, whiteners, diagonal[:0], log_determinant)
+        return Precision(diagonal, diagonal[:0], diagonal[:0], log_determinant)
+    squares = 0
+    for own in c.blocks.records:
+        squares += own.size * own.size
+    whiteners = np.empty(squares)
     for b, own in enumerate(c.blocks.records):
         whitener = blocks.factor(c.blocks, b, logs, np.zeros(len(logs), np.int64))
         invert_lower(whitener)
-        whiteners.append(whitener)
         solver.add_blocks(matrix, own.start, own.copies, whitener.T @ whitener)
         for i in range(own.size):
-            log_determinant += own.copies * np.log(whitener[i, i] ** 2)
+            log_determinant += 2 * own.copies * math.log(abs(whitener[i, i]))
+            for j in range(own.size):
+                whiteners[own.at + i * own.size + j] = whitener[i, j]
     entries, volume = fields.entries_at(c.fields, fields.weights_at(c.fields.weights, logs))
     solver.add_entries(matrix, c.fields.places[0], c.fields.places[1], entries)
     return Precision(diagonal, whiteners, entries, log_determinant + volume)
-
-
-@kernel
-def _fill(a: PenaltyArrays, c: Couplings | None, logs: Floats, matrix: solver.Storage) -> float:
-    return add_precision(a, c, logs, matrix).log_determinant
 
 
 @kernel
@@ -309,19 +311,20 @@ def subtract_product(c: Couplings | None, precision: Precision, u: Floats, out: 
     total = 0.0
     for j in range(len(u)):
         out[j] -= precision.diagonal[j] * u[j]
-        total += precision.diagonal[j] * u[j] ** 2
+        total += precision.diagonal[j] * u[j] * u[j]
     if c is None:
         return total
     total += fields.subtract_product(c.fields, precision.entries, u, out)
-    for b, own in enumerate(c.blocks.records):
-        white = copies_of(own, u) @ precision.whiteners[b].T
+    for own in c.blocks.records:
+        whitener = _whitener(own, precision.whiteners)
+        white = copies_of(own, u) @ whitener.T
         total += white.ravel() @ white.ravel()
-        for j, value in enumerate((white @ precision.whiteners[b]).ravel()):
+        for j, value in enumerate((white @ whitener).ravel()):
             out[own.start + j] -= value
     return total
 
 
-@kernel
+@separate
 def expected_gradient(
     a: PenaltyArrays,
     c: Couplings | None,
@@ -335,15 +338,16 @@ def expected_gradient(
     Also gives each coordinate's edf. The copies of a block share theirs equally.
     """
     gradient, edf, excess = np.zeros(len(logs)), solver.variances(v), np.zeros(len(mean))
-    for j, value in enumerate(precision.diagonal):
-        excess[j] = (edf[j] + mean[j] ** 2 - 1 / value) / 2 if value else 0.0
+    for j in range(len(mean)):
+        value = precision.diagonal[j]
+        excess[j] = (edf[j] + mean[j] * mean[j] - 1 / value) / 2 if value else 0.0
         edf[j] = 1 - edf[j] * value
     add_diagonal_gradient(a, logs, excess, gradient)
     if c is None:
         return gradient, edf
     fields.add_expected_gradient(c.fields, logs, mean, v, gradient, edf)
     for b, own in enumerate(c.blocks.records):
-        whitener = precision.whiteners[b]
+        whitener = _whitener(own, precision.whiteners)
         moment = solver.block_covariance(v, own.start, own.copies, whitener)
         for copy, i in np.ndindex((own.copies, own.size)):
             edf[own.start + copy * own.size + i] = 1 - moment[i, i] / own.copies

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite.binding import add_symbol
-from numba import types
+from numba import carray, types
 from numba.extending import get_cython_function_address, intrinsic
 
 from gampymc.arrays import Floats
-from gampymc.jit import jit
+from gampymc.jit import kernel
 
 
 def _link(library: str, name: str, arguments: int) -> Any:
@@ -47,16 +47,16 @@ def _ref(context: Any, value: Any) -> Any:
     return types.voidptr(value), generate
 
 
-@jit()
+@kernel
 def cholesky(matrix: Floats, upper: bool = False) -> bool:
     """Overwrite the triangle with its Cholesky factor, and say whether there is one."""
-    n, info = np.int32(len(matrix)), np.zeros(1, np.int32)
+    n, info = np.int32(len(matrix)), _ref(np.int32(0))
     if n:
-        _dpotrf(_ref(_L if upper else _U), _ref(n), matrix.ctypes, _ref(n), info.ctypes)
-    return info[0] == 0
+        _dpotrf(_ref(_L if upper else _U), _ref(n), matrix.ctypes, _ref(n), info)
+    return carray(info, 1, np.int32)[0] == 0
 
 
-@jit()
+@kernel
 def invert_factored(upper: Floats) -> None:
     """Overwrite an upper Cholesky factor with that triangle of its matrix's inverse."""
     n = np.int32(len(upper))
@@ -64,7 +64,7 @@ def invert_factored(upper: Floats) -> None:
         _dpotri(_ref(_L), _ref(n), upper.ctypes, _ref(n), _ref(np.int32(0)))
 
 
-@jit()
+@kernel
 def invert_lower(lower: Floats) -> None:
     """Overwrite a lower triangular matrix with its inverse."""
     n = np.int32(len(lower))
@@ -72,7 +72,7 @@ def invert_lower(lower: Floats) -> None:
         _dtrtri(_ref(_U), _ref(_N), _ref(n), lower.ctypes, _ref(n), _ref(np.int32(0)))
 
 
-@jit()
+@kernel
 def add_gram(matrix: Floats, scale: float, rows: Floats) -> None:
     """Add scale · rows' rows to the lower triangle."""
     n, k = np.int32(len(matrix)), np.int32(len(rows))
@@ -83,7 +83,7 @@ def add_gram(matrix: Floats, scale: float, rows: Floats) -> None:
         )  # fmt: skip
 
 
-@jit()
+@kernel
 def add_product(out: Floats, scale: float, left: Floats, transpose: bool, right: Floats) -> None:
     """Add scale · left @ right, or scale · left' @ right, to the matrix `out`."""
     rows, columns, one = np.int32(left.shape[0]), np.int32(left.shape[1]), np.int32(1)
@@ -100,7 +100,7 @@ def add_product(out: Floats, scale: float, left: Floats, transpose: bool, right:
         )  # fmt: skip
 
 
-@jit()
+@kernel
 def solve_triangular(matrix: Floats, upper: bool, transpose: bool, right: Floats) -> None:
     """Overwrite the matrix `right` with T⁻¹ right, or T⁻ᵀ right, for the triangle T."""
     n, k, half = np.int32(len(matrix)), np.int32(right.shape[1]), _L if upper else _U

@@ -3,8 +3,9 @@
 import numpy as np
 
 from gampymc.arrays import Floats
+from gampymc.jit import kernel
 from gampymc.linalg import solver
-from gampymc.linalg.sparse_cholesky import kernel
+from gampymc.linalg.sparse_cholesky import pivot
 from gampymc.linalg.symmetric import Symmetric
 
 
@@ -14,7 +15,7 @@ def pack(matrix: Symmetric) -> Floats:
 
 def unpack(values: Floats, like: Symmetric) -> Symmetric:
     """The matrix with which `values` start."""
-    return Symmetric(*as_storage(values, like.storage))
+    return Symmetric.of(as_storage(values, like.storage), like)
 
 
 @kernel
@@ -33,6 +34,7 @@ def as_storage(values: Floats, like: solver.Storage) -> solver.Storage:
 def trace(v: solver.SelectedInverse, b: solver.Storage) -> float:
     """tr(A⁻¹B)."""
     total = (v.root * solver.product(b, v.root)).sum() + 2 * (v.tail * b.tail).sum()
-    for at in b.pattern.starts:
+    for j in range(len(b.cross)):
+        at = pivot(b.pattern, j)
         total -= v.tail[at] * b.tail[at]
     return total

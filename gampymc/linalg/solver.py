@@ -5,26 +5,28 @@ do. The last q (the *tail*) are levels of factors, and meet each other only on a
 is eliminated first, which leaves the head's dense Schur complement. Either part may be empty.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from gampymc.arrays import Floats, Integers
+from gampymc.jit import kernel, separate
 from gampymc.linalg import lapack, sparse_cholesky
 from gampymc.linalg.pattern import Pattern
-from gampymc.linalg.sparse_cholesky import find, kernel
+from gampymc.linalg.sparse_cholesky import find, pivot
 
 
 class Storage(NamedTuple):
     """A = [[head, cross'], [cross, tail]], or its factor L = [[head, cross'], [0, tail]].
 
-    The shapes are (p, p), (q, p) and that of `pattern.rows`.
+    The shapes are (p, p), (q, p) and that of `pattern.rows`. A diagonal tail has no pattern.
     """
 
     head: Floats
     cross: Floats
     tail: Floats
-    pattern: Pattern
+    pattern: Pattern | None
 
 
 class SelectedInverse(NamedTuple):
@@ -32,22 +34,22 @@ class SelectedInverse(NamedTuple):
 
     root: Floats
     tail: Floats
-    pattern: Pattern
-
-
-@kernel
-def _scaled(scale: float, values: Floats) -> Floats:
-    out = np.empty(values.shape)
-    source, target = values.ravel(), out.ravel()
-    for i in range(len(source)):
-        target[i] = scale * source[i]
-    return out
+    pattern: Pattern | None
 
 
 @kernel
 def scaled(scale: float, a: Storage) -> Storage:
-    head, cross = _scaled(scale, a.head), _scaled(scale, a.cross)
-    return Storage(head, cross, _scaled(scale, a.tail), a.pattern)
+    q, p = a.cross.shape
+    head, cross, tail = np.empty((p, p)), np.empty((q, p)), np.empty(len(a.tail))
+    for i in range(p):
+        for j in range(p):
+            head[i, j] = scale * a.head[i, j]
+    for i in range(q):
+        for j in range(p):
+            cross[i, j] = scale * a.cross[i, j]
+    for e in range(len(tail)):
+        tail[e] = scale * a.tail[e]
+    return Storage(head, cross, tail, a.pattern)
 
 
 @kernel
@@ -55,8 +57,8 @@ def add_diagonal(a: Storage, values: Floats) -> None:
     p = len(a.head)
     for j in range(p):
         a.head[j, j] += values[j]
-    for j, at in enumerate(a.pattern.starts):
-        a.tail[at] += values[p + j]
+    for j in range(len(a.cross)):
+        a.tail[pivot(a.pattern, j)] += values[p + j]
 
 
 @kernel
@@ -70,7 +72,7 @@ def add_blocks(a: Storage, start: int, copies: int, block: Floats) -> None:
                     total = a.head[first + i, first + j] + block[i, j]
                     a.head[first + i, first + j] = a.head[first + j, first + i] = total
                 else:
-                    a.tail[a.pattern.starts[first - p + j] + i - j] += block[i, j]
+                    a.tail[pivot(a.pattern, first - p + j) + i - j] += block[i, j]
 
 
 @kernel
@@ -79,19 +81,6 @@ def add_entries(a: Storage, rows: Integers, columns: Integers, values: Floats) -
     p = len(a.head)
     for e, value in enumerate(values):
         a.tail[find(a.pattern, rows[e] - p, columns[e] - p)] += value
-
-
-@kernel
-def entries(a: Storage, rows: Integers, columns: Integers) -> Floats:
-    """A's entries at these places, which must be on its pattern."""
-    p, out = len(a.head), np.empty(len(rows))
-    for e in range(len(rows)):
-        i, j = max(rows[e], columns[e]), min(rows[e], columns[e])
-        if j >= p:
-            out[e] = a.tail[find(a.pattern, i - p, j - p)]
-        else:
-            out[e] = a.head[i, j] if i < p else a.cross[i - p, j]
-    return out
 
 
 @kernel
@@ -105,27 +94,24 @@ def product(a: Storage, b: Floats) -> Floats:
     return out
 
 
-@kernel
+@separate
 def factorise(a: Storage) -> float:
     """Overwrite A with L, and return log|A|. That is not finite unless A is positive definite."""
     if not sparse_cholesky.factorise(a.pattern, a.tail):
         return np.nan
     sparse_cholesky.forward(a.pattern, a.tail, a.cross)
     lapack.add_gram(a.head, -1.0, a.cross)
-    return log_determinant(a) if lapack.cholesky(a.head, False) else np.nan
-
-
-@kernel
-def log_determinant(factor: Storage) -> float:
+    if not lapack.cholesky(a.head, False):
+        return np.nan
     total = 0.0
-    for j in range(len(factor.head)):
-        total += np.log(factor.head[j, j])
-    for at in factor.pattern.starts:
-        total += np.log(factor.tail[at])
+    for j in range(len(a.head)):
+        total += math.log(a.head[j, j])
+    for j in range(len(a.cross)):
+        total += math.log(a.tail[pivot(a.pattern, j)])
     return 2 * total
 
 
-@kernel
+@separate
 def forward(factor: Storage, b: Floats) -> None:
     """Overwrite b (p + q, k) with L⁻¹b."""
     p = len(factor.head)
@@ -134,7 +120,7 @@ def forward(factor: Storage, b: Floats) -> None:
     lapack.solve_triangular(factor.head, False, False, b[:p])
 
 
-@kernel
+@separate
 def backward(factor: Storage, b: Floats) -> None:
     """Overwrite b (p + q, k) with L⁻ᵀb. Standard normal columns become Normal(0, A⁻¹)."""
     p = len(factor.head)
@@ -143,11 +129,14 @@ def backward(factor: Storage, b: Floats) -> None:
     sparse_cholesky.backward(factor.pattern, factor.tail, b[p:])
 
 
-@kernel
+@separate
 def invert(factor: Storage) -> SelectedInverse:
-    (q, p), lower = factor.cross.shape, factor.head.copy()
+    q, p = factor.cross.shape
+    lower, root = np.empty((p, p)), np.zeros((p + q, p))
+    for i in range(p):
+        for j in range(i + 1):
+            lower[i, j] = factor.head[i, j]
     lapack.invert_lower(lower)
-    root = np.zeros((p + q, p))
     for j in range(p):
         for i in range(j, p):
             root[j, i] = lower[i, j]
@@ -164,9 +153,9 @@ def variances(v: SelectedInverse) -> Floats:
     size, p = v.root.shape
     out = np.empty(size)
     for i in range(size):
-        total = v.tail[v.pattern.starts[i - p]] if i >= p else 0.0
+        total = v.tail[pivot(v.pattern, i - p)] if i >= p else 0.0
         for j in range(p):
-            total += v.root[i, j] ** 2
+            total += v.root[i, j] * v.root[i, j]
         out[i] = total
     return out
 
@@ -193,6 +182,6 @@ def block_covariance(v: SelectedInverse, start: int, copies: int, turn: Floats) 
         for j in range(p):
             beside[i, copy * p + j] = v.root[row, j]
         for j in range(i, size if row >= p else 0):
-            own[i, j] = own[j, i] = own[i, j] + v.tail[v.pattern.starts[row - p] + j - i]
+            own[i, j] = own[j, i] = own[i, j] + v.tail[pivot(v.pattern, row - p) + j - i]
     white = turn @ beside
     return white @ white.T + turn @ own @ turn.T if start >= p else white @ white.T

@@ -1,20 +1,21 @@
 """A symmetric matrix S on a `Pattern`, compiled: its factor LL', solves, and selected inverse.
 
 Each function takes the pattern `t` and the values `x` of S or of L. Sparse columns are eliminated
-one at a time, and the dense ones that remain by LAPACK.
+one at a time, and the dense ones that remain by LAPACK. Where `t` may be None, that stands for a
+diagonal matrix, and spares most models the time to compile the rest.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from gampymc.arrays import Floats, Integers
-from gampymc.jit import jit
+from gampymc.jit import jit, kernel
 from gampymc.linalg import lapack
 from gampymc.linalg.pattern import Pattern
 
-kernel = jit(error_model="numpy", fastmath={"reassoc", "contract"})
-inlined = jit(error_model="numpy", inline="always")
+inlined = jit(forceinline=True)
 
 
 class LevelRows(NamedTuple):
@@ -33,8 +34,16 @@ class LevelRows(NamedTuple):
 
 
 @inlined
-def find(t: Pattern, i: int, j: int) -> int:
+def pivot(t: Pattern | None, j: int) -> int:
+    """Where the entry (j, j) lies among the values."""
+    return j if t is None else t.starts[j]
+
+
+@inlined
+def find(t: Pattern | None, i: int, j: int) -> int:
     """Where the entry (i, j) lies among the values. It must be on the pattern."""
+    if t is None:
+        return j
     column, step = (j, t.place[i]) if t.place[j] < t.place[i] else (i, t.place[j])
     low = t.starts[column]
     high = min(t.ends[column] - 1, low + step - t.place[column])
@@ -47,15 +56,17 @@ def find(t: Pattern, i: int, j: int) -> int:
 
 
 @kernel
-def assign(t: Pattern, x: Floats, rows: Integers, columns: Integers, values: Floats) -> None:
-    for e in range(len(values)):
-        x[find(t, rows[e], columns[e])] = values[e]
+def find_all(t: Pattern | None, rows: Integers, columns: Integers) -> Integers:
+    out = np.empty(len(rows), np.int64)
+    for e in range(len(rows)):
+        out[e] = find(t, rows[e], columns[e])
+    return out
 
 
 @kernel
 def square(t: Pattern, x: Floats) -> Floats:
     """A view of the dense columns, as the upper triangle of a matrix."""
-    return x[len(x) - t.dense**2 :].reshape((t.dense, t.dense))
+    return x[len(x) - t.dense * t.dense :].reshape((t.dense, t.dense))
 
 
 @inlined
@@ -116,12 +127,18 @@ def _eliminate(t: Pattern, x: Floats, j: int) -> None:
 
 
 @kernel
-def factorise(t: Pattern, x: Floats) -> bool:
+def factorise(t: Pattern | None, x: Floats) -> bool:
     """Overwrite S with L, and say whether S is positive definite."""
+    if t is None:
+        for j in range(len(x)):
+            if not x[j] > 0:
+                return False
+            x[j] = math.sqrt(x[j])
+        return True
     for j in t.order[: len(t.order) - t.dense]:
         if not x[t.starts[j]] > 0:
             return False
-        x[t.starts[j]] = np.sqrt(x[t.starts[j]])
+        x[t.starts[j]] = math.sqrt(x[t.starts[j]])
         if t.ends[j] > t.starts[j] + 1:
             _eliminate(t, x, j)
     return lapack.cholesky(square(t, x), True)
@@ -136,11 +153,11 @@ def factorise_modified(t: Pattern, x: Floats, scale: Floats, least: float) -> Fl
     """
     added = np.zeros(len(scale))
     for j in t.order:
-        pivot = max(abs(x[t.starts[j]]), least * scale[j])
+        raised = max(abs(x[t.starts[j]]), least * scale[j])
         for e in range(t.starts[j] + 1, t.ends[j]):
-            pivot = max(pivot, x[e] ** 2 / scale[t.rows[e]])
-        added[j] = pivot - x[t.starts[j]]
-        x[t.starts[j]] = np.sqrt(pivot)
+            raised = max(raised, x[e] ** 2 / scale[t.rows[e]])
+        added[j] = raised - x[t.starts[j]]
+        x[t.starts[j]] = math.sqrt(raised)
         _eliminate(t, x, j)
     return added
 
@@ -148,16 +165,29 @@ def factorise_modified(t: Pattern, x: Floats, scale: Floats, least: float) -> Fl
 @kernel
 def _solve_square(t: Pattern, x: Floats, transpose: bool, b: Floats) -> None:
     last, own = t.order[len(t.order) - t.dense :], np.empty((t.dense, b.shape[1]))
-    for i, c in np.ndindex(own.shape):
-        own[i, c] = b[last[i], c]
+    for i in range(t.dense):
+        for c in range(b.shape[1]):
+            own[i, c] = b[last[i], c]
     lapack.solve_triangular(square(t, x), True, transpose, own)
-    for i, c in np.ndindex(own.shape):
-        b[last[i], c] = own[i, c]
+    for i in range(t.dense):
+        for c in range(b.shape[1]):
+            b[last[i], c] = own[i, c]
 
 
 @kernel
-def forward(t: Pattern, x: Floats, b: Floats) -> None:
+def _divide(b: Floats, x: Floats) -> None:
+    for j in range(len(x)):
+        scale = 1 / x[j]
+        for c in range(b.shape[1]):
+            b[j, c] *= scale
+
+
+@kernel
+def forward(t: Pattern | None, x: Floats, b: Floats) -> None:
     """Overwrite b (q, k) with L⁻¹b."""
+    if t is None:
+        _divide(b, x)
+        return
     for j in t.order[: len(t.order) - t.dense]:
         scale = 1 / x[t.starts[j]]
         for c in range(b.shape[1]):
@@ -171,8 +201,11 @@ def forward(t: Pattern, x: Floats, b: Floats) -> None:
 
 
 @kernel
-def backward(t: Pattern, x: Floats, b: Floats) -> None:
+def backward(t: Pattern | None, x: Floats, b: Floats) -> None:
     """Overwrite b (q, k) with L⁻ᵀb."""
+    if t is None:
+        _divide(b, x)
+        return
     if t.dense:
         _solve_square(t, x, False, b)
     for j in t.order[: len(t.order) - t.dense][::-1]:
@@ -186,8 +219,13 @@ def backward(t: Pattern, x: Floats, b: Floats) -> None:
 
 
 @kernel
-def add_product(t: Pattern, x: Floats, b: Floats, out: Floats) -> None:
+def add_product(t: Pattern | None, x: Floats, b: Floats, out: Floats) -> None:
     """Add Sb to `out` (q, k)."""
+    if t is None:
+        for j in range(len(x)):
+            for c in range(b.shape[1]):
+                out[j, c] += x[j] * b[j, c]
+        return
     for j in range(len(t.order)):
         for e in range(t.starts[j], t.ends[j]):
             i, value = t.rows[e], x[e]
@@ -210,12 +248,17 @@ def add_gram(t: Pattern, x: Floats, z: Floats) -> None:
 
 
 @kernel
-def inverse(t: Pattern, x: Floats) -> Floats:
+def inverse(t: Pattern | None, x: Floats) -> Floats:
     """The entries of S⁻¹ on the pattern, from L (Takahashi, Fagan and Chen 1973)."""
-    v, count = x.copy(), len(t.order) - t.dense
-    v[: len(x) - t.dense**2] = 0.0
+    v = np.zeros(len(x))
+    if t is None:
+        for j in range(len(x)):
+            v[j] = 1 / (x[j] * x[j])
+        return v
+    for e in range(len(x) - t.dense * t.dense, len(x)):
+        v[e] = x[e]
     lapack.invert_factored(square(t, v))
-    for j in t.order[:count][::-1]:
+    for j in t.order[: len(t.order) - t.dense][::-1]:
         total = scale = 1 / x[t.starts[j]]
         if t.ends[j] > t.starts[j] + 1:
             _times_below(t, v, j, x, -scale, v)
@@ -226,13 +269,17 @@ def inverse(t: Pattern, x: Floats) -> Floats:
 
 
 @kernel
-def whiten(t: Pattern, x: Floats, v: Floats, a: Floats) -> Floats:
+def whiten(t: Pattern | None, x: Floats, v: Floats, a: Floats) -> Floats:
     """Overwrite A with w(A), and return w*(A), such that tr(S⁻¹AS⁻¹B) = w(A) · w*(B).
 
     This differentiates the factorisation along A, given L and the selected inverse v (Andersen,
     Dahl and Vandenberghe 2013). The dense columns are left as their Schur complement's derivative.
     """
     dual = np.zeros(len(a))
+    if t is None:
+        for j in range(len(a)):
+            a[j] = dual[j] = a[j] / (x[j] * x[j])
+        return dual
     for j in t.order[: len(t.order) - t.dense]:
         first, touched = t.starts[j], False
         a[first] = dual[first] = share = a[first] / x[first] ** 2

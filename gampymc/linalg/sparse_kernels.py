@@ -13,13 +13,11 @@ from scipy.sparse import csr_array
 
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.rows import Rows
-from gampymc.jit import jit
+from gampymc.jit import jit, kernel
 from gampymc.linalg.simd import add_to, dot, load, plus, scaled
 
 SPARE = 3
 _TILE = 512  # rows, whose runs all stay in the cache
-
-kernel = jit(fastmath={"reassoc", "contract"})
 
 
 class Runs(NamedTuple):
@@ -66,7 +64,7 @@ def _count(columns: Integers) -> int:
         for a in range(columns.shape[1]):
             if not 0 <= columns[i, a] - start < 4:
                 count, start = count + 1, columns[i, a]
-        most = max(most, count)
+        most = count if count > most else most
     return most
 
 
@@ -110,19 +108,18 @@ def times_many(runs: Runs, coefficients: Floats, out: Floats) -> None:
 
 @kernel
 def _fold(sums: Floats, out: Floats) -> None:
-    """Add sums (starts, 4) to the columns that they stand for.
+    """Add sums, four for each start, to the columns that they stand for.
 
     Sums are kept apart by start, since a processor stalls on runs that partly overlap.
     """
-    for j in range(len(sums)):
-        for lane in range(4):
-            out[j + lane] += sums[j, lane]
+    for e in range(len(sums)):
+        out[(e >> 2) + (e & 3)] += sums[e]
 
 
 @kernel
 def transpose_times(runs: Runs, weights: Floats, out: Floats) -> None:
     """Add X'w to `out`."""
-    n, sums = len(weights), np.zeros((len(out) - SPARE, 4))
+    n, sums = len(weights), np.zeros(4 * (len(out) - SPARE))
     for i in range(n):
         for a in range(len(runs.start)):
             four = scaled(weights[i], load(runs.value, 4 * (a * n + i)))
@@ -135,15 +132,16 @@ def add_products(left: Runs, right: Runs, same: bool, weights: Floats, out: Floa
     """Add left' W right to `out`; or if they are the `same`, an M for which M + M' is that."""
     n = len(weights)
     for a in range(len(left.start)):
-        rows, scales, (top, bottom, lanes) = left.start[a], left.value[a], left.extent[a]
+        rows, scales = left.start[a], left.value[a]
+        top, bottom, lanes = left.extent[a, 0], left.extent[a, 1], left.extent[a, 2]
         for b in range(a if same else 0, len(right.start)):
-            columns, values, (first, last, _) = right.start[b], right.value[b], right.extent[b]
-            shape = bottom - top + lanes, last - first + 1, 4
-            crowded = shape[0] * shape[1] < n / 2  # see `_fold`
-            sums = np.zeros(shape if crowded else (0, 0, 4))
-            target, down, across, origin = out.ravel(), out.shape[1], 1, 0
+            columns, values = right.start[b], right.value[b]
+            first, last = right.extent[b, 0], right.extent[b, 1]
+            height, width = bottom - top + lanes, last - first + 1
+            crowded = height * width < n / 2  # see `_fold`
+            target, down, across, origin = out, out.shape[1], 1, 0
             if crowded:
-                target, down, across = sums.ravel(), 4 * shape[1], 4
+                target, down, across = np.zeros((height, 4 * width)), 4 * width, 4
                 origin = top * down + first * across
             share = 0.5 if same and a == b else 1.0
             for i in range(n):
@@ -153,8 +151,8 @@ def add_products(left: Runs, right: Runs, same: bool, weights: Floats, out: Floa
                 if lanes > 1:
                     for lane in range(1, 4):
                         add_to(target, at + lane * down, scaled(scales[i, lane], four))
-            for row in range(len(sums)):
-                _fold(sums[row], out[top + row, first:])
+            for row in range(height if crowded else 0):
+                _fold(target[row], out[top + row, first:])
 
 
 @kernel

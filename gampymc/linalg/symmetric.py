@@ -52,6 +52,11 @@ class _Stored:
     tail: Floats
     pattern: Pattern
 
+    @classmethod
+    def of(cls, storage: solver.Storage, like: "_Stored") -> Self:
+        """What compiled code has made, on the pattern of another matrix."""
+        return cls(storage.head, storage.cross, storage.tail, like.pattern)
+
     @property
     def size(self) -> int:
         return sum(self.cross.shape)
@@ -60,7 +65,17 @@ class _Stored:
     def storage(self) -> solver.Storage:
         """The matrix as compiled code takes it."""
         arrays = map(np.ascontiguousarray, (self.head, self.cross, self.tail))
-        return solver.Storage(*arrays, self.pattern)  # type: ignore[call-arg, arg-type]
+        return solver.Storage(*arrays, self._links)  # type: ignore[call-arg, arg-type]
+
+    @cached_property
+    def _links(self) -> Pattern | None:
+        """The pattern, unless the tail is a plain diagonal."""
+        t = self.pattern
+        plain = len(t.rows) == len(t.order) and (t.order[1:] > t.order[:-1]).all()
+        return None if plain else t
+
+    def diagonal(self) -> Floats:
+        return np.concatenate([self.head.diagonal(), self.tail[self.pattern.starts]])
 
     @cached_property
     def work(self) -> float:
@@ -68,6 +83,12 @@ class _Stored:
         (q, p), t = self.cross.shape, self.pattern
         heights = (t.ends - t.starts)[t.order[: q - t.dense]]
         return (p**3 + t.dense**3) / 3 + q * p**2 + len(t.rows) * p + 10.0 * heights @ heights
+
+    @property
+    def solve_work(self) -> float:
+        """And a solve, given the factor."""
+        dense = self.head.size + 2 * self.cross.size + self.pattern.dense**2
+        return 2.0 * dense + 8.0 * len(self.tail)
 
 
 def _columns(array: Floats) -> Floats:
@@ -94,7 +115,7 @@ class Symmetric(_Stored):
         t = analyse(widths, ranks, sparse.csr_array(links, (len(widths),) * 2), q)
         assert t is not None
         tail = np.zeros(len(t.rows))
-        sparse_cholesky.assign(t, tail, own.row.astype(int), own.col.astype(int), own.data)
+        tail[sparse_cholesky.find_all(t, own.row.astype(int), own.col.astype(int))] = own.data
         return cls(matrix[:p, :p].toarray(), matrix[p:, :p].toarray(), tail, t)
 
     def to_sparse(self) -> sparse.csr_array:
@@ -124,27 +145,51 @@ class Symmetric(_Stored):
         return solver.product(self.storage, _columns(other)).reshape(other.shape)
 
     def plus(self, pieces: Iterable[Entries]) -> "Symmetric":
-        total = solver.scaled(1.0, self.storage)
-        _add(total, pieces)
-        return Symmetric(*total)
+        total = Symmetric.of(self._copy(), self)
+        total._add(pieces)
+        return total
 
-    def diagonal(self) -> Floats:
-        return np.concatenate([self.head.diagonal(), self.tail[self.pattern.starts]])
+    def _copy(self) -> solver.Storage:
+        return solver.Storage(self.head.copy(), self.cross.copy(), self.tail.copy(), self._links)
+
+    def _add(self, pieces: Iterable[Entries]) -> None:
+        p = len(self.head)
+        for piece in pieces:
+            index = np.arange(piece.span.start, piece.span.stop)
+            if isinstance(piece.values, sparse.csr_array):
+                lower = sparse.tril(piece.values)
+                solver.add_entries(self.storage, index[lower.row], index[lower.col], lower.data)
+            elif piece.values.ndim == 1:
+                head = index < p
+                self.head[index[head], index[head]] += piece.values[head]
+                self.tail[self.pattern.starts[index[~head] - p]] += piece.values[~head]
+            else:
+                block = np.ascontiguousarray(piece.values)
+                solver.add_blocks(self.storage, piece.start, piece.copies, block)
+
+    def _entries(self, rows: Integers, columns: Integers) -> Floats:
+        """The entries at these places, which must be on the pattern."""
+        p, i, j = len(self.head), np.maximum(rows, columns), np.minimum(rows, columns)
+        if self.is_dense:
+            return self.head[i, j]
+        out, head, tail = np.empty(i.shape), i < p, j >= p
+        cross = ~(head | tail)
+        out[head], out[cross] = self.head[i[head], j[head]], self.cross[i[cross] - p, j[cross]]
+        out[tail] = self.tail[sparse_cholesky.find_all(self._links, i[tail] - p, j[tail] - p)]
+        return out
 
     def block(self, index: Integers) -> Floats:
         """The entries (..., r, r) among coordinates (..., r), which must be on the pattern."""
-        pairs = np.broadcast_arrays(index[..., :, None], index[..., None, :])
-        rows, columns = (np.array(each, np.int64).ravel() for each in pairs)
-        return solver.entries(self.storage, rows, columns).reshape(pairs[0].shape)
+        return self._entries(index[..., :, None], index[..., None, :])
 
     def trace(self, other: Entries) -> float:
         """tr(AB), where B is `other`."""
         index = np.arange(other.span.start, other.span.stop)
         if isinstance(other.values, sparse.csr_array):
             own = other.values.tocoo()
-            return float(solver.entries(self.storage, index[own.row], index[own.col]) @ own.data)
+            return float(self._entries(index[own.row], index[own.col]) @ own.data)
         if other.values.ndim == 1:
-            return float(self.block(index[:, None]).ravel() @ other.values)
+            return float(self.diagonal()[other.span] @ other.values)
         return float((self.block(index.reshape(other.copies, -1)) * other.values).sum())
 
     def product_diagonal(self, other: "Symmetric") -> Floats:
@@ -180,10 +225,10 @@ class Symmetric(_Stored):
 
     def factor(self) -> "Cholesky":
         """Factorise, or raise `LinAlgError` where the matrix is not positive definite."""
-        factor = solver.scaled(1.0, self.storage)
+        factor = self._copy()
         if not math.isfinite(solver.factorise(factor)):
             raise np.linalg.LinAlgError("The matrix is not positive definite.")
-        return Cholesky(*factor)
+        return Cholesky.of(factor, self)
 
     def definite(self) -> "Symmetric":
         """A matrix that is safely positive definite, and equal to this one if it was so itself.
@@ -215,26 +260,13 @@ def _as_sparse(t: Pattern, values: Floats) -> sparse.csr_array:
     return lower + lower.T - sparse.diags_array(values[t.starts])
 
 
-def _add(matrix: solver.Storage, pieces: Iterable[Entries]) -> None:
-    for piece in pieces:
-        if isinstance(piece.values, sparse.csr_array):
-            lower, index = sparse.tril(piece.values), np.r_[piece.span]
-            solver.add_entries(matrix, index[lower.row], index[lower.col], lower.data)
-        elif piece.values.ndim == 1:
-            diagonal = np.zeros(sum(matrix.cross.shape))
-            diagonal[piece.span] = piece.values
-            solver.add_diagonal(matrix, diagonal)
-        else:
-            solver.add_blocks(matrix, piece.start, piece.copies, np.ascontiguousarray(piece.values))
-
-
 @dataclass(frozen=True)
 class Cholesky(_Stored):
     """The factor L of a `Symmetric` A = LL'."""
 
     @property
     def log_determinant(self) -> float:
-        return solver.log_determinant(self.storage)
+        return 2 * float(np.log(self.diagonal()).sum())
 
     @property
     def lower(self) -> sparse.csr_array:
@@ -267,20 +299,22 @@ class Cholesky(_Stored):
         return self.root(index[:, None] == np.arange(self.size))
 
     @cached_property
-    def _inverse(self) -> solver.SelectedInverse:
+    def selected_inverse(self) -> solver.SelectedInverse:
+        """A⁻¹ as compiled code takes it."""
         return solver.invert(self.storage)
 
     @cached_property
     def inverse(self) -> Symmetric:
         """The entries of A⁻¹ on the pattern."""
-        top, bottom = np.split(self._inverse.root, [len(self.head)])
-        tail = self._inverse.tail.copy()
-        sparse_cholesky.add_gram(self.pattern, tail, bottom)
+        top, bottom = np.split(self.selected_inverse.root, [len(self.head)])
+        tail = self.selected_inverse.tail.copy()
+        if len(tail):
+            sparse_cholesky.add_gram(self.pattern, tail, bottom)
         return Symmetric(top @ top.T, bottom @ top.T, tail, self.pattern)
 
     def variances(self, combinations: sparse.csr_array) -> Floats:
         """The diagonal of CA⁻¹C', for rows C that each keep to one term and one of its levels."""
-        (z, tail, t), p = self._inverse, len(self.head)
+        (z, tail, _), t, p = self.selected_inverse, self.pattern, len(self.head)
         own, shared = combinations[:, p:], combinations @ z
         return np.vecdot(shared, shared) + ((own @ _as_sparse(t, tail)) * own).sum(axis=1)
 
@@ -306,7 +340,7 @@ class Cholesky(_Stored):
         self, matrix: Symmetric | None, pieces: Sequence[Entries]
     ) -> tuple[Floats, Floats, Floats, Floats]:
         """The head and cross of L⁻¹BL⁻ᵀ, and the two vectors of `sparse_cholesky.whiten`."""
-        (z, inverse, t), p = self._inverse, len(self.head)
+        (z, inverse, _), t, p = self.selected_inverse, self.pattern, len(self.head)
         product = np.zeros(z.shape) if matrix is None else matrix @ z
         head = np.zeros((p, p)) if matrix is None else z.T @ product
         for piece in pieces:
@@ -315,10 +349,10 @@ class Cholesky(_Stored):
         pieces = [each._replace(start=each.start - p) for each in pieces if each.start >= p]
         if not pieces and (matrix is None or matrix.is_dense):
             return head, np.empty(0), np.empty(0), np.empty(0)
-        sparse_cholesky.forward(t, self.tail, product[p:])
+        sparse_cholesky.forward(self._links, self.tail, product[p:])
         tail = np.zeros(len(self.tail)) if matrix is None else matrix.tail.copy()
-        _add(solver.Storage(np.empty((0, 0)), np.empty((len(t.order), 0)), tail, t), pieces)
-        dual = sparse_cholesky.whiten(t, self.tail, inverse, tail)
+        Symmetric(np.empty((0, 0)), np.empty((len(t.order), 0)), tail, t)._add(pieces)
+        dual = sparse_cholesky.whiten(self._links, self.tail, inverse, tail)
         if t.dense:
             own, lower, twin = (sparse_cholesky.square(t, x) for x in (tail, self.tail, dual))
             dsygst(own.T, lower.T, lower=True, overwrite_a=True)

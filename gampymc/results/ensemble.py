@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.out_of_sample import TermDraws
 from gampymc.bases.rows import Rows
-from gampymc.jit import jit
+from gampymc.jit import kernel
 from gampymc.latent.structure import Structure, sd_name
 from gampymc.linalg import Cholesky
 from gampymc.linalg.design import CACHE_BYTES
@@ -287,7 +287,7 @@ class Ensemble:
         return [slice(start, start + step) for start in range(0, self.count, step)]
 
 
-@jit()
+@kernel
 def _quadratic(
     value: Floats, index: Integers, columns: Floats, place: Integers, band: Floats
 ) -> Floats:

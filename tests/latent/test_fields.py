@@ -60,22 +60,21 @@ def test_a_chain_has_its_covariance_and_derivatives(limits, log):
     assert_allclose(penalty.standardise(rows, root), eye, atol=1e-12)
 
     def slopes(at):
-        own = penalty.derivatives(at)
-        return np.array([own.first[k][0].values.toarray() for k in (0, 1)]), own.gradient
+        return np.array([penalty.derivatives(at).first[k][0].values.toarray() for k in (0, 1)])
+
+    def volume_slopes(at):
+        return np.trace(np.linalg.solve(precision(penalty, at)[0], slopes(at)), axis1=1, axis2=2)
 
     found = penalty.derivatives(logs)
     for k, h in enumerate(1e-5 * np.eye(2)):
-        for function, matrices, numbers in (
-            (lambda at: precision(penalty, at), slopes(logs)[0][k], found.gradient[k]),
-            (
-                slopes,
-                [found.second[min(j, k), max(j, k)][0].values.toarray() for j in (0, 1)],
-                found.hessian[k],
-            ),
+        seconds = [found.second[min(j, k), max(j, k)][0].values.toarray() for j in (0, 1)]
+        for function, derivative in (
+            (lambda at: precision(penalty, at)[0], slopes(logs)[k]),
+            (slopes, seconds),
+            (volume_slopes, found.hessian[k]),
         ):
-            (a, b), (c, d) = function(logs + h), function(logs - h)
-            assert_allclose(matrices, (a - c) / 2e-5, rtol=1e-6, atol=1e-7)
-            assert_allclose(numbers, (b - d) / 2e-5, rtol=1e-6, atol=1e-7)
+            change = function(logs + h) - function(logs - h)
+            assert_allclose(derivative, change / 2e-5, rtol=1e-6, atol=1e-7)
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
