@@ -10,6 +10,7 @@ import numpy as np
 from gampymc.arrays import Floats
 from gampymc.results.linear_predictor import WINDOW, LinearPredictor
 from gampymc.results.predictive import (
+    CACHED_ROWS,
     IDENTITY,
     Predictive,
     PredictiveBlock,
@@ -75,4 +76,4 @@ class Combination:
             span = slice(at.span.start // copies, at.span.stop // copies)
             return function(span, at.draws(self.kind).T.reshape(-1, copies, count))
 
-        return self.model.map(visit, WINDOW, copies)
+        return self.model.map(visit, CACHED_ROWS, copies)

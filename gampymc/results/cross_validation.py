@@ -35,12 +35,12 @@ from gampymc.results.grid import held_at
 from gampymc.results.idata import log_likelihood
 from gampymc.results.jacobian import log_jacobian
 from gampymc.results.new_observations import observed_rows
+from gampymc.results.predictive import CACHED_ROWS
 from gampymc.results.request import seed_of
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDDataLOOKFold
 
-_BLOCK_ROWS = 32  # so that a block's draws stay in cache
 _MOST_LEVELS = 50  # that stand for one that was not fitted
 _LARGEST_SCORE = 700  # whose exponential is still a normal float
 
@@ -209,7 +209,7 @@ def _scores(fit: Fitted, data: Any, y: Any, weights: Floats, rng: np.random.Gene
 
     def density(table: Table, own: Response) -> Floats:
         model = fit.model_at(table, own, seed=seed)
-        blocks = model.map(lambda at: logsumexp(log_likelihood(at, own), axis=0), _BLOCK_ROWS)
+        blocks = model.map(lambda at: logsumexp(log_likelihood(at, own), axis=0), CACHED_ROWS)
         return np.concatenate(list(blocks)) - np.log(fit.ensemble.count)
 
     scores, unseen = np.empty(len(response)), _unseen_levels(fit.structure, rows.table)

@@ -18,12 +18,11 @@ from gampymc.latent.names import ROW
 from gampymc.results.fitted import Fitted
 from gampymc.results.idata import log_likelihood
 from gampymc.results.jacobian import log_jacobian
-from gampymc.results.predictive import PredictiveBlock
+from gampymc.results.predictive import CACHED_ROWS, PredictiveBlock
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDDataLOO
 
-_BLOCK_ROWS = 32  # so that a block's draws stay in cache
 _FEWEST_DRAWS = 25  # a fifth of them is the shortest tail that can be fitted
 _MOST_MONITORED = 600
 _WIDEST = 700.0  # the exponential of this is still finite
@@ -42,7 +41,7 @@ def loo(fit: Fitted) -> "ELPDDataLOO":
     efficiency = _efficiency(fit)
     tail = int(3 * np.sqrt(count / efficiency) if count * efficiency > 225 else count / 5)
     model = fit.model_at(fit.observations.table, fit.response, "others")
-    blocks = model.map(lambda at: pointwise(_logs(at, fit.response), tail), _BLOCK_ROWS)
+    blocks = model.map(lambda at: pointwise(_logs(at, fit.response), tail), CACHED_ROWS)
     elpd, density, k = np.hstack(list(blocks))
     jacobian = log_jacobian(fit.structure, fit.observations, fit.response)
     elpd, density = elpd + jacobian, density + jacobian

@@ -32,6 +32,9 @@ from gampymc.results.robust import TRIM, plain_band, robust_band
 
 KINDS = ("mean", "link", "observation")
 IDENTITY = LINKS["identity"]
+CACHED_ROWS = 32
+"""So few rows that their draws stay in cache."""
+
 MOST_DRAWN = 500_000_000
 """The most numbers in an array of draws by rows."""
 
