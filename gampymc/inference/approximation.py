@@ -23,8 +23,10 @@ _DEAR = 3e6  # the work of one value, times the number of hyperparameters
 _CHECKS = (32, 32, 64, 128, 256)  # exact values, in each round
 _MOST_INTERPOLATED = 10  # hyperparameters, beyond which so few values teach nothing
 _MOST_BLENDED = 4  # hyperparameters, beyond which draws seldom can be interpolated
-_REPEATS, _WORTH_REPEATING = 3, 5e6  # which leaves ρ the ESS that weights must; the least work
+_SLOW = 5e6  # the work of a value, from which tens of thousands of them take too long
+_REPEATS = 3  # which leaves ρ the ESS that weights must
 _IMPROVABLE = 10.0  # an sd of the errors, beyond which the draws are nowhere near the posterior
+_QUICKLY_IMPROVABLE = 2.0  # and beyond which more exact values serve better, unless they are slow
 _LEAST_ESS = 0.8  # of exact weights, as a share of the draws that are kept
 _MOST_RUNS = 10  # that are weighed, for about a tenth of the work of NUTS on the exact criterion
 _PIECE = 250  # draws of each further chain that are weighed at a time
@@ -41,7 +43,7 @@ def economised(target: Target, draws: Draws) -> Draws:
     The coefficients still get noise of their own, and ArviZ sees the repeats, which are adjacent.
     """
     most = _MOST_INTERPOLATED if shareable(target.criterion) else _MOST_BLENDED
-    if target.dimension <= most or target.marginal.work < _WORTH_REPEATING:
+    if target.dimension <= most or target.marginal.work < _SLOW:
         return draws
     chains, length = draws.rho.shape[:2]
     return draws.take(np.tile(np.arange(length) // _REPEATS * _REPEATS, (chains, 1)))
@@ -95,7 +97,8 @@ class Approximation:
             self.errors = np.append(self.errors, self._exact(half) - self.profiles.values(half))
             if self.spread < NEGLIGIBLE / 2:  # by chance, once in 1,000 if it is not negligible
                 break
-        if not (self.checks and NEGLIGIBLE <= self.spread < _IMPROVABLE):
+        improvable = _QUICKLY_IMPROVABLE if self.target.marginal.work < _SLOW else _IMPROVABLE
+        if not (self.checks and NEGLIGIBLE <= self.spread < improvable):
             return False
         feasible = np.isfinite(self.values)
         self.profiles = self.profiles.interpolating(self.rho[feasible], self.values[feasible])
@@ -121,25 +124,24 @@ class Approximation:
     def _reweighted(self, first: Draws, further: Iterable[Draws]) -> tuple[Draws, float] | None:
         """Weigh exactly, and lengthen the chains until the weights' ESS nears the draws wanted.
 
-        Only the ESS decides how long they become, so k̂ is read once.
+        k̂ must pass at every length, so that a longer one is no second chance.
         """
         (chains, length), runs = first.rho.shape[:2], islice(further, _MOST_RUNS - 1)
         sound = (economised(self.target, run) for run in runs if run.flaw is None)
         indices, spans = np.tile(np.arange(length), (chains, 1)), slices(length, _PIECE)
         later = (run.take(indices[:, span]) for run in sound for span in spans)
         least, pieces, logs = _LEAST_ESS * chains * length, [], np.empty((chains, 0))
-        for piece in chain([economised(self.target, first)], later):
+        for piece in chain([economised(self.target, first)], [] if first.flaw else later):
             rho = piece.rho.reshape(-1, self.target.dimension)
             lp = -self.target.marginal.values(rho).reshape(chains, -1)
             pieces.append(replace(piece, stats=piece.stats | {"lp": lp}))
             logs = np.hstack([logs, lp + self.profiles.values(rho).reshape(lp.shape)])
-            if (check := psis(logs.ravel())) is None:
+            if (check := psis(logs.ravel())) is None or check.k_hat > K_HAT_LIMIT:
                 return None
             ess = min(check.ess, logs.size * self._among_modes())
             if ess >= least or not ess / logs.shape[1] * _MOST_RUNS * length > least:
                 break
-        assert check is not None
-        if not (ess >= least and check.k_hat <= K_HAT_LIMIT):
+        if check is None or ess < least:
             return None
         chosen = resample(check.weights.reshape(logs.shape), length, self.target.request.rng)
         stats = {name: np.hstack([each.stats[name] for each in pieces]) for name in pieces[0].stats}

@@ -17,6 +17,7 @@ from gampymc.inference.joint_check import JointCheck, complete
 from gampymc.inference.joint_nuts import joint_nuts
 from gampymc.inference.nuts import nuts
 from gampymc.inference.plugin import plugin
+from gampymc.inference.population import population
 from gampymc.inference.posterior import Draws, Posterior
 from gampymc.inference.proposal import Proposal
 from gampymc.inference.quadrature import quadrature
@@ -184,7 +185,7 @@ def _over_rho(target: Target, inference: str) -> _Run:
         improved = approximation.improve(run.draws)
     corrected, verdict = approximation.correct(run.draws, _further(approximate, run.method))
     if corrected is None:
-        run = _climb(certify(target, proposals), inference)
+        run = _climb(certify(target, proposals), inference, rejected=run)
         corrected = economised(target, run.draws)
     return run._replace(draws=corrected, reasons=[*run.reasons, verdict])
 
@@ -196,8 +197,11 @@ def _further(target: Target, method: str) -> Iterator[Draws]:
         yield _draw(certify(target, proposals), method)
 
 
-def _climb(target: Target, inference: str) -> _Run:
-    """Draw ρ by the method asked for, or by the first that passes."""
+def _climb(target: Target, inference: str, rejected: _Run | None = None) -> _Run:
+    """Draw ρ by the method asked for, or by the first that passes.
+
+    NUTS on a `rejected` approximation may still show where exact values should be taken.
+    """
     certificate = target.certificate
     assert certificate is not None and target.certified is not None
     reasons = [_describe(certificate, len(target.modes), inference)]
@@ -211,6 +215,11 @@ def _climb(target: Target, inference: str) -> _Run:
         if draws.flaw is None:
             return _Run(target, "importance", draws, reasons)
         reasons = [f"{draws.flaw}, though {reasons[0]}"]
+    if rejected is not None:
+        rough = rejected.draws if rejected.method == "nuts" else nuts(rejected.target)
+        if exact := population(target, rough):
+            reasons.append("population Monte Carlo, started from its approximate draws, gave these")
+            return _Run(target, "nuts", exact, reasons)
     return _Run(target, "nuts", nuts(target), reasons)
 
 

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import arviz as az
 import numpy as np
@@ -14,8 +15,10 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.special import softmax
 
 import gampymc as gm
-from gampymc.inference import approximation, interpolated_draws, profiles, shared_factor
+from gampymc.inference import approximation, interpolated_draws, ladder, profiles, shared_factor
 from gampymc.inference.nuts import nuts
+from gampymc.inference.population import population
+from gampymc.inference.posterior import Draws
 from gampymc.inference.target import Request, Target
 from gampymc.laplace.marginal import Marginal
 
@@ -118,6 +121,31 @@ def test_a_wrong_approximation_is_corrected_or_rejected(monkeypatch, caplog, shi
         fit = MODEL.fit(crossed(0.6))
     assert verdict in caplog.text
     assert_right(fit, 0.6)
+
+
+def test_a_rejected_approximation_starts_population_monte_carlo(monkeypatch, caplog):
+    monkeypatch.setattr(approximation.Approximation, "correct", lambda *_: (None, "rejected"))
+    monkeypatch.setattr(ladder, "importance", lambda _: Draws(np.empty(0), flaw="none"))
+    with caplog.at_level(logging.INFO, "gampymc"):
+        fit = MODEL.fit(crossed(0))
+    assert "population Monte Carlo" in caplog.text
+    assert_right(fit, 0)
+
+
+def test_population_monte_carlo_finds_the_tails_beyond_a_bend():
+    """Only the sum of two variances is known, and the start shows just the middle of the ridge."""
+
+    def values(rho):
+        return (np.logaddexp(*rho.T) / 0.05) ** 2 / 2 - rho.sum(axis=1) / 2
+
+    rng, middle = np.random.default_rng(0), np.log([0.5, 0.5])
+    request, modes = Request(1000, 4, rng, "nutpie"), [SimpleNamespace(rho=middle)]
+    target = SimpleNamespace(values=values, dimension=2, request=request, modes=modes)
+    rho = population(target, Draws(rng.normal(middle, 0.1, (4, 1000, 2)))).rho
+    # The first one's share is then Beta(½, ½), whose logit has the sd π.
+    logits = rho[..., 0] - rho[..., 1]
+    assert abs(logits.mean()) < 4 * az.mcse(logits)
+    assert abs(logits.std() - np.pi) < 4 * az.mcse(logits, method="sd")
 
 
 def test_a_mode_that_the_approximation_has_lost_rejects_it():
