@@ -16,9 +16,6 @@ from gampymc.errors import GAMError
 ROUGHNESS_REACH = 0.3
 """Most curves in real data bend by a fraction of the response's sd, or not at all."""
 
-ROUGHNESS_SPREAD = 2.5
-"""The prior sd of a log sd. A fast wave needs an sd of hundreds of times its own rms."""
-
 AMPLITUDE_REACH = 1.0
 """The sd of a group effect or of a Gaussian process is close to its rms."""
 

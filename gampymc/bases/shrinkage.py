@@ -7,6 +7,9 @@ from scipy.sparse import csr_array
 from gampymc.arrays import Booleans, Floats
 from gampymc.bases.field import Field
 
+ROUGHNESS_SPREAD = 2.5
+"""The prior sd of a log sd. A fast wave needs an sd of hundreds of times its own rms."""
+
 
 @dataclass(frozen=True)
 class Correlation:
@@ -69,6 +72,8 @@ class Shrinkage:
         So many of the last penalties are on a smooth's slopes and level, and not on its bends.
     borrowed : str, optional
         The hyperparameter that holds its sds, where they are another term's.
+    spread : float
+        The sd of a log sd under the `rough` default prior.
     """
 
     mean: Floats
@@ -84,6 +89,7 @@ class Shrinkage:
     field: Field | None = None
     straight: int = 0
     borrowed: str | None = None
+    spread: float = ROUGHNESS_SPREAD
 
     @property
     def shape(self) -> str:

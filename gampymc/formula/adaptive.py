@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from gampymc.arrays import Floats
+from gampymc.arrays import Floats, Integers
 from gampymc.bases.basis import MOST_COEFFICIENTS, Basis, Sums
 from gampymc.bases.penalties import ROUGHNESS_REACH, centred, root_of, without_constant
 from gampymc.bases.shrinkage import Shrinkage
@@ -63,12 +63,23 @@ class AdaptiveSmooth(Smooth):
         return prior if uncentred else centred(without_constant(prior), sums[0].means)
 
 
-def unevenness(prior: Shrinkage, sds: Floats, copies: int) -> float:
-    """A curve's sd where it is rough, over that where it is calm: the most among its `copies`."""
-    bends = len(sds) - prior.straight
-    precision = sds[:bends] ** -2.0 @ prior.penalties[:bends]
-    runs = [run[run > 0] for run in np.array_split(precision, copies) if run.any()]
-    return max((np.divide(*np.quantile(run, [0.9, 0.1])) ** 0.5 for run in runs), default=1.0)
+def curves_of(prior: Shrinkage) -> Integers:
+    """Which curve each sd belongs to, from 0. Along one curve, neighbours' penalties overlap."""
+    apart = np.vecdot(prior.penalties[1:], prior.penalties[:-1]) == 0
+    return np.cumsum([0, *apart])
+
+
+def tied(prior: Shrinkage) -> Shrinkage:
+    """The prior with one sd, of the same median, for each curve."""
+    curves = curves_of(prior)
+    members = curves == np.arange(curves[-1] + 1)[:, None]
+    overlap = members.sum(axis=1).clip(max=2)
+    return replace(
+        prior,
+        penalties=members @ prior.penalties,
+        names=tuple(prior.names[first] for first in members.argmax(axis=1)),
+        reach=np.sqrt(members @ prior.reach**2 / overlap),
+    )
 
 
 def _turns(spline: Spline) -> Floats:

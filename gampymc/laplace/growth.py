@@ -7,30 +7,33 @@ over places, and evenly or fading slowly over frequencies. Structure is concentr
 
 - a steady wave is a peak in the periodogram, above white plus red noise fitted to the rest;
 - a smooth signal's power falls more steeply than that of autocorrelation or of clusters;
-- a step or a bump stands out from all other places at its scale, and from the scatter around it;
+- the edge of a step or a bump stands out from most places at its scale, and from the scatter by it;
 - other strong detail lets a larger basis remove most of the variance, and leave white noise;
 - a used-up basis has more edf than the noise just beyond it, or any one row, can explain.
 
-The larger basis is kept if the fit uses it. A process with a stated length scale grows until its
-truncation does not show.
+The larger basis is kept if the fit uses it and the evidence allows. A process with a stated length
+scale grows until its truncation does not show.
 """
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from gampymc.bases.composite import leaves
 from gampymc.bases.penalties import split
+from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spline import Spline
 from gampymc.bases.summed import Summed
 from gampymc.bases.trend import with_trends
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import warn
-from gampymc.formula.adaptive import AdaptiveSmooth, unevenness
+from gampymc.formula.adaptive import AdaptiveSmooth
 from gampymc.formula.term import Size, Term, TermSpec
+from gampymc.laplace.local_sds import solve_centred
 from gampymc.laplace.residual_field import Field
-from gampymc.laplace.sizing import SizeTest, at_limit, copies, unresolved
+from gampymc.laplace.sizing import SizeTest, at_limit, copies, fixed_kernel, unresolved
 from gampymc.laplace.solution import NoModeError, Solution, solve_terms
 from gampymc.laplace.stretches import with_short_stretches
 from gampymc.laplace.trial import confirmed
@@ -39,12 +42,12 @@ from gampymc.latent.limits import build_within_limits, has_room, replaced
 from gampymc.latent.pooled import Pooled
 from gampymc.latent.problem import Problem
 from gampymc.latent.serial_errors import term_specs
-from gampymc.latent.structure import sd_name
 from gampymc.priors import DefaultPrior
 
 _GROWTH_ROUNDS = 5
 _COARSE = 4  # one in this many of a grown curve's functions is coarse
-_UNEVEN = 100  # Red noise gives an `unevenness` of up to 30, and steps and spikes one of hundreds.
+_CLEARLY = 3.0  # in log evidence, which is strong for Kass and Raftery (1995)
+_UNEVEN = 11.0  # the log evidence for varying smoothness, which steady noise does not reach
 
 
 class _Wish(NamedTuple):
@@ -59,7 +62,8 @@ class _Wish(NamedTuple):
 def solve(problem: Problem) -> Solution:
     """Take the Laplace step, and warn of what the user should change."""
     rows, specs = problem.tables, term_specs(problem)
-    solution = first = with_short_stretches(solve_terms(problem, build_within_limits(specs, rows)))
+    solution, _ = solve_centred(problem, build_within_limits(specs, rows), chain(*specs.values()))
+    solution = first = with_short_stretches(solution)
     problem = solution.problem
     wanted, no_room = _too_small(solution, specs), set()
     tried: set[tuple[str | None, Size]] = set()
@@ -80,12 +84,9 @@ def solve(problem: Problem) -> Solution:
                 no_room.add(larger.label)
                 continue
             try:
-                grown = _grown(solution, larger, pooled, first)
+                solution = _grown(solution, wish, larger, pooled, first)
             except NoModeError:  # a mean that passes through the rows lets a modelled noise vanish
                 no_room.add(larger.label)
-                continue
-            if grown is not solution and _borne_out(wish, solution, grown):
-                solution = grown
         if solution is before:
             break
         wanted = _too_small(solution, specs)
@@ -110,45 +111,58 @@ def solve(problem: Problem) -> Solution:
     return solution
 
 
-def _grown(solution: Solution, larger: Term, pooled: Pooled | None, first: Solution) -> Solution:
-    """The solution with this larger term in it, if the fit has a use for it, or else as it was.
+def _grown(
+    solution: Solution, wish: _Wish, larger: Term, pooled: Pooled | None, first: Solution
+) -> Solution:
+    """The solution with this larger term in it, if that is the better one, or else as it was.
 
-    It has none where the detail belongs to another term, or is too faint to fit. After the
-    `first` size the evidence must rise too. That size may win on evidence although it is used up,
-    but its bands would then leave out its bias.
+    The fit must use it. A used-up `first` size may win a little on evidence although its bands
+    leave out its bias, but one that wins clearly has none, and a larger one only adds variance.
+    Later sizes must raise the evidence. A stated process is judged by its truncation alone.
     """
-    label, problem, terms = larger.label, solution.problem, solution.structure.terms
-    enough = _edf(solution, label) + 0.5
-    grown = solve_terms(problem, replaced(terms, larger), pooled)
-    if _held_back(grown, larger):
-        prior = split(larger.shrinkage, larger.basis.size // _COARSE)
-        other = solve_terms(problem, replaced(terms, replace(larger, shrinkage=prior)), pooled)
-        grown = max(grown, other, key=lambda each: each.log_evidence)
-    again = solution.structure.by_label[label] is not first.structure.by_label[label]
-    if _edf(grown, label) < enough or (again and grown.log_evidence < solution.log_evidence + 1):
+    label = larger.label
+    grown, adapting = _under_best_prior(solution, wish.spec, larger, pooled)
+    gain = grown.log_evidence - solution.log_evidence
+    if wish.term.size == first.structure.by_label[label].size:
+        better = gain > -_CLEARLY or fixed_kernel(larger)
+    else:
+        better = gain > 1
+    if not better or _edf(grown, label) < _edf(solution, label) + 0.5:
         return solution
-    return grown
+    if wish.doubt is None or adapting > _UNEVEN:
+        return grown
+    n_rows = grown.design.n_rows
+    test = SizeTest.of(wish.spec, grown.structure.by_label[label], n_rows).with_margins(n_rows)
+    ((totals, influential),) = tally(grown, [_question(grown, test, doubted=True)])
+    edf = _edf(solution, label), _edf(grown, label)
+    real = not influential and confirmed(wish.doubt, test.fields(totals), *edf)
+    return grown if real else solution
 
 
-def _borne_out(wish: _Wish, before: Solution, after: Solution) -> bool:
-    """Whether the trial of a size settles any doubt about it."""
-    if wish.doubt is None or _concentrated(wish, after):
-        return True
-    label, n_rows = wish.term.label, after.design.n_rows
-    test = SizeTest.of(wish.spec, after.structure.by_label[label], n_rows).with_margins(n_rows)
-    ((totals, influential),) = tally(after, [_question(after, test, doubted=True)])
-    edf = _edf(before, label), _edf(after, label)
-    return not influential and confirmed(wish.doubt, test.fields(totals), *edf)
+def _under_best_prior(
+    solution: Solution, spec: TermSpec, term: Term, pooled: Pooled | None
+) -> tuple[Solution, float]:
+    """The solution with this term in it, and the log evidence that it gains by adapting.
 
+    A curve under its default prior has others to try. An adaptive one may be rough everywhere, and
+    one that leaves most of its basis unused may be held back by having only one sd.
+    """
+    problem, structure = solution.problem, solution.structure
 
-def _concentrated(wish: _Wish, solution: Solution) -> bool:
-    """Whether an adaptive curve is far rougher in some places than in others, as noise is not."""
-    if not isinstance(getattr(wish.spec, "term", wish.spec), AdaptiveSmooth):
-        return False
-    structure, label = solution.structure, wish.term.label
-    term = structure.by_label[label]
-    sds = structure.values(solution.mode.rho)[sd_name(structure.names[label], term.shrinkage)]
-    return unevenness(term.shrinkage, sds, copies(term.basis)) > _UNEVEN
+    def under(prior: Shrinkage) -> Solution:
+        terms = replaced(structure.terms, replace(term, shrinkage=prior))
+        return solve_terms(problem, terms, pooled)
+
+    grown, adapting = solve_centred(problem, replaced(structure.terms, term), [spec], pooled)
+    name, found, prior = f"{structure.names[term.label]}_sd", [grown], term.shrinkage
+    default = any(h.name == name and isinstance(h.prior, DefaultPrior) for h in structure.hypers)
+    if default and isinstance(term.basis, Spline) and term.id is None:
+        if isinstance(spec, AdaptiveSmooth) and spec.sds is None and adapting < _UNEVEN:
+            prior = replace(spec, sds=1).build(problem.tables, term.size).shrinkage
+            found.append(under(prior))
+        if len(prior.penalties) == 1 and _edf(found[-1], term.label) < term.basis.size / _COARSE:
+            found.append(under(split(prior, term.basis.size // _COARSE)))
+    return max(found, key=lambda each: each.log_evidence), adapting
 
 
 def _question(solution: Solution, test: SizeTest, *, doubted: bool) -> Question:
@@ -161,17 +175,6 @@ def _question(solution: Solution, test: SizeTest, *, doubted: bool) -> Question:
     )
     return Question(
         test, list(structure.terms).index(part.predictor), span if doubted else None, half
-    )
-
-
-def _held_back(solution: Solution, term: Term) -> bool:
-    """Whether the term is a curve that leaves most of its basis unused, under one default sd."""
-    structure = solution.structure
-    name = f"{structure.names[term.label]}_sd"
-    default = any(h.name == name and isinstance(h.prior, DefaultPrior) for h in structure.hypers)
-    curve = isinstance(term.basis, Spline) and len(term.shrinkage.penalties) == 1
-    return (
-        default and curve and term.id is None and _edf(solution, term.label) < term.basis.size / 4
     )
 
 
@@ -212,7 +215,7 @@ def _too_small(solution: Solution, specs: Mapping[str, tuple[TermSpec, ...]]) ->
     edf = solution.mode.point.edf()
     surpluses = [t.surplus(edf[structure.latent_spans[parts[t.term.label].name]]) for t in tests]
     questions = [
-        _question(solution, test, doubted=surplus > 0 and not test.fixed_kernel)
+        _question(solution, test, doubted=surplus > 0 and not fixed_kernel(test.term))
         for test, surplus in zip(tests, surpluses, strict=True)
     ]
     answers, values = tally(solution, questions), structure.values(solution.mode.rho)

@@ -93,12 +93,12 @@ class Periodogram:
 
         A fitted dispersion makes the model's an average of them all, which hides a slope.
         """
-        low, count = self.functions, self.power.shape[1]
-        finest = slice(max(low, count // 2), count)
-        band = finest if finest_only else slice(low, min(3 * low, count))
-        freedom = np.maximum(self.freedom * (band.stop - band.start), 1)
-        least = self.power[:, band].mean(axis=1) * freedom / chdtri(freedom, 0.2 / len(freedom))
-        return max(float(least.max() / min(self.power[-1, finest].mean() + 1e-300, 1)) - 1, 0.0)
+        band = self._finest if finest_only else slice(self.functions, 3 * self.functions)
+        return max(self._least(band) / min(self._white, 1) - 1, 0.0)
+
+    def goes_on(self) -> bool:
+        """Whether twice the basis would find more power than the white noise that it would fit."""
+        return self._least(slice(self.functions, 2 * self.functions)) > self._white
 
     def looks_white(self) -> bool:
         """Whether no band and no peak stands out even from white noise."""
@@ -191,6 +191,20 @@ class Periodogram:
         null = np.logaddexp(null, evidence(boxes.reshape(len(at), -1)) - _ODDS)
         odds = logsumexp(by_end, axis=1) - np.log(len(ends)) - null
         return ends[by_end.argmax(axis=1)[odds > 2 * _ODDS + np.log(len(odds))]] / 2.5
+
+    def _least(self, band: slice) -> float:
+        """A power that some series probably exceeds in this band."""
+        power = self.power[:, band]
+        freedom = np.maximum(self.freedom * power.shape[1], 1)
+        return float(np.max(power.mean(axis=1) * freedom / chdtri(freedom, 0.2 / len(freedom))))
+
+    @property
+    def _finest(self) -> slice:
+        return slice(max(self.functions, self.power.shape[1] // 2), None)
+
+    @property
+    def _white(self) -> float:
+        return float(self.power[-1, self._finest].mean() + 1e-300)
 
     def _noise(self, at: Floats | Integers, power: int = 2) -> Floats:
         return noise_spectra(at, np.geomspace(self.functions / 4, self.power.shape[1], 8), power)

@@ -26,12 +26,20 @@ class ResidualDetail:
         axes = range(len(self.field.functions))
         return [Periodogram.along(self.field, axis, self.slowest, quick=True) for axis in axes]
 
+    @cached_property
+    def _finer(self) -> list[Periodogram]:
+        return [each for each in self._quick if each.power.shape[1] > each.functions]
+
     def explains(self, finest_only: bool) -> float:
         """The most signal-to-noise ratio that unmodelled noise could feign within the basis."""
-        finer = [each for each in self._quick if each.power.shape[1] > each.functions]
-        return _REDDEST * max((each.excess_noise(finest_only) for each in finer), default=np.inf)
+        excesses = (each.excess_noise(finest_only) for each in self._finer)
+        return _REDDEST * max(excesses, default=np.inf)
 
-    def _detail(self) -> list[Floats]:
+    def goes_on(self) -> bool:
+        """Whether there is a bias for a larger basis to remove."""
+        return any(each.goes_on() for each in self._finer)
+
+    def _detail(self, room: float) -> list[Floats]:
         """Along each axis, the frequencies of any steady waves, or else of any other detail."""
         field, found = self.field, [np.empty(0)] * len(self._quick)
         axes = [axis for axis, each in enumerate(self._quick) if not each.looks_white()]
@@ -42,7 +50,8 @@ class ResidualDetail:
             found[axis] = each.peaks(field.window(axis))
         if self.peaks_only or any(map(len, found)):
             return found
-        found = [field.features()] * len(found)
+        edges = field.features()  # They have detail at every speed, so any larger basis helps.
+        found = [np.minimum(edges, room * count) for count in field.functions]
         for axis, each in periodograms.items():
             found[axis] = np.append(found[axis], each.falls(field.clumps(axis)))
         return found
@@ -52,11 +61,11 @@ class ResidualDetail:
 
         Detail that a basis `room` times as large could not follow asks for nothing more.
         """
-        found = self._detail()
+        found = self._detail(room)
         if not any(map(len, found)):
             return None
         speeds = [own / count for own, count in zip(found, self.field.functions, strict=True)]
-        finest = np.array([own[own < room].max(initial=0) for own in speeds])
+        finest = np.array([own[own <= room + 1e-9].max(initial=0) for own in speeds])
         growth = np.maximum(_FUNCTIONS_PER_HALF_WAVE * finest, 1)
         if finest.any():
             growth[finest.argmax()] = max(growth.max(), 2 ** (1 / len(growth)))

@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.fft import dctn, fft, idctn, rfft
 from scipy.ndimage import uniform_filter
-from scipy.special import stdtr
+from scipy.special import chdtri, stdtr
 
 from gampymc.arrays import Booleans, Floats
 
 FALSE_ALARMS = 1e-3
 """The chance at which each test for detail lets noise pass."""
 
-_FEWEST = 4  # filled cells in a feature
+_FEWEST = 3  # filled cells in a feature
+_NEARBY = 2  # functions, over which an outlier pulls the fit
 _STRETCHES = 32  # over which the noise's variance may differ
 
 
@@ -103,17 +104,18 @@ class Field:
         return np.mean(np.abs(waves) ** 2, axis=0) + 1e-300
 
     def features(self) -> Floats:
-        """The frequency in half-waves, if any, at which one place stands out most from the others.
+        """The frequency in half-waves, if any, at which an edge stands out most from other places.
 
         Noise is much the same from place to place at any one scale, however it is correlated. So
         each scale has its own threshold, as for wavelets (Johnstone and Silverman 1997).
         """
         side = self.scores.shape[1]
-        widths = side / min(self.functions) / 2.0 ** np.arange(-1, 10)
-        widths = np.unique(np.maximum(widths, self._narrowest).astype(int) | 1)
+        widths = side / min(self.functions) / 2.0 ** np.arange(10)
+        widths = np.unique(np.maximum(widths, self._narrowest).astype(int))
+        widths = widths[2 * widths < side]
         chances = np.array([self._chance(width) for width in widths])
-        found = (chances == chances.min()) & (chances * len(widths) < FALSE_ALARMS)
-        return side / widths[found] / 1.5
+        found = (chances == chances.min(initial=1)) & (chances * len(widths) < FALSE_ALARMS)
+        return 1.5 * side / widths[found]
 
     @cached_property
     def _envelope(self) -> Floats:
@@ -123,40 +125,38 @@ class Field:
 
     @cached_property
     def _narrowest(self) -> int:
-        return int((_FEWEST / self.filled.mean()) ** (1 / (self.scores.ndim - 1)) + 0.5) | 1
-
-    @cached_property
-    def _nearby(self) -> Floats:
-        """The mean scatter as far around each cell as an outlier can pull the fit."""
-        width = int(6 * self.scores.shape[1] / min(self.functions)) | 1
-        return _box_sums(self.scatter, width) / np.rint(_box_sums(self.filled, width)).clip(1)
+        return int(((_FEWEST + 1) / self.filled.mean()) ** (1 / (self.scores.ndim - 1)) + 0.5) | 1
 
     def _chance(self, width: int) -> float:
-        """How likely noise is to give the largest contrast of a box with the wider box around it.
+        """How likely noise is to give the largest t statistic between two neighbouring boxes.
 
-        A contrast is divided by the scatter in the wider box, which an outlier raises as much.
+        An outlier raises the variance within its box as much as the contrast, and a step does not.
+        The noise's level is the statistics' median, which other steps leave as it is.
         """
-        scores, filled = self.scores, self.filled
-        inner, outer = (np.rint(_box_sums(filled, each)).clip(1) for each in (width, 3 * width))
-        usable = filled & (inner >= _FEWEST) & (outer >= 1.5 * inner)
-        contrasts = _box_sums(scores, width) / inner - _box_sums(scores, 3 * width) / outer
-        squares = contrasts**2 / np.where(usable, 1 / inner - 1 / outer, np.inf)
-        typical = self.scatter[filled].mean() + 1e-300
-        scatter = np.maximum(_box_sums(self.scatter, 3 * width) / outer, 1e-9 * typical)
-        bounded = squares / np.maximum(np.maximum(scatter, self._nearby), typical)
-
-        group, *top = np.unravel_index(bounded.argmax(), scores.shape)
-        elsewhere = usable.copy()
-        elsewhere[group, *(slice(max(i - 2 * width, 0), i + 2 * width + 1) for i in top)] = False
-        if not elsewhere.any():
+        scores = self.scores
+        count = np.rint(_box_sums(self.filled, width))
+        mean = _box_sums(scores, width) / count.clip(1)
+        within = np.maximum(_box_sums(scores**2, width) - count * mean**2, 0)
+        spare, reach = (count - 1).clip(0), int(_NEARBY * scores.shape[1] / min(self.functions))
+        nearby = _box_sums(within, reach) / _box_sums(spare, reach).clip(1)
+        nearby = np.maximum(nearby, within.sum() / max(spare.sum(), 1) + 1e-300)
+        statistics, places = [], 0.0
+        for axis in range(1, scores.ndim):
+            a, b = ((*[slice(None)] * axis, each) for each in (np.s_[:-width], np.s_[width:]))
+            usable = np.minimum(count[a], count[b]) >= _FEWEST
+            n, m = count[a][usable], count[b][usable]
+            variance = (within[a] + within[b])[usable] / (n + m - 2)
+            variance = np.maximum(variance, np.maximum(nearby[a], nearby[b])[usable])
+            statistics.append((mean[a] - mean[b])[usable] ** 2 / (1 / n + 1 / m) / variance)
+            places += np.sum(2 / (n + m))
+        if not len(squares := np.concatenate(statistics)):
             return 1.0
-        level = max((squares / scatter)[elsewhere].mean(), 1.0)
-        places = (elsewhere / inner).sum()
-        if 8 * bounded.max() < (level - 1) * places:
+        level = max(np.median(squares) / chdtri(1, 0.5), 1.0)
+        if 8 * squares.max() < (level - 1) * places:
             return 1.0  # A basis that followed it would take up far more of the noise elsewhere.
         # Noise that depends on one input alone has no more freedom than the places along it.
-        freedom = 1.5 * min(places, scores.shape[1] / width)
-        return float(2 * stdtr(freedom, -np.sqrt(bounded.max() / level)) * 2 * (places + 1))
+        freedom = min(places, scores.shape[1] / width)
+        return float(2 * stdtr(freedom, -np.sqrt(squares.max() / level)) * 2 * (places + 1))
 
 
 def _box_sums(values: Floats | Booleans, width: int) -> Floats:

@@ -25,6 +25,7 @@ from gampymc.bases.thin_plate import ThinPlate
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
+from gampymc.formula.adaptive import AdaptiveSmooth, tied
 from gampymc.formula.algebra import AlgebraTerm
 from gampymc.formula.factor_smooths import FactorSmooth
 from gampymc.formula.smooths import Smoother, Tensor
@@ -39,6 +40,7 @@ from gampymc.laplace.trial import worth_trying
 # A basis is used up at these edf for each function: all of a spline's, or the last of a process'.
 _SPLINE_USE, _PROCESS_USE = 0.75, 0.15
 _RESOLUTION = 30 * math.sqrt(NUGGET)  # Residuals below this share of a process' sd are rounding.
+_FEW_ROWS = 5000  # With more, a trial is dear, and a used-up spline must first show some bias.
 _MARKS, _UNEVEN = 7, 2.5
 
 
@@ -84,6 +86,8 @@ class SizeTest:
         prior, basis = self.term.shrinkage, self.term.basis
         if not self.spec.automatic:
             return 0.0
+        if isinstance(_smoother(self.spec), AdaptiveSmooth) and prior.names:
+            prior = tied(prior)  # Red noise can use up the few functions under one sd.
         if self._processes:
             ends = [edf[last_coordinates(basis, prior, leaf)] for leaf in self._processes]
             use, limit = max(end.max(initial=0) for end in ends), _PROCESS_USE
@@ -117,8 +121,10 @@ class SizeTest:
         if not self.applies or (sd and residuals[0].field.rms < _RESOLUTION * sd):
             return None
         used_up = surplus > 0
-        if used_up and not self.fixed_kernel:
+        if used_up and not fixed_kernel(term):
             used_up = all(surplus > each.explains(_rough(term)) for each in residuals)
+            if residuals and rows.n_rows > _FEW_ROWS and not self._processes:
+                used_up &= any(each.goes_on() for each in residuals)
         if isinstance(smoother, AlgebraTerm):
             if used_up and (larger := smoother.enlarged(term)) != term.size:
                 return larger
@@ -166,11 +172,6 @@ class SizeTest:
         return larger if allowed > max(growth.prod() / 1.5, 1) else None
 
     @property
-    def fixed_kernel(self) -> bool:
-        """Whether the term is a stated process, whose truncation must not show in any data."""
-        return bool(self._processes) and self.term.shrinkage.correlation is None
-
-    @property
     def _processes(self) -> list[Eigenbasis]:
         return [leaf for leaf in leaves(self.term.basis) if isinstance(leaf, Eigenbasis)]
 
@@ -178,6 +179,12 @@ class SizeTest:
 def copies(basis: Basis) -> int:
     """How many levels have a function of their own."""
     return math.prod(part.size for part in leaves(basis) if isinstance(part, Levels))
+
+
+def fixed_kernel(term: Term) -> bool:
+    """Whether the term is a stated process, whose truncation must not show in any data."""
+    truncated = any(isinstance(leaf, Eigenbasis) for leaf in leaves(term.basis))
+    return truncated and term.shrinkage.correlation is None
 
 
 def unresolved(term: Term, corrlen: Floats | None) -> bool:

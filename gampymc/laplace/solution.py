@@ -51,7 +51,8 @@ class Solution(LatentModel):
     @property
     def log_evidence(self) -> float:
         """log π(y) by the Laplace approximation, up to a constant that no basis changes."""
-        volume = len(self.mode.rho) / 2 * np.log(2 * np.pi)
+        # The hyperprior's tables are densities of power · ρ.
+        volume = np.log(np.sqrt(2 * np.pi) * np.abs(self.structure.hyperprior.power)).sum()
         return float(logsumexp([mode.log_evidence for mode in self.modes]) + volume)
 
 

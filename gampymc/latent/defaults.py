@@ -8,7 +8,6 @@ import numpy as np
 from gampymc.arrays import Floats
 from gampymc.bases.markov import Times
 from gampymc.bases.partial_correlations import lkj_shapes
-from gampymc.bases.penalties import ROUGHNESS_SPREAD
 from gampymc.bases.series import Autoregression
 from gampymc.families import Parameter
 from gampymc.formula.term import Term
@@ -98,7 +97,7 @@ def choose_hypers(
         name, coordinates = sd_name(part.name, prior), prior.names if any(prior.names) else ()
         typical = typical if coordinates else typical[0]
         default = (
-            DefaultPrior("LogNormal", {"mu": np.log(typical), "sigma": ROUGHNESS_SPREAD})
+            DefaultPrior("LogNormal", {"mu": np.log(typical), "sigma": prior.spread})
             if prior.rough
             else DefaultPrior("HalfCauchy", {"beta": typical})
         )

@@ -8,14 +8,18 @@ from gampymc.families import Family
 ROW = "row"  # the dimension of the observations
 
 
+def bare(label: str) -> str:
+    """The label without spaces and backticks, which tell no two terms apart."""
+    return str(label).translate(str.maketrans("", "", " `"))
+
+
 def match(label: str, known: Iterable[str], kind: str) -> str:
     """The known label that is `label` but for spaces and backticks."""
     known = list(known)
     if label in known:
         return label
-    ignored = str.maketrans("", "", " `")
     for candidate in known:
-        if candidate.translate(ignored) == str(label).translate(ignored):
+        if bare(candidate) == bare(label):
             return candidate
     raise unknown(kind, label, known)
 

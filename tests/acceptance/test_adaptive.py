@@ -37,7 +37,7 @@ def test_the_test_functions_are_followed_as_well_as_by_mgcv(name):
 
 def test_a_plain_curve_loses_little():
     sets = [curve("sine", 200, seed, signal=1) for seed in range(100, 120)]
-    assert sum(error(ADAPTIVE, each) for each in sets) < 1.15 * sum(error(PLAIN, d) for d in sets)
+    assert sum(error(ADAPTIVE, each) for each in sets) < 1.08 * sum(error(PLAIN, d) for d in sets)
 
 
 def test_equal_sds_give_the_plain_curve():
@@ -49,10 +49,32 @@ def test_equal_sds_give_the_plain_curve():
     np.testing.assert_allclose(found, expected, atol=0.05)
 
 
-def test_it_does_not_grow_for_red_noise():
-    data = curve("sine", 300, 100, signal=1)
-    data["y"] = data.truth + lfilter([0.7], [1, -0.7], data.y - data.truth)
-    assert ADAPTIVE.laplace(data).edf["s(x)"] < 40
+def test_it_seldom_grows_for_red_noise():
+    grown = 0
+    for seed in range(100, 110):
+        data = curve("sine", 300, seed, signal=1)
+        data["y"] = data.truth + lfilter([0.7], [1, -0.7], data.y - data.truth)
+        grown += ADAPTIVE.laplace(data).solution.structure.by_label["s(x)"].size > 40
+    assert grown <= 1
+
+
+@pytest.mark.parametrize(("name", "n"), [("blocks", 200), ("doppler", 200), ("bumps", 300)])
+def test_few_rows_do_not_smooth_strong_detail_away(name, n):
+    assert error(ADAPTIVE, curve(name, n, 100)) < 2  # mgcv's is 2.4 to 4.6
+
+
+def test_a_rough_level_leaves_a_calm_one_smooth():
+    calm, rough = curve("line", 300, 100), curve("doppler", 300, 100)
+    data = pd.concat([calm.assign(g="calm"), rough.assign(g="rough")])
+    laplace = gm.GAM("y ~ s(x, bs='ad', by=g, k=60)").laplace(data)
+    assert np.std(laplace.predict(calm.assign(g="calm")) - calm.truth) < 0.2  # as with 12 edf
+
+
+def test_a_stated_prior_is_taken_as_it_is():
+    laplace = gm.GAM("y ~ s(x, bs='ad', m=3)", priors={"s( x )_sd": [1, 2, 3]}).laplace(
+        curve("sine", 100)
+    )
+    assert [laplace.hyperparameters[f"s(x)_sd[{i}]"] for i in range(3)] == pytest.approx([1, 2, 3])
 
 
 def test_each_level_has_m_sds():

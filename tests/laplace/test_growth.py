@@ -7,6 +7,7 @@ import pytest
 import gampymc as gm
 from gampymc.errors import GAMWarning
 from gampymc.laplace.working import working_values
+from tests.fields import curve
 from tests.simulate import reference_data, reference_formula
 
 pytestmark = pytest.mark.filterwarnings("error::gampymc.errors.GAMWarning")
@@ -152,12 +153,30 @@ def test_a_periodic_length_scale_is_in_the_covariates_units():
     np.testing.assert_allclose(days, hours, atol=1e-6)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_basis_that_is_used_up_grows_whatever_the_evidence(seed):
-    rng = np.random.default_rng(seed)
-    x = rng.random(400)
-    step = gm.GAM("y ~ s(x)").laplace({"x": x, "y": rng.normal(np.sin(12 * np.pi * x), 0.5)})
-    assert step.edf["s(x)"] > 20
+def test_a_basis_that_is_used_up_grows_where_its_bands_would_leave_out_its_bias():
+    covered = []
+    for seed in range(16):
+        x = np.random.default_rng([seed, 1]).random(400)
+        truth = np.sin(12 * np.pi * x)
+        fit = gm.GAM("y ~ s(x)").fit(noisy(x, truth, 0.5, seed), draws=250)
+        band = fit.predict_interval(ci_prob=0.95)
+        covered.append(np.mean((band["lower"] < truth) & (truth < band["upper"])))
+    assert np.mean(covered) > 0.92  # With a standard error of 0.01; 20 functions cover 0.89.
+
+
+@pytest.mark.parametrize("n", [2000, 20_000])
+def test_a_used_up_basis_with_no_bias_is_kept(n):
+    x = np.random.default_rng(1).random(n)
+    truth = 0.2 * x**11 * (10 * (1 - x)) ** 6 + 10 * (10 * x) ** 3 * (1 - x) ** 10
+    laplace = gm.GAM("y ~ s(x)").laplace(noisy(x, truth, np.sqrt(n) / 300))
+    assert laplace.edf["s(x)"] > 18  # With 40 functions the error is a quarter larger.
+    assert sizes(laplace) == {"s(x)": 20}
+
+
+@pytest.mark.parametrize(("name", "n"), [("blocks", 300), ("blocks", 1000), ("bumps", 8000)])
+def test_many_steps_or_bumps_are_followed(name, n):
+    data = curve(name, n, signal=7 if n < 8000 else 1.5)
+    assert rmse(gm.GAM("y ~ s(x)").laplace(data), data.truth) < 0.3 * data.truth.std()  # or 0.55
 
 
 def test_a_row_with_no_curvature_leaves_the_working_residuals_moderate():

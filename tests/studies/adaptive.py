@@ -1,10 +1,11 @@
 """The errors of `s(x, bs="ad")` beside those of `s(x)` and of mgcv's adaptive smooth. It needs R.
 
-    python -m tests.studies.adaptive [--seeds 3]
+    python -m tests.studies.adaptive [--seeds 3] [--rows 256 1024]
 
-Donoho and Johnstone's functions have 512 rows and 7 times the noise's sd. The plain curves have
-200 rows, the noise's sd, and five times as many seeds. The error is the rms distance from the
-truth, or for mcycle, from held-out rows in five folds. The defaults were chosen on seeds below 10.
+Donoho and Johnstone's functions have 7 times the noise's sd. The plain curves have the noise's sd,
+and five times as many seeds. The error is the rms distance from the truth, or for mcycle, from
+held-out rows in five folds. mgcv has its default k, and a generous one. Our defaults were chosen on
+seeds below 10, and on 200 to 700 rows.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import io
 import subprocess
 import time
 import warnings
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -23,20 +25,24 @@ FIRST_SEED = 10
 MGCV = """
 suppressMessages(library(mgcv))
 all <- read.csv(file("stdin"))
-for (d in split(all, all$set)) {
-  seconds <- system.time(
-    fit <- gam(y ~ s(x, bs = "ad"), data = d[d$fitted == 1, ], method = "REML"), FALSE)[[1]]
+for (d in split(all, all$set)) {{
+  own <- d[d$fitted == 1, ]
+  seconds <- system.time(fit <- {call}, FALSE)[[1]]
   d <- d[d$scored == 1, ]
   cat(d$name[1], mean((predict(fit, d) - d$truth)^2), seconds, "\\n")
-}
+}}
 """
+PEERS = {
+    "mgcv": 'gam(y ~ s(x, bs = "ad"), data = own, method = "REML")',
+    "generous": 'bam(y ~ s(x, bs = "ad", k = min(200, length(unique(own$x)) %/% 2)), data = own)',
+}
 
 
-def data_sets(seeds):
-    for name in CURVES:
-        rows, signal, count = (200, 1, 5 * seeds) if name in ("sine", "line") else (512, 7, seeds)
+def data_sets(seeds, sizes):
+    for name, rows in product(CURVES, sizes):
+        signal, count = (1, 5 * seeds) if name in ("sine", "line") else (7, seeds)
         for seed in range(FIRST_SEED, FIRST_SEED + count):
-            yield curve(name, rows, seed, signal).assign(name=name, fitted=1, scored=1)
+            yield curve(name, rows, seed, signal).assign(name=f"{name}:{rows}", fitted=1, scored=1)
     mcycle = pd.read_csv("examples/data/mcycle.csv")
     mcycle = pd.DataFrame({"x": mcycle.times, "truth": mcycle.accel, "y": mcycle.accel})
     for seed in range(FIRST_SEED, FIRST_SEED + seeds):
@@ -53,11 +59,10 @@ def ours(term, sets, call):
         yield data.name.iloc[0], np.mean((fit.predict(scored) - scored.truth) ** 2), seconds
 
 
-def mgcv(sets):
+def mgcv(call, sets):
     text = pd.concat([data.assign(set=i) for i, data in enumerate(sets)]).to_csv(index=False)
-    done = subprocess.run(
-        ["Rscript", "-e", MGCV], input=text, text=True, capture_output=True, check=True
-    )
+    command = ["Rscript", "-e", MGCV.format(call=call)]
+    done = subprocess.run(command, input=text, text=True, capture_output=True, check=True)
     return pd.read_csv(io.StringIO(done.stdout), sep=r"\s+", header=None).to_numpy().tolist()
 
 
@@ -69,9 +74,11 @@ def summary(results):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--rows", type=int, nargs="+", default=[256, 1024])
     parser.add_argument("--call", choices=["laplace", "fit"], default="laplace")
     given = parser.parse_args()
     warnings.simplefilter("ignore", gm.GAMWarning)
-    sets = list(data_sets(given.seeds))
+    sets = list(data_sets(given.seeds, given.rows))
     tables = {term: summary(ours(term, sets, given.call)) for term in ("s(x)", "s(x, bs='ad')")}
-    print(pd.concat(tables | {"mgcv": summary(mgcv(sets))}, axis=1).round(3))
+    tables |= {name: summary(mgcv(call, sets)) for name, call in PEERS.items()}
+    print(pd.concat(tables, axis=1).round(3).to_string())
