@@ -14,6 +14,7 @@ from gampymc.inference.proposal import Proposal
 from gampymc.inference.target import Target, from_weights
 
 _MOST_BATCHES = 4
+_PLENTY = 10  # times as many draws, where values are cheap and the joint check will resample them
 
 
 def importance(target: Target) -> Draws:
@@ -24,8 +25,11 @@ def importance(target: Target) -> Draws:
         target.certified,
     )
     heavy, first = laplace.heavier(rho, target.certificate.weights).with_excursions(), len(rho)
+    count = max(2000, request.total - 2000) * (
+        _PLENTY if target.profiles and target.surrogate else 1
+    )
     for _ in range(_MOST_BATCHES):
-        more = heavy.sample(max(2000, request.total - 2000), request.rng)
+        more = heavy.sample(count, request.rng)
         rho, values = np.vstack([rho, more]), np.append(values, target.values(more))
         mixture = np.logaddexp(
             np.log(first) + laplace.log_density(rho),

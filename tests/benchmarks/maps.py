@@ -26,7 +26,7 @@ from tests.benchmarks.mixed import figures, figures_in_r
 from tests.maps import icar, neighbours, random_map
 
 LIMIT = 3600  # seconds
-PYMC_DRAWS = 6000  # a chain, for an ESS of about 400 at 3,000 regions
+PYMC_DRAWS = 4000  # a chain, for an ESS of about 500 at 3,000 regions
 GOALS = {"mgcv": 10, "pymc": 20}
 FORMULA = "y ~ x + mrf(region, graph=W) + offset(log(expected))"
 MGCV = (
