@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.errors import GAMError
 from gampymc.inference.chains import run_from_modes
 from gampymc.inference.posterior import Draws
 from gampymc.inference.samplers import NUTSOptions, native_sampler
@@ -26,22 +25,24 @@ _ATTEMPTS = (
 )
 
 
+def can_run(target: Target) -> bool:
+    """Whether the rows are in memory, or sums stand for them."""
+    from gampymc.backend.sufficient import sufficient_likelihood
+
+    return target.exact.problem.in_memory or sufficient_likelihood(target.exact) is not None
+
+
 def joint_nuts(target: Target) -> Draws:
     from gampymc.backend.likelihood import compile_likelihood
     from gampymc.backend.sufficient import sufficient_likelihood
 
-    solution = target.solution
+    solution = target.exact
 
     def criterion(rho: Floats) -> Floats:
         points = (solution.criterion.at(row, solution.mode.point.latent) for row in rho)
         return np.array([np.inf if point is None else point.value for point in points])
 
     likelihood = sufficient_likelihood(solution)
-    if not (likelihood or solution.problem.in_memory):
-        raise GAMError(
-            "This model needs NUTS over its coefficients, with every row in memory, so it does "
-            "not take a Dask DataFrame. Call compute() on the frame, or on a sample of it."
-        )
     start = partial(_start, target, likelihood or compile_likelihood(solution))
     return run_from_modes(start, solution.modes, criterion, 500, _ATTEMPTS, target.request)
 
@@ -52,7 +53,7 @@ def _start(
     from gampymc.backend.density import JointDensity
     from gampymc.backend.scaled import Frame
 
-    density = JointDensity(Frame(target.solution, mode), likelihood, mode_partition)
+    density = JointDensity(Frame(target.exact, mode), likelihood, mode_partition)
     sampler = native_sampler(density.tape, target.request)
 
     def run(options: NUTSOptions) -> Draws:

@@ -19,6 +19,7 @@ from gampymc.arrays import Floats
 from gampymc.inference.annealing import Annealing
 from gampymc.inference.level_proposal import LevelProposal
 from gampymc.inference.target import Target
+from gampymc.laplace.linearised import Tangent
 from gampymc.laplace.marginal import Marginal
 from gampymc.parallel import slices
 from gampymc.progress import track
@@ -93,6 +94,8 @@ class JointProposal:
                 logs[part] += self.target.surrogate.log_weights(rho[part], latent[part])
             rho, shift = self.target.coupled(rho)
             latent += shift
+        if isinstance(tangent := self.target.solution, Tangent):
+            logs += tangent.log_weights(rho, latent)
         return JointSample(width, rho, latent, squares, logs + _stated(self.target, latent))
 
     @np.errstate(all="ignore")

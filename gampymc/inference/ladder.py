@@ -14,7 +14,7 @@ from gampymc.inference.basins import joined
 from gampymc.inference.certificate import K_HAT_LIMIT, N_SAMPLES, PLUG_IN_LIMIT, Certificate, Tier
 from gampymc.inference.importance import importance
 from gampymc.inference.joint_check import JointCheck, complete
-from gampymc.inference.joint_nuts import joint_nuts
+from gampymc.inference.joint_nuts import can_run, joint_nuts
 from gampymc.inference.nuts import nuts
 from gampymc.inference.plugin import plugin
 from gampymc.inference.population import population
@@ -59,10 +59,7 @@ class _Run(NamedTuple):
 def infer(solution: Solution, inference: str, request: Request) -> Posterior:
     """Draw from the posterior, by the method asked for or by the cheapest that passes."""
     check_drawn(request.total, solution.design.size)
-    if solution.structure.shaped:
-        runs = [_with_shapes(solution, inference, request)]
-    else:
-        runs = [_run(part, inference, request) for part in _basins(solution, inference)]
+    runs = [_run(part, inference, request) for part in _basins(linearised(solution), inference)]
     target, method, draws, reasons, check = runs[0]
     problem, masses = draws.flaw, np.ones(1)
     if len(runs) > 1:
@@ -84,7 +81,7 @@ def infer(solution: Solution, inference: str, request: Request) -> Posterior:
         warn(problem := f"{title} may be inaccurate: {problem}. {advice}")
 
     mode, mean = target.solution.mode, draws.mean
-    if mean is None:
+    if mean is None or solution.structure.shaped:
         mean = solution.structure.rectifier(draws.latent).mean(axis=(0, 1))
     edf = mode.point.edf() if method == "plugin" else masses @ [_edf(run) for run in runs]
     if request.draws < request.length:
@@ -128,7 +125,7 @@ def _run(solution: Solution, inference: str, request: Request) -> _Run:
         flaw = _unsupported(target, method) or (draws.flaw if check.passed else check.verdict)
         draws = replace(draws, flaw=flaw)
     elif not check.passed:
-        if not solution.problem.in_memory:
+        if not can_run(target):
             raise GAMError(
                 f"This posterior needs NUTS on the joint model: {'; '.join(reasons)}. That takes "
                 "every row in memory, so it is not run on a Dask DataFrame. Call compute() on the "
@@ -151,18 +148,6 @@ def _with_coefficients(run: _Run, inference: str) -> _Run:
     draws, check = complete(rehearsal, run.draws, needed=inference != "auto")
     reasons = [*run.reasons, *filter(None, [check.verdict])]
     return run._replace(draws=draws, reasons=reasons, check=check)
-
-
-def _with_shapes(solution: Solution, inference: str, request: Request) -> _Run:
-    """Given ρ, a curve with a shape is far from Gaussian. So its Laplace step only guides NUTS."""
-    labels = ", ".join(solution.structure.shaped)
-    if inference not in ("auto", "joint_nuts"):
-        raise GAMError(
-            f"inference={inference!r} cannot keep the shape of {labels}. Leave inference out."
-        )
-    target = Target.from_solution(linear := linearised(solution), request)
-    draws = joint_nuts(replace(target, solution=replace(solution, modes=linear.modes)))
-    return _Run(target, "joint_nuts", draws, [f"a shape constrains {labels}"])
 
 
 def _over_rho(target: Target, inference: str) -> _Run:
@@ -257,6 +242,8 @@ def _unsupported(target: Target, method: str) -> str | None:
     }
     if certificate is not None and certificate.tier not in allowed.get(method, Tier):
         return f"the certificate (k̂ = {certificate.k_hat:.2f}) does not support it"
+    if method == "plugin" and (labels := target.exact.structure.shaped):
+        return f"it is not checked against the shape of {', '.join(labels)}"
     # The certificate vouches for the mixture of all the modes.
     elsewhere = 1 - shares(target.solution.modes)[0]
     if method == "plugin" and elsewhere > _MASS_THAT_COUNTS:

@@ -50,7 +50,7 @@ def rehearse(target: Target, rho: Floats) -> Rehearsal:
     solution, plain, how = target.solution, JointProposal(target, rho), ""
     if target.gaussian:
         return Rehearsal(plain, 0.0, negligible=True)
-    many = solution.design.n_rows > _PILOT_ROWS and not solution.structure.non_normal
+    many = solution.design.n_rows > _PILOT_ROWS and target.normal
     if many and (seen := pilot(target, rho)):
         if seen.spread < NEGLIGIBLE:
             how = f"the joint correction is negligible (sd {seen.spread:.2g}), and was left out"

@@ -14,6 +14,7 @@ from gampymc.inference.profiles import Profiles
 from gampymc.inference.proposal import Proposal
 from gampymc.inference.shared_factor import draw_latent
 from gampymc.laplace.criterion import Criterion
+from gampymc.laplace.linearised import Tangent
 from gampymc.laplace.marginal import Marginal
 from gampymc.laplace.modes import Mode, leading, minimise
 from gampymc.laplace.solution import Solution
@@ -141,9 +142,19 @@ class Target:
         return len(self.modes[0].rho)
 
     @property
+    def exact(self) -> Solution:
+        """The solution with any shapes, of which `solution` is then the tangent."""
+        return self.solution.exact if isinstance(self.solution, Tangent) else self.solution
+
+    @property
+    def normal(self) -> bool:
+        """Whether the coefficients' prior is Normal: none has another, and no curve a shape."""
+        return not (self.exact.structure.non_normal or self.exact.structure.shaped)
+
+    @property
     def gaussian(self) -> bool:
         """Whether the coefficients given ρ are exactly Gaussian."""
-        return self.surrogate is None and not self.solution.structure.non_normal
+        return self.surrogate is None and self.normal
 
     def values(self, rho: Floats) -> Floats:
         """The criterion at each row of `rho`, or its approximation where there is one."""

@@ -4,7 +4,7 @@ The rectifier is replaced by its tangent, which leaves a linear model. That mode
 direction of each step, in the coefficients and in ρ.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -22,6 +22,18 @@ from gampymc.latent.structure import Part, Structure
 _RHO_STEPS, _LATENT_STEPS, _HALVINGS = 6, 30, 12
 _SETTLED = 0.01  # a gain in the log density
 _CLOSE_ENOUGH = 0.1  # in ρ, and in the criterion
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tangent(Solution):
+    """The linear model that touches one with shapes, the `exact`. They share u, ρ and the prior."""
+
+    exact: Solution
+
+    def log_weights(self, rho: Floats, u: Floats) -> Floats:
+        """log of the likelihood with the shapes over this one, at draws (m, K) and (m, size)."""
+        phi, shaped = self.criterion.phi(rho), self.exact.structure.rectifier(u)
+        return self.likelihood.totals(u, phi) - self.exact.likelihood.totals(shaped, phi)
 
 
 def linearised(solution: Solution) -> Solution:
@@ -44,7 +56,7 @@ def linearised(solution: Solution) -> Solution:
     return best
 
 
-def _settled(solution: Solution, rho: Floats, u: Floats) -> Solution | None:
+def _settled(solution: Solution, rho: Floats, u: Floats) -> Tangent | None:
     """The tangent model at the mode of u given ρ, or None if there is none."""
     structure, gain = solution.structure, np.inf
     for left in reversed(range(_LATENT_STEPS)):
@@ -62,7 +74,8 @@ def _settled(solution: Solution, rho: Floats, u: Floats) -> Solution | None:
     promised = point.expansion.value + point.latent @ (point.precision @ point.latent) / 2
     value = point.value - float(promised) + _cost(solution, point, u)
     modes = [Mode(replace(point, latent=u, value=value), hessian, jacobian)]
-    return Solution(model.problem, model.structure, model.design, f, model.aliased, modes)
+    linear = model.problem, model.structure, model.design, f, model.aliased, modes
+    return Tangent(*linear, widened=solution.widened, exact=replace(solution, modes=modes))
 
 
 def _towards(solution: Solution, u: Floats, point: Point) -> tuple[Floats, float]:

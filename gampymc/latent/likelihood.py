@@ -62,6 +62,9 @@ class HessianDerivatives(NamedTuple):
 class Likelihood(Protocol):
     def expand(self, u: Floats, phi: Floats) -> Expansion: ...
 
+    def totals(self, u: Floats, phi: Floats) -> Floats:
+        """f at m draws, (m, size) and (m, F)."""
+
     def hessian_derivatives(
         self, u: Floats, phi: Floats, v: Symmetric, du: Floats, dphi: Floats
     ) -> HessianDerivatives:
@@ -107,6 +110,10 @@ class Quadratic:
         """τ, and which element of φ is log σ."""
         which = np.full(len(phi), float(self.count > 0))
         return float(np.exp(-2 * which @ phi)), which
+
+    def totals(self, u: Floats, phi: Floats) -> Floats:
+        log_sigma = phi @ self._noise(phi[0])[1]
+        return np.exp(-2 * log_sigma) * self.residual_squares(u) / 2 + self.count * log_sigma
 
     def expand(self, u: Floats, phi: Floats) -> Expansion:
         tau, which = self._noise(phi)

@@ -131,6 +131,9 @@ class SerialQuadratic(Quadratic):
         sums = [(row[-1], row[-1 - size : -1], packed.unpack(row, self.gram)) for row in totals]
         return [Quadratic(self.centre, *each, self.count) for each in sums], determinant
 
+    def totals(self, u: Floats, phi: Floats) -> Floats:
+        return np.array([self.expand(*draw).value for draw in zip(u, phi, strict=True)])
+
     def expand(self, u: Floats, phi: Floats) -> Expansion:
         (sums, first, second), determinant = self._orders(phi)
         f, tau = sums.expand(u, phi[:1]), np.exp(-2 * phi[0])

@@ -112,7 +112,7 @@ def test_the_public_calls_agree(tmp_path):
     assert fit.effect_draws("s(x)", BEYOND).to_numpy() == pytest.approx(curves)
     assert fit.effect("s(x)", BEYOND, derivative=1)["lower"].min() > -1e-6
     assert 2 < fit.edf["s(x)"] < 10
-    assert "a shape constrains s(x)" in fit.posterior.reason
+    assert fit.certificate is not None and "the joint check" in fit.posterior.reason
     assert fit.loo().elpd == pytest.approx(len(data) * (-np.log(0.2) - 1.42), abs=60)
     fit.summary(), fit.plot()
     fit.save(tmp_path / "fit.nc")
@@ -141,7 +141,8 @@ def test_data_that_contradict_the_shape_are_reported(shape, power):
 
 def test_a_dask_frame_gives_the_same_posterior():
     frames = pytest.importorskip("dask.dataframe")
-    data, model = simulate(lambda d: np.sqrt(d.x)), gm.GAM("y ~ s(x, k=6, shape='concave')")
+    data = simulate(lambda d: np.minimum(d.x, 0.4), noise=0.05)
+    model = gm.GAM("y ~ s(x, k=6, shape='concave')")
     parts = frames.from_pandas(data, npartitions=2)
     apart, whole = (model.fit(each, **QUIET).predict_interval(data) for each in (parts, data))
     assert (np.abs(apart["mean"] - whole["mean"]) < 0.25 * whole["sd"]).all()
@@ -174,9 +175,28 @@ def test_what_has_no_meaning_is_refused(term, message):
         gm.GAM(f"y ~ {term}")
 
 
-def test_routes_that_would_lose_the_shape_are_refused():
-    data, model = simulate(lambda d: d.x, 50), gm.GAM("y ~ s(x, shape='increasing')")
-    with pytest.raises(gm.GAMError, match="cannot keep the shape"):
-        model.fit(data, inference="importance", **QUIET)
+@pytest.mark.parametrize("method", ["plugin", "importance", "quadrature", "nuts"])
+def test_a_forced_method_keeps_the_shape_and_warns_where_that_binds(method):
+    data = simulate(lambda d: np.clip(d.x, 0.4, 0.6), noise=0.02)
+    with pytest.warns(gm.GAMWarning, match="may be inaccurate"):
+        fit = gm.GAM("y ~ s(x, shape='increasing')").fit(data, inference=method, **QUIET)
+    assert_shape(fit.predict_draws(BEYOND), ["increasing"])
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_exact_weights_agree_with_joint_nuts_where_the_shape_barely_binds(family):
+    data = simulate(lambda d: 2 + d.x**2 / 2 + d.x / 4, 80, 0.3)
+    if family == "poisson":
+        data["y"] = np.random.default_rng(1).poisson(np.exp(data.y))
+    model = gm.GAM("y ~ s(x, k=6, shape='increasing')", family, priors={"s(x)": 0.03})
+    weighed, sampled = (
+        model.fit(data, inference=method, **QUIET).predict_interval(BEYOND, kind="link")
+        for method in ("importance", "joint_nuts")
+    )
+    assert (np.abs(weighed["mean"] - sampled["mean"]) < 0.15 * sampled["sd"]).all()
+    assert weighed["sd"].to_numpy() == pytest.approx(sampled["sd"].to_numpy(), rel=0.12)
+
+
+def test_the_coefficients_cannot_be_integrated_out():
     with pytest.raises(gm.GAMError, match="marginal=False"):
-        model.to_pymc(data, marginal=True)
+        gm.GAM("y ~ s(x, shape='increasing')").to_pymc(simulate(lambda d: d.x, 50), marginal=True)
