@@ -283,7 +283,9 @@ class Fit(Fitted):
             Whether the band holds the whole curve with probability `ci_prob`, or each point.
         """
         options = effects.EffectOptions(derivative, along, scale, random_seed)
-        return effects.effect(self, label, data, options, level(ci_prob), simultaneous)
+        ci_prob = level(ci_prob)
+        values, rows, names = effects.effect_rows(self, label, data, options)
+        return rows.band(effects.effect_band(values, ci_prob, simultaneous), ci_prob, names)
 
     @by_category("scale", "response")
     def effect_draws(
@@ -298,7 +300,8 @@ class Fit(Fitted):
     ) -> "DataArray":
         """The draws behind `effect`, over chain, draw and row, with its columns as coordinates."""
         options = effects.EffectOptions(derivative, along, scale, random_seed)
-        return effects.effect_draws(self, label, data, options)
+        values, rows, names = effects.effect_rows(self, label, data, options)
+        return rows.draws(values.draws(), "effect", names)
 
     def difference(
         self,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gampymc.checks.basis_size import basis_sizes, noise_processes, stated_terms
-from gampymc.checks.dependence import FADED
+from gampymc.checks.dependence import NEGLIGIBLE
 from gampymc.checks.distribution import ResidualTest
 from gampymc.checks.misfit import TOO_NARROW, Misfit
 from gampymc.checks.subsample import hashes
@@ -188,7 +188,7 @@ def _axes(table: Table, term: Term) -> tuple[str, ...]:
 
 def _stiff_term(fit: Fitted, result: ResidualTest, places: int) -> str | None:
     """A term whose stated size is just too coarse for a pattern far smoother than AR(1) noise."""
-    if result.within or result.value ** (result.span / 3) > FADED:
+    if result.within or result.value ** (result.span / 3) > NEGLIGIBLE:
         return None
     for term in stated_terms(fit):
         along = _axes(fit.observations.table, term) == result.columns

@@ -24,7 +24,7 @@ from gampymc.latent.structure import Structure
 
 LAGS = 5
 LEAST_CORRELATION = 0.1
-FADED = 0.05  # the autocorrelation of rows that are as good as independent
+NEGLIGIBLE = 0.05  # the autocorrelation of rows that are as good as independent
 
 _LAG_SHARES = np.array([4, 1, 1, 1, 1]) / 8  # of a test's level
 _HAT_LAGS = 30  # over which the bands' variance is summed
@@ -63,7 +63,7 @@ def repeats(residuals: Residuals) -> ResidualTest | None:
 
 def clusters(subsets: Iterable[Residuals]) -> ResidualTest | None:
     """The correlation among rows that share the value of one column, or of all: the clearest."""
-    return clearest([result for residuals in subsets for result in _clusters(residuals)])
+    return bonferroni([result for residuals in subsets for result in _clusters(residuals)])
 
 
 def _clusters(residuals: Residuals) -> Iterator[ResidualTest]:
@@ -92,7 +92,7 @@ def _intraclass(residuals: Residuals, cells: Integers) -> ResidualTest:
     return ResidualTest(value, 0.0, p, large, np.sqrt(1 + max(value, 0) * max(fitted / trace, 0)))
 
 
-def clearest(results: list[ResidualTest]) -> ResidualTest | None:
+def bonferroni(results: list[ResidualTest]) -> ResidualTest | None:
     """The most significant of some tests of one kind, with Bonferroni's correction."""
     if not results:
         return None
@@ -158,7 +158,7 @@ class Series:
         if not result.failed:
             return result
         lags = np.unique(np.geomspace(first, len(self.groups), 60).astype(int)).tolist()
-        faded = (lag for lag in lags if self.at_lag(lag)[0] < FADED)
+        faded = (lag for lag in lags if self.at_lag(lag)[0] < NEGLIGIBLE)
         return replace(result, factor=self._factor(), span=next(faded, len(self.groups)))
 
     def _factor(self) -> float:

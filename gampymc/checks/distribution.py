@@ -142,16 +142,16 @@ def outliers(residuals: Residuals) -> ResidualTest:
     Rows that the family discounts, as t does, have no leverage, and are no fault. Nor are those
     that are far out only because the worst has pulled the curve away from them.
     """
-    sizes, limit = residuals.studentised, residuals.farthest(LEVEL)
+    sizes, limit = residuals.studentised, residuals.critical_value(LEVEL)
     far = np.flatnonzero(residuals.outlying & (residuals.leverage > 0))
     far = far[np.argsort(-sizes[far])]
-    pull = np.max(residuals.pull[far] * (1 - limit / sizes[far]), initial=0)  # beyond chance
+    pull = np.max(residuals.dffits[far] * (1 - limit / sizes[far]), initial=0)  # beyond chance
     own = sizes[far] - pull * np.sqrt(residuals.leverage[far]) > limit
     named = [*far[:1], *far[1:][own[1:]]]
     return ResidualTest(
         sizes.max(),
-        residuals.farthest(0.5),
-        min(residuals.tails * special.stdtr(residuals.spare, -sizes.max()), 1.0),
+        residuals.critical_value(0.5),
+        min(residuals.n_tests * special.stdtr(residuals.residual_df, -sizes.max()), 1.0),
         large=bool(named),
         factor=np.hypot(1, pull),
         rows=tuple(residuals.rows.table.rows[named].tolist()),

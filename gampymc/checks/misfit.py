@@ -45,7 +45,7 @@ class Misfit:
             return cls({}, runs)
         suspects, scatter = at(rows.suspects), distribution.dispersion(runs)
         outliers = dependence.neighbours(suspects, distribution.outliers(suspects))
-        variance = dependence.clearest(list(distribution.unequal_variance(runs)))
+        variance = dependence.bonferroni(list(distribution.unequal_variance(runs)))
         windows = {axis: at(batch) for axis, batch in rows.windows.items() if len(batch)}
         excess = scatter.value - 1 if scatter else 0.0
         # One row can explain other failures only if it outweighs what they find in all the rest.
@@ -110,7 +110,7 @@ def _autocorrelation(runs: Residuals, windows: dict[ArrayMapper, Residuals]) -> 
     tabulated = runs.counts.max() > 1 and not (runs.counts % 1).any()  # a table of frequencies
     in_order = not tabulated and not dependence.sorted_by_response(runs)
     by_row = [Series.of_rows(runs).test()] if in_order else []
-    both = [each for each in map(dependence.clearest, (found, by_row)) if each]
+    both = [each for each in map(dependence.bonferroni, (found, by_row)) if each]
     if failed := [each for each in both if each.failed]:
         least = max(each.value for each in failed) - dependence.LEAST_CORRELATION
         return next(each for each in failed if each.value >= least)

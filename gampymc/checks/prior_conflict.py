@@ -9,6 +9,7 @@ is (estimate − prior mean)² / (prior variance + standard error²), the prior 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -38,42 +39,43 @@ def prior_conflict(fit: Fitted) -> tuple[pd.DataFrame, list[str]]:
     The columns are the `prior`, its quantity's `posterior` median, what the `data` say under a
     vague prior, and the `p_value`. A vector shows the element at which those two differ most.
     """
-    subjects = list(_subjects(fit))
+    priors = list(_stated_priors(fit))
     as_stated, rows, problems = cache(partial(refit, fit, fit.structure)), {}, []
-    for subject in subjects:
-        posterior = np.median(subject.draws(fit), axis=0)
-        surprise, data = subject.surprise(fit), posterior
-        statistic, freedom = surprise.sum(), len(surprise)
-        if fit.has_data and subject.needs_refit(fit):
-            stated = as_stated()
-            if stated and (vague := refit(fit, subject.relaxed(stated))):
-                statistic += max(0, 2 * (subject.cost(stated) - subject.cost(vague)))
-                freedom *= 1 if fit.total_rows is None else 2  # a sample's deviance is apart
-                data = subject.estimate(vague)
+    for prior in priors:
+        data = posterior = np.median(prior.draws, axis=0)
+        statistic, freedom = prior.scores.sum(), len(prior.scores)
+        stated = as_stated() if fit.has_data and prior.needs_refit else None
+        if stated and (vague := refit(fit, prior.relaxed(stated))):
+            statistic += max(0, 2 * (prior.cost(stated) - prior.cost(vague)))
+            freedom *= 1 if fit.total_rows is None else 2  # a sample's deviance is apart
+            data = prior.estimate(vague)
         worst, p_value = np.abs(data - posterior).argmax(), chdtrc(freedom, statistic)
-        rows[subject.label] = subject.described, posterior[worst], data[worst], p_value
-        if p_value < _LEVEL / len(subjects):
+        rows[prior.label] = prior.text, posterior[worst], data[worst], p_value
+        if p_value < _LEVEL / len(priors):
             problems.append(
-                f"The prior for {subject.label!r}, {subject.described}, conflicts with the data: "
-                f"they point to {number(data[worst])}, and the posterior is at "
+                f"The prior for {prior.label!r}, {prior.text}, conflicts with the data: they "
+                f"point to {number(data[worst])}, and the posterior is at "
                 f"{number(posterior[worst])}. Check the prior's units, widen it, or leave it out."
             )
     columns = ["prior", "posterior", "data", "p_value"]
     return pd.DataFrame(list(rows.values()), list(rows), columns), problems
 
 
-def _subjects(fit: Fitted) -> Iterator["_Coefficients | _Hyperparameter"]:
+def _stated_priors(fit: Fitted) -> Iterator["_OnCoefficients | _OnHyperparameter"]:
     structure = fit.structure
     for part in structure.parts:
         start = structure.latent_spans[part.name].start
         for label in part.labels:
             if span := structure.user_prior_spans.get(label):
-                yield _Coefficients(label, structure, part, np.r_[span])
+                yield _OnCoefficients.of(fit, label, part, np.r_[span])
             elif len(own := np.flatnonzero(structure.by_label[label].shrinkage.fixed)):
-                yield _Coefficients(label, structure, part, start + own)  # stated in the algebra
+                yield _OnCoefficients.of(fit, label, part, start + own)  # stated in the algebra
     for hyper in structure.hypers:
-        if isinstance(hyper.prior, UserPrior) and not hyper.name.endswith("_partial"):
-            yield _Hyperparameter(hyper, hyper.prior)
+        if isinstance(prior := hyper.prior, UserPrior) and not hyper.name.endswith("_partial"):
+            draws = fit.ensemble.values[hyper.name]
+            yield _OnHyperparameter(
+                hyper.name, str(prior), draws, _scores(prior, draws), True, hyper
+            )
 
 
 def refit(fit: Fitted, structure: Structure) -> Solution | None:
@@ -86,7 +88,7 @@ def refit(fit: Fitted, structure: Structure) -> Solution | None:
         return None
 
 
-def _surprise(prior: UserPrior, draws: Floats) -> Floats:
+def _scores(prior: UserPrior, draws: Floats) -> Floats:
     """For each element, the χ² of the prior's mass where its density is below that at the draws."""
     grid = prior_grid(prior, draws.std(axis=0) + 1e-300, 1e12, np.median(draws, axis=0))
     logs = np.nan_to_num(prior.log_density(grid), nan=-np.inf, posinf=-np.inf)
@@ -96,39 +98,44 @@ def _surprise(prior: UserPrior, draws: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class _Coefficients:
-    """A term's coefficients, whose stated prior is that of the coordinates at `places` in u."""
+class _StatedPrior:
+    """A prior, with its quantity's (S, k) `draws`, and the squared normal `scores` of those."""
 
     label: str
-    structure: Structure
+    text: str
+    draws: Floats
+    scores: Floats
+    needs_refit: bool
+
+
+@dataclass(frozen=True)
+class _OnCoefficients(_StatedPrior):
+    """That of a term's coefficients, which is that of the coordinates at `places` in u."""
+
     part: Part
     places: Integers
 
-    @property
-    def described(self) -> str:
-        return str(self.structure.user_priors.get(self.label, "as in the formula"))
-
-    def draws(self, fit: Fitted) -> Floats:
-        return fit.ensemble.coefficients(self.label)
-
-    def surprise(self, fit: Fitted) -> Floats:
-        if prior := self.structure.non_normal.get(self.label):
-            return _surprise(prior, self.draws(fit))
-        squares = np.median(fit.posterior.latent[..., self.places] ** 2, axis=(0, 1))
-        return squares * self.structure.penalty.fixed[self.places]
-
-    def needs_refit(self, fit: Fitted) -> bool:
-        enough = len(fit.response) >= _ROWS_EACH * len(self.places)
-        return bool(enough and fit.posterior.edf[self.places].min() < _DOMINATED)
+    @classmethod
+    def of(cls, fit: Fitted, label: str, part: Part, places: Integers) -> Self:
+        structure, posterior, draws = fit.structure, fit.posterior, fit.ensemble.coefficients(label)
+        if prior := structure.non_normal.get(label):
+            scores = _scores(prior, draws)
+        else:
+            squares = np.median(posterior.latent[..., places] ** 2, axis=(0, 1))
+            scores = squares * structure.penalty.fixed[places]
+        enough = len(fit.response) >= _ROWS_EACH * len(places)
+        costly = bool(enough and posterior.edf[places].min() < _DOMINATED)
+        text = str(structure.user_priors.get(label, "as in the formula"))
+        return cls(label, text, draws, scores, costly, part, places)
 
     def relaxed(self, stated: Solution) -> Structure:
         information = np.abs(stated.mode.point.expansion.curvature.diagonal()[self.places])
         fixed = self.part.shrinkage.fixed.copy()
-        own = self.places - self.structure.latent_spans[self.part.name].start
+        own = self.places - stated.structure.latent_spans[self.part.name].start
         fixed[own] = np.minimum(fixed[own], 1e-10 * (information + 1e-6 * fixed[own]))
         part = replace(self.part, shrinkage=replace(self.part.shrinkage, fixed=fixed))
-        parts = tuple(part if each is self.part else each for each in self.structure.parts)
-        return replace(self.structure, parts=parts)
+        parts = tuple(part if each.name == part.name else each for each in stated.structure.parts)
+        return replace(stated.structure, parts=parts)
 
     def cost(self, solution: Solution) -> float:
         """−log of the likelihood of these coordinates at their mode, with the rest integrated out.
@@ -142,32 +149,14 @@ class _Coefficients:
 
     def estimate(self, solution: Solution) -> Floats:
         coefficients = solution.structure.coefficients(solution.mode.point.latent)
-        return coefficients[self.structure.spans[self.label]]
+        return coefficients[solution.structure.spans[self.label]]
 
 
 @dataclass(frozen=True)
-class _Hyperparameter:
-    """An sd, a parameter of the family or a length scale. Its methods match `_Coefficients`."""
+class _OnHyperparameter(_StatedPrior):
+    """That of an sd, a parameter of the family or a length scale."""
 
     hyper: Hyper
-    prior: UserPrior
-
-    @property
-    def label(self) -> str:
-        return self.hyper.name
-
-    @property
-    def described(self) -> str:
-        return str(self.prior)
-
-    def draws(self, fit: Fitted) -> Floats:
-        return fit.ensemble.values[self.label]
-
-    def surprise(self, fit: Fitted) -> Floats:
-        return _surprise(self.prior, self.draws(fit))
-
-    def needs_refit(self, fit: Fitted) -> bool:
-        return True
 
     def relaxed(self, stated: Solution) -> Structure:
         hyper, (lower, upper) = self.hyper, self.hyper.limits

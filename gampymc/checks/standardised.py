@@ -135,26 +135,26 @@ class Residuals:
         """`deleted`, over the other rows' scatter: rows that all scatter widely have no outlier."""
         bulk = self.deleted < _FARTHEST * max(1.0, np.median(self.deleted))
         squares = bulk * self.quantile**2 * self.counts / self.counts.mean()
-        scale = np.sqrt((squares.sum() - squares) / self.spare)
+        scale = np.sqrt((squares.sum() - squares) / self.residual_df)
         return self.deleted / np.maximum(scale, 1e-9 if self._family.parameters else 1)
 
     @cached_property
-    def spare(self) -> float:
+    def residual_df(self) -> float:
         """The degrees of freedom of that scatter."""
         return max(np.sum(1 - self.leverage) - 1, 1)
 
-    def farthest(self, chance: float) -> float:
+    def critical_value(self, chance: float) -> float:
         """What any `studentised` residual of all the data passes by at most this chance."""
-        return -special.stdtrit(self.spare, chance / self.tails)
+        return -special.stdtrit(self.residual_df, chance / self.n_tests)
 
     @property
-    def tails(self) -> float:
+    def n_tests(self) -> float:
         """Two for each row of all the data: the multiplier of Bonferroni's bound."""
         return 2 * self.fit.n_rows * max(1, self.counts.mean())
 
     @cached_property
     def outlying(self) -> Booleans:
-        return self.studentised > self.farthest(LEVEL)
+        return self.studentised > self.critical_value(LEVEL)
 
     @cached_property
     def scores(self) -> Floats:
@@ -170,7 +170,7 @@ class Residuals:
         return scores * np.sqrt(np.sum(1 - self.leverage) / (scores @ scores or 1.0))
 
     @cached_property
-    def pull(self) -> Floats:
+    def dffits(self) -> Floats:
         """How far each row moves its own η, in posterior sds: Belsley, Kuh and Welsch's DFFITS."""
         return np.abs(self._jet.derivative(0)) * np.sqrt(self._variance) / (1 - self.leverage)
 

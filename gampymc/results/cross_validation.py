@@ -76,7 +76,7 @@ def cross_validate(
         column = source.read([values])[0][values] if isinstance(values, str) else None
         units = _units(name, column or read_column(name, values), n_given, seen.rows)
     ranks = units.codes.astype(int)
-    fold = _later_times(ranks, folds) if time is not None else _dealt(ranks, folds, rng)
+    fold = _later_times(ranks, folds) if time is not None else _random_folds(ranks, folds, rng)
 
     def weights_of(chosen: Booleans) -> Floats:
         """A row that weighs nothing is never read."""
@@ -138,8 +138,8 @@ def _units(name: str, column: Column, n_given: int, rows: Integers) -> pd.Catego
     return column.factor()
 
 
-def _dealt(units: Integers, folds: int, rng: np.random.Generator) -> Integers:
-    """Each row's fold, with the units dealt at random."""
+def _random_folds(units: Integers, folds: int, rng: np.random.Generator) -> Integers:
+    """Each row's fold, with the units assigned at random."""
     if (count := units.max() + 1) < folds:
         raise GAMError(f"folds is {folds}, but there are only {count} rows or groups to hold out.")
     return rng.permutation(count)[units] % folds

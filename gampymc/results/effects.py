@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,9 +27,6 @@ from gampymc.results.linear_predictor import LinearPredictor
 from gampymc.results.predictive import Predictive
 from gampymc.results.request import NewRows, Selection, seed_of, tails
 
-if TYPE_CHECKING:
-    from xarray import DataArray
-
 # Central differences by the order of the derivative: the shifts, their weights, and the step as a
 # share of the covariate's range. Draws of a process beyond its grid resolve only a longer step.
 _STENCILS = {1: ((-1, 1), (-0.5, 0.5), 2.0**-20), 2: ((-1, 0, 1), (1.0, -2.0, 1.0), 2.0**-14)}
@@ -50,20 +47,6 @@ class EffectOptions:
             raise GAMError(f"derivative is {self.derivative!r}. Give 0, 1 or 2.")
         if self.scale not in (scales := ("link", "response")):
             raise unknown("scale", self.scale, scales)
-
-
-def effect(
-    fit: Fitted, label: str, data: Any, options: EffectOptions, ci_prob: float, simultaneous: bool
-) -> pd.DataFrame:
-    """See `Fit.effect`."""
-    values, rows, names = _effect(fit, label, data, options)
-    return rows.band(_band(values, ci_prob, simultaneous), ci_prob, names)
-
-
-def effect_draws(fit: Fitted, label: str, data: Any, options: EffectOptions) -> "DataArray":
-    """See `Fit.effect_draws`."""
-    values, rows, names = _effect(fit, label, data, options)
-    return rows.draws(values.draws(), "effect", names)
 
 
 def effect_at(fit: Fitted, term: Term, table: Table, options: EffectOptions) -> Combination:
@@ -101,7 +84,7 @@ def _kind_of(fit: Fitted, term: Term) -> str:
     return "mean" if name == "mu" or fit.structure.family.levels else name
 
 
-def _effect(
+def effect_rows(
     fit: Fitted, label: str, data: Any, options: EffectOptions
 ) -> tuple[Combination, NewRows, list[str]]:
     """The effect, its rows, and the names of the columns that they have."""
@@ -143,7 +126,7 @@ def difference(
     seed = seed_of(options.random_seed)
     linear = LinearPredictor(fit.ensemble, (term, *means), interleave(both), seed=seed)
     values = _differentiate(Combination.of(linear, (1.0, -1.0)), term, training, options)
-    return rows.band(_band(values, ci_prob, simultaneous), ci_prob, names)
+    return rows.band(effect_band(values, ci_prob, simultaneous), ci_prob, names)
 
 
 def predict_marginals(fit: Fitted, data: Any) -> list[Floats]:
@@ -241,7 +224,7 @@ def _differentiate(
     return Combination(values.model.moved(shifted), values.kind, stencil)
 
 
-def _band(values: Combination, ci_prob: float, simultaneous: bool) -> Floats:
+def effect_band(values: Combination, ci_prob: float, simultaneous: bool) -> Floats:
     """(n, 4). A simultaneous band holds that share of the draws at every row at once."""
     band = values.band(tails(ci_prob))
     if not simultaneous:

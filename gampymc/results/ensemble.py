@@ -88,9 +88,7 @@ class Covariance(ABC):
         columns, place = self._columns
         if shared is None:
             return _quadratic(rows.value, rows.columns, columns, place, self.band)
-        return np.einsum(
-            "ij,ij->i", rows.value @ columns[np.ix_(shared, place[shared])], rows.value
-        )
+        return np.vecdot(rows.value @ columns[np.ix_(shared, place[shared])], rows.value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,9 +107,8 @@ class _Sampled(Covariance):
         return band / self.draws.count
 
     def columns(self, index: Integers | slice) -> Floats:
-        return (
-            reduce(iadd, (each @ each[index].T for each in self.draws.pieces())) / self.draws.count
-        )
+        products = (each @ each[index].T for each in self.draws.pieces())
+        return reduce(iadd, products) / self.draws.count
 
     def squares(self, rows: Rows) -> Floats:
         spans = slices(len(rows.value), 64)
@@ -221,11 +218,8 @@ class Ensemble:
 
     def pieces(self) -> Iterator[Floats]:
         """The draws less their average, (P, S), a few columns at a time."""
-        return (
-            map(self.deviations_at, self._spans)
-            if self._deviations is None
-            else iter([self._deviations])
-        )
+        whole = self._deviations
+        return map(self.deviations_at, self._spans) if whole is None else iter([whole])
 
     @once
     def _deviations(self) -> Floats | None:
@@ -267,7 +261,6 @@ class Ensemble:
     def of_term(self, label: str) -> TermDraws:
         name, prior = self.structure.names[label], self.structure.by_label[label].shrinkage
         sd = self.values.get(sd_name(name, prior), np.empty((self.count, 0)))
-        prior = self.structure.by_label[label].shrinkage
         shapes = self.values.get(f"{name}_{prior.shape}", np.empty((self.count, 0)))
         return TermDraws.of(prior, partial(self.coefficients, label), sd, shapes)
 

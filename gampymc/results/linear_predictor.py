@@ -155,7 +155,7 @@ class PredictorBlock:
         extras = predictor.out_of_sample.values()
         if len(predictor.stencil) == 1 and all(each.independent for each in extras):
             return sum((each.variance(self.span) for each in extras), variance)
-        for rows in windows(self._novel):
+        for rows in windows(self._beyond_fit):
             variance[rows] = self.draws(rows).var(axis=1)
         return variance
 
@@ -164,7 +164,7 @@ class PredictorBlock:
         rows = np.arange(len(self)) if rows is None else rows
         draws = self.predictor.ensemble.spread(self._take(rows), self.shared)
         draws += self._average[rows, None]
-        if self._novel[rows].any():
+        if self._beyond_fit[rows].any():
             draws += self._out_of_sample_draws(rows)
         return draws
 
@@ -172,7 +172,9 @@ class PredictorBlock:
         """The (S,) draws of the sum over the rows, centred on the sum of `mean`."""
         sums = self.rows.matrix().sum(axis=0)
         total = self.predictor.ensemble.spread(Rows(sums[None], None, len(sums)))[0]
-        total += sum(self._out_of_sample_draws(rows).sum(axis=0) for rows in windows(self._novel))
+        total += sum(
+            self._out_of_sample_draws(rows).sum(axis=0) for rows in windows(self._beyond_fit)
+        )
         return total - total.mean() + self.mean.sum()
 
     def _out_of_sample_draws(self, rows: Integers) -> Floats:
@@ -190,7 +192,7 @@ class PredictorBlock:
         if ensemble.exact is not None:
             return DrawSummary.normal(self.mean, np.sqrt(self.variance), probabilities)
         sd = np.sqrt(self._known_variance)
-        slow = self._novel | (sd < _CANCELLED * self._bound)
+        slow = self._beyond_fit | (sd < _CANCELLED * self._bound)
         sums = self._scaled, self.rows.columns, ensemble.standardised, ensemble.count
         summary = DrawSummary.of_sums(
             self._average.copy(), np.where(slow, 0, sd), *sums, probabilities, moments
@@ -226,12 +228,13 @@ class PredictorBlock:
         return variance
 
     @cached_property
-    def _novel(self) -> Booleans:
-        novel = np.zeros(len(self), bool)
+    def _beyond_fit(self) -> Booleans:
+        """The rows to which `out_of_sample` adds anything."""
+        beyond = np.zeros(len(self), bool)
         for extra in self.predictor.out_of_sample.values():
             touched = extra.rows[self._table_rows(0, len(self))]
-            novel |= touched.reshape(len(self), len(self.predictor.stencil)).any(axis=1)
-        return novel
+            beyond |= touched.reshape(len(self), len(self.predictor.stencil)).any(axis=1)
+        return beyond
 
     def _times(self, coefficients: Floats) -> Floats:
         return self.rows.matrix() @ coefficients + self.offset

@@ -164,18 +164,18 @@ def _table(rows: Iterator[_Row], columns: tuple[str, ...]) -> pd.DataFrame:
 
 def _model(fit: Fitted) -> str:
     structure, seen = fit.structure, fit.observations
-    formula, family = structure.specification.formula, structure.family
+    asked, family = structure.specification, structure.family
     rows = f"Rows: {fit.n_rows:,}" + (", weighted" if seen.weighted else "")
     if seen.dropped:
         counts = ", ".join(f"{count:,} in {name}" for name, count in seen.dropped.items())
         rows += f"; {seen.n_dropped:,} dropped for missing values ({counts})"
     lines = [
-        f"Formula: {'; '.join(formula) if isinstance(formula, tuple) else formula}",
+        f"Formula: {'; '.join(asked.texts) or asked.formula}",
         f"Family: {family.name}, with the {family.link.name} link",
         rows,
     ]
     if fit.response.event is not None:
-        outcome, named = structure.specification.outcome, seen.event is not None
+        outcome, named = asked.outcome, seen.event is not None
         name = outcome.value if outcome and named else seen.response_name
         lines.append(f"Event: {name} = {seen.event if named else fit.response.event}")
     if isinstance(family, Categories):
