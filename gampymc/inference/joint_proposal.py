@@ -21,12 +21,12 @@ from gampymc.inference.level_proposal import LevelProposal
 from gampymc.inference.target import Target
 from gampymc.laplace.linearised import Tangent
 from gampymc.laplace.marginal import Marginal
-from gampymc.parallel import slices
+from gampymc.parallel import slices, thread_map
 from gampymc.progress import track
 
 # Each width adds this many sds to the radius of the draws, whatever their dimension.
 _RHO_STEP, _LATENT_STEP = 0.4, 0.9
-_VALUES_AT_ONCE = 2**22  # of coefficients
+_VALUES_AT_ONCE, _DRAWS_AT_ONCE = 2**18, (16, 500)
 _MOST_BATCHES, _MOST_VALUES = 12, 5e7  # that are held
 
 
@@ -87,16 +87,22 @@ class JointProposal:
             rho, logs, integrated = self.levels.redraw(rho, latent)
             squares -= integrated
         elif self.target.surrogate is not None:
-            # Rows that are not in memory are read once, for all the draws.
-            in_memory = self.target.solution.problem.in_memory
-            most = _VALUES_AT_ONCE // latent.shape[1] if in_memory else len(rho)
-            for part in track(parts := slices(len(rho), most), len(parts), "Weighing the draws"):
-                logs[part] += self.target.surrogate.log_weights(rho[part], latent[part])
+            logs += self._exact_ratios(rho, latent)
             rho, shift = self.target.coupled(rho)
             latent += shift
         if isinstance(tangent := self.target.solution, Tangent):
             logs += tangent.log_weights(rho, latent)
         return JointSample(width, rho, latent, squares, logs + _stated(self.target, latent))
+
+    def _exact_ratios(self, rho: Floats, latent: Floats) -> Floats:
+        """`Surrogate.log_weights`. Rows that are not in memory are read once, for all the draws."""
+        surrogate, most = self.target.surrogate, len(rho)
+        assert surrogate is not None
+        if self.target.solution.problem.in_memory:
+            most = int(np.clip(_VALUES_AT_ONCE / latent.shape[1], *_DRAWS_AT_ONCE))
+        parts = slices(len(rho), most)
+        each = thread_map(lambda part: surrogate.log_weights(rho[part], latent[part]), parts)
+        return np.concatenate(list(track(each, len(parts), "Weighing the draws")))
 
     @np.errstate(all="ignore")
     def log_weights(self, batches: list[JointSample]) -> Floats:

@@ -21,17 +21,21 @@ class Pilot:
 
     Attributes
     ----------
-    spread : float
-        The sd of their logs.
+    logs : (m,)
+        The log weights.
     missed : float
         The sd of what a polynomial in φ and u leaves of each, when it is fitted to the others.
     target : Target
         The same target, but weighing draws by that polynomial.
     """
 
-    spread: float
+    logs: Floats
     missed: float
     target: Target
+
+    @property
+    def spread(self) -> float:
+        return float(np.std(self.logs, ddof=1))
 
 
 @np.errstate(invalid="ignore")
@@ -66,7 +70,7 @@ def pilot(target: Target, rho: Floats) -> Pilot | None:
     weights, leverage = inverse @ gaps, np.vecdot(table, inverse.T)
     known = replace(surrogate, known_gap=lambda rho, u: terms(rho, u) @ weights)
     return Pilot(
-        spread=float(np.std(surrogate.prior_ratio(rho) - gaps, ddof=1)),
+        logs=surrogate.prior_ratio(rho) - gaps,
         missed=float(np.std((gaps - table @ weights) / (1 - leverage))),
         target=replace(target, surrogate=known),
     )

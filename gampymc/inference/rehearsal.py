@@ -51,14 +51,14 @@ def rehearse(target: Target, rho: Floats) -> Rehearsal:
     if target.gaussian:
         return Rehearsal(plain, 0.0, negligible=True)
     many = solution.design.n_rows > _PILOT_ROWS and target.normal
-    if many and (seen := pilot(target, rho)):
+    if seen := many and pilot(target, rho):
         if seen.spread < NEGLIGIBLE:
             how = f"the joint correction is negligible (sd {seen.spread:.2g}), and was left out"
             return Rehearsal(plain, seen.spread, how, negligible=True)
         if seen.missed < NEGLIGIBLE:
             plain = JointProposal(seen.target, rho)
             how = f", on weights fitted to within an sd of {seen.missed:.2g}"
-    first = best = Rehearsal(plain, _spread(_few(plain)[1]), how)
+    first = best = Rehearsal(plain, _spread(seen.logs if seen else _few(plain)[1]), how)
     if first.spread > min(_WIDE, _NARROW * np.sqrt(plain.most_batches)):
         for each in _dearer(first):
             best = min(best, each, key=lambda rehearsal: rehearsal.spread)
