@@ -19,6 +19,7 @@ from gampymc.laplace.kernel import differentiate
 from gampymc.laplace.modes import Mode
 
 _LOW_BARRIER = 1.0  # in the criterion, above the lighter mode
+_SLIGHT = 0.1  # of an element's sd given the others: what whitening may leave out, to be sparse
 _PATH = 8  # values between two modes
 _ATTEMPTS = (
     NUTSOptions(0.8, 200, 1, 7),
@@ -49,8 +50,9 @@ def apart(modes: Sequence[Mode], criterion: Callable[[Floats], Floats]) -> list[
 
 
 def _start(target: Target, mode: Mode, mode_partition: Floats) -> Callable[[NUTSOptions], Draws]:
-    tape = Tape(target.dimension)
-    rho = span(within_mode(tape, mode.rho, mode.scale, mode_partition))
+    tape, sharpness = Tape(target.dimension), np.linalg.norm(np.linalg.inv(mode.scale), axis=0)
+    scale = mode.scale * (np.abs(mode.scale.T) * sharpness > _SLIGHT / np.sqrt(len(mode.rho))).T
+    rho = span(within_mode(tape, mode.rho, scale, mode_partition))
     if target.profiles is None:
         tape.step(_exact, (target.marginal.arrays, target.marginal.hyperprior, rho))
     else:
@@ -59,7 +61,7 @@ def _start(target: Target, mode: Mode, mode_partition: Floats) -> Callable[[NUTS
 
     def run(options: NUTSOptions) -> Draws:
         positions, stats = sampler(options)
-        return Draws(mode.rho + positions @ mode.scale.T, stats)
+        return Draws(mode.rho + positions @ scale.T, stats)
 
     return run
 

@@ -17,7 +17,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.spatial.distance import cdist
 
-from gampymc.arrays import Floats
+from gampymc.arrays import Floats, Integers
 from gampymc.jit import jit
 from gampymc.laplace.modes import Mode
 from gampymc.latent.hyperprior import Hyperprior, unpack
@@ -29,8 +29,22 @@ _BEND = 2.0  # the distance in ρ over which the criterion changes its shape
 _RIDGE = 0.5  # the partial correlation from which one element of ρ follows another
 _MOST_NODES = 12  # on each side of a profile
 _NUGGET = 1e-5
+_UNCOUPLED = 0.01  # the sd of what all the entries of C that are left out may add up to
 
 type Values = Callable[[Floats], Floats]
+
+
+class Triplets(NamedTuple):
+    """A sparse (K, K) matrix. The sds of a factor's levels meet little but the noise."""
+
+    rows: Integers
+    columns: Integers
+    values: Floats
+
+    @classmethod
+    def of(cls, matrix: Floats) -> "Triplets":
+        rows, columns = map(np.ascontiguousarray, matrix.nonzero())
+        return cls(rows, columns, matrix[rows, columns])
 
 
 class Profiles(NamedTuple):
@@ -40,7 +54,7 @@ class Profiles(NamedTuple):
     ----------
     curves : Hyperprior
         The prior on ρ, with the profiles over δ in place of its tables.
-    shear, coupling : (K, K)
+    shear, coupling : Triplets
         B⁻¹ and C.
     length : (K,)
         Where s levels off, and the scale of x.
@@ -50,8 +64,8 @@ class Profiles(NamedTuple):
 
     curves: Hyperprior
     centre: Floats
-    shear: Floats
-    coupling: Floats
+    shear: Triplets
+    coupling: Triplets
     length: Floats
     nodes: Floats
     weights: Floats
@@ -62,7 +76,7 @@ class Profiles(NamedTuple):
     def interpolating(self, rho: Floats, exact: Floats) -> "Profiles":
         """With the last sum fitted to these exact values, as a Gaussian process's mean is."""
         plain = self._replace(nodes=self.nodes[:0], weights=self.weights[:0])
-        nodes = np.arcsinh((rho - self.centre) @ self.shear.T / self.length)
+        nodes = np.arcsinh([_times(self.shear, each) / self.length for each in rho - self.centre])
         kernel = np.exp(-cdist(nodes, nodes, "sqeuclidean") / 2) + _NUGGET * np.eye(len(rho))
         weights = np.linalg.solve(kernel, exact - plain.values(rho))
         return self._replace(nodes=nodes, weights=weights)
@@ -75,8 +89,8 @@ def profile(criterion: Values, prior: Hyperprior, modes: Sequence[Mode]) -> Prof
     sds = np.linalg.norm(shear @ mode.scale, axis=1)
     others = np.array([each.rho - mode.rho for each in modes]) @ shear.T
 
-    def rise(delta: Floats) -> Floats:
-        return criterion(mode.rho + delta @ axes.T) - mode.point.value
+    def rise(axis: Integers, offsets: Floats) -> Floats:
+        return criterion(mode.rho + offsets[:, None] * axes.T[axis]) - mode.point.value
 
     for k, (offsets, rises) in enumerate(_walk(rise, others, sds)):
         near = np.array([-0.02, 0, 0.02]) / np.sqrt(1 + abs(hessian[k, k]))
@@ -85,8 +99,9 @@ def profile(criterion: Values, prior: Hyperprior, modes: Sequence[Mode]) -> Prof
         ends = np.array([offsets.min(), offsets.max()]) + np.array([-1, 1]) * min(3 * sds[k], 0.3)
         curves[k] = _curve(prior, mode.rho, axes[:, k], offsets, heights), ends
     coupling, length = hessian - np.diag(hessian.diagonal()), np.minimum(5 * sds, _BEND)
-    arrays = mode.rho, shear, coupling, length, np.empty((0, len(sds))), np.empty(0)
-    return Profiles(prior.replacing(curves), *map(np.ascontiguousarray, arrays))
+    coupling[np.abs(coupling) * np.outer(sds, sds) < _UNCOUPLED / len(sds)] = 0
+    linear, bumps = (Triplets.of(shear), Triplets.of(coupling)), np.empty((0, len(sds)))
+    return Profiles(prior.replacing(curves), mode.rho.copy(), *linear, length, bumps, np.empty(0))
 
 
 def _axes(mode: Mode) -> Floats:
@@ -100,7 +115,9 @@ def _axes(mode: Mode) -> Floats:
     return axes
 
 
-def _walk(rise: Values, others: Floats, sds: Floats) -> list[tuple[Floats, Floats]]:
+def _walk(
+    rise: Callable[[Integers, Floats], Floats], others: Floats, sds: Floats
+) -> list[tuple[Floats, Floats]]:
     """The offsets and rises along each axis, past the `others`. All step outwards together."""
     axis, sign = np.repeat(np.arange(len(sds)), 2), np.tile([-1, 1], len(sds))
     reach = (sign * others[:, axis]).max(axis=0) + _REACH * np.minimum(sds, 1)[axis]
@@ -109,12 +126,12 @@ def _walk(rise: Values, others: Floats, sds: Floats) -> list[tuple[Floats, Float
     for i in range(_MOST_NODES):
         distance += np.maximum(np.minimum(_STEP * sds, _BEND / 2)[axis], distance / 3)
         offsets[:, i] = sign * distance
-        rises[going, i] = rise(offsets[going, i, None] * np.eye(len(sds))[axis[going]])
+        rises[going, i] = rise(axis[going], offsets[going, i])
         going &= np.isfinite(rises[:, i]) & ((rises[:, i] < _DEPTH) | (distance < reach))
         if not going.any():
             break
-    known = [np.isfinite(rises) & (axis == k)[:, None] for k in range(len(sds))]
-    return [(offsets[each], rises[each]) for each in known]
+    pairs = zip(offsets.reshape(len(sds), -1), rises.reshape(len(sds), -1), strict=True)
+    return [(at[np.isfinite(own)], own[np.isfinite(own)]) for at, own in pairs]
 
 
 def _curve(prior: Hyperprior, centre: Floats, axis: Floats, at: Floats, heights: Floats) -> Values:
@@ -122,20 +139,28 @@ def _curve(prior: Hyperprior, centre: Floats, axis: Floats, at: Floats, heights:
     moving = prior.holding(axis == 0, centre)
 
     def cost(offsets: Floats) -> Floats:
-        return moving.tables((centre + np.outer(offsets, axis))[:, axis != 0]).sum(axis=1)
+        return moving.tables(centre[axis != 0] + np.outer(offsets, axis[axis != 0])).sum(axis=1)
 
     spline = CubicSpline(np.sort(at), (heights - cost(at))[np.argsort(at)])
     return lambda offsets: spline(offsets) + cost(offsets)
 
 
+@jit()
+def _times(matrix: Triplets, x: Floats) -> Floats:
+    (rows, columns, values), out = matrix, np.zeros(len(x))
+    for e in range(len(values)):
+        out[rows[e]] += values[e] * x[columns[e]]
+    return out
+
+
 @jit(error_model="numpy")
 def differentiate(profiles: Profiles, rho: Floats) -> tuple[float, Floats]:
     """The value and the gradient at one ρ."""
-    delta = profiles.shear @ (rho - profiles.centre)
+    delta = _times(profiles.shear, rho - profiles.centre)
     cost, scaled = unpack(profiles.curves, delta)[2], delta / profiles.length
     damping = (1 + scaled**4) ** -0.25
     levelled = profiles.length * scaled * damping
-    pull = profiles.coupling @ levelled
+    pull = _times(profiles.coupling, levelled)
     value, gradient = cost[0].sum() + levelled @ pull / 2, cost[1] + pull * damping**5
     x, by_x = np.arcsinh(scaled), np.zeros(len(rho))
     for i, node in enumerate(profiles.nodes):
@@ -146,7 +171,9 @@ def differentiate(profiles: Profiles, rho: Floats) -> tuple[float, Floats]:
         value += bump
         for k in range(len(x)):
             by_x[k] += bump * (node[k] - x[k])
-    return value, (gradient + by_x / (profiles.length * np.sqrt(1 + scaled**2))) @ profiles.shear
+    rows, columns, values = profiles.shear
+    gradient += by_x / (profiles.length * np.sqrt(1 + scaled**2))
+    return value, _times(Triplets(columns, rows, values), gradient)
 
 
 @jit()

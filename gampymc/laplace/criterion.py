@@ -20,7 +20,8 @@ from gampymc.latent.hyperprior import Hyperprior, unpack
 from gampymc.latent.likelihood import Expansion, Likelihood, Quadratic
 from gampymc.latent.penalty import Penalty, Precision, expected_gradient
 from gampymc.latent.serial import SerialQuadratic
-from gampymc.linalg import Cholesky, Entries, Symmetric
+from gampymc.linalg import Cholesky, Symmetric
+from gampymc.linalg.traces import pair_traces
 
 _MAX_HALVINGS = 40
 
@@ -131,10 +132,11 @@ class Criterion:
         """Differentiate at `point`, through û and through the curvature's dependence on it."""
         logs, chain, cost = unpack(self.hyperprior, point.rho)
         gradient, hessian, jacobian = self._by_logs(point, logs)
+        jacobian *= chain[0][:, None]
         return Derivatives(
             chain[0] * gradient + cost[1],
             np.outer(chain[0], chain[0]) * hessian + np.diag(chain[1] * gradient + cost[2]),
-            chain[0][:, None] * jacobian,
+            jacobian,
         )
 
     def _by_logs(self, point: Point, logs: Floats) -> Derivatives:
@@ -146,20 +148,23 @@ class Criterion:
         dphi = np.eye(len(logs))[free, self.family]
 
         # û moves so that the gradient in u stays zero.
-        pushes = _products(slopes, u) + dphi @ f.mixed
-        du = -factor.solve(pushes.T).T
-        hessian = dphi @ f.phi_hessian @ dphi.T + pushes @ du.T
+        pushes = -f.mixed.T @ dphi.T
+        for push, pieces in zip(pushes.T, slopes, strict=True):
+            for piece in pieces:
+                push[piece.span] -= piece.times(u)
+        du = factor.solve(pushes).T
+        hessian = dphi @ (f.phi_hessian @ dphi.T + f.mixed @ du.T)
         hessian -= prior.hessian[np.ix_(free, free)] / 2
 
         # The rest is ½ log|G + P|. The second derivatives of û enter through one adjoint.
         bend = self.likelihood.hessian_derivatives(u, logs[self.family], factor.inverse, du, dphi)
         adjoint = factor.solve(bend.gradient)
         twice = bend.hessian - (bend.mixed @ adjoint) @ dphi.T
-        _, pairs = factor.traces(list(zip(bend.changes, slopes, strict=True)))
-        pulls = 2 * _products(slopes, adjoint)
-        for k, change in enumerate(bend.changes):
-            pulls[k] += 0 if change is None else change @ adjoint
-        twice -= pulls @ du.T
+        pairs = pair_traces(factor, list(zip(bend.changes, slopes, strict=True)))
+        for k, (change, pieces) in enumerate(zip(bend.changes, slopes, strict=True)):
+            twice[k] -= 0 if change is None else du @ (change @ adjoint)
+            for piece in pieces:
+                hessian[k] += du[:, piece.span] @ piece.times(u - adjoint)
         for (i, j), pieces in prior.second.items():
             for piece in pieces if i in place and j in place else ():
                 term = factor.inverse.trace(piece) + (u - adjoint)[piece.span] @ piece.times(u)
@@ -177,15 +182,6 @@ def compiled(f: Quadratic, penalty: Penalty) -> kernel.Arrays:
     centre, score = np.ascontiguousarray(f.centre), np.ascontiguousarray(f.score)
     sums = f.gram.storage, centre, score, float(f.squares), float(f.count)
     return kernel.Arrays(*sums, penalty.arrays, penalty.couplings_if_any, serial)
-
-
-def _products(matrices: list[list[Entries]], vector: Floats) -> Floats:
-    """Each matrix, a sum of entries, times the vector."""
-    out = np.zeros((len(matrices), len(vector)))
-    for row, pieces in zip(out, matrices, strict=True):
-        for piece in pieces:
-            row[piece.span] += piece.times(vector)
-    return out
 
 
 @np.errstate(all="ignore")  # a trial step may overflow, and is then rejected

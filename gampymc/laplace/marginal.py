@@ -100,7 +100,7 @@ class Marginal:
         edf = np.nan_to_num(kernel.differentiate(a, prior, rho)[2]).clip(0, 1)
         counts = np.full(len(prior.logs), 2.0)
         strengths = a.penalty.strengths
-        counts[: len(strengths)] = (strengths > 0) @ edf**2
+        counts[: len(strengths)] = [(edf[own > 0] ** 2).sum() for own in strengths]
         counts[len(strengths) : len(strengths) + (a.count > 0)] = a.count
         if a.serial:
             counts[len(strengths) + 1] = a.count / 10

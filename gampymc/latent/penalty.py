@@ -89,7 +89,8 @@ class Penalty:
 
     @cached_property
     def arrays(self) -> PenaltyArrays:
-        strengths = np.ascontiguousarray(self.strengths * self.independent)
+        strengths = self.strengths * self.independent if self.coupled else self.strengths
+        strengths = np.ascontiguousarray(strengths)
         used = map(np.flatnonzero, strengths > 0)
         spans = np.array([(own[0], own[-1] + 1) if len(own) else (0, 0) for own in used], np.int64)
         return PenaltyArrays(self.fixed * self.independent, strengths, spans.reshape(-1, 2))
@@ -198,16 +199,19 @@ class Penalty:
         return matrix, own.log_determinant
 
     def derivatives(self, logs: Floats) -> PenaltyDerivatives:
-        count = len(self.strengths)
-        parts = np.exp(-2 * logs[:count, None]) * self.arrays.strengths
-        shares = parts / self.diagonal(logs)
+        _, strengths, spans = self.arrays
+        scales, diagonal = np.exp(-2 * logs), self.diagonal(logs)
         hessian = np.zeros((len(logs), len(logs)))
-        hessian[:count, :count] = 4 * (np.diag(shares.sum(axis=1)) - shares @ shares.T)
         out = PenaltyDerivatives(defaultdict(list), defaultdict(list), hessian)
-        for k, (start, stop) in enumerate(self.arrays.spans.tolist()):
+        for k, (start, stop) in enumerate(spans.tolist()):
             if start < stop:
-                out.first[k].append(Entries(start, -2 * parts[k, start:stop]))
-                out.second[k, k].append(Entries(start, 4 * parts[k, start:stop]))
+                part, whole = scales[k] * strengths[k, start:stop], diagonal[start:stop]
+                near = np.flatnonzero((spans[:, 0] < stop) & (start < spans[:, 1]))
+                shares = scales[near, None] * strengths[near, start:stop] / whole
+                hessian[k, near] = -4 * shares @ (part / whole)
+                hessian[k, k] += 4 * (part / whole).sum()
+                out.first[k].append(Entries(start, -2 * part))
+                out.second[k, k].append(Entries(start, 4 * part))
         for b in range(len(self.blocks)):
             self._differentiate_block(b, logs, out)
         for field in self.fields:

@@ -4,14 +4,13 @@ The work is done by `solver`, which also describes the storage.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg.lapack import dsygst
 
 from gampymc.arrays import Floats, Integers
 from gampymc.linalg import solver, sparse_cholesky
@@ -146,13 +145,13 @@ class Symmetric(_Stored):
 
     def plus(self, pieces: Iterable[Entries]) -> "Symmetric":
         total = Symmetric.of(self._copy(), self)
-        total._add(pieces)
+        total.add(pieces)
         return total
 
     def _copy(self) -> solver.Storage:
         return solver.Storage(self.head.copy(), self.cross.copy(), self.tail.copy(), self._links)
 
-    def _add(self, pieces: Iterable[Entries]) -> None:
+    def add(self, pieces: Iterable[Entries]) -> None:
         p = len(self.head)
         for piece in pieces:
             index = np.arange(piece.span.start, piece.span.stop)
@@ -317,52 +316,3 @@ class Cholesky(_Stored):
         (z, tail, _), t, p = self.selected_inverse, self.pattern, len(self.head)
         own, shared = combinations[:, p:], combinations @ z
         return np.vecdot(shared, shared) + ((own @ _as_sparse(t, tail)) * own).sum(axis=1)
-
-    def traces(
-        self, changes: Sequence[tuple[Symmetric | None, Sequence[Entries]]]
-    ) -> tuple[Floats, Floats]:
-        """tr(A⁻¹B) for each B, and tr(A⁻¹BA⁻¹C) for each pair. Each is a matrix plus entries."""
-        p = len(self.head)
-        traces, heads = np.zeros(len(changes)), np.zeros((len(changes), p, p))
-        pairs, earlier = np.zeros((len(changes),) * 2), []
-        for k, (matrix, pieces) in enumerate(changes):
-            heads[k], cross, tail, dual = self._whiten(matrix, pieces)
-            traces[k] = heads[k].trace() + (tail[self.pattern.starts].sum() if len(tail) else 0)
-            if len(tail):
-                earlier.append((k, *_nonzero(np.append(2 * cross, tail))))
-                dual = np.append(cross, dual)
-                for m, used, values in earlier:
-                    pairs[k, m] = pairs[m, k] = values @ dual[used]
-        flat = heads.reshape(len(changes), p * p)
-        return traces, flat @ flat.T + pairs
-
-    def _whiten(
-        self, matrix: Symmetric | None, pieces: Sequence[Entries]
-    ) -> tuple[Floats, Floats, Floats, Floats]:
-        """The head and cross of L⁻¹BL⁻ᵀ, and the two vectors of `sparse_cholesky.whiten`."""
-        (z, inverse, _), t, p = self.selected_inverse, self.pattern, len(self.head)
-        product = np.zeros(z.shape) if matrix is None else matrix @ z
-        head = np.zeros((p, p)) if matrix is None else z.T @ product
-        for piece in pieces:
-            product[piece.span] += (own := piece.times(z))
-            head += z[piece.span].T @ own
-        pieces = [each._replace(start=each.start - p) for each in pieces if each.start >= p]
-        if not pieces and (matrix is None or matrix.is_dense):
-            return head, np.empty(0), np.empty(0), np.empty(0)
-        sparse_cholesky.forward(self._links, self.tail, product[p:])
-        tail = np.zeros(len(self.tail)) if matrix is None else matrix.tail.copy()
-        Symmetric(np.empty((0, 0)), np.empty((len(t.order), 0)), tail, t)._add(pieces)
-        dual = sparse_cholesky.whiten(self._links, self.tail, inverse, tail)
-        if t.dense:
-            own, lower, twin = (sparse_cholesky.square(t, x) for x in (tail, self.tail, dual))
-            dsygst(own.T, lower.T, lower=True, overwrite_a=True)
-            np.multiply(own, 2, out=twin)
-            np.fill_diagonal(twin, own.diagonal())
-        return head, product[p:], tail, dual
-
-
-def _nonzero(vector: Floats) -> tuple[Integers | slice, Floats]:
-    """Its places and values, or all of them unless those are few, as in a penalty on one level."""
-    mask = vector != 0
-    used = np.flatnonzero(mask) if 4 * np.count_nonzero(mask) < len(vector) else slice(None)
-    return used, vector[used]

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from gampymc.linalg import Entries, Symmetric
+from gampymc.linalg.traces import pair_traces
 
 ROWS = np.arange(120)
 SHUFFLED = np.random.default_rng(0).permutation(ROWS)
@@ -57,11 +58,11 @@ def test_traces_are_those_of_the_dense_products(gram):
     rng, (dense, matrix) = np.random.default_rng(2), gram(1.0, 0.3)
     (other, change), last = gram(rng.normal(size=len(ROWS))), len(dense) - 1
     pieces = [Entries(0, np.array([2.0])), Entries(last - 2, rng.normal(size=3))]
+    pieces += [Entries(j, rng.normal(size=2)) for j in range(5, last, 7)]
     plain = [matrix.zeros().plus([piece]) @ np.eye(len(dense)) for piece in pieces]
-    products = np.linalg.solve(dense, np.array([other + plain[1], *plain]))
-    changes = [(change, pieces[1:]), (None, pieces[:1]), (None, pieces[1:])]
-    traces, pairs = matrix.factor().traces(changes)
-    assert_allclose(traces, np.einsum("kii->k", products))
+    products = np.linalg.solve(dense, np.array([other + plain[1], *plain, sum(plain[:3])]))
+    changes = [(change, pieces[1:2]), *((None, [piece]) for piece in pieces), (None, pieces[:3])]
+    pairs = pair_traces(matrix.factor(), changes)
     assert_allclose(pairs, np.einsum("kij,lji->kl", products, products), atol=1e-12)
 
 
