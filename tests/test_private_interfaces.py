@@ -7,6 +7,7 @@ import ctypes
 import dataclasses
 import re
 import sys
+from collections import namedtuple
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ import pytest
 from numba import cfunc, njit, typeof, types
 
 import gampymc as gm
-from gampymc.backend.pointers import borrow
+from gampymc.backend.pointers import _store, borrow
 from gampymc.inference import native
 from gampymc.priors import default_transform
 
@@ -52,7 +53,8 @@ def test_native_fills_every_field_of_nutpies_compiled_model():
 
 def test_pointers_lends_nested_tuples_to_a_c_callback():
     cube = np.arange(60.0).reshape(3, 4, 5)[:, ::2]
-    target = (-7, (np.array([False, True]), np.int32(3), 0.25), np.empty((0, 3)), cube)
+    named = namedtuple("Named", "flags narrow scale")
+    target = (-7, named(np.array([False, True]), np.int32(3), 0.25), np.empty((0, 3)), cube)
 
     def read(pointer):
         count, (flags, narrow, scale), nothing, cube = pointer[0]
@@ -62,6 +64,7 @@ def test_pointers_lends_nested_tuples_to_a_c_callback():
     memory = borrow(target)
     call = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p)(compiled.address)
     assert call(memory.ctypes.data) == read([target])
+    assert "Named" not in str(_store.signatures)
 
 
 def test_pointers_lends_arrays_with_no_reference_count():

@@ -12,7 +12,6 @@ from gampymc.backend.scaled import Frame
 from gampymc.backend.tape import Tape, records, span
 from gampymc.families.parameter import Parameter
 from gampymc.latent.fields import Whitener
-from gampymc.latent.likelihood import RowLikelihood
 from gampymc.linalg import as_sparse
 
 _JOINT_WORK = 3e6  # rows × coefficients²
@@ -108,12 +107,8 @@ class JointDensity:
 
     def _together(self, own: Booleans, sharpness: Integers) -> None:
         """The mean's coordinates jointly, from the working weights and response at the mode."""
-        frame, rows = self.frame, self.frame.solution.criterion.likelihood
-        assert isinstance(rows, RowLikelihood)
-        phi = frame.logs[frame.solution.criterion.family]
-        _, first, second = rows.tensors(frame.block.response, frame.fitted, phi, 2)
-        weights = np.abs(second[0, 0])
-        pull = weights * (frame.fitted[0] - frame.block.offset[0]) - first[0]
+        frame, (slopes, weights) = self.frame, (each[0].copy() for each in self.frame.working)
+        pull = weights * (frame.fitted[0] - frame.block.offset[0]) - slopes
         columns = (self._designs[0] @ self._lift @ frame.axes[:, own]).T.toarray(order="C")
         kept = self.tape.new(np.zeros(len(columns) ** 2))
         arrays = self.each[own], columns, weights, pull, span(sharpness), span(kept)

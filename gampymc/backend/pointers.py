@@ -29,9 +29,15 @@ def borrow(target: Any) -> Integers:
 
     The arrays are borrowed: the caller keeps them alive, and threads share no reference counts.
     """
-    memory = np.zeros(_store(target, 0) // 8 + 1, np.int64)
-    _store(target, memory.ctypes.data)
+    plain = _unnamed(target)
+    memory = np.zeros(_store(plain, 0) // 8 + 1, np.int64)
+    _store(plain, memory.ctypes.data)
     return memory
+
+
+def _unnamed(target: Any) -> Any:
+    """The same layout in plain tuples. A cache that named a class would break if that were gone."""
+    return tuple(map(_unnamed, target)) if isinstance(target, tuple) else target
 
 
 @jit(_nrt=False)  # without Numba's runtime, arrays arrive with no reference count

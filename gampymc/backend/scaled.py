@@ -17,8 +17,10 @@ from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.laplace.modes import Mode
 from gampymc.laplace.solution import Solution
 from gampymc.latent.blocks import ProcessBlock
+from gampymc.latent.defaults import scale
 from gampymc.latent.fields import Whitener
-from gampymc.linalg import as_sparse
+from gampymc.latent.likelihood import RowLikelihood
+from gampymc.linalg import Symmetric, as_sparse
 from gampymc.linalg.design import Block
 
 _UNWHITENED = 0.01  # the variance, in the whole position, of what is left out of the whitening
@@ -29,6 +31,7 @@ _OWN_SHARE = 0.2
 # Where a curve turns flat, its fast coordinates move its whole rise, which the data see sharply.
 # Crediting them with none of that makes a funnel at large sds, and with all of it one at small sds.
 _RECTIFIED_SHARE = 0.1
+_LEEWAY = 8.0  # units of a predictor, by which even a row with no curvature lets it move
 _PROBES = 64  # draws from which the information on a field's coordinates is estimated
 
 
@@ -69,17 +72,42 @@ class Frame:
         return self.whitener.matrix() + sparse.diags_array(1.0 - self.in_field)
 
     @cached_property
+    def working(self) -> tuple[Floats, Floats]:
+        """Each row's slopes and curvatures (D, n) in its predictors, at the mode."""
+        criterion, count = self.solution.criterion, len(self.fitted)
+        rows = criterion.likelihood
+        assert isinstance(rows, RowLikelihood)
+        phi = criterion.phi(self.mode.rho)
+        _, first, second = rows.tensors(self.block.response, self.fitted, phi, 2)
+        return first[:count], np.abs(second.diagonal().T[:count])
+
+    @cached_property
+    def curvature(self) -> Symmetric:
+        """The likelihood's, with a least weight for each row.
+
+        A zero count or a separated outcome has no curvature at the mode, and yet bars a large
+        wiggle. Crediting it with nothing would make a funnel at large sds.
+        """
+        solution, curvature = self.solution, self.mode.point.expansion.curvature
+        if not isinstance(solution.criterion.likelihood, RowLikelihood):
+            return curvature
+        weights = self.working[1]
+        units = np.array([scale(solution.problem, key)[1] for key in solution.structure.terms])
+        least = np.minimum((_LEEWAY * units) ** -2, weights.mean(axis=1))
+        added = np.maximum(least[:, None] - weights, 0) * np.eye(len(weights))[:, :, None]
+        return curvature + solution.design.lower_gram(self.block.matrix.gram(added))
+
+    @cached_property
     def rotations(self) -> list[tuple[Integers, Floats, Floats]]:
         """Coordinates (m, r) under one penalty, rotated until the data see them one by one.
 
         With them come the likelihood's precisions (m, r), and the rotations (m, r, r).
         """
-        penalty, curvature = self.solution.structure.penalty, self.mode.point.expansion.curvature
-        found = []
+        penalty, found = self.solution.structure.penalty, []
         for k in range(len(penalty.strengths)):
             for index in penalty.by_level(penalty.exclusive(k)):
                 sds = self.sds[index]
-                information = curvature.block(index) * sds[:, None] * sds[:, :, None]
+                information = self.curvature.block(index) * sds[:, None] * sds[:, :, None]
                 found.append((index, *np.linalg.eigh(information)))
         return found
 
@@ -96,7 +124,7 @@ class Frame:
     @cached_property
     def information(self) -> Floats:
         """The likelihood's precision on each coordinate. It shapes the sampler, not the model."""
-        information = self.mode.point.expansion.curvature.diagonal() * self.sds**2
+        information = self.curvature.diagonal() * self.sds**2
         for index, values, _ in self.rotations:
             information[index] = values
         for block in self.solution.structure.penalty.blocks:
@@ -156,10 +184,10 @@ class Frame:
             index = np.r_[block.span].reshape(block.copies, block.size)
             lower = penalty.factor(b, self.logs) / self.sds[index[0], None]
             weight, whitener = information[index] * lower.diagonal(), np.tril(np.linalg.inv(lower))
-            scale = np.sqrt(1 + weight * lower.diagonal())
+            spread = np.sqrt(1 + weight * lower.diagonal())
             own = whitener + weight[:, None] * np.eye(block.size)
-            blocks.append((index, own / scale[:, :, None]))
-            shift[index] = self.centre[index] @ whitener.T / scale
+            blocks.append((index, own / spread[:, :, None]))
+            shift[index] = self.centre[index] @ whitener.T / spread
         return shift, _with_blocks(np.sqrt(1 + information), blocks) @ self.whitening @ self.inward
 
     @cached_property
