@@ -83,12 +83,13 @@ class Annealing:
         @np.errstate(all="ignore")
         def some(i: int) -> None:
             rows, rng = parts[i], np.random.default_rng(seeds[i])
+            anchor, phi = self.anchors[nearest[rows[0]]], self.target.criterion.phi(rho[rows])
             z = np.asfortranarray(noise[rows])  # as the solver takes it
             p = rng.standard_normal(z.T.shape).T
             before = _energy(z, p)
             for time, size in self.kicks:
                 cos, sin = np.cos(time), np.sin(time)
-                slope = self._slope(self.anchors[nearest[rows[0]]], cos * z + sin * p)
+                slope = self._slope(anchor, phi, cos * z + sin * p)
                 z += size * sin * slope
                 p -= size * cos * slope
             noise[rows], logs[rows] = z, before - _energy(z, p)
@@ -104,11 +105,11 @@ class Annealing:
         gram.eliminate_zeros()
         return gram, gram @ f.centre + f.score
 
-    def _slope(self, anchor: Anchor, z: Floats) -> Floats:
+    def _slope(self, anchor: Anchor, phi: Floats, z: Floats) -> Floats:
         """∇V (m, size). It is finite everywhere, so that the flow can reach every draw."""
         (gram, score), u = self._surrogate, anchor.factor.colour(z)
         u += anchor.mode
-        gradient = self.target.rows.gradients(u, self.target.criterion.phi(anchor.rho))
+        gradient = self.target.rows.gradients(u, phi)
         gradient -= (gram @ u.T).T
         gradient += score
         gradient[~np.isfinite(gradient)] = 0

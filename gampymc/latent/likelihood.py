@@ -205,8 +205,8 @@ class RowLikelihood:
         return self.design.sum(sums)[0]
 
     def gradients(self, u: Floats, phi: Floats) -> Floats:
-        """f_u at m draws (m, size), and one φ."""
-        coefficients = self.design.lift(u)
+        """f_u at m draws, (m, size) and (m, F)."""
+        coefficients, phi = self.design.lift(u), phi.T[:, :, None]
 
         def sums(block: Block) -> tuple[Floats]:
             jet = self._jet(block.response, block.predictors(coefficients), phi, 1)
