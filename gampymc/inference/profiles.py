@@ -158,11 +158,11 @@ def differentiate(profiles: Profiles, rho: Floats) -> tuple[float, Floats]:
     """The value and the gradient at one ρ."""
     delta = _times(profiles.shear, rho - profiles.centre)
     cost, scaled = unpack(profiles.curves, delta)[2], delta / profiles.length
-    damping = (1 + scaled**4) ** -0.25
+    damping = 1 / np.sqrt(np.sqrt(1 + scaled**4))
     levelled = profiles.length * scaled * damping
     pull = _times(profiles.coupling, levelled)
     value, gradient = cost[0].sum() + levelled @ pull / 2, cost[1] + pull * damping**5
-    x, by_x = np.arcsinh(scaled), np.zeros(len(rho))
+    x, by_x = np.arcsinh(scaled) if len(profiles.nodes) else scaled, np.zeros(len(rho))
     for i, node in enumerate(profiles.nodes):
         squares = 0.0
         for k in range(len(x)):
