@@ -111,7 +111,7 @@ class _Sampled(Covariance):
         return reduce(iadd, products) / self.draws.count
 
     def squares(self, rows: Rows) -> Floats:
-        spans = slices(len(rows.value), 64)
+        spans = slices(len(rows.value), 2**18 // self.draws.count)
         some = (Rows(rows.value[span], rows.columns[span], rows.size) for span in spans)
         squares = [np.vecdot(each, each) for each in map(self.draws.spread, some)]
         return np.concatenate(squares) / self.draws.count
