@@ -219,6 +219,7 @@ def joined(parts: Sequence[Shrinkage], names: Sequence[str]) -> Shrinkage:
         correlation=parts[0].correlation,
         constant=None if ones is None else np.concatenate(runs),
         rough=any(part.rough for part in parts),
+        spread=parts[0].spread,
     )
 
 

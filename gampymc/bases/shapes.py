@@ -18,8 +18,11 @@ from gampymc.bases.spline import Spline
 SHAPES = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concave": (2, -1)}
 """The derivative that each constrains, and its sign."""
 
-_SOFTNESS = 0.1
-"""The rms of a line or parabola whose t is one, in units of the predictor."""
+_SOFTNESS = 0.25
+"""The rms of a line or parabola whose t is one, in units of the predictor.
+
+A smaller one keeps a flat stretch flatter, but makes a corner that NUTS is slow to turn.
+"""
 
 
 def signs_of(shapes: tuple[str, ...]) -> dict[int, int]:

@@ -19,9 +19,8 @@ from gampymc.priors import DefaultPrior
 
 # The sd of a free coordinate's default prior, in units of the predictor.
 _WIDTH_ALGEBRA, _WIDTH_IDENTITY, _WIDTH_LINK = 1000.0, 10.0, 2.5
-# Half of a shaped curve's prior is on being flat, so a wide one would hide a weak trend. And since
-# the shape spares large sds their usual cost, the usual reach would turn a line into a staircase.
-_WIDTH_SHAPED, _REACH_SHAPED = 0.5, 0.1
+# Half of a shaped curve's prior is on being flat, so a wide one would hide a weak trend.
+_WIDTH_SHAPED = 0.75
 _LKJ_SHAPE = 2.0
 
 
@@ -52,7 +51,6 @@ def with_defaults(problem: Problem, term: Term, part: Part, squares: Floats) -> 
     prior = part.shrinkage
     if term.cone is not None:
         part, width = replace(part, cone=term.cone / unit), _WIDTH_SHAPED
-        prior = replace(prior, reach=_REACH_SHAPED * prior.reach)
     squares = np.where(squares > 1e-12 * squares.max(initial=0) + 1e-190, squares, 1.0)
     fixed = np.where(prior.free, squares / (width * unit) ** 2, prior.fixed)
     return replace(part, shrinkage=replace(prior, fixed=fixed))
