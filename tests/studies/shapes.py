@@ -3,7 +3,8 @@
     python -m tests.studies.shapes [--seeds 8]
 
 For each case it prints the RMSE over scam's, the coverage of each one's 95% bands, the CPU seconds,
-and the share of our fits whose sampler warned. The last case is three curves on 2,000 rows.
+the share of ours that chains spend in parallel, and the shares of our fits that took joint NUTS and
+whose sampler warned. The last case is three curves on 2,000 rows.
 """
 
 import argparse
@@ -54,12 +55,13 @@ def scam(names, sets):
 
 
 def ours(names, data):
-    start = time.process_time()
+    start = np.array([time.process_time(), time.thread_time()])
     fit = gm.GAM(formula(names, "shape='increasing'")).fit(data, progressbar=False)
-    seconds, band = time.process_time() - start, fit.predict_interval(ci_prob=0.95)
+    seconds, serial = [time.process_time(), time.thread_time()] - start
+    band, drawn = fit.predict_interval(ci_prob=0.95), fit.posterior
     error = np.sqrt(np.mean((band["mean"] - data.truth) ** 2))
     covered = data.truth.between(band["lower"], band["upper"]).mean()
-    return error, covered, seconds, fit.posterior.problem is not None
+    return error, covered, seconds, serial, drawn.method == "joint_nuts", bool(drawn.problem)
 
 
 def main():
@@ -68,13 +70,14 @@ def main():
     seeds = parser.parse_args().seeds
     warnings.simplefilter("ignore", gm.GAMWarning)
     logging.getLogger("gampymc").setLevel(logging.WARNING)
-    ours(["line"], simulate(["line"], 100, 0))  # It loads the code.
+    ours(["steps"], simulate(["steps"], 100, 0))  # It loads the code.
     for names, n in CASES:
         sets = [simulate(names, n, seed) for seed in range(seeds)]
         own, peer = np.mean([ours(names, data) for data in sets], axis=0), scam(names, sets)
         print(
             f"{' + '.join(names):25}{n:5}  RMSE ratio {own[0] / peer[0]:.2f}  coverage {own[1]:.2f}"
-            f" ({peer[1]:.2f})  seconds {own[2]:.1f} ({peer[2]:.2f})  warned {own[3]:.2f}",
+            f" ({peer[1]:.2f})  seconds {own[2]:.1f} ({peer[2]:.2f})"
+            f"  parallel {1 - own[3] / own[2]:.2f}  joint NUTS {own[4]:.2f}  warned {own[5]:.2f}",
             flush=True,
         )
 
