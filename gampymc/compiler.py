@@ -44,7 +44,8 @@ class Kernel(CPUDispatcher):
         self.targetdescr.options.parse_as_flags(flags, self.targetoptions)
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         library = _Part(context.codegen(), self.py_func.__qualname__)
-        return compile_extra(self.typingctx, context, self.py_func, kinds, None, flags, {}, library)
+        part = compile_extra(self.typingctx, context, self.py_func, kinds, None, flags, {}, library)
+        return part._replace(type_annotation=None, metadata={})  # which are large
 
     @cached_property
     def _numba_type_(self) -> Any:

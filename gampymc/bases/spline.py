@@ -12,7 +12,7 @@ from gampymc.bases.plain import OneInput
 from gampymc.bases.rows import Rows
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
-from gampymc.jit import kernel
+from gampymc.jit import jit, kernel
 
 
 @dataclass(frozen=True)
@@ -227,7 +227,7 @@ def _count_passed(edges: Floats, values: Floats, out: Integers) -> None:
                 counts[i] += chunk[i] >= edge
 
 
-@kernel
+@jit()  # reordered sums would take twice as long
 def _evaluate(
     values: Floats,
     found: Integers,

@@ -75,7 +75,7 @@ class Hyperprior(NamedTuple):
 
     def tables(self, rho: Floats) -> Floats:
         """−log π(ρ_k) for each k, from ρ of shape (m, K)."""
-        return _tables(self, np.ascontiguousarray(rho))
+        return unpack(self, np.ascontiguousarray(rho).ravel())[2][0].reshape(rho.shape)
 
     def holding(self, held: Booleans, rho: Floats) -> "Hyperprior":
         """This prior with the `held` elements pinned where `rho` has them."""
@@ -148,6 +148,8 @@ def spline_weights(position: float, intervals: int) -> tuple[int, tuple[tuple[fl
 def unpack(prior: Hyperprior, rho: Floats) -> tuple[Floats, Floats, Floats]:
     """Evaluate everything that depends on one element of ρ alone.
 
+    Given several ρ end to end, it gives `chain` and `cost` likewise, and the `logs` of the last.
+
     Returns
     -------
     logs : (all,)
@@ -158,38 +160,29 @@ def unpack(prior: Hyperprior, rho: Floats) -> tuple[Floats, Floats, Floats]:
     """
     logs, chain, cost = prior.logs.copy(), np.empty((2, len(rho))), np.zeros((3, len(rho)))
     intervals = prior.table.shape[1] - 3
-    for k in range(len(rho)):
+    for i in range(len(rho)):
+        k = i % len(prior.free)
         power = prior.power[k]
-        s = power * rho[k]
+        s = power * rho[i]
         above = 1 / (math.exp(-s) + 1 / prior.width[k])
         value, room = prior.lower[k] + above, 1 - above / prior.width[k]
         slope = above * room / value
         logs[prior.free[k]] = math.log(value)
-        chain[0, k], chain[1, k] = power * slope, power * power * slope * (2 * room - 1 - slope)
+        chain[0, i], chain[1, i] = power * slope, power * power * slope * (2 * room - 1 - slope)
         if prior.unit[k]:
             sinh, cosh = math.sinh(math.log(value)), math.cosh(math.log(value))
             logs[prior.free[k]] = prior.unit[k] * sinh
-            chain[1, k] = prior.unit[k] * (cosh * chain[1, k] + sinh * chain[0, k] * chain[0, k])
-            chain[0, k] *= prior.unit[k] * cosh
+            chain[1, i] = prior.unit[k] * (cosh * chain[1, i] + sinh * chain[0, i] * chain[0, i])
+            chain[0, i] *= prior.unit[k] * cosh
 
         position = (s - prior.low[k]) / prior.step[k]
         first, weights = spline_weights(position, intervals)
         for order in range(3):
             for j in range(4):
-                cost[order, k] += weights[order][j] * prior.table[k, first + j]
+                cost[order, i] += weights[order][j] * prior.table[k, first + j]
         beyond = position if position < 0 else (position - intervals) * (position > intervals)
-        cost[0, k] += beyond * cost[1, k]
+        cost[0, i] += beyond * cost[1, i]
         rate = power / prior.step[k]
-        cost[1, k] *= rate
-        cost[2, k] *= 0.0 if beyond else rate * rate
+        cost[1, i] *= rate
+        cost[2, i] *= 0.0 if beyond else rate * rate
     return logs, chain, cost
-
-
-@kernel
-def _tables(prior: Hyperprior, rho: Floats) -> Floats:
-    out = np.empty(rho.shape)
-    for i in range(len(rho)):
-        cost = unpack(prior, rho[i])[2]
-        for k in range(rho.shape[1]):
-            out[i, k] = cost[0, k]
-    return out
