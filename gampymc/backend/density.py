@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from gampymc.arrays import Booleans, Floats, Integers
-from gampymc.backend import conditionals, field_conditionals, steps
+from gampymc.backend import conditionals, steps
+from gampymc.backend.field_conditionals import sequential, sequential_back
 from gampymc.backend.likelihood import CompiledLikelihood
 from gampymc.backend.scaled import Frame
 from gampymc.backend.tape import Tape, records, span
 from gampymc.families.parameter import Parameter
-from gampymc.latent.fields import Whitener
 from gampymc.linalg import as_sparse
 
 _JOINT_WORK = 3e6  # rows × coefficients²
@@ -100,10 +100,8 @@ class JointDensity:
             starts, columns, values, weight_of = frame.whitener
             kept = np.repeat(rows, lengths := np.diff(starts))
             starts = np.append(0, lengths[rows].cumsum())
-            t = Whitener(starts, each["v"][columns[kept]], values[kept], ratios[weight_of[kept]])
-            tape.step(
-                field_conditionals.sequential, (each[rows], t), field_conditionals.sequential_back
-            )
+            t = starts, each["v"][columns[kept]], values[kept], ratios[weight_of[kept]]
+            tape.step(sequential, (each[rows], *t), sequential_back)
 
     def _together(self, own: Booleans, sharpness: Integers) -> None:
         """The mean's coordinates jointly, from the working weights and response at the mode."""
