@@ -22,8 +22,9 @@ from gampymc.latent.fields import Whitener
 from gampymc.latent.likelihood import RowLikelihood
 from gampymc.linalg import Symmetric, as_sparse
 from gampymc.linalg.design import Block
+from gampymc.linalg.symmetric import Cholesky
 
-_UNWHITENED = 0.01  # the variance, in the whole position, of what is left out of the whitening
+_UNWHITENED = 0.1  # the variance, in the whole position, of what is left out of the whitening
 
 # A process cannot be rotated, so its coordinates share what the data say, and may outnumber rows.
 # Crediting each with all of that would centre too many of them, and make a funnel at large sds.
@@ -37,10 +38,14 @@ _PROBES = 64  # draws from which the information on a field's coordinates is est
 
 @dataclass(frozen=True)
 class Frame:
-    """Coordinates v with u = axes @ v, whose prior sds are all 1 at the mode. A field keeps u."""
+    """Coordinates v with u = axes @ v, whose prior sds are all 1 at the mode. A field keeps u.
+
+    `factor` is that of the posterior precision of u at the mode's ρ, and whitens u.
+    """
 
     solution: Solution
     mode: Mode
+    factor: Cholesky
 
     @cached_property
     def logs(self) -> Floats:
@@ -193,12 +198,12 @@ class Frame:
     @cached_property
     def posterior_sds(self) -> Floats:
         """Of u, at ρ̂."""
-        return np.sqrt(self.mode.point.factor.inverse.diagonal())
+        return np.sqrt(self.factor.inverse.diagonal())
 
     @cached_property
     def upper(self) -> tuple[sparse.csr_array, Integers]:
         """`as_sparse.upper` of the posterior precision, without the entries that barely whiten."""
-        matrix, order = as_sparse.upper(self.mode.point.factor)
+        matrix, order = as_sparse.upper(self.factor)
         squares = (matrix.data * self.posterior_sds[matrix.indices]) ** 2
         rising = np.argsort(squares)
         matrix.data[rising[squares[rising].cumsum() < _UNWHITENED]] = 0

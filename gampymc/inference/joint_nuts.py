@@ -53,7 +53,10 @@ def _start(
     from gampymc.backend.density import JointDensity
     from gampymc.backend.scaled import Frame
 
-    density = JointDensity(Frame(target.exact, mode), likelihood, mode_partition)
+    # The surrogate averages each row's curvature over its posterior. That shortens the steps
+    # towards a wall, such as a zero count's, which the curvature at the mode does not see.
+    averaged = target.criterion.at(mode.rho, mode.point.latent) or mode.point
+    density = JointDensity(Frame(target.exact, mode, averaged.factor), likelihood, mode_partition)
     sampler = native_sampler(density.tape, target.request)
 
     def run(options: NUTSOptions) -> Draws:

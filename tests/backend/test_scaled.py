@@ -58,7 +58,7 @@ def jacobian(function, position, step=1e-5):
 @pytest.fixture(scope="module", params=MODELS)
 def case(request):
     solution = MODELS[request.param]._solve(table(), None, None)
-    frame = Frame(solution, solution.mode)
+    frame = Frame(solution, solution.mode, solution.mode.point.factor)
     likelihood = sufficient_likelihood(solution) or compile_likelihood(solution)
     assert bool(likelihood.rows) == (request.param == "sums")
     rng, count = np.random.default_rng(1), len(solution.mode.rho)
