@@ -17,6 +17,7 @@ from gampymc.inference.target import resample
 
 _WIDTHS = (0, 1, 2, 1)  # of the batches, in turn
 _SPARE = 2  # times the least ESS, from which no more batches are drawn
+_WIDER = 3  # times the ESS in proportion, which more batches of mixed widths may reach
 _HOPELESS = 3.0  # an sd of the log weights, which leaves an ESS of exp(−sd²) of the draws
 _ROW_WORK = 300  # of one row's likelihood, in floating-point operations
 _GRADIENTS, _NUTS_START = 30, 1.5e7  # what a draw costs in joint NUTS, with its share of the set-up
@@ -91,7 +92,7 @@ def _affordable(proposal: JointProposal) -> tuple[int, tuple[int, ...]]:
 def _weighed(proposal: JointProposal) -> tuple[list[JointSample], Certificate | None]:
     """One batch from the surrogate, joined by wider ones unless it passes with ESS to spare.
 
-    Only the ESS decides how many join it, so k̂ is read once more at most, from all of them.
+    Only the ESS decides that enough have joined it, so k̂ has one more chance at most to pass.
     """
     (most, turns), least = _affordable(proposal), proposal.target.request.least_ess
     batches = [proposal.draw(0)]
@@ -102,13 +103,20 @@ def _weighed(proposal: JointProposal) -> tuple[list[JointSample], Certificate | 
         turns = (0,)  # Wider ones are not needed, and take thousands of exact values that are dear.
     widths = islice(cycle(turns), 1, None)
     if check and turns != _WIDTHS:
-        # More of the same adds to the ESS in proportion at best, and beyond k̂'s limit at a rate of
-        # about 2 (1 − k̂); see Vehtari, Simpson, Gelman, Yao and Gabry (2024).
-        done = done or check.ess * most ** (1 if bounded else 2 * (1 - check.k_hat)) < least
+        done = done or _reach(check, most) < least
     while not done and len(batches) < most:
         count = min(len(turns) - len(batches) % len(turns), most - len(batches))
         batches += map(proposal.draw, islice(widths, count))
         check = psis(proposal.log_weights(batches).ravel())
-        ess = check.ess if check else 0.0
-        done = ess > _SPARE * least or ess / len(batches) * most < least / 3
+        ess, times = check.ess if check else 0.0, most / len(batches)
+        reach = _WIDER * ess * times if turns == _WIDTHS or not check else _reach(check, times)
+        done = ess > _SPARE * least or reach < least
     return batches, check
+
+
+def _reach(check: Certificate, times: float) -> float:
+    """The ESS to hope for from so many times as many draws of the same proposal.
+
+    Beyond its limit, k̂ slows the growth (Vehtari, Simpson, Gelman, Yao and Gabry 2024).
+    """
+    return float(check.ess * times ** (1 if check.k_hat <= K_HAT_LIMIT else 2 * (1 - check.k_hat)))

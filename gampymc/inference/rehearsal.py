@@ -88,7 +88,7 @@ def _dearer(plain: Rehearsal) -> Iterator[Rehearsal]:
         yield Rehearsal(proposal, _spread(_few(proposal)[1]), how)
 
 
-@np.errstate(invalid="ignore")
+@np.errstate(all="ignore")
 def _few(proposal: JointProposal) -> tuple[Floats, Floats]:
     """A few of its values of ρ, and the log weight of a draw at each."""
     rho = proposal.rho[np.linspace(0, len(proposal.rho) - 1, PILOT_DRAWS).astype(int)]
