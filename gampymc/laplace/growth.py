@@ -214,19 +214,25 @@ def _too_small(solution: Solution, specs: Mapping[str, tuple[TermSpec, ...]]) ->
         return []
     edf = solution.mode.point.edf()
     surpluses = [t.surplus(edf[structure.latent_spans[parts[t.term.label].name]]) for t in tests]
-    questions = [
-        _question(solution, test, doubted=surplus > 0 and not fixed_kernel(test.term))
-        for test, surplus in zip(tests, surpluses, strict=True)
-    ]
-    answers, values = tally(solution, questions), structure.values(solution.mode.rho)
+    totals = tally(solution, [_question(solution, test, doubted=False) for test in tests])
+    values = structure.values(solution.mode.rho)
 
     def wish(own: Parts[Table], i: int) -> _Wish | None:
-        test, (totals, influential) = tests[i], answers[i]
+        test, (sums, _) = tests[i], totals[i]
         name, doubt = parts[test.term.label].name, None
         sd = values[f"{name}_sd"].min() if f"{name}_corrlen" in values else 0.0
-        size = test.resize(own, totals, sd, 0.0 if influential else surpluses[i])
+        size = test.resize(own, sums, sd, surpluses[i])
         if size is None and test.spec.automatic and test.probes:
-            size = test.guess(own, doubt := test.fields(totals)[0], sd)
+            size = test.guess(own, doubt := test.fields(sums)[0], sd)
         return None if size is None else _Wish(test.spec, test.term, size, doubt)
 
-    return list(filter(None, rows.each(wish, range(len(tests)))))
+    wishes = list(rows.each(wish, range(len(tests))))
+    # One row can use up a basis. Leverages are dear, so they are taken only where that matters.
+    doubted = [i for i, w in enumerate(wishes) if w and surpluses[i] and not fixed_kernel(w.term)]
+    if doubted:
+        answers = tally(solution, [_question(solution, tests[i], doubted=True) for i in doubted])
+        for i, (_, influential) in zip(doubted, answers, strict=True):
+            if influential:
+                surpluses[i] = 0.0
+                wishes[i] = wish(rows, i)
+    return list(filter(None, wishes))

@@ -57,7 +57,7 @@ class Periodogram:
     def along(cls, field: Field, axis: int, slowest: int = 0, quick: bool = False) -> "Periodogram":
         """That of a field's axis. The cosines along the other axes start at the `slowest`.
 
-        A `quick` one takes the rows to be evenly spread, and their noise to be steady.
+        A `quick` one takes the rows to be evenly spread.
         """
         cells = np.moveaxis(field.scores if quick else field.evened, axis + 1, -1)
         groups, side, others = len(cells), cells.shape[1], tuple(range(1, cells.ndim - 1))
@@ -68,7 +68,7 @@ class Periodogram:
         count, places = filled.sum(axis=1), np.count_nonzero(filled, axis=1)
         waves = rfft(lines, 2 * side)[..., : places.max()]
         waves *= np.sqrt(side ** len(others) / count.clip(1))[:, None, None]
-        shares = places / places.max() * (1 if quick else field.steadiness(axis)) + 1e-9
+        shares = places / places.max() + 1e-9
         own = groups * lines.shape[1]
         pooled = min(shares.sum() * lines.shape[1], count.sum() / places.max())
         if groups > 1:

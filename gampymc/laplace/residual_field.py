@@ -16,7 +16,6 @@ FALSE_ALARMS = 1e-3
 
 _FEWEST = 3  # filled cells in a feature
 _NEARBY = 2  # functions, over which an outlier pulls the fit
-_STRETCHES = 32  # over which the noise's variance may differ
 
 
 @dataclass(frozen=True)
@@ -43,14 +42,6 @@ class Field:
     def rms(self) -> float:
         """That of the cells' mean residuals."""
         return float(np.sqrt(np.sum(self.scores**2) / self.masses.sum()))
-
-    @cached_property
-    def scatter(self) -> Floats:
-        """Each score's variance, as its square about its nearest neighbours' mean shows it."""
-        count = np.rint(_box_sums(self.filled, self._narrowest)).clip(1)
-        deviations = self.scores - _box_sums(self.scores, self._narrowest) / count
-        squares = np.where(count > 1, deviations**2 * count / (count - 1).clip(1), self.scores**2)
-        return np.where(self.filled, squares, 0.0)
 
     @cached_property
     def evened(self) -> Floats:
@@ -80,18 +71,6 @@ class Field:
         """The cells' values, summed over the other axes: (groups, side)."""
         return np.moveaxis(values, axis + 1, 1).reshape(*values.shape[:2], -1).sum(2, np.float64)
 
-    def steadiness(self, axis: int) -> Floats:
-        """The share of the axis that holds each group's noise, which is about 1 if that is steady.
-
-        Neighbouring frequencies are dependent where the noise is concentrated in a short stretch.
-        """
-        scatter = self.along(self.scatter, axis)
-        places = np.count_nonzero(scatter, axis=1).clip(1)
-        count = int(np.clip(places.max() // 4, 1, _STRETCHES))
-        sums = np.add.reduceat(scatter, np.arange(count) * scatter.shape[1] // count, axis=1)
-        share = sums.sum(axis=1) ** 2 / (count * np.vecdot(sums, sums) + 1e-300)
-        return np.minimum(share * (1 + 3 * count / places), 1)  # Chance alone makes them differ.
-
     def window(self, axis: int) -> NDArray[np.complex128]:
         """A steady wave's Fourier coefficients in `evened`, by the offset from its frequency."""
         envelope = self.along(self._envelope, axis).sum(axis=0)
@@ -104,14 +83,15 @@ class Field:
         return np.mean(np.abs(waves) ** 2, axis=0) + 1e-300
 
     def features(self) -> Floats:
-        """The frequency in half-waves, if any, at which an edge stands out most from other places.
+        """The frequency in half-waves, if any, at which one place stands out most from the others.
 
         Noise is much the same from place to place at any one scale, however it is correlated. So
         each scale has its own threshold, as for wavelets (Johnstone and Silverman 1997).
         """
         side = self.scores.shape[1]
         widths = side / min(self.functions) / 2.0 ** np.arange(10)
-        widths = np.unique(np.maximum(widths, self._narrowest).astype(int))
+        narrowest = ((_FEWEST + 1) / self.filled.mean()) ** (1 / len(self.functions))
+        widths = np.unique(np.maximum(widths, int(narrowest + 0.5) | 1).astype(int))
         widths = widths[2 * widths < side]
         chances = np.array([self._chance(width) for width in widths])
         found = (chances == chances.min(initial=1)) & (chances * len(widths) < FALSE_ALARMS)
@@ -123,43 +103,46 @@ class Field:
         width = int(2 * self.masses.shape[1] / min(self.functions)) | 1
         return uniform_filter(np.sqrt(self.masses), width, axes=range(1, self.masses.ndim))
 
-    @cached_property
-    def _narrowest(self) -> int:
-        return int(((_FEWEST + 1) / self.filled.mean()) ** (1 / (self.scores.ndim - 1)) + 0.5) | 1
-
     def _chance(self, width: int) -> float:
-        """How likely noise is to give the largest t statistic between two neighbouring boxes.
+        """How likely noise is to give the largest t statistic between a box and its neighbour.
 
-        An outlier raises the variance within its box as much as the contrast, and a step does not.
-        The noise's level is the statistics' median, which other steps leave as it is.
+        On a line that is the next box, and otherwise the ring around it. The noise's level is the
+        median against the ring, which neither slopes nor other steps raise.
         """
-        scores = self.scores
-        count = np.rint(_box_sums(self.filled, width))
-        mean = _box_sums(scores, width) / count.clip(1)
-        within = np.maximum(_box_sums(scores**2, width) - count * mean**2, 0)
-        spare, reach = (count - 1).clip(0), int(_NEARBY * scores.shape[1] / min(self.functions))
-        nearby = _box_sums(within, reach) / _box_sums(spare, reach).clip(1)
-        nearby = np.maximum(nearby, within.sum() / max(spare.sum(), 1) + 1e-300)
-        statistics, places = [], 0.0
-        for axis in range(1, scores.ndim):
-            a, b = ((*[slice(None)] * axis, each) for each in (np.s_[:-width], np.s_[width:]))
-            usable = np.minimum(count[a], count[b]) >= _FEWEST
-            n, m = count[a][usable], count[b][usable]
-            variance = (within[a] + within[b])[usable] / (n + m - 2)
-            variance = np.maximum(variance, np.maximum(nearby[a], nearby[b])[usable])
-            statistics.append((mean[a] - mean[b])[usable] ** 2 / (1 / n + 1 / m) / variance)
-            places += np.sum(2 / (n + m))
-        if not len(squares := np.concatenate(statistics)):
+        side, axes = self.scores.shape[1], len(self.functions)
+        moments = np.stack([self.filled, self.scores, self.scores**2])
+        boxes = _box_sums(moments, width, axes)
+        ring = self._contrasts(boxes, _box_sums(moments, 3 * width, axes) - boxes)
+        pairs = self._contrasts(boxes[..., :-width], boxes[..., width:]) if axes == 1 else ring
+        if not (ring[0].size and pairs[0].size):
             return 1.0
-        level = max(np.median(squares) / chdtri(1, 0.5), 1.0)
-        if 8 * squares.max() < (level - 1) * places:
+        squares, variances, counts = pairs
+        # A variance below the typical one is chance, where the data are sparse counts.
+        statistics = squares / variances.clip(variances.mean())
+        median = max(np.median(statistics), np.median(ring[0] / ring[1]))
+        level, places = max(median / chdtri(1, 0.5), 1.0), np.sum(1 / counts)
+        if 3 * statistics.max() < (level - 1) * places:
             return 1.0  # A basis that followed it would take up far more of the noise elsewhere.
         # Noise that depends on one input alone has no more freedom than the places along it.
-        freedom = min(places, scores.shape[1] / width)
-        return float(2 * stdtr(freedom, -np.sqrt(squares.max() / level)) * 2 * (places + 1))
+        freedom = min(places, axes * side / width)
+        return float(2 * stdtr(freedom, -np.sqrt(statistics.max() / level)) * 2 * (places + 1))
+
+    def _contrasts(self, one: Floats, other: Floats) -> tuple[Floats, Floats, Floats]:
+        """From two boxes' counts, sums and squares: squared contrasts, variances, and counts.
+
+        An outlier raises the variance within its box as much as the contrast, and a step does not.
+        """
+        counts, sums, squares = np.stack([one, other], axis=1)
+        usable, counts = counts.min(axis=0) > _FEWEST - 0.5, counts.clip(1)
+        means = sums / counts
+        within = np.stack([squares - sums * means, counts - 1]).sum(axis=1) * usable
+        reach = int(_NEARBY * self.scores.shape[1] / min(self.functions))
+        nearby = _box_sums(within, reach, len(self.functions))
+        variances = np.maximum(np.divide(*within[:, usable]), np.divide(*nearby[:, usable]))
+        contrasts = (means[0] - means[1]) ** 2 / (1 / counts).sum(axis=0)
+        return contrasts[usable], variances.clip(1e-12), counts[0][usable]
 
 
-def _box_sums(values: Floats | Booleans, width: int) -> Floats:
-    """The sum of each group's values in the box around each cell."""
-    axes = tuple(range(1, values.ndim))
-    return uniform_filter(values * 1.0, width, mode="constant", axes=axes) * width ** len(axes)
+def _box_sums(values: Floats, width: int, axes: int) -> Floats:
+    """The sum of the values in the box around each cell, along so many of the last axes."""
+    return uniform_filter(values, width, mode="constant", axes=range(-axes, 0)) * width**axes
