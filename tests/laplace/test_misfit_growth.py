@@ -202,3 +202,23 @@ def test_a_stated_k_too_small_for_a_slow_curve_warns(k, speed):
 def test_a_bump_of_skewed_red_noise_is_no_feature():
     data = simulate("autocorrelated counts", "by", 10_000, 5)
     assert size(gm.GAM("y ~ s(x, by=g)", "poisson").laplace(data)) == 20
+
+
+def test_a_burst_of_red_noise_is_seldom_a_feature():
+    grown = 0
+    for seed in range(20):
+        rng = np.random.default_rng([seed, 1])
+        x = np.sort(rng.random(1000))
+        noise = lfilter([1], [1, -0.6], rng.normal(0, 0.3, 1000)) * np.where(x // 0.15 == 2, 10, 1)
+        grown += size(gm.GAM("y ~ s(x)").laplace({"x": x, "y": np.sin(6 * x) + noise})) > 20
+    assert grown <= 4  # At one in 15, more has a chance of 0.01.
+
+
+def test_a_narrow_hill_on_a_surface_is_found():
+    rng = np.random.default_rng(0)
+    x, z = rng.random((2, 2000))
+    hill = 4 * np.exp(-((x - 0.3) ** 2 + (z - 0.6) ** 2) / 0.003)
+    data = pd.DataFrame({"x": x, "z": z, "y": rng.normal(hill, 0.4), "mean": hill})
+    with without_growth():
+        first = rmse(gm.GAM("y ~ te(x, z)").laplace(data), data)
+    assert rmse(gm.GAM("y ~ te(x, z)").laplace(data), data) < 0.85 * first

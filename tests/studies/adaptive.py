@@ -5,7 +5,7 @@
 Donoho and Johnstone's functions have 7 times the noise's sd. The plain curves have the noise's sd,
 and five times as many seeds. The error is the rms distance from the truth, or for mcycle, from
 held-out rows in five folds. mgcv has its default k, and a generous one. Our defaults were chosen on
-seeds below 10, and on 200 to 700 rows.
+seeds below 10, and mostly on 200, 300 and 512 rows.
 """
 
 import argparse
@@ -32,15 +32,14 @@ for (d in split(all, all$set)) {{
   cat(d$name[1], mean((predict(fit, d) - d$truth)^2), seconds, "\\n")
 }}
 """
-PEERS = {
-    "mgcv": 'gam(y ~ s(x, bs = "ad"), data = own, method = "REML")',
-    "generous": 'bam(y ~ s(x, bs = "ad", k = min(200, length(unique(own$x)) %/% 2)), data = own)',
-}
+DEFAULT = 'gam(y ~ s(x, bs = "ad"), data = own, method = "REML")'
+GENEROUS = 'bam(y ~ s(x, bs = "ad", k = min(200, length(unique(own$x)) %/% 2)), data = own)'
+PLAIN = "sine", "line"
 
 
 def data_sets(seeds, sizes):
     for name, rows in product(CURVES, sizes):
-        signal, count = (1, 5 * seeds) if name in ("sine", "line") else (7, seeds)
+        signal, count = (1, 5 * seeds) if name in PLAIN else (7, seeds)
         for seed in range(FIRST_SEED, FIRST_SEED + count):
             yield curve(name, rows, seed, signal).assign(name=f"{name}:{rows}", fitted=1, scored=1)
     mcycle = pd.read_csv("examples/data/mcycle.csv")
@@ -80,5 +79,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", gm.GAMWarning)
     sets = list(data_sets(given.seeds, given.rows))
     tables = {term: summary(ours(term, sets, given.call)) for term in ("s(x)", "s(x, bs='ad')")}
-    tables |= {name: summary(mgcv(call, sets)) for name, call in PEERS.items()}
+    hard = [data for data in sets if not data.name.iloc[0].startswith(PLAIN)]
+    tables |= {"mgcv": summary(mgcv(DEFAULT, sets)), "generous": summary(mgcv(GENEROUS, hard))}
     print(pd.concat(tables, axis=1).round(3).to_string())
