@@ -17,7 +17,7 @@ from gampymc.formula import options
 from gampymc.formula.smooths import GROUP_CURVE_SIZE, PlacedBasis, Smooth
 from gampymc.formula.term import Size
 
-ADAPTIVE_SIZE = 40
+_ALONE, _BY_LEVEL = 75, 40  # functions at the start. Each level has sds of its own, which are dear.
 _FUNCTIONS_PER_SD = 10
 _SDS = 5, 9  # With more, the criterion of a large basis is too dear to interpolate.
 
@@ -38,8 +38,8 @@ class AdaptiveSmooth(Smooth):
             options.whole(self.label, "m", self.sds, 1)
 
     def place(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> PlacedBasis:
-        default = max(GROUP_CURVE_SIZE, min(ADAPTIVE_SIZE, MOST_COEFFICIENTS // copies))
-        return super().place(rows, size or default, copies)
+        each = max(GROUP_CURVE_SIZE, min(_BY_LEVEL, MOST_COEFFICIENTS // copies))
+        return super().place(rows, size or (_ALONE if copies == 1 else each), copies)
 
     def _prior(self, basis: Basis, sums: tuple[Sums, ...], uncentred: bool) -> Shrinkage:
         plain, gram = super()._prior(basis, sums, True), sums[0].gram

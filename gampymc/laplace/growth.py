@@ -213,7 +213,8 @@ def _too_small(solution: Solution, specs: Mapping[str, tuple[TermSpec, ...]]) ->
     if not (tests := [test for test in tests if test.applies]):
         return []
     edf = solution.mode.point.edf()
-    surpluses = [t.surplus(edf[structure.latent_spans[parts[t.term.label].name]]) for t in tests]
+    edfs = [edf[structure.latent_spans[parts[test.term.label].name]] for test in tests]
+    surpluses = list(map(SizeTest.surplus, tests, edfs))
     totals = tally(solution, [_question(solution, test, doubted=False) for test in tests])
     values = structure.values(solution.mode.rho)
 
@@ -223,7 +224,7 @@ def _too_small(solution: Solution, specs: Mapping[str, tuple[TermSpec, ...]]) ->
         sd = values[f"{name}_sd"].min() if f"{name}_corrlen" in values else 0.0
         size = test.resize(own, sums, sd, surpluses[i])
         if size is None and test.spec.automatic and test.probes:
-            size = test.guess(own, doubt := test.fields(sums)[0], sd)
+            size = test.guess(own, doubt := test.fields(sums)[0], sd, edfs[i])
         return None if size is None else _Wish(test.spec, test.term, size, doubt)
 
     wishes = list(rows.each(wish, range(len(tests))))

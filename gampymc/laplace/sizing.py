@@ -19,6 +19,7 @@ from gampymc.bases.knots import quantiles
 from gampymc.bases.levels import Levels
 from gampymc.bases.markov import Times
 from gampymc.bases.out_of_sample import last_coordinates
+from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.sphere import SphericalSpline
 from gampymc.bases.spline import Spline, wrap
 from gampymc.bases.thin_plate import ThinPlate
@@ -41,6 +42,7 @@ from gampymc.laplace.trial import worth_trying
 _SPLINE_USE, _PROCESS_USE = 0.75, 0.15
 _RESOLUTION = 30 * math.sqrt(NUGGET)  # Residuals below this share of a process' sd are rounding.
 _FEW_ROWS = 5000  # With more, a trial is dear, and a used-up spline must first show some bias.
+_LOCAL_USE, _LOCAL_GROWTH = 0.5, 2.5
 _MARKS, _UNEVEN = 7, 2.5
 
 
@@ -81,19 +83,17 @@ class SizeTest:
         """By how much the signal-to-noise ratio at the basis' end is too high, or zero.
 
         `edf` (p,) is that of each of the term's coordinates. A size that the user chose has no
-        surplus, since being used up is often why it was chosen.
+        surplus, since being used up is often why it was chosen. An adaptive curve is taken whole,
+        since red noise can use up the few functions under one sd.
         """
         prior, basis = self.term.shrinkage, self.term.basis
         if not self.spec.automatic:
             return 0.0
-        if isinstance(_smoother(self.spec), AdaptiveSmooth) and prior.names:
-            prior = tied(prior)  # Red noise can use up the few functions under one sd.
         if self._processes:
             ends = [edf[last_coordinates(basis, prior, leaf)] for leaf in self._processes]
             use, limit = max(end.max(initial=0) for end in ends), _PROCESS_USE
         else:
-            penalised = prior.penalties[: len(prior.penalties) - prior.straight] > 0
-            use, limit = (penalised @ edf / penalised.sum(axis=1)).max(initial=0), _SPLINE_USE
+            use, limit = _use(tied(prior) if self._adaptive else prior, edf), _SPLINE_USE
         return max(use / max(1 - use, 1e-12) - limit / (1 - limit), 0.0)
 
     def resize(
@@ -160,16 +160,26 @@ class SizeTest:
         ]
         return replace(self, probes=(first, *margins) if len(margins) > 1 else (first,))
 
-    def guess(self, rows: Parts[Table], field: Field, sd: float = 0.0) -> Size | None:
-        """A larger size that is `worth_trying`, where `resize` found no reason for one."""
+    def guess(self, rows: Parts[Table], field: Field, sd: float, edf: Floats) -> Size | None:
+        """A larger size that is `worth_trying`, where `resize` found no reason for one.
+
+        So is one for an adaptive curve that uses much of its basis somewhere.
+        """
         smoother, size = _smoother(self.spec), self.term.size
         if not (self.spec.automatic and isinstance(smoother, Smoother) and size):
             return None
-        if field.rms < _RESOLUTION * sd or (growth := worth_trying(field)) is None:
+        growth = worth_trying(field)
+        if growth is None and self._adaptive and _use(self.term.shrinkage, edf) > _LOCAL_USE:
+            growth = np.array([_LOCAL_GROWTH])
+        if growth is None or field.rms < _RESOLUTION * sd:
             return None
         larger = smoother.enlarged(size, growth, rows, copies(self.term.basis))
         allowed = np.prod(larger) / np.prod(size)  # Far short of the guess, it is bound to fail.
         return larger if allowed > max(growth.prod() / 1.5, 1) else None
+
+    @property
+    def _adaptive(self) -> bool:
+        return isinstance(_smoother(self.spec), AdaptiveSmooth) and bool(self.term.shrinkage.names)
 
     @property
     def _processes(self) -> list[Eigenbasis]:
@@ -208,6 +218,12 @@ def at_limit(term: Term) -> str:
         f"The basis of {term.label} is too small for the data, and does not grow by itself beyond "
         f"its {term.basis.size} functions. {advice}"
     )
+
+
+def _use(prior: Shrinkage, edf: Floats) -> float:
+    """The most edf for each function, among those that one roughness penalty acts on."""
+    penalised = prior.penalties[: len(prior.penalties) - prior.straight] > 0
+    return float((penalised @ edf / penalised.sum(axis=1)).max(initial=0))
 
 
 def _rough(term: Term) -> bool:

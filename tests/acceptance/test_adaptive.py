@@ -54,7 +54,7 @@ def test_it_seldom_grows_for_red_noise():
     for seed in range(100, 110):
         data = curve("sine", 300, seed, signal=1)
         data["y"] = data.truth + lfilter([0.7], [1, -0.7], data.y - data.truth)
-        grown += ADAPTIVE.laplace(data).solution.structure.by_label["s(x)"].size > 40
+        grown += ADAPTIVE.laplace(data).solution.structure.by_label["s(x)"].size > 75
     assert grown <= 1
 
 
