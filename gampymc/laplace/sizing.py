@@ -91,7 +91,7 @@ class SizeTest:
             return 0.0
         if self._processes:
             ends = [edf[last_coordinates(basis, prior, leaf)] for leaf in self._processes]
-            use, limit = max(end.max(initial=0) for end in ends), _PROCESS_USE
+            use, limit = float(max(end.max(initial=0) for end in ends)), _PROCESS_USE
         else:
             use, limit = _use(tied(prior) if self._adaptive else prior, edf), _SPLINE_USE
         return max(use / max(1 - use, 1e-12) - limit / (1 - limit), 0.0)
