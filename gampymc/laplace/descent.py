@@ -7,7 +7,7 @@ import numpy as np
 from gampymc.arrays import Floats
 
 _MAX_STEPS = 200
-_LONGEST_STEP = 3.0  # in any element of ρ
+LONGEST_STEP = 3.0  # in any element of ρ
 _SHRINKS = 8
 
 
@@ -15,20 +15,21 @@ _SHRINKS = 8
 def descend(
     function: Callable[[Floats], tuple[float, Floats]],
     rho: Floats,
+    first: tuple[float, Floats],
     inverse: Floats,
     tolerance: float,
 ) -> Floats:
     """BFGS on a value and its gradient, until a step is shorter than `tolerance` or gains nothing.
 
-    `inverse` (K, K) is a guess at the inverse Hessian, and is improved in place.
+    `first` are those at ρ. `inverse` (K, K), a guess at the inverse Hessian, is improved in place.
     """
-    value, gradient = function(rho)
+    value, gradient = first
     for _ in range(_MAX_STEPS):
         step = -(inverse @ gradient)
         length = np.abs(step).max()
         if not length > tolerance:
             return rho + step if length > 0 else rho
-        step *= min(1.0, _LONGEST_STEP / length)
+        step *= min(1.0, LONGEST_STEP / length)
         for _ in range(_SHRINKS):
             trial, slope = function(rho + step)
             # Rounding in the criterion can hide a small gain; the gradient still shows the way.

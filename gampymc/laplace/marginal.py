@@ -15,6 +15,7 @@ from gampymc.latent.serial import SerialQuadratic
 from gampymc.parallel import slices, thread_map
 from gampymc.progress import track
 
+_FELLNER_SCHALL_STEPS, _LEAST_EXCESS = 2, 0.2
 _WORK_PER_TASK = 4e7  # floating-point operations: a few milliseconds
 
 
@@ -94,10 +95,15 @@ class Marginal:
         return kernel.differentiate(self.arrays, self.hyperprior, rho)[:2]
 
     def spread(self, rho: Floats) -> Floats:
-        """A rough inverse Hessian: an edf or a row says as much about a log sd as a draw does."""
+        """A guess at the inverse Hessian, for `descend`."""
+        edf = kernel.differentiate(self.arrays, self.hyperprior, rho)[2]
+        return np.diag(1 / self._curvatures(rho, edf))
+
+    def _curvatures(self, rho: Floats, edf: Floats) -> Floats:
+        """H's diagonal, roughly: an edf or a row says as much about a log sd as a draw does."""
         a, prior = self.arrays, self.hyperprior
         _, chain, cost = unpack(prior, rho)
-        edf = np.nan_to_num(kernel.differentiate(a, prior, rho)[2]).clip(0, 1)
+        edf = np.nan_to_num(edf).clip(0, 1)
         counts = np.full(len(prior.logs), 2.0)
         strengths = a.penalty.strengths
         counts[: len(strengths)] = [(edf[own > 0] ** 2).sum() for own in strengths]
@@ -112,14 +118,32 @@ class Marginal:
                 counts[own["shape"] :][: own["shapes"]] *= own["copies"] ** 0.5
             for own in fields.weights[fields.weights["count"] > 0]:
                 counts[own["sd"]] += own["count"] * np.mean(edf**2)
-        return np.diag(1 / (2 * counts[prior.free] * chain[0] ** 2 + np.maximum(cost[2], 0.03)))
+        return 2 * counts[prior.free] * chain[0] ** 2 + np.maximum(cost[2], 0.03)
+
+    @np.errstate(all="ignore")
+    def _approach(self, rho: Floats) -> tuple[Floats, tuple[float, Floats], Floats]:
+        """A better start, with its value and gradient, and the `spread` there.
+
+        Each variance is multiplied by how far its squares exceed their expectation (Wood and
+        Fasiolo 2017). Far from the mode, that is much nearer the mark than a quasi-Newton step.
+        """
+        value, gradient, edf = kernel.differentiate(self.arrays, self.hyperprior, rho)
+        signs = -np.sign(unpack(self.hyperprior, rho)[1][0])
+        for _ in range(_FELLNER_SCHALL_STEPS):
+            excess = np.maximum(1 + signs * gradient / self._curvatures(rho, edf), _LEAST_EXCESS)
+            trial = rho - signs * np.minimum(np.log(excess), descent.LONGEST_STEP)
+            if not (there := kernel.differentiate(self.arrays, self.hyperprior, trial))[0] < value:
+                break
+            rho, (value, gradient, edf) = trial, there
+        return rho, (value, gradient), np.diag(1 / self._curvatures(rho, edf))
 
     def descend(self, rho: Floats, tolerance: float, spread: Floats | None = None) -> Floats:
         """A local minimum below ρ, or a point on the way. A given `spread` is improved in place."""
         if not len(rho):
             return rho
-        spread = self.spread(rho) if spread is None else spread
-        return descent.descend(self.gradient, rho.copy(), spread, tolerance)
+        rho = rho.copy()
+        start = self._approach(rho) if spread is None else (rho, self.gradient(rho), spread)
+        return descent.descend(self.gradient, *start, tolerance)
 
     def edf(self, rho: Floats) -> Floats:
         """The mean edf over the rows of `rho`. Only its sum over a whole term has a meaning."""
