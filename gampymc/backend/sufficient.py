@@ -39,6 +39,7 @@ def _gaussian(own: Any, x: Any, by: Any) -> float:
     precision = np.exp(-2 * x[log_sigma])
     for i in range(rows[0], rows[1]):
         squares += x[i] * x[i]
+    for i in range(rows[0], rows[1]):
         by[i] -= precision * x[i]
     by[log_sigma] += precision * squares - count
     return -precision * squares / 2 - count * x[log_sigma]

@@ -100,6 +100,7 @@ def solve(a: Arrays, logs: Floats) -> Solved:
     product = solver.product(gram, step)
     for j in range(size):
         squares += step[j, 0] * (product[j, 0] - 2 * score[j])
+    for j in range(size):
         u[j] = a.centre[j] + step[j, 0]
     shrinkage = penalty.subtract_product(a.couplings, precision, u, np.zeros(size))
     value = (tau * squares + shrinkage + log_ratio + determinant) / 2 + a.count * log_sigma
@@ -146,6 +147,7 @@ def differentiate(a: Arrays, prior: Hyperprior, rho: Floats) -> tuple[float, Flo
     _serial_slope(a, a.serial, logs, s.mean, inverse, by_logs)
     for k in range(len(rho)):
         value += cost[0, k]
+    for k in range(len(rho)):
         gradient[k] = chain[0, k] * by_logs[prior.free[k]] + cost[1, k]
     return value, gradient, edf
 

@@ -315,6 +315,7 @@ def subtract_product(c: Couplings | None, precision: Precision, u: Floats, out: 
     total = 0.0
     for j in range(len(u)):
         out[j] -= precision.diagonal[j] * u[j]
+    for j in range(len(u)):
         total += precision.diagonal[j] * u[j] * u[j]
     if c is None:
         return total

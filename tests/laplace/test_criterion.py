@@ -86,6 +86,11 @@ def test_the_compiled_descent_ends_where_newtons_method_does(case):
     assert_allclose(Marginal.from_criterion(criterion).descend(start, 1e-8), newton.rho, atol=1e-6)
 
 
+def test_rounding_does_not_depend_on_where_arrays_lie():
+    data, model = reference_data(30), gm.GAM("y ~ s(x0, k=10)")
+    assert len({model.laplace(data).hessian.tobytes() for _ in range(30)}) == 1
+
+
 def test_lines_equal_whole_factorisations():
     solution = solve(GAUSSIAN["tensor, groups, by"][0])
     criterion, point = solution.criterion, solution.mode.point
