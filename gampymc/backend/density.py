@@ -82,26 +82,29 @@ class JointDensity:
             logs = self._log_sharpness(self._dispersion)
             if self.together:
                 return self._together(own, steps.exp(tape, logs))
-            typical = steps.exp(
-                tape, tape.affine(0.0, np.full((1, len(logs)), 1 / len(logs)), logs)
-            )
+            average = np.full((1, len(logs)), 1 / len(logs))
+            typical = steps.exp(tape, tape.affine(0.0, average, logs))
             each["gain"][own] = tape.affine(0.0, frame.information[own, None], typical)
         tape.step(conditionals.single, each[own & penalty.independent], conditionals.single_back)
         for b, block in enumerate(penalty.blocks):
             if own[block.start]:
-                copies = each[block.span].reshape(block.copies, -1)
-                units, kept = frame.sds[block.span][: block.size], tape.new(np.zeros(block.size**2))
-                arrays = copies, penalty.couplings.blocks, b, units, span(self.logs), span(kept)
-                tape.step(conditionals.correlated, arrays, conditionals.correlated_back)
-        if (rows := own & frame.in_field).any():
-            ratios = steps.field_ratios(
-                tape, penalty.couplings.fields.weights, self.logs, frame.weights
-            )
-            starts, columns, values, weight_of = frame.whitener
-            kept = np.repeat(rows, lengths := np.diff(starts))
-            starts = np.append(0, lengths[rows].cumsum())
-            t = starts, each["v"][columns[kept]], values[kept], ratios[weight_of[kept]]
-            tape.step(sequential, (each[rows], *t), sequential_back)
+                self._block(b, each[block.span].reshape(block.copies, -1), frame.sds[block.span])
+        if (own & frame.in_field).any():
+            self._fields(own & frame.in_field)
+
+    def _block(self, b: int, copies: np.ndarray, sds: Floats) -> None:
+        blocks, size = self.structure.penalty.couplings.blocks, copies.shape[1]
+        kept = self.tape.new(np.zeros(size**2))
+        arrays = copies, blocks, b, sds[:size], span(self.logs), span(kept)
+        self.tape.step(conditionals.correlated, arrays, conditionals.correlated_back)
+
+    def _fields(self, own: Booleans) -> None:
+        weights = self.structure.penalty.couplings.fields.weights
+        ratios = steps.field_ratios(self.tape, weights, self.logs, self.frame.weights)
+        starts, columns, values, weight_of = self.frame.whitener
+        kept, starts = np.repeat(own, np.diff(starts)), np.append(0, np.diff(starts)[own].cumsum())
+        rows = starts, self.each["v"][columns[kept]], values[kept], ratios[weight_of[kept]]
+        self.tape.step(sequential, (self.each[own], *rows), sequential_back)
 
     def _together(self, own: Booleans, sharpness: Integers) -> None:
         """The mean's coordinates jointly, from the working weights and response at the mode."""
@@ -115,9 +118,8 @@ class JointDensity:
     @cached_property
     def _dispersion(self) -> Parameter | None:
         family = self.structure.family
-        return next(
-            (p for p in family.parameters if p.link.name == "log" and not family.discrete), None
-        )
+        positive = (each for each in family.parameters if each.link.name == "log")
+        return None if family.discrete else next(positive, None)
 
     @cached_property
     def together(self) -> bool:
@@ -173,9 +175,7 @@ class JointDensity:
         design = self.frame.solution.design
         if self.likelihood.rows:
             return sparse.eye_array(design.size, format="csr")
-        return sparse.csr_array(
-            sparse.block_diag([*design.roots, sparse.eye_array(design.grouped)])
-        )
+        return sparse.block_diag([*design.roots, sparse.eye_array(design.grouped)], "csr")
 
     def _predict(self, d: int) -> None:
         tape, rectifier, own = self.tape, self.structure.rectifier, self.frame.owner == d

@@ -6,14 +6,13 @@ reach three columns past the last, so the arrays that these kernels address are 
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.rows import Rows
-from gampymc.jit import jit, kernel
+from gampymc.jit import kernel
 from gampymc.linalg.simd import add_to, dot, load, plus, scaled
 
 SPARE = 3
@@ -172,51 +171,3 @@ def bilinear(left: Runs, right: Runs, same: bool, matrix: Floats) -> Floats:
                         four = plus(four, scaled(scales[i, lane], load(matrix, at + lane * down)))
                 out[i] += share * dot(four, load(values, 4 * i))
     return out
-
-
-class Compressed(NamedTuple):
-    """The arrays of a `csr_array`, for compiled code."""
-
-    starts: Integers
-    columns: Integers
-    values: Floats
-
-    @classmethod
-    def of(cls, matrix: csr_array) -> Self:
-        matrix = matrix.sorted_indices()
-        return cls(matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data)
-
-
-@jit(inline="always")
-def _adjacent(matrix: Compressed, start: int, stop: int) -> bool:
-    """Whether these entries are many and side by side, so that vector registers can take them."""
-    return stop > start + 8 and matrix.columns[stop - 1] + start == matrix.columns[start] + stop - 1
-
-
-@kernel
-def add_times(matrix: Compressed, first: int, vector: Floats, out: Floats) -> None:
-    """Add the product of the rows from `first` on to `out`, for as many as it has."""
-    for i in range(len(out) if len(matrix.values) else 0):
-        total, start, stop = 0.0, matrix.starts[first + i], matrix.starts[first + i + 1]
-        if _adjacent(matrix, start, stop):
-            values, own = matrix.values[start:stop], vector[matrix.columns[start] :]
-            for e in range(len(values)):
-                total += values[e] * own[e]
-        else:
-            for e in range(start, stop):
-                total += matrix.values[e] * vector[matrix.columns[e]]
-        out[i] += total
-
-
-@kernel
-def add_transpose_times(matrix: Compressed, first: int, vector: Floats, out: Floats) -> None:
-    """The adjoint of `add_times`."""
-    for i in range(len(vector) if len(matrix.values) else 0):
-        scale, start, stop = vector[i], matrix.starts[first + i], matrix.starts[first + i + 1]
-        if _adjacent(matrix, start, stop):
-            values, own = matrix.values[start:stop], out[matrix.columns[start] :]
-            for e in range(len(values)):
-                own[e] += values[e] * scale
-        else:
-            for e in range(start, stop):
-                out[matrix.columns[e]] += matrix.values[e] * scale

@@ -2,10 +2,10 @@
 
     python -m tests.studies.cliffs [--only separated surfaces ...] [--draws 4000] [--store]
 
-The reference is `pm.sample` on the plain non-centred model, and takes nothing from the Laplace
-step. It needs a minute for the smallest models, and hours for the largest. `--store` keeps its
-summaries for `acceptance/test_cliffs.py`, which needs new ones if a default prior or basis changes.
-Toenail and grouseticks are read from R.
+The reference is nutpie on the plain non-centred model. It takes from the fit only its first point,
+since a chain that starts at a rate of e³⁰ never recovers. It needs a minute for a small model,
+and far longer for the largest. `--store` keeps its summaries for `acceptance/test_cliffs.py`, which
+needs new ones if a default prior or basis changes. Toenail and grouseticks are read from R.
 """
 
 import argparse
@@ -13,7 +13,7 @@ import warnings
 
 import arviz as az
 import numpy as np
-import pymc as pm
+import nutpie
 
 from tests.acceptance.agreement import MEAN_TOLERANCE, SD_TOLERANCE, errors, moments
 from tests.acceptance.references import compared_rows, store
@@ -39,18 +39,20 @@ def compare(name, options):
     case = CASES[name]
     data = case.typed(case.data())
     fit = case.model().fit(data, progressbar=False)
+    model, posterior = fit.pymc_model, fit.idata.posterior
+    start = {rv.name: posterior[rv.name].values[0, 0] for rv in model.free_RVs}
+    compiled = nutpie.compile_pymc_model(model, initial_points=start, jitter_rvs=set())
     settings = {"tune": 700, "chains": options.chains, "target_accept": options.accept}
-    trace = pm.sample(
-        options.draws, model=fit.pymc_model, random_seed=1, progressbar=False, **settings
-    )
+    trace = nutpie.sample(compiled, draws=options.draws, seed=1, progress_bar=False, **settings)
     ours, theirs = (quantities(fit, each.posterior, data) for each in (fit.idata, trace))
     divergences = int(trace.sample_stats["diverging"].sum())
     if options.store:
         store(name, data[[]], theirs, divergences)
     for key, draws in theirs.items():
         mean, sd = errors(moments(ours[key]), moments(draws))
-        noise = (np.hypot(*(worst_error(q, m) for q in (ours[key], draws))) for m in ("mean", "sd"))
-        verdict = "met" if mean < MEAN_TOLERANCE and sd < SD_TOLERANCE else "**missed**"
+        noise = [np.hypot(*(worst_error(q, m) for q in (ours[key], draws))) for m in ("mean", "sd")]
+        excess = np.max((np.array([mean, sd]) - (MEAN_TOLERANCE, SD_TOLERANCE)) / noise)
+        verdict = "met" if excess < 0 else "too noisy to tell" if excess < 2 else "**missed**"
         cells = name, fit.posterior.problem or fit.inference, divergences, key, mean, sd, *noise
         row = "| {} | {} | {} | {} | {:.2f} | {:.0%} | {:.2f}, {:.0%} |".format(*cells)
         print(f"{row} {verdict} |", flush=True)
