@@ -19,7 +19,7 @@ from gampymc.backend.tape import view
 from gampymc.jit import stamped
 from gampymc.latent import blocks
 from gampymc.latent.blocks import kernel
-from gampymc.linalg.lapack import cholesky, invert_lower
+from gampymc.linalg.lapack import add_gram, cholesky, invert_lower
 
 
 @stamped
@@ -98,24 +98,23 @@ def correlated_back(own: Any, x: Any, by: Any) -> float:
 
 @stamped
 def together(own: Any, x: Any, by: Any) -> float:
-    """The m coordinates from their joint conditional, given their `columns` X (m, n).
+    """The m coordinates from their joint conditional, given their `columns` X (n, m).
 
     Each row's `weights` and `pull` are multiplied by its `sharpness`. The precision is then
-    H = X diag(weights) X' + P, and the mean H⁻¹ X pull. The inverse L⁻¹ of H's Cholesky factor is
-    `kept`, and z is L⁻¹ X pull.
+    H = X' diag(weights) X + P, and the mean H⁻¹ X' pull. The inverse L⁻¹ of H's Cholesky factor is
+    `kept`, and z is L⁻¹ X' pull.
     """
     each, columns, weights, pull, sharpness, kept = own[0]
-    (m, n), sharp = columns.shape, view(x, sharpness)
-    inverse, weighted, score = view(x, kept).reshape((m, m)), np.empty(n), np.zeros(m)
-    for i, at in enumerate(each):
-        for r in range(n):
-            weighted[r] = columns[i, r] * weights[r] * sharp[r]
-            score[i] += columns[i, r] * pull[r] * sharp[r]
-        for j in range(i + 1):
-            total = x[at.precision] * (i == j)
-            for r in range(n):
-                total += weighted[r] * columns[j, r]
-            inverse[i, j] = total
+    (n, m), sharp = columns.shape, view(x, sharpness)
+    inverse, root, score = view(x, kept).reshape((m, m)), np.empty((n, m)), np.zeros(m)
+    for r in range(n):
+        scale, own_pull = np.sqrt(weights[r] * sharp[r]), pull[r] * sharp[r]
+        for j in range(m):
+            root[r, j] = scale * columns[r, j]
+            score[j] += own_pull * columns[r, j]
+    for j, at in enumerate(each):
+        inverse[j, j] = x[at.precision]
+    add_gram(inverse, 1.0, root)
     density = 0.0 if cholesky(inverse) else -np.inf
     invert_lower(inverse)
     for i, at in enumerate(each):
@@ -132,7 +131,7 @@ def together(own: Any, x: Any, by: Any) -> float:
 @stamped
 def together_back(own: Any, x: Any, by: Any) -> float:
     each, columns, weights, pull, sharpness, kept = own[0]
-    m, n = columns.shape
+    n, m = columns.shape
     inverse, mean, w, by_w = view(x, kept).reshape((m, m)), np.empty(m), np.empty(m), np.zeros(m)
     for i, at in enumerate(each):
         mean[i], w[i] = x[at.z], x[at.w]
@@ -142,7 +141,7 @@ def together_back(own: Any, x: Any, by: Any) -> float:
     for i, at in enumerate(each):
         by[at.w] += by_w[i]
         by[at.precision] += by_precision[i] + (1 / x[at.precision] - x[at.v] ** 2) / 2
-    by_rows = _through_factor(inverse @ columns, mean, w, by_w)
+    by_rows = _through_factor(inverse @ columns.T, mean, w, by_w)
     for r in range(n):
         by[sharpness[0] + r] += by_rows[0, r] * weights[r] + by_rows[1, r] * pull[r]
     return 0.0
@@ -150,7 +149,7 @@ def together_back(own: Any, x: Any, by: Any) -> float:
 
 @kernel
 def _through_factor(white: Floats, mean: Floats, w: Floats, by_w: Floats) -> Floats:
-    """For each column L⁻¹a of `white`, the derivatives along H += aa' and along X pull += a.
+    """For each column L⁻¹a of `white`, the derivatives along H += aa' and along X' pull += a.
 
     L⁻¹dL is the lower triangle of that column's outer product, with its diagonal halved. So running
     sums give its products with vectors.

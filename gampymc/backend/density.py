@@ -110,8 +110,8 @@ class JointDensity:
         """The mean's coordinates jointly, from the working weights and response at the mode."""
         frame, (slopes, weights) = self.frame, (each[0].copy() for each in self.frame.working)
         pull = weights * (frame.fitted[0] - frame.block.offset[0]) - slopes
-        columns = (self._designs[0] @ self._lift @ frame.axes[:, own]).T.toarray(order="C")
-        kept = self.tape.new(np.zeros(len(columns) ** 2))
+        columns = (self._designs[0] @ self._lift @ frame.axes[:, own]).toarray(order="C")
+        kept = self.tape.new(np.zeros(columns.shape[1] ** 2))
         arrays = self.each[own], columns, weights, pull, span(sharpness), span(kept)
         self.tape.step(conditionals.together, arrays, conditionals.together_back)
 
