@@ -11,6 +11,7 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.inference.certificate import K_HAT_LIMIT, NEGLIGIBLE, psis
+from gampymc.inference.kriging import Kriging
 from gampymc.inference.posterior import Draws
 from gampymc.inference.profiles import profile
 from gampymc.inference.shared_factor import shareable
@@ -100,9 +101,19 @@ class Approximation:
         improvable = _QUICKLY_IMPROVABLE if self.target.marginal.work < _SLOW else _IMPROVABLE
         if not (self.checks and NEGLIGIBLE <= self.spread < improvable):
             return False
-        feasible = np.isfinite(self.values)
-        self.profiles = self.profiles.interpolating(self.rho[feasible], self.values[feasible])
+        self._interpolate(np.unique(draws.rho.reshape(len(order), -1), axis=0), count)
         return True
+
+    def _interpolate(self, draws: Floats, count: int) -> None:
+        """Fit the profiles to all exact values, with more at the `draws` where they say least."""
+        profiles, (rho, values) = self.profiles, self._feasible()
+        nodes = profiles.inputs(rho)
+        kriging = Kriging.fit(nodes, profiles.missed(rho, values))
+        self._exact(draws[kriging.least_known(nodes, profiles.inputs(draws), count)])
+        self.profiles = profiles.interpolating(*self._feasible(), kriging)
+
+    def _feasible(self) -> tuple[Floats, Floats]:
+        return self.rho[finite := np.isfinite(self.values)], self.values[finite]
 
     def correct(self, draws: Draws, further: Iterable[Draws]) -> tuple[Draws | None, str]:
         """The draws that were last measured, reweighted if need be, or None; and the verdict.

@@ -7,7 +7,8 @@ With ρ = ρ̂ + Bδ, it is
 B is the identity, but for axes that follow a ridge, as of a process's sd and its length scale. V_k
 is the criterion's profile along axis k, a spline through exact values. C is the Hessian off its
 diagonal, and s is δ levelled off, as a term's effect on the others is once it has vanished. The
-last sum interpolates what the first two miss at other exact values, in x = asinh(δ / length).
+last sum interpolates what the first two miss at other exact values. Its x is asinh(δ / length),
+times the relevance of each element; see `kriging`.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,9 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import CubicSpline
-from scipy.spatial.distance import cdist
 
 from gampymc.arrays import Floats, Integers
+from gampymc.inference.kriging import Kriging
 from gampymc.jit import jit
 from gampymc.laplace.modes import Mode
 from gampymc.latent.hyperprior import Hyperprior, unpack
@@ -28,7 +29,6 @@ _STEP = 4.6  # in sds, so that one step a side serves where the data determine �
 _BEND = 2.0  # the distance in ρ over which the criterion changes its shape
 _RIDGE = 0.5  # the partial correlation from which one element of ρ follows another
 _MOST_NODES = 12  # on each side of a profile
-_NUGGET = 1e-5
 _UNCOUPLED = 0.01  # the sd of what all the entries of C that are left out may add up to
 
 type Values = Callable[[Floats], Floats]
@@ -56,8 +56,8 @@ class Profiles(NamedTuple):
         The prior on ρ, with the profiles over δ in place of its tables.
     shear, coupling : Triplets
         B⁻¹ and C.
-    length : (K,)
-        Where s levels off, and the scale of x.
+    length, relevance : (K,)
+        Where s levels off, and the scales of x.
     nodes, weights : (m, K) and (m,)
         The x_i and the w_i.
     """
@@ -67,19 +67,26 @@ class Profiles(NamedTuple):
     shear: Triplets
     coupling: Triplets
     length: Floats
+    relevance: Floats
     nodes: Floats
     weights: Floats
 
     def values(self, rho: Floats) -> Floats:
         return _values(self, np.ascontiguousarray(rho))
 
-    def interpolating(self, rho: Floats, exact: Floats) -> "Profiles":
-        """With the last sum fitted to these exact values, as a Gaussian process's mean is."""
-        plain = self._replace(nodes=self.nodes[:0], weights=self.weights[:0])
-        nodes = np.arcsinh([_times(self.shear, each) / self.length for each in rho - self.centre])
-        kernel = np.exp(-cdist(nodes, nodes, "sqeuclidean") / 2) + _NUGGET * np.eye(len(rho))
-        weights = np.linalg.solve(kernel, exact - plain.values(rho))
-        return self._replace(nodes=nodes, weights=weights)
+    def inputs(self, rho: Floats) -> Floats:
+        """asinh(δ / length) at each row of `rho`."""
+        return np.arcsinh([_times(self.shear, each) / self.length for each in rho - self.centre])
+
+    def missed(self, rho: Floats, exact: Floats) -> Floats:
+        """What the first two sums leave of these exact values."""
+        return exact - self._replace(nodes=self.nodes[:0], weights=self.weights[:0]).values(rho)
+
+    def interpolating(self, rho: Floats, exact: Floats, kriging: Kriging) -> "Profiles":
+        """With the last sum fitted to these exact values."""
+        inputs, relevance = self.inputs(rho), kriging.relevance
+        weights = kriging.weights(inputs, self.missed(rho, exact))
+        return self._replace(relevance=relevance, nodes=inputs * relevance, weights=weights)
 
 
 def profile(criterion: Values, prior: Hyperprior, modes: Sequence[Mode]) -> Profiles:
@@ -100,8 +107,9 @@ def profile(criterion: Values, prior: Hyperprior, modes: Sequence[Mode]) -> Prof
         curves[k] = _curve(prior, mode.rho, axes[:, k], offsets, heights), ends
     coupling, length = hessian - np.diag(hessian.diagonal()), np.minimum(5 * sds, _BEND)
     coupling[np.abs(coupling) * np.outer(sds, sds) < _UNCOUPLED / len(sds)] = 0
-    linear, bumps = (Triplets.of(shear), Triplets.of(coupling)), np.empty((0, len(sds)))
-    return Profiles(prior.replacing(curves), mode.rho.copy(), *linear, length, bumps, np.empty(0))
+    linear = Triplets.of(shear), Triplets.of(coupling)
+    bumps = np.ones(len(sds)), np.empty((0, len(sds))), np.empty(0)
+    return Profiles(prior.replacing(curves), mode.rho.copy(), *linear, length, *bumps)
 
 
 def _axes(mode: Mode) -> Floats:
@@ -162,7 +170,8 @@ def differentiate(profiles: Profiles, rho: Floats) -> tuple[float, Floats]:
     levelled = profiles.length * scaled * damping
     pull = _times(profiles.coupling, levelled)
     value, gradient = cost[0].sum() + levelled @ pull / 2, cost[1] + pull * damping**5
-    x, by_x = np.arcsinh(scaled) if len(profiles.nodes) else scaled, np.zeros(len(rho))
+    x = profiles.relevance * np.arcsinh(scaled) if len(profiles.nodes) else scaled
+    by_x = np.zeros(len(rho))
     for i, node in enumerate(profiles.nodes):
         squares = 0.0
         for k in range(len(x)):
@@ -172,7 +181,7 @@ def differentiate(profiles: Profiles, rho: Floats) -> tuple[float, Floats]:
         for k in range(len(x)):
             by_x[k] += bump * (node[k] - x[k])
     rows, columns, values = profiles.shear
-    gradient += by_x / (profiles.length * np.sqrt(1 + scaled**2))
+    gradient += by_x * profiles.relevance / (profiles.length * np.sqrt(1 + scaled**2))
     return value, _times(Triplets(columns, rows, values), gradient)
 
 

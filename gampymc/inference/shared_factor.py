@@ -32,7 +32,7 @@ from gampymc.progress import track
 _LARGEST_ERROR = 1e-3  # in the sd of any combination of coefficients, as a share of it
 _HIGHEST_DEGREE = 20  # beyond which powers of M lose their digits
 _LARGEST_BLOCK = 40  # of the prior, since each draw takes its eigenvalues
-_LARGEST_CORNER = 64  # of the factor, since each draw factorises and inverts it
+_LARGEST_CORNER = 160  # of the factor, since each draw factorises and inverts it
 _FARTHEST_MEND = 20.0  # a log ratio of penalties, beyond which the corner loses its digits
 _VALUES_AT_ONCE, _FEWEST_AT_ONCE = 2**19, 16  # of coefficients, and of draws
 _LEAST_WORK = 1e6  # of a factorisation that is worth sharing, in floating-point operations
@@ -144,14 +144,15 @@ class SharedFactors:
         work = self.marginal.work
         solve = 2 * (3 * work) ** (2 / 3) + 150 * self._diagonals.shape[1]
         anchor, best = 2 * work + _PYTHON_WORK, (len(cell) * work, list[Integers]())
-        least = anchor + 2 * solve * len(cell)
+        mends = 8 * self._corner**3 * len(cell)
+        least = anchor + mends + 2 * solve * len(cell)
         spreads = self.rho[cell].std(axis=0)
         spreads[np.isin(self.criterion.hyperprior.free, self._mended)] = 0
         # A cell can have an sd of about one in each element of ρ, which says how many it takes.
         if best[0] <= max(least, anchor * np.maximum(spreads, 1).prod()):
             return best
         degrees = self._degrees(self._log_ratios(cell))
-        shared = anchor + solve * (degrees + 1).sum()
+        shared = anchor + mends + solve * (degrees + 1).sum()
         if shared < best[0] and degrees.max() <= _HIGHEST_DEGREE:
             best = shared, [cell]
         if best[0] > least + anchor:

@@ -16,6 +16,7 @@ from scipy.special import softmax
 
 import gampymc as gm
 from gampymc.inference import approximation, interpolated_draws, ladder, profiles, shared_factor
+from gampymc.inference.kriging import Kriging
 from gampymc.inference.nuts import nuts
 from gampymc.inference.population import population
 from gampymc.inference.posterior import Draws
@@ -184,7 +185,8 @@ def test_the_profiles_have_the_gradient_of_their_values():
     target = target_of(MODEL, crossed(0))
     rho = target.modes[0].rho + np.random.default_rng(0).normal(size=(20, 3)) * [0.4, 2, 0.1]
     curves = profiles.profile(target.marginal.values, target.criterion.hyperprior, target.modes)
-    curves = curves.interpolating(rho[1:], target.marginal.values(rho[1:]))
+    kriging = Kriging(np.array([0.5, 1, 2]), 1e-5)
+    curves = curves.interpolating(rho[1:], target.marginal.values(rho[1:]), kriging)
     steps = 1e-5 * np.eye(3)
     slopes = (curves.values(rho[0] + steps) - curves.values(rho[0] - steps)) / 2e-5
     assert_allclose(profiles.differentiate(curves, rho[0])[1], slopes, atol=1e-4)
