@@ -121,7 +121,8 @@ class Field:
         statistics = squares / variances.clip(variances.mean())
         median = max(np.median(statistics), np.median(ring[0] / ring[1]))
         level, places = max(median / chdtri(1, 0.5), 1.0), np.sum(1 / counts)
-        if 3 * statistics.max() < (level - 1) * places:
+        expected = 1 / max(variances.mean(), 1)  # the level that the model allows for
+        if 3 * statistics.max() < (level - expected) * places:
             return 1.0  # A basis that followed it would take up far more of the noise elsewhere.
         # Noise that depends on one input alone has no more freedom than the places along it.
         freedom = min(places, axes * side / width)
@@ -135,7 +136,7 @@ class Field:
         counts, sums, squares = np.stack([one, other], axis=1)
         usable, counts = counts.min(axis=0) > _FEWEST - 0.5, counts.clip(1)
         means = sums / counts
-        within = np.stack([squares - sums * means, counts - 1]).sum(axis=1) * usable
+        within = np.stack([squares - sums * means, counts - 1]).sum(axis=1)
         reach = int(_NEARBY * self.scores.shape[1] / min(self.functions))
         nearby = _box_sums(within, reach, len(self.functions))
         variances = np.maximum(np.divide(*within[:, usable]), np.divide(*nearby[:, usable]))

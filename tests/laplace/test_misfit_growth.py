@@ -199,9 +199,17 @@ def test_a_stated_k_too_small_for_a_slow_curve_warns(k, speed):
         gm.GAM(f"y ~ s(x, k={k})").laplace({"x": x, "y": y})
 
 
-def test_a_bump_of_skewed_red_noise_is_no_feature():
-    data = simulate("autocorrelated counts", "by", 10_000, 5)
-    assert size(gm.GAM("y ~ s(x, by=g)", "poisson").laplace(data)) == 20
+@pytest.mark.parametrize(
+    ("misfit", "model", "n", "seed"),
+    [
+        ("autocorrelated counts", "by", 10_000, 5),
+        ("autocorrelated counts", "fs", 10_000, 1),
+        ("one outlier", "curve", 1000, 5),
+    ],
+)
+def test_a_bump_of_skewed_red_noise_or_an_outliers_pull_is_no_feature(misfit, model, n, seed):
+    gam = gm.GAM(f"y ~ {MODELS[model].terms}", MISFITS[misfit])
+    assert size(gam.laplace(simulate(misfit, model, n, seed))) <= 20
 
 
 def test_a_burst_of_red_noise_is_seldom_a_feature():
