@@ -4,7 +4,7 @@ Each is the product of two whitened changes. Those in parts of the tail that nev
 penalties of different levels are, are whitened together, so that all cost as much as one.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,12 +23,15 @@ type Change = tuple[Symmetric | None, Sequence[Entries]]
 def pair_traces(factor: Cholesky, changes: Sequence[Change]) -> Floats:
     """The (K, K) traces, for each pair of changes."""
     z, t, p = factor.selected_inverse.root, factor.pattern, len(factor.head)
-    heads = np.zeros((len(changes), p, p))
+    heads, pairs = np.zeros((len(changes), p, p)), np.zeros((len(changes),) * 2)
     for k, (matrix, pieces) in enumerate(changes):
         heads[k] = sum(z[piece.span].T @ piece.times(z) for piece in pieces)
         if matrix is not None and matrix.is_dense:
             heads[k] += z.T @ (matrix @ z)
-    pairs, earlier = np.zeros((len(changes),) * 2), []
+
+    # Those with a matrix are stacked, for one product. Each has two parts: the cross and the tail.
+    count, stacked, earlier = sum(m is not None for m, _ in changes), list[int](), []
+    stacks = np.empty((count, factor.cross.size)), np.empty((count, len(factor.tail)))
     for members, owners in _batches(factor, changes) if len(factor.tail) else ():
         product, tail = np.zeros(z.shape), np.zeros(len(factor.tail))
         if (matrix := changes[members[0]][0]) is not None:
@@ -37,19 +40,22 @@ def pair_traces(factor: Cholesky, changes: Sequence[Change]) -> Floats:
         pieces = [piece for k in members for piece in changes[k][1] if piece.start >= p]
         for piece in pieces:
             product[piece.span] += piece.times(z)
-        dual = _whiten(factor, product[p:], tail, pieces)
+        dual, cross = _whiten(factor, product[p:], tail, pieces), product[p:].ravel()
         rows = (np.repeat(owners, p), owners[t.columns]) if len(members) > 1 else (None, None)
-        left, right = (2 * product[p:].ravel(), tail), (product[p:].ravel(), dual)
-        earlier.append((members, [*map(_parted, left, rows, [len(members)] * 2)]))
-        duals = [*map(_parted, right, rows, [len(members)] * 2)]
-        for others, whitened in earlier:
-            block = sum(_dense(a @ b.T) for a, b in zip(whitened, duals, strict=True))
+        if matrix is None:
+            earlier.append((members, _parted((2 * cross, tail), rows, len(members))))
+        else:
+            stacks[0][len(stacked)], stacks[1][len(stacked)] = 2 * cross, tail
+            stacked += members
+        duals = _parted((cross, dual), rows, len(members))
+        for others, parts in [*earlier, (stacked, [each[: len(stacked)] for each in stacks])]:
+            block = np.add(*(_dense(a @ b.T) for a, b in zip(parts, duals, strict=True)))
             pairs[np.ix_(others, members)], pairs[np.ix_(members, others)] = block, block.T
     flat = heads.reshape(len(changes), p * p)
     return flat @ flat.T + pairs
 
 
-def _batches(factor: Cholesky, changes: Sequence[Change]) -> Iterator[tuple[Integers, Integers]]:
+def _batches(factor: Cholesky, changes: Sequence[Change]) -> list[tuple[list[int], Integers]]:
     """Changes that reach the tail and never meet, and which of them has each of its coordinates."""
     t, p = factor.pattern, len(factor.head)
     parents = t.rows[np.minimum(t.starts + 1, t.ends - 1)]  # in the elimination tree
@@ -67,7 +73,7 @@ def _batches(factor: Cholesky, changes: Sequence[Change]) -> Iterator[tuple[Inte
         members, owners = batches[turn]
         depth[own], owners[own] = turn + 1, len(members)
         members.append(k)
-    return ((np.array(members), owners[component]) for members, owners in batches)
+    return [(members, owners[component]) for members, owners in batches]
 
 
 def _whiten(factor: Cholesky, cross: Floats, tail: Floats, pieces: Sequence[Entries]) -> Floats:
@@ -85,14 +91,17 @@ def _whiten(factor: Cholesky, cross: Floats, tail: Floats, pieces: Sequence[Entr
     return dual
 
 
-def _parted(values: Floats, rows: Integers | None, count: int) -> Floats | sparse.csr_array:
-    """A matrix with each value in its own column, and in its row or the only one."""
-    used = values != 0
-    if rows is None and 4 * np.count_nonzero(used) >= len(values):
-        return values[None]
-    columns = np.flatnonzero(used)
-    places = np.zeros_like(columns) if rows is None else rows[columns], columns
-    return sparse.csr_array((values[columns], places), (count, len(values)))
+def _parted(parts: Sequence[Floats], owners: Sequence[Integers | None], count: int) -> list[Any]:
+    """Each part as a matrix, with its values in the rows of their owners, or in the only one."""
+    matrices: list[Any] = []
+    for values, rows in zip(parts, owners, strict=True):
+        if rows is None and 4 * np.count_nonzero(values != 0) >= len(values):
+            matrices.append(values[None])
+            continue
+        columns = np.flatnonzero(values)
+        places = np.zeros_like(columns) if rows is None else rows[columns], columns
+        matrices.append(sparse.csr_array((values[columns], places), (count, len(values))))
+    return matrices
 
 
 def _dense(matrix: Any) -> Floats:
