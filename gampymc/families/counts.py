@@ -7,7 +7,7 @@ from scipy import special
 
 from gampymc.arrays import Floats
 from gampymc.families.family import Family, Guesses
-from gampymc.families.jet import softplus, stirling
+from gampymc.families.jet import at_rows, softplus, stirling, value_of
 from gampymc.families.parameter import Parameter, log_normal
 from gampymc.families.response import COUNTS, Response
 from gampymc.families.start import ResidualSums
@@ -53,9 +53,12 @@ class NegativeBinomial(_Counts):
 
     def log_likelihood(self, response: Response, eta: Any, log_alpha: Any) -> Any:
         y, log_mean = response.y, self.link.log_mean(eta)
-        total, step = y + np.exp(log_alpha), np.log1p(y * np.exp(-log_alpha))
-        # log Γ(y + α) − log Γ(α) − y log α, which tends to 0 as α grows
-        gammas = (total - 0.5) * step - y + stirling(log_alpha + step) - stirling(log_alpha)
+        if np.shape(value_of(log_alpha))[-1:] in ((), (1,)):  # the same for every row
+            places, counts = response.distinct
+            gammas = at_rows(places, _log_rising(counts, log_alpha))
+        else:
+            gammas = _log_rising(y, log_alpha)
+        total = y + np.exp(log_alpha)
         return response.weigh(y * log_mean - total * softplus(log_mean - log_alpha) + gammas)
 
     def _residual_sums(self, response: Response, mean: Floats) -> ResidualSums:
@@ -86,6 +89,12 @@ class NegativeBinomial(_Counts):
             count, alpha, p, out=below, where=(y >= 0) & ~np.greater_equal(mean, alpha)
         )
         return below
+
+
+def _log_rising(y: Floats, log_alpha: Any) -> Any:
+    """log Γ(y + α) − log Γ(α) − y log α, which tends to 0 as α grows."""
+    total, step = y + np.exp(log_alpha), np.log1p(y * np.exp(-log_alpha))
+    return (total - 0.5) * step - y + stirling(log_alpha + step) - stirling(log_alpha)
 
 
 def _poisson(rng: np.random.Generator, mean: Any) -> Any:

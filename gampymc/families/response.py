@@ -76,6 +76,11 @@ class Response:
         return np.log(self.weights) if self._weighted else 0.0
 
     @cached_property
+    def distinct(self) -> tuple[Integers, Floats]:
+        """Each row's place among the distinct values of `y`, and those values."""
+        return pd.factorize(self.y, use_na_sentinel=False)
+
+    @cached_property
     def _weighted(self) -> bool:
         return bool((self.weights != 1).any())
 
