@@ -145,9 +145,7 @@ class _OutOfSample(Op):
         return bool(self.draw(*inputs, np.zeros(1)).any())
 
     def draw(self, coefficients: Floats, sd: Floats, shapes: Floats, seed: Floats) -> Floats:
-        draws = TermDraws.of(
-            self.term.shrinkage, lambda: coefficients[None], sd[None], shapes[None]
-        )
+        draws = TermDraws(lambda: coefficients[None], sd[None], shapes[None])
         rng = np.random.default_rng(np.array(seed).view(np.uint64))
         extra = self.term.out_of_sample(self.table, draws, rng)
         return np.zeros(len(self.table)) if extra is None else extra.draws(slice(None)).ravel()

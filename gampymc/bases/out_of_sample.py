@@ -8,7 +8,7 @@ beyond its data adds the errors of its trend.
 import hashlib
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import Protocol, cast
 
@@ -41,25 +41,13 @@ class TermDraws:
     coefficients : function
         It gives their (S, size) draws, which are seldom needed and may be large.
     sd : (S, K)
-    corrlen : (S,), or None where no length scale is learned
-        For a field, its shape.
-    shares : (S, pairs), or None where no effects are correlated
-        See `partial_correlations`.
+    shape : (S, k), optional
+        The hyperparameter that `Shrinkage.shape` names, where the term has one.
     """
 
     coefficients: Callable[[], Floats]
     sd: Floats
-    corrlen: Floats | None = None
-    shares: Floats | None = None
-
-    @classmethod
-    def of(
-        cls, prior: Shrinkage, coefficients: Callable[[], Floats], sd: Floats, shapes: Floats
-    ) -> "TermDraws":
-        """With draws (S, k) of the hyperparameter that `prior.shape` names, if it has one."""
-        if prior.effects:
-            return cls(coefficients, sd, shares=shapes)
-        return cls(coefficients, sd, shapes[:, 0] if shapes.size else None)
+    shape: Floats = field(default_factory=lambda: np.empty((0, 0)))
 
 
 class _Part(Protocol):
@@ -173,6 +161,7 @@ def out_of_sample(
     beyond = {id(leaf): rows for leaf in leaves(basis) if (rows := _beyond(leaf, table)).any()}
     if not beyond:
         return None
+    corrlen = draws.shape[:, 0] if draws.shape.size and not prior.effects else None
     parts: list[_Part] = [
         TrendErrors(table, basis, leaf, draws.coefficients(), beyond.pop(id(leaf)))
         for leaf in leaves(basis)
@@ -189,7 +178,7 @@ def out_of_sample(
         variances = np.divide(1, precision, np.zeros_like(precision), where=precision > 0)
         if isinstance(lacking[0], Levels):
             groups, seed = table.factor(lacking[0].input), int(rng.integers(2**63))
-            lower = correlation_root(draws.shares, prior.effects) if prior.effects else None
+            lower = correlation_root(draws.shape, prior.effects) if prior.effects else None
             parts.append(
                 _NewGroups(table, groups, multiplier, root, np.sqrt(variances), lower, seed, rows)
             )
@@ -204,9 +193,9 @@ def out_of_sample(
                 last = coordinates[own][0]
                 weights = draws.coefficients()[:, last + 1 - processes[0].size : last + 1]
             shared = table, rows, processes, multiplier, root[:, own], variances[:, own]
-            parts.append(ProcessConditional(*shared, draws.corrlen, weights, rng))
+            parts.append(ProcessConditional(*shared, corrlen, weights, rng))
     touched = reduce(np.logical_or, (part.rows for part in parts))
-    extra = OutOfSample(touched, len(draws.sd), tuple(parts), draws.corrlen is None)
+    extra = OutOfSample(touched, len(draws.sd), tuple(parts), corrlen is None)
     return extra if touched.any() else None
 
 
@@ -215,7 +204,7 @@ def _new_times(basis: Times, table: Table, draws: TermDraws, seed: int) -> OutOf
     known = basis.timeline.neighbours(line, basis.tied)
     if (known.own >= 0).all():
         return None
-    values = np.full(count, basis.pinned) if draws.corrlen is None else draws.corrlen
+    values = draws.shape[:, 0] if draws.shape.size else np.full(count, basis.pinned)
     bridges = Bridges(basis.process, line, known, values, seed)
     part = NewTimes(bridges, draws.coefficients(), draws.sd[:, 0])
     return OutOfSample(part.rows, count, (part,), independent=False)

@@ -98,15 +98,16 @@ def root_of(prior: Shrinkage) -> Floats:
     return root if isinstance(root, np.ndarray) else root.toarray()
 
 
+def restricted(prior: Shrinkage, kept: slice | Booleans) -> Shrinkage:
+    """The prior of some of the coordinates."""
+    root = root_of(prior) if prior.root is None else prior.root
+    fixed, penalties = prior.fixed[kept], prior.penalties[:, kept]
+    return replace(prior, root=root[:, kept], fixed=fixed, penalties=penalties, constant=None)
+
+
 def without_constant(prior: Shrinkage) -> Shrinkage:
     """Drop the first coordinate, which in a `roughness` and in products of them is the constant."""
-    return replace(
-        prior,
-        root=root_of(prior)[:, 1:],
-        fixed=prior.fixed[1:],
-        penalties=prior.penalties[:, 1:],
-        constant=None,
-    )
+    return restricted(prior, slice(1, None))
 
 
 def centred(prior: Shrinkage, means: Floats) -> Shrinkage:

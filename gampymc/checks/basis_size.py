@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gampymc.formula.autoregression import Autoregressive
+from gampymc.formula.summation import smoother_of
 from gampymc.formula.term import Term, TermSpec
 from gampymc.laplace.sizing import SizeTest, at_limit
 from gampymc.results.fitted import Fitted
@@ -21,7 +22,7 @@ def basis_sizes(fit: Fitted) -> tuple[pd.DataFrame, list[str]]:
             continue
         spec, edf = specs[term.label], fit.posterior.edf[structure.latent_spans[part.name]]
         draws = fit.ensemble.of_term(term.label)
-        sd = 0.0 if draws.corrlen is None else np.median(draws.sd, axis=0).min()
+        sd = np.median(draws.sd, axis=0).min() if draws.shape.size else 0.0
         test = SizeTest.of(spec, term, len(table), structure.terms[part.predictor])
         size = test.resize(table, test.tally(table, *residuals[part.predictor]), sd)
         rows[term.label] = term.basis.size, edf.sum(), "enough" if size is None else "too small"
@@ -40,11 +41,10 @@ def basis_sizes(fit: Fitted) -> tuple[pd.DataFrame, list[str]]:
 
 def noise_processes(fit: Fitted) -> list[str]:
     """The labels of ar() and of Ornstein-Uhlenbeck terms, which stand for autocorrelated noise."""
-    specs = {label: getattr(spec, "term", spec) for label, spec in term_specs(fit).items()}
     return [
         label
-        for label, spec in specs.items()
-        if isinstance(spec, Autoregressive) or getattr(spec, "kernel", None) == "ou"
+        for label, spec in term_specs(fit).items()
+        if isinstance(spec, Autoregressive) or getattr(smoother_of(spec), "kernel", None) == "ou"
     ]
 
 

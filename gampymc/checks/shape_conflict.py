@@ -5,7 +5,7 @@ a direction, and of its slope for a bend.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,8 @@ from gampymc.bases.shapes import SHAPES
 from gampymc.bases.spline import Spline
 from gampymc.checks.basis_size import term_specs
 from gampymc.checks.prior_conflict import refit
+from gampymc.formula.smooths import Smooth
+from gampymc.formula.summation import smoother_of
 from gampymc.laplace.solution import Solution
 from gampymc.results.fitted import Fitted
 from gampymc.results.report import number
@@ -34,8 +36,7 @@ def shape_conflict(fit: Fitted) -> tuple[pd.DataFrame, list[str]]:
     structure, rows, problems = fit.structure, [], []
     free = refit(fit, structure) if structure.shaped and fit.has_data else None
     for label in structure.shaped if free else ():
-        spec = term_specs(fit)[label]
-        for shape in getattr(spec, "term", spec).shapes:  # type: ignore[union-attr]
+        for shape in cast(Smooth, smoother_of(term_specs(fit)[label])).shapes:
             assert free is not None
             move = max(_moves(free, label, shape), default=_Move(0.0, np.nan, np.nan))
             rows.append((label, shape, *move))

@@ -21,6 +21,7 @@ from gampymc.formula.algebra import Formula
 from gampymc.formula.constants import read_constants
 from gampymc.formula.parser import algebra_terms, parse
 from gampymc.formula.predictor import Predictor
+from gampymc.formula.summation import smoother_of
 from gampymc.formula.term import TermSpec
 
 UNNAMED = "~"
@@ -127,7 +128,7 @@ class Specification:
         found = {key: each.resolve(table, self.select) for key, each in self.predictors.items()}
         owners: dict[Any, Predictor] = {}
         for key, predictor in self.predictors.items():
-            for id in (getattr(getattr(spec, "term", spec), "id", None) for spec in found[key]):
+            for id in (each.id for each in map(smoother_of, found[key]) if each):
                 if id is not None and owners.setdefault(id, predictor) is not predictor:
                     raise GAMError(
                         f"id={id!r} is in two formulas, whose sds are on different scales and "

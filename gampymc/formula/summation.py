@@ -11,7 +11,7 @@ import numpy as np
 from gampymc.arrays import Booleans, Floats
 from gampymc.bases.basis import Sums
 from gampymc.bases.composite import Product, distinct
-from gampymc.bases.penalties import centred, root_of
+from gampymc.bases.penalties import centred, restricted, root_of
 from gampymc.bases.plain import Columns
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.summed import Summed
@@ -22,7 +22,7 @@ from gampymc.errors import GAMError
 from gampymc.formula.parametric import require_nonzero
 from gampymc.formula.smooths import PlacedBasis, Smoother
 from gampymc.formula.term import Size, Term, TermSpec, describe
-from gampymc.formula.varying import By
+from gampymc.formula.varying import By, Varying
 
 _ROUNDING = 1e-9
 
@@ -72,7 +72,7 @@ class Summation(Smoother):
         varies = self._varying(whole, design, sums[0].gram, table)
         if whole.constant is not None and not varies[0] and not term.point:
             whole = centred(whole, Sums.of(placed.basis, entries).means)
-        prior = term.finished(_only(whole, varies), rows.n_rows)
+        prior = term.finished(restricted(whole, varies), rows.n_rows)
         centre, covariates = np.zeros(basis.size), describe(basis, entries, by)
         built = Term(self.label, "smooth", basis, prior, centre, covariates, size=placed.size)
         return replace(built, id=term.id, cone=term.cone(placed.basis, prior))
@@ -106,12 +106,6 @@ def _turned(prior: Shrinkage, design: Floats) -> Shrinkage:
     return replace(prior, root=root)
 
 
-def _only(prior: Shrinkage, kept: Booleans) -> Shrinkage:
-    """The prior of some of the coordinates."""
-    root, fixed, penalties = root_of(prior)[:, kept], prior.fixed[kept], prior.penalties[:, kept]
-    return replace(prior, root=root, fixed=fixed, penalties=penalties, constant=None)
-
-
 def summed(spec: TermSpec, table: Table) -> TermSpec:
     """The term as it is, or its `Summation` if it reads 2-D columns."""
     if all(table.width(input) == 1 for input in spec.inputs):
@@ -121,6 +115,12 @@ def summed(spec: TermSpec, table: Table) -> TermSpec:
         table.width(*spec.inputs)  # which must agree
         return Summation(term.label, term, by)
     raise _not_summed(spec.inputs, table)
+
+
+def smoother_of(spec: TermSpec) -> Smoother | None:
+    """The smooth that a term is, or that it varies or sums, if there is one."""
+    own = spec.term if isinstance(spec, Varying | Summation) else spec
+    return own if isinstance(own, Smoother) else None
 
 
 def require_plain(inputs: Iterable[ArrayMapper], table: Table) -> None:

@@ -262,7 +262,7 @@ class Ensemble:
         name, prior = self.structure.names[label], self.structure.by_label[label].shrinkage
         sd = self.values.get(sd_name(name, prior), np.empty((self.count, 0)))
         shapes = self.values.get(f"{name}_{prior.shape}", np.empty((self.count, 0)))
-        return TermDraws.of(prior, partial(self.coefficients, label), sd, shapes)
+        return TermDraws(partial(self.coefficients, label), sd, shapes)
 
     @once
     def _latent(self) -> Floats:

@@ -125,7 +125,7 @@ def test_a_learned_length_scale_sets_the_mean_beyond_the_data():
     root = np.linalg.cholesky(covariance + 1e-10 * np.eye(process.size))
     sd = np.array([1.0, 2, 3])
     weights = (rng.normal(size=(S, 3, process.size)) @ root.T * sd[:, None]).reshape(S, -1)
-    draws = TermDraws(lambda: weights, np.tile(sd, (S, 1)), np.full(S, 0.6))
+    draws = TermDraws(lambda: weights, np.tile(sd, (S, 1)), np.full((S, 1), 0.6))
     at, level = np.tile([0.2, 1, 1.01, 1.1, 1.5, 2, 20], 2), np.repeat([0, 2], 7)
     samples, extra = paths(
         term, Table.read({"t": at, "g": np.array(list("abc"))[level]}), draws, rng
