@@ -5,24 +5,33 @@ an ordinary smooth are replaced by softplus(t), which leaves a large one as it i
 negative one all but zero. So a flat stretch has prior mass, as in Neelon and Dunson (2004).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from gampymc.arrays import Floats
+from gampymc.bases.penalties import rescaled
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spline import Spline
 
 SHAPES = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concave": (2, -1)}
 """The derivative that each constrains, and its sign."""
 
-_SOFTNESS = 0.25
-"""The rms of a line or parabola whose t is one, in units of the predictor.
+_SOFTNESS = {1: 0.25, 2: 0.1}
+"""The rms of a line or of a parabola whose t is one, in units of the predictor.
 
 A smaller one keeps a flat stretch flatter, but makes a corner that NUTS is slow to turn.
 """
+
+_CALM_POWER, _CALM_REACH = 1.2, 0.5
+
+
+def calmed(prior: Shrinkage, gram: Floats) -> Shrinkage:
+    """A roughness prior with less in its fast bends, since the rectifier makes corners itself."""
+    penalties, reach = prior.penalties**_CALM_POWER, _CALM_REACH * prior.reach
+    return rescaled(replace(prior, penalties=penalties, reach=reach), gram)
 
 
 def signs_of(shapes: tuple[str, ...]) -> dict[int, int]:
@@ -48,7 +57,8 @@ def cone(spline: Spline, shapes: tuple[str, ...], prior: Shrinkage) -> sparse.cs
         own = own[:, np.unique(own.indices)].toarray()
         varying = np.ptp(own, axis=0) > 1e-9 * np.abs(own).max(axis=0)
         polynomials = own[:, varying][:, : max(signs)]
-        blocks.append(rows / (_SOFTNESS * np.linalg.norm(rows @ polynomials, axis=1))[:, None])
+        scales = _SOFTNESS[max(signs)] * np.linalg.norm(rows @ polynomials, axis=1)
+        blocks.append(rows / scales[:, None])
     return sparse.csr_array(sparse.block_diag([sparse.coo_array(each) for each in blocks]))
 
 

@@ -31,7 +31,7 @@ from gampymc.bases.penalties import (
     without_penalties,
 )
 from gampymc.bases.quantile_sketch import distinct_of, points_of
-from gampymc.bases.shapes import cone
+from gampymc.bases.shapes import calmed, cone
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spline import Spline
 from gampymc.bases.thin_plate import ThinPlate
@@ -227,6 +227,10 @@ class Smooth(Smoother):
 
     def largest(self, copies: int) -> int:
         return min(super().largest(copies), LARGEST_SHAPED if self.shapes else LARGEST_CURVE)
+
+    def _prior(self, basis: Basis, sums: tuple[Sums, ...], uncentred: bool) -> Shrinkage:
+        prior = super()._prior(basis, sums, uncentred)
+        return calmed(prior, sums[0].gram) if self.shapes else prior
 
     def cone(self, basis: Basis, prior: Shrinkage) -> csr_array | None:
         return cone(cast(Spline, basis), self.shapes, prior) if self.shapes else None

@@ -31,6 +31,7 @@ from gampymc.data.table import Table
 from gampymc.errors import warn
 from gampymc.formula.adaptive import AdaptiveSmooth
 from gampymc.formula.term import Size, Term, TermSpec
+from gampymc.laplace.jumps import with_jumps
 from gampymc.laplace.local_sds import solve_centred
 from gampymc.laplace.residual_field import Field
 from gampymc.laplace.sizing import SizeTest, at_limit, copies, fixed_kernel, unresolved
@@ -90,6 +91,8 @@ def solve(problem: Problem) -> Solution:
         if solution is before:
             break
         wanted = _too_small(solution, specs)
+    smooth, solution = solution, with_jumps(solution, chain(*specs.values()))
+    wanted = wanted if solution is smooth else _too_small(solution, specs)
     for spec, term, size, _ in (wish for wish in wanted if wish.doubt is None):
         if size == term.size or spec.label in no_room:
             warn(at_limit(term))

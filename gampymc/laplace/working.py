@@ -1,29 +1,34 @@
-"""Working residuals at the mode, and the tests of size that are made on them."""
+"""Working residuals at the mode, and the tests that are made on them."""
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from gampymc.arrays import Floats
+from gampymc.data.table import Table
 from gampymc.families.start import Batch
-from gampymc.laplace.sizing import SizeTest
 from gampymc.laplace.solution import Solution
 from gampymc.latent.likelihood import RowLikelihood
 from gampymc.latent.serial import SerialQuadratic
 from gampymc.linalg.design import Block
 
 
+class Test(Protocol):
+    def tally(self, table: Table, residuals: Floats, weights: Floats) -> tuple[Floats, ...]:
+        """Sums over some rows, given their (n,) working residuals and weights."""
+
+
 class Question(NamedTuple):
-    """A test of size, on the working residuals of one predictor.
+    """A test, on the working residuals of one predictor.
 
     With the `span` of the term's coordinates, rows are also counted whose leverage on it, times
     their squared studentised residual, passes the `limit`. That product is about the row's part in
     the term's penalty, which at ρ̂ sums to its edf.
     """
 
-    test: SizeTest
+    test: Test
     predictor: int
     span: slice | None
     limit: float
@@ -68,7 +73,7 @@ def tally(solution: Solution, questions: Sequence[Question]) -> tuple[Any, ...]:
             ]
         variance = block.matrix.leverage(whole) if own else np.empty(0)
 
-        def influential(_: SizeTest, d: int, span: slice | None, limit: float) -> int:
+        def influential(_: Test, d: int, span: slice | None, limit: float) -> int:
             if span is None:
                 return 0
             (residuals, weights), total = values[d], variance[d, d]
