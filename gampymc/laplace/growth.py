@@ -17,7 +17,7 @@ scale grows until its truncation does not show.
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress
 from typing import NamedTuple
 
 from gampymc.bases.composite import leaves
@@ -218,25 +218,28 @@ def _too_small(solution: Solution, specs: Mapping[str, tuple[TermSpec, ...]]) ->
     edf = solution.mode.point.edf()
     edfs = [edf[structure.latent_spans[parts[test.term.label].name]] for test in tests]
     surpluses = list(map(SizeTest.surplus, tests, edfs))
-    totals = tally(solution, [_question(solution, test, doubted=False) for test in tests])
     values = structure.values(solution.mode.rho)
 
-    def wish(own: Parts[Table], i: int) -> _Wish | None:
-        test, (sums, _) = tests[i], totals[i]
-        name, doubt = parts[test.term.label].name, None
-        sd = values[f"{name}_sd"].min() if f"{name}_corrlen" in values else 0.0
-        size = test.resize(own, sums, sd, surpluses[i])
-        if size is None and test.spec.automatic and test.probes:
-            size = test.guess(own, doubt := test.fields(sums)[0], sd, edfs[i])
-        return None if size is None else _Wish(test.spec, test.term, size, doubt)
+    def wishes(doubts: list[bool]) -> list[_Wish | None]:
+        pairs = zip(tests, doubts, strict=True)
+        answers = tally(solution, [_question(solution, t, doubted=doubt) for t, doubt in pairs])
 
-    wishes = list(rows.each(wish, range(len(tests))))
-    # One row can use up a basis. Leverages are dear, so they are taken only where that matters.
-    doubted = [i for i, w in enumerate(wishes) if w and surpluses[i] and not fixed_kernel(w.term)]
-    if doubted:
-        answers = tally(solution, [_question(solution, tests[i], doubted=True) for i in doubted])
-        for i, (_, influential) in zip(doubted, answers, strict=True):
-            if influential:
-                surpluses[i] = 0.0
-                wishes[i] = wish(rows, i)
-    return list(filter(None, wishes))
+        def wish(own: Parts[Table], i: int) -> _Wish | None:
+            test, (totals, influential) = tests[i], answers[i]
+            name, doubt = parts[test.term.label].name, None
+            sd = values[f"{name}_sd"].min() if f"{name}_corrlen" in values else 0.0
+            size = test.resize(own, totals, sd, 0.0 if influential else surpluses[i])
+            if size is None and test.spec.automatic and test.probes:
+                size = test.guess(own, doubt := test.fields(totals)[0], sd, edfs[i])
+            return None if size is None else _Wish(test.spec, test.term, size, doubt)
+
+        return list(rows.each(wish, range(len(tests))))
+
+    # One row can use up a basis. In memory, leverages cost more than a second pass, and so they
+    # wait until such a basis asks to grow.
+    doubts = [s > 0 and not fixed_kernel(t.term) for t, s in zip(tests, surpluses, strict=True)]
+    if solution.problem.in_memory:
+        found = wishes([False] * len(tests))
+        if not any(compress(found, doubts)):
+            return list(filter(None, found))
+    return list(filter(None, wishes(doubts)))
