@@ -18,7 +18,7 @@ from gampymc.bases.rows import Rows
 from gampymc.bases.shrinkage import Correlation
 from gampymc.data.observations import Observations
 from gampymc.data.table import Table
-from gampymc.families import Response
+from gampymc.families import Link, Response
 from gampymc.latent.hypers import Hyper
 from gampymc.latent.names import ROW
 from gampymc.latent.structure import Part, Structure, sd_name
@@ -26,6 +26,7 @@ from gampymc.priors import Prior, default_transform
 
 type Tensor = Any
 
+_SATURATED = 30.0  # a logit, within 1e-13 of its bound
 # The uniform cubic B-splines on one interval, by powers of the position in it.
 _B_SPLINES = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
 
@@ -183,6 +184,11 @@ def observe(
     likelihood(structure, table, response, predictors, values, floor)
 
 
+def _inside(link: Link, eta: Tensor) -> Tensor:
+    """A parameter from its predictor. Rounded onto a bound, it would have no gradient in PyMC."""
+    return link.inverse(pt.clip(eta, -_SATURATED, _SATURATED) if link.name == "logit" else eta)
+
+
 def likelihood(
     structure: Structure,
     table: Table,
@@ -193,7 +199,7 @@ def likelihood(
 ) -> None:
     """`observe`, given the linear predictors themselves."""
     parameters = {
-        p.name: p.link.inverse(predictors[p.name]) if p.name in predictors else values[p.name][0]
+        p.name: _inside(p.link, predictors[p.name]) if p.name in predictors else values[p.name][0]
         for p in structure.family.parameters
     }
     gain = 1.0

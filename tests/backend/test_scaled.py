@@ -128,3 +128,13 @@ def test_a_prior_may_hold_a_shared_variable():
 
     shared, plain = draws(pytensor.shared(0.02)), draws(0.02)
     assert float(shared.std()) == pytest.approx(float(plain.std()), rel=0.15)
+
+
+def test_a_share_that_rounds_to_one_keeps_its_gradient():
+    model = gm.GAM(["count ~ x", "psi ~ z"], "zero_inflated_poisson")
+    likelihood, counts = compile_likelihood(model._solve(table(), None, None)), table()["count"]
+    eta, tape = table()["x"].to_numpy(), Tape(2 * len(counts))
+    likelihood.add_to(tape, tape.position, tape.new([]), tape.new([]))
+    value, gradient = tape.log_density(np.append(eta, np.linspace(25, 800, len(eta))))
+    assert value == pytest.approx(poisson.logpmf(counts, np.exp(eta)).sum())
+    np.testing.assert_allclose(gradient, np.append(counts - np.exp(eta), 0 * eta), atol=1e-6)
