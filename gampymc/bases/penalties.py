@@ -11,7 +11,6 @@ from scipy.linalg import block_diag
 
 from gampymc.arrays import Booleans, Floats
 from gampymc.bases.shrinkage import Shrinkage
-from gampymc.errors import GAMError
 
 ROUGHNESS_REACH = 0.3
 """Most curves in real data bend by a fraction of the response's sd, or not at all."""
@@ -129,15 +128,6 @@ def without_penalties(prior: Shrinkage) -> Shrinkage:
     """The same functions, all free."""
     free = unpenalised(len(prior.fixed), prior.constant)
     return replace(free, mean=prior.mean, root=prior.root)
-
-
-def without_free(label: str, prior: Shrinkage) -> Shrinkage:
-    """Drop the coordinates that have no penalty."""
-    kept = ~prior.free
-    if prior.root is None or not kept.any():
-        raise GAMError(f"{label} has nothing left without its straight part. Leave out m.")
-    root, fixed, penalties = prior.root[:, kept], prior.fixed[kept], prior.penalties[:, kept]
-    return replace(prior, root=root, fixed=fixed, penalties=penalties, constant=None)
 
 
 def penalised_straight(prior: Shrinkage, which: Booleans, name: str, reach: float) -> Shrinkage:

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -24,10 +24,10 @@ from gampymc.bases.penalties import (
     kron,
     kronecker_sum,
     rescaled,
+    restricted,
     roughness,
     selected,
     without_constant,
-    without_free,
     without_penalties,
 )
 from gampymc.bases.quantile_sketch import distinct_of, points_of
@@ -124,8 +124,7 @@ class Smoother(ABC):
 
     def largest(self, copies: int) -> int:
         """The most functions that each of `copies` may grow to."""
-        most = LARGEST_CURVE if isinstance(self, Smooth) else LARGEST_SURFACE
-        return min(most, max(CURVE_SIZE, MOST_COEFFICIENTS // copies))
+        return min(LARGEST_SURFACE, max(CURVE_SIZE, MOST_COEFFICIENTS // copies))
 
     def sums(self, basis: Basis, table: Table, by: ArrayMapper | None = None) -> tuple[Sums, ...]:
         """What `prior` and `centre` need to know of some rows."""
@@ -144,12 +143,6 @@ class Smoother(ABC):
         prior = without_penalties(prior) if own.fixed else prior
         return prior if uncentred else centred(without_constant(prior), sums[0].means)
 
-    def finished(self, prior: Shrinkage, n_rows: int) -> Shrinkage:
-        """The prior of the whole term, with its straight part left out or penalised if asked."""
-        if self.bends_only:
-            prior = without_free(self.label, prior)
-        return selected(prior, n_rows) if self.shrink and self.selectable else prior
-
     def cone(self, basis: Basis, prior: Shrinkage) -> csr_array | None:
         """`Term.cone`, for the copies of the basis that the prior covers."""
         return None
@@ -159,20 +152,32 @@ class Smoother(ABC):
 
     def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
         placed = self.place(rows, size)
-        basis = placed.basis
-        sums = rows.fold(lambda table: self.sums(basis, table))
-        prior = self.finished(self.prior(placed, sums), rows.n_rows)
-        covariates = describe(basis, rows.sample)
+        sums = rows.fold(lambda table: self.sums(placed.basis, table))
+        term = self.finished(placed, placed.basis, self.prior(placed, sums), rows)
+        return replace(term, centre=self.centre(sums))
+
+    def finished(
+        self,
+        placed: PlacedBasis,
+        basis: Basis,
+        prior: Shrinkage,
+        rows: Parts[Table],
+        *by: ArrayMapper,
+    ) -> Term:
+        """The term of a `basis` made of the placed one, with its straight part as was asked."""
+        if self.bends_only:
+            if prior.root is None or prior.free.all():
+                raise GAMError(
+                    f"{self.label} has nothing left without its straight part. Leave out m."
+                )
+            prior = restricted(prior, ~prior.free)
+        if self.shrink and self.selectable:
+            prior = selected(prior, rows.n_rows)
+        centre = np.zeros(basis.size)
+        covariates = describe(basis, rows.sample.entries(*basis.inputs), by)
+        size, cone = placed.size, self.cone(placed.basis, prior)
         return Term(
-            self.label,
-            "smooth",
-            basis,
-            prior,
-            self.centre(sums),
-            covariates,
-            size=placed.size,
-            id=self.id,
-            cone=self.cone(basis, prior),
+            self.label, "smooth", basis, prior, centre, covariates, None, size, self.id, cone
         )
 
     def too_small(self, size: Size) -> str:
@@ -292,7 +297,7 @@ class Surface(Smoother):
         cloud = varying_points(self.label, rows, self.inputs)
         dimensions = len(self.inputs)
         default = min(SURFACE_SIZE * max(1, dimensions - 1), MOST_COEFFICIENTS // copies)
-        knots = spread_points(cloud, self.k or cast(int, size) or max(dimensions + 2, default))
+        knots = self._knots(cloud, self.k or cast(int, size) or max(dimensions + 2, default))
         spread = (knots - knots.mean(axis=0)) / np.ptp(cloud.points, axis=0)
         if np.linalg.matrix_rank(spread, rtol=1e-7) < dimensions:
             raise GAMError(
@@ -303,8 +308,10 @@ class Surface(Smoother):
 
     def enlarged(self, size: Size, growth: Floats, rows: Parts[Table], copies: int = 1) -> int:
         wanted = math.ceil(cast(int, size) * growth.max() ** len(growth))
-        most = min(wanted, self.largest(copies))
-        return len(spread_points(points_of(rows, self.inputs), most))
+        return len(self._knots(points_of(rows, self.inputs), min(wanted, self.largest(copies))))
+
+    def _knots(self, cloud: Cloud, count: int) -> Floats:
+        return spread_points(cloud, count)
 
 
 @dataclass(frozen=True)

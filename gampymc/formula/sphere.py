@@ -1,6 +1,5 @@
 """A smooth on the sphere, of a latitude and a longitude in degrees."""
 
-import math
 from dataclasses import dataclass
 from typing import cast
 
@@ -38,22 +37,18 @@ class Sphere(Surface):
         return 1
 
     def place(self, rows: Parts[Table], size: Size | None, copies: int = 1) -> PlacedBasis:
-        places = points_of(rows, self.inputs).points
+        cloud = points_of(rows, self.inputs)
         default = max(4, min(SURFACE_SIZE, MOST_COEFFICIENTS // copies))
-        knots = self._knots(places, self.k or cast(int, size) or default)
+        knots = self._knots(cloud, self.k or cast(int, size) or default)
         if len(knots) < 3:
             raise GAMError(f"{self.label} needs at least three distinct places. Leave it out.")
-        return PlacedBasis(SphericalSpline.through(self.inputs, knots, _arc(places)), len(knots))
+        spline = SphericalSpline.through(self.inputs, knots, _arc(cloud.points))
+        return PlacedBasis(spline, len(knots))
 
-    def enlarged(self, size: Size, growth: Floats, rows: Parts[Table], copies: int = 1) -> int:
-        wanted = min(math.ceil(cast(int, size) * growth.max() ** 2), self.largest(copies))
-        return len(self._knots(points_of(rows, self.inputs).points, wanted))
-
-    def _knots(self, places: Floats, count: int) -> Floats:
+    def _knots(self, cloud: Cloud, count: int) -> Floats:
         """Evenly spread by their distance alone, since no axis is special."""
-        return spread_points(
-            Cloud(unit_vectors(self.inputs, places), [np.array([-1, 1])] * 3), count
-        )
+        vectors = unit_vectors(self.inputs, cloud.points)
+        return spread_points(Cloud(vectors, [np.array([-1, 1])] * 3), count)
 
 
 def _arc(places: Floats) -> Floats:

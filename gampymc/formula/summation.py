@@ -21,7 +21,7 @@ from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula.parametric import require_nonzero
 from gampymc.formula.smooths import PlacedBasis, Smoother
-from gampymc.formula.term import Size, Term, TermSpec, describe
+from gampymc.formula.term import Size, Term, TermSpec
 from gampymc.formula.varying import By, Varying
 
 _ROUNDING = 1e-9
@@ -60,7 +60,10 @@ class Summation(Smoother):
         return self.term.enlarged(size, growth, rows.sample.entries(*self.inputs))
 
     def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
-        table, term = rows.sample, replace(self.term, shrink=self.term.shrink or self.shrink)
+        table, term = (
+            rows.sample,
+            replace(self.term, label=self.label, shrink=self.term.shrink or self.shrink),
+        )
         entries, placed = table.entries(*self.inputs), self.place(rows, size)
         by = () if self.by is None else (self.by,)
         for each in by:
@@ -72,10 +75,7 @@ class Summation(Smoother):
         varies = self._varying(whole, design, sums[0].gram, table)
         if whole.constant is not None and not varies[0] and not term.point:
             whole = centred(whole, Sums.of(placed.basis, entries).means)
-        prior = term.finished(restricted(whole, varies), rows.n_rows)
-        centre, covariates = np.zeros(basis.size), describe(basis, entries, by)
-        built = Term(self.label, "smooth", basis, prior, centre, covariates, size=placed.size)
-        return replace(built, id=term.id, cone=term.cone(placed.basis, prior))
+        return term.finished(placed, basis, restricted(whole, varies), rows, *by)
 
     def _varying(self, prior: Shrinkage, design: Floats, gram: Floats, table: Table) -> Booleans:
         """Which coordinates differ between the rows. Any constant function is the first.

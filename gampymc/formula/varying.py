@@ -29,7 +29,7 @@ from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula.parametric import CodedInput, require_nonzero
 from gampymc.formula.smooths import PlacedBasis, Smoother
-from gampymc.formula.term import Size, Term, describe
+from gampymc.formula.term import Size, Term
 
 _UNSEEN_WIDTH = 0.2
 """The prior rms of a curve that no row informs, as a share of that of an unpenalised term."""
@@ -94,10 +94,7 @@ class By(Varying):
             sums = rows.fold(lambda part: smoother.sums(placed.basis, part, self.by))
             prior = replace(smoother.prior(placed, sums, multiplied=True), constant=None)
             centre = np.zeros(basis.size)
-        prior = smoother.finished(prior, rows.n_rows)
-        covariates = describe(basis, table, by=(self.by,))
-        term = Term(self.label, "smooth", basis, prior, centre, covariates, size=placed.size)
-        return replace(term, id=smoother.id, cone=smoother.cone(placed.basis, prior))
+        return replace(smoother.finished(placed, basis, prior, rows, self.by), centre=centre)
 
     def _by_level(
         self, placed: PlacedBasis, levels: Levels, rows: Parts[Table]
