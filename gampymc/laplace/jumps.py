@@ -96,7 +96,7 @@ def _staircase(solution: Solution, spec: TermSpec) -> Term | None:
     if len(knots := _knots(distinct, marks, jumps)) + 2 > len(distinct):
         return None
     given = {field.name: getattr(curve, field.name) for field in fields(curve)}
-    stairs = Staircase(**given | {"knots": tuple(knots), "height": height})
+    stairs = replace(Staircase(**given), knots=tuple(knots), height=height)
     return (replace(spec, term=stairs) if isinstance(spec, By) else stairs).build(rows)
 
 
