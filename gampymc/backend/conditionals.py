@@ -6,8 +6,8 @@ A coordinate with prior precision P and likelihood precision g, whose mode is at
 
 which is centred where the data fix it and non-centred where the prior does. Each step here writes
 v, and returns the log prior with the log Jacobian. A coordinate's record holds its `centre` c,
-whether its prior is `normal`, and the places of its `w`, `precision`, `gain` g and `v`, and of the
-standard normal `z` that it has in a prior block.
+the likelihood's `score` there, whether its prior is `normal`, and the places of its `w`,
+`precision`, `gain` g and `v`, and of the standard normal `z` that it has in a prior block.
 """
 
 from typing import Any
@@ -49,7 +49,8 @@ def single_back(own: Any, x: Any, by: Any) -> float:
 def correlated(own: Any, x: Any, by: Any) -> float:
     """Copies (copies, size) of prior block b, v = Lz, with each z conditioned on those before it.
 
-    The rows of its L are divided by the `units` of v, and `kept`.
+    Each z is pulled by the copy's `score` through its column of L, so that thousands of copies
+    follow a change in L with no change in w. L's rows are divided by the `units` of v, and `kept`.
     """
     copies, every, b, units, logs, kept = own[0]
     factor = blocks.factor(every, b, view(x, logs), np.zeros(logs[1] - logs[0], np.int64))
@@ -62,8 +63,10 @@ def correlated(own: Any, x: Any, by: Any) -> float:
             at, sd, earlier = copies[copy, i], lower[i, i], 0.0
             for j in range(i):
                 earlier += lower[i, j] * z[j]
-            total = 1 + x[at.gain] * sd * sd
-            z[i] = x[at.gain] * sd * (at.centre - earlier) / total + x[at.w] / np.sqrt(total)
+            total, pull = 1 + x[at.gain] * sd * sd, x[at.gain] * sd * (at.centre - earlier)
+            for j in range(i, len(z)):
+                pull += lower[j, i] * copies[copy, j].score
+            z[i] = pull / total + x[at.w] / np.sqrt(total)
             x[at.v], x[at.z] = earlier + sd * z[i], z[i]
             density -= (z[i] * z[i] + np.log(total)) / 2
     return density
@@ -92,6 +95,8 @@ def correlated_back(own: Any, x: Any, by: Any) -> float:
             for j in range(i):
                 later[j] += by_earlier * lower[i, j]
                 by_factor[i, j] += by_earlier / units[i] * z[j]
+            for j in range(i, size):
+                by_factor[j, i] += by_z / units[j] * copies[copy, j].score
     blocks.add_gradient(every, b, view(x, logs), by_factor, view(by, logs))
     return 0.0
 

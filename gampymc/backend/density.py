@@ -61,12 +61,13 @@ class JointDensity:
         move = tape.affine(0.0, scale, position)
         earlier = scale @ (sparse.diags_array(upper.diagonal()) - upper)
         tape.add(move[order], sparse.csr_array(earlier)[order], move)
-        w = tape.affine(*frame.to_w, move)
+        w = tape.affine(0.0, frame.to_w, move)
         sds = self.logs[: len(prior.strengths)]
         strengths = steps.exp(tape, tape.affine(0.0, -2 * sparse.eye_array(len(sds)), sds))
         units = frame.sds**2
         return records(
             centre=frame.centre,
+            score=frame.score,
             normal=~np.isin(np.arange(len(w)), self._bent),
             w=np.where(self.together & (frame.owner == 0), position, w),
             precision=tape.affine(prior.fixed * units, (prior.strengths * units).T, strengths),

@@ -181,10 +181,14 @@ class Frame:
         return self.whitening @ (self.inward @ self.mode.point.latent)
 
     @cached_property
-    def to_w(self) -> tuple[Floats, sparse.csr_array]:
-        """The shift and the matrix that give w from u less its mode, at ρ̂."""
-        penalty, information = self.solution.structure.penalty, self.information
-        shift, blocks = np.zeros(len(information)), []
+    def score(self) -> Floats:
+        """The log-likelihood's gradient in v at the mode."""
+        return -(self.axes.T @ self.mode.point.expansion.gradient)
+
+    @cached_property
+    def to_w(self) -> sparse.csr_array:
+        """The matrix that gives w from u less its mode, at ρ̂."""
+        penalty, information, blocks = self.solution.structure.penalty, self.information, []
         for b, block in enumerate(penalty.blocks):
             index = np.r_[block.span].reshape(block.copies, block.size)
             lower = penalty.factor(b, self.logs) / self.sds[index[0], None]
@@ -192,8 +196,7 @@ class Frame:
             spread = np.sqrt(1 + weight * lower.diagonal())
             own = whitener + weight[:, None] * np.eye(block.size)
             blocks.append((index, own / spread[:, :, None]))
-            shift[index] = self.centre[index] @ whitener.T / spread
-        return shift, _with_blocks(np.sqrt(1 + information), blocks) @ self.whitening @ self.inward
+        return _with_blocks(np.sqrt(1 + information), blocks) @ self.whitening @ self.inward
 
     @cached_property
     def posterior_sds(self) -> Floats:

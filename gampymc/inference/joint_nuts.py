@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 
 _DRAWS_AT_ONCE = 32
 _ATTEMPTS = (
-    NUTSOptions(0.9, 200, 1, 8),
-    NUTSOptions(0.98, 250, 2, 9),
-    NUTSOptions(0.998, 400, 3, 10),
+    NUTSOptions(0.9, 200, 1, 8, split=True),
+    NUTSOptions(0.98, 250, 2, 9, split=True),
+    NUTSOptions(0.998, 400, 3, 10, split=True),
 )
 
 

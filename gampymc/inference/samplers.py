@@ -29,13 +29,18 @@ _STATS = {
 
 
 class NUTSOptions(NamedTuple):
-    """The settings of one attempt. Unless it is `patient`, a divergence ends it with `Diverged`."""
+    """The settings of one attempt. Unless it is `patient`, a divergence ends it with `Diverged`.
+
+    With `split`, nutpie follows the Normal part of the density exactly, so that only the rest
+    limits its steps (Shahbaba, Lan, Johnson and Neal 2014, Split Hamiltonian Monte Carlo).
+    """
 
     target_accept: float
     tune: int
     thin: int
     max_depth: int
     patient: bool = True
+    split: bool = False
 
 
 class Diverged(Exception):
@@ -70,6 +75,7 @@ def _nutpie(compiled: Any, request: Request, options: NUTSOptions) -> Chains:
         seed=int(request.rng.integers(2**31)),
         target_accept=options.target_accept,
         maxdepth=options.max_depth,
+        exact_normal_trajectory=options.split,
         save_warmup=False,
         progress_bar=False,
         progress_callback=reports.append,
