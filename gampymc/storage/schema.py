@@ -44,7 +44,7 @@ from gampymc.latent.hypers import Hyper
 from gampymc.latent.structure import Part, Structure
 from gampymc.priors import DefaultPrior, UserPrior
 
-VERSION = 4
+VERSION = 5
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ TYPES: dict[str, Stored] = {
     "prior.diagonal": stored(
         Shrinkage,
         "mean root fixed penalties names reach correlation constant rough effects field "
-        "straight borrowed",
+        "straight borrowed spread",
     ),
     "correlation": stored(Correlation, "table low step typical shortest"),
     "field": stored(Field, "constants weight_of powers shape"),
