@@ -11,13 +11,16 @@ from gampymc.inference.chains import run_from_modes
 from gampymc.inference.posterior import Draws
 from gampymc.inference.samplers import NUTSOptions, native_sampler
 from gampymc.inference.target import Target
+from gampymc.laplace.criterion import Point
 from gampymc.laplace.modes import Mode
+from gampymc.linalg.symmetric import Cholesky
 from gampymc.parallel import slices
 
 if TYPE_CHECKING:
     from gampymc.backend.likelihood import CompiledLikelihood
 
 _DRAWS_AT_ONCE = 32
+_UNLIKE = 4.0  # times a variance
 _ATTEMPTS = (
     NUTSOptions(0.9, 200, 1, 8, split=True),
     NUTSOptions(0.98, 250, 2, 9, split=True),
@@ -47,16 +50,31 @@ def joint_nuts(target: Target) -> Draws:
     return run_from_modes(start, solution.modes, criterion, 500, _ATTEMPTS, target.request)
 
 
+def _whitening(target: Target, mode: Mode) -> Cholesky:
+    """The surrogate's factor, unless it is too unlike the mode's to be trusted.
+
+    The surrogate averages each row's curvature over its posterior. That shortens the steps towards
+    a wall, such as a zero count's, which the curvature at the mode does not see.
+    """
+    averaged = target.criterion.at(mode.rho, mode.point.latent) or mode.point
+    unlike = np.abs(_log_variances(averaged) - _log_variances(mode.point)).max()
+    return (averaged if unlike < np.log(_UNLIKE) else mode.point).factor
+
+
+def _log_variances(point: Point) -> Floats:
+    """Of each coordinate on its own, and given all the others."""
+    precision = point.expansion.curvature + point.precision
+    return np.log([point.factor.inverse.diagonal(), 1 / precision.diagonal()])
+
+
 def _start(
     target: Target, likelihood: "CompiledLikelihood", mode: Mode, mode_partition: Floats
 ) -> Callable[[NUTSOptions], Draws]:
     from gampymc.backend.density import JointDensity
     from gampymc.backend.scaled import Frame
 
-    # The surrogate averages each row's curvature over its posterior. That shortens the steps
-    # towards a wall, such as a zero count's, which the curvature at the mode does not see.
-    averaged = target.criterion.at(mode.rho, mode.point.latent) or mode.point
-    density = JointDensity(Frame(target.exact, mode, averaged.factor), likelihood, mode_partition)
+    frame = Frame(target.exact, mode, _whitening(target, mode))
+    density = JointDensity(frame, likelihood, mode_partition)
     sampler = native_sampler(density.tape, target.request)
 
     def run(options: NUTSOptions) -> Draws:
