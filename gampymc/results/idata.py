@@ -1,11 +1,13 @@
 """InferenceData, under the names of the joint PyMC model."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gampymc.arrays import Floats
+from gampymc.arrays import Floats, Integers
 from gampymc.data.observations import Observations
 from gampymc.errors import unknown
 from gampymc.families import Response
@@ -14,9 +16,10 @@ from gampymc.families.series import LOG_ROOT_TWO_PI
 from gampymc.inference.certificate import DEFAULT_SEED, generator
 from gampymc.latent.names import ROW
 from gampymc.latent.structure import Structure
+from gampymc.linalg.design import CACHE_BYTES
 from gampymc.parallel import one_blas_thread
 from gampymc.priors import UserPrior
-from gampymc.results.ensemble import Ensemble
+from gampymc.results.ensemble import Ensemble, once
 from gampymc.results.fitted import Fitted
 from gampymc.results.hazards import Hazards
 from gampymc.results.jacobian import log_jacobian
@@ -115,18 +118,47 @@ def route(fit: Fitted) -> dict[str, Any]:
     return {name: value for name, value in attrs.items() if value is not None}
 
 
-@one_blas_thread()
 def parameter_group(ensemble: Ensemble, blank: Collection[str] = ()) -> "Dataset":
-    """Every variable of the joint model. The `blank` ones are NaN, and take no memory."""
-    draws: dict[str, Floats] = {}
+    """Every variable of the joint model.
+
+    The `blank` ones are NaN, and take no memory. Nor does a large one, until it is first read.
+    """
+    from gampymc.results.on_demand import on_demand
+
+    first = next(ensemble.variables())[1]
+    shapes = {name: (*ensemble.shape, *values.shape[1:]) for name, values in first.items()}
+    draws = {name: np.broadcast_to(np.nan, shapes[name]) for name in shapes if name in blank}
+    for name, shape in shapes.items():
+        if name not in blank and len(shape) == 3 and 8 * math.prod(shape) > CACHE_BYTES:
+            draws[name] = on_demand(shape, _Deferred(ensemble, name, shape).columns)
+    draws |= _gathered(ensemble, {k: shape for k, shape in shapes.items() if k not in draws})
+    return _named(ensemble.structure, {name: draws[name] for name in shapes}, SAMPLE)
+
+
+@one_blas_thread()
+def _gathered(ensemble: Ensemble, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Floats]:
+    """All the draws of the variables that have these `shapes`."""
+    draws = {name: np.empty(shape) for name, shape in shapes.items()}
     for span, variables in ensemble.variables():
-        for name, values in variables.items():
-            if name not in draws:
-                shape = (*ensemble.shape, *values.shape[1:])
-                draws[name] = np.broadcast_to(np.nan, shape) if name in blank else np.empty(shape)
-            if name not in blank:
-                draws[name].reshape(ensemble.count, *values.shape[1:])[span] = values
-    return _named(ensemble.structure, draws, SAMPLE)
+        for name, values in draws.items():
+            values.reshape(ensemble.count, *values.shape[2:])[span] = variables[name]
+    return draws
+
+
+@dataclass(frozen=True)
+class _Deferred:
+    """A variable whose draws are gathered when some are first read, and then kept."""
+
+    ensemble: Ensemble
+    name: str
+    shape: tuple[int, ...]
+
+    @once
+    def values(self) -> Floats:
+        return _gathered(self.ensemble, {self.name: self.shape})[self.name]
+
+    def columns(self, index: int | slice | Integers) -> Floats:
+        return self.values[..., index]
 
 
 def data_groups(
@@ -164,7 +196,7 @@ def predictive_group(
     draws = model.draws("observation")
     if response.discrete:  # a draw from a heavy-tailed prior can exceed any integer
         draws = np.minimum(draws, 2.0**62, out=draws).astype(np.int64)
-    return _by_row(ensemble.structure, observations, draws)
+    return row_group(ensemble.structure, observations, draws)
 
 
 def log_likelihood(at: PredictiveBlock, response: Response) -> Floats:
@@ -180,7 +212,7 @@ def log_likelihood_group(fit: Fitted) -> "Dataset":
     model = fit.model_at(fit.observations.table, fit.response, "others")
     values = model.fill(lambda at: log_likelihood(at, fit.response))
     values += log_jacobian(fit.structure, fit.observations, fit.response)
-    return _by_row(fit.structure, fit.observations, values)
+    return row_group(fit.structure, fit.observations, values)
 
 
 def log_prior_group(structure: Structure, posterior: "Dataset") -> "Dataset":
@@ -207,7 +239,7 @@ def _pinned(structure: Structure) -> dict[str, Floats]:
     return {name: v if name in structure.vectors else v[0] for name, v in pinned.items()}
 
 
-def _by_row(structure: Structure, observations: Observations, values: np.ndarray) -> "Dataset":
+def row_group(structure: Structure, observations: Observations, values: np.ndarray) -> "Dataset":
     return _dataset({structure.response: ((*SAMPLE, ROW), values)}, {ROW: observations.rows})
 
 

@@ -16,7 +16,7 @@ from gampymc.families import Response
 from gampymc.jit import jit
 from gampymc.latent.names import ROW
 from gampymc.results.fitted import Fitted
-from gampymc.results.idata import log_likelihood
+from gampymc.results.idata import log_likelihood, row_group
 from gampymc.results.jacobian import log_jacobian
 from gampymc.results.predictive import CACHED_ROWS, PredictiveBlock
 
@@ -33,7 +33,7 @@ def loo(fit: Fitted) -> "ELPDDataLOO":
     from arviz_stats.utils import ELPDDataLOO
     from xarray import DataArray
 
-    from gampymc.results.on_demand import draws_by_row
+    from gampymc.results.on_demand import on_demand
 
     count, n = fit.ensemble.count, len(fit.response)
     if count < _FEWEST_DRAWS:
@@ -53,6 +53,7 @@ def loo(fit: Fitted) -> "ELPDDataLOO":
             "influential: check them, or use a family with heavier tails."
         )
     coords = {ROW: fit.observations.rows}
+    weights = on_demand((*fit.ensemble.shape, n), partial(_weights_at, fit, tail))
     return ELPDDataLOO(
         elpd=float(elpd.sum()),
         se=float(np.sqrt(n * elpd.var(ddof=min(1, n - 1)))),
@@ -64,7 +65,7 @@ def loo(fit: Fitted) -> "ELPDDataLOO":
         good_k=good_k,
         elpd_i=DataArray(elpd, coords, ROW, "elpd_i"),
         pareto_k=DataArray(k, coords, ROW, "pareto_k"),
-        log_weights=draws_by_row(fit, partial(_weights_at, fit, tail)),
+        log_weights=row_group(fit.structure, fit.observations, weights)[fit.structure.response],
     )
 
 
@@ -116,11 +117,13 @@ def log_weights(logs: Floats, tail: int) -> Floats:
     return log_softmax(ratios, axis=1)
 
 
-def _weights_at(fit: Fitted, tail: int, rows: Integers) -> Floats:
+def _weights_at(fit: Fitted, tail: int, index: int | slice | Integers) -> Floats:
     """`log_weights` (chains, draws, rows) at some of the training rows."""
-    response = fit.response.take(rows)
-    model = fit.model_at(fit.observations.table.take(rows), response, "others")
-    return model.fill(lambda at: log_weights(_logs(at, response), tail).T)
+    rows = np.arange(len(fit.response))[index]
+    response = fit.response.take(rows.ravel())
+    model = fit.model_at(fit.observations.table.take(rows.ravel()), response, "others")
+    weights = model.fill(lambda at: log_weights(_logs(at, response), tail).T)
+    return weights.reshape(*fit.ensemble.shape, *rows.shape)
 
 
 def _smooth_tail(raw: Floats, cutoff: Floats) -> tuple[Floats, Floats]:

@@ -1,12 +1,15 @@
 """Results of models with many levels: right, and with no needless copy of all the draws."""
 
+import pickle
 import tracemalloc
 from dataclasses import replace
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 
 import gampymc as gm
 
@@ -62,6 +65,37 @@ def test_the_draws_are_copied_only_where_they_are_given_out(large, call, copies)
     finally:
         tracemalloc.stop()
     assert peak < copies * large.posterior.latent.nbytes
+
+
+def test_a_large_variable_takes_memory_only_once_it_is_read(large, monkeypatch):
+    monkeypatch.setattr("gampymc.results.idata.CACHE_BYTES", 10**8)
+    replace(large).to_idata()
+    tracemalloc.start()
+    try:
+        posterior = replace(large).idata.posterior
+        before = tracemalloc.get_traced_memory()[0]
+        posterior["re(g)"].to_numpy()
+        after = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert before < 0.05 * large.posterior.latent.nbytes
+    assert after == pytest.approx(large.posterior.latent.nbytes, rel=0.05)
+
+
+def test_a_variable_that_is_read_on_demand_behaves_as_any_other(monkeypatch, tmp_path):
+    fit = gm.GAM("y ~ x + re(g)").fit(panel(20), draws=50)
+    eager = fit.to_idata()
+    monkeypatch.setattr("gampymc.results.idata.CACHE_BYTES", 0)
+    for index in (3, [7, 2, 2], slice(None, None, -2)):
+        ours, theirs = (each.posterior["re(g)"][1, ::5, index] for each in (fit.idata, eager))
+        xr.testing.assert_identical(ours, theirs)
+    pd.testing.assert_frame_equal(az.summary(fit.to_idata()), az.summary(eager))
+    xr.testing.assert_identical(pickle.loads(pickle.dumps(fit)).idata, eager)
+    fit.save(tmp_path / "fit.nc")
+    xr.testing.assert_equal(gm.load(tmp_path / "fit.nc").idata["posterior"], eager["posterior"])
+    changed = fit.idata.copy(deep=True).posterior["re(g)"]
+    changed[0] = 0
+    xr.testing.assert_identical(fit.idata, eager)
 
 
 @pytest.mark.parametrize("cache", [0, 10**9])
