@@ -173,16 +173,19 @@ def change_points(logs: Floats) -> tuple[float, Floats]:
     cells, levels = logs.shape
     tops = logs.max(axis=1)
     likelihoods, rate = np.exp(logs - tops[:, None]) + 1e-200, _JUMPS / (cells + _JUMPS)
-    forward, arrived, totals = np.full(levels, 1 / levels), np.zeros(logs.shape), np.empty(cells)
+    (stayed, arrived), totals = np.zeros((2, cells, levels)), np.empty(cells)
+    forward = np.full(levels, 1 / levels)
     for cell, own in enumerate(likelihoods):
         if cell:
+            stayed[cell] = (1 - rate) * forward
             arrived[cell, 1:] = rate / levels * forward[:-1].cumsum()
-            forward = (1 - rate) * forward + arrived[cell]
+            forward = stayed[cell] + arrived[cell]
         totals[cell] = forward @ own
         forward = forward * own / totals[cell]
-    backward, jumps = np.ones(levels), np.empty(cells - 1)
-    for cell in range(cells - 1, 0, -1):
-        later = backward * likelihoods[cell] / totals[cell]
-        jumps[cell - 1], backward = arrived[cell] @ later, (1 - rate) * later
-        backward[:-1] += rate / levels * later[:0:-1].cumsum()[::-1]
-    return float(tops.sum() + np.log(totals).sum()), jumps
+    backward, later = np.ones(levels), np.empty((cells, levels))
+    for cell in reversed(range(cells)):
+        later[cell] = backward * likelihoods[cell] / (backward @ likelihoods[cell])
+        backward = (1 - rate) * later[cell]
+        backward[:-1] += rate / levels * later[cell, :0:-1].cumsum()[::-1]
+    stays, jumps = np.vecdot(stayed, later)[1:], np.vecdot(arrived, later)[1:]
+    return float(tops.sum() + np.log(totals).sum()), jumps / (stays + jumps + 1e-300)

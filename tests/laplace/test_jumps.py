@@ -87,6 +87,12 @@ def test_a_smooth_curve_keeps_its_knots(truth, outliers):
     assert shaped.laplace(data).coefficients == pytest.approx(free.laplace(data).coefficients)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_steps_the_wrong_way_leave_a_flat_curve():
+    data = simulate(lambda d: -steps(d), 500, 0.1)
+    assert np.ptp(gm.GAM(RISING).laplace(data).predict()) < 0.05
+
+
 @pytest.mark.parametrize(("unit", "sign"), [(1, 1), (1e6, -1), (1e-6, 1)])
 def test_a_small_jump_is_found_beside_a_large_curve(unit, sign):
     data = simulate(lambda d: sign * 0.5 * (d.x > 0.6) + 30 * np.sin(3 * d.z), 400, 0.1)
