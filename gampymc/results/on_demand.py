@@ -14,7 +14,8 @@ type Columns = Callable[[int | slice | Integers], Floats]
 
 def on_demand(shape: tuple[int, ...], columns: Columns) -> Any:
     """The data of an xarray variable (chains, draws, n), of which `columns(i)` gives [..., i]."""
-    return indexing.CopyOnWriteArray(indexing.LazilyIndexedArray(_Computed(shape, columns)))
+    lazy: Any = indexing.LazilyIndexedArray(_Computed(shape, columns))
+    return indexing.CopyOnWriteArray(lazy)
 
 
 class _Computed(BackendArray):
