@@ -30,6 +30,7 @@ from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import warn
 from gampymc.formula.adaptive import AdaptiveSmooth
+from gampymc.formula.smooths import Tensor
 from gampymc.formula.term import Size, Term, TermSpec
 from gampymc.laplace.jumps import with_jumps
 from gampymc.laplace.local_sds import solve_centred
@@ -121,12 +122,13 @@ def _grown(
 
     The fit must use it. A used-up `first` size may win a little on evidence although its bands
     leave out its bias, but one that wins clearly has none, and a larger one only adds variance.
-    Later sizes must raise the evidence. A stated process is judged by its truncation alone.
+    Later sizes must raise the evidence, and so must a tensor's, which add many functions.
+    A stated process is judged by its truncation alone.
     """
-    label = larger.label
+    label, tensor = larger.label, isinstance(getattr(wish.spec, "term", wish.spec), Tensor)
     grown, adapting = _under_best_prior(solution, wish.spec, larger, pooled)
     gain = grown.log_evidence - solution.log_evidence
-    if wish.term.size == first.structure.by_label[label].size:
+    if wish.term.size == first.structure.by_label[label].size and not tensor:
         better = gain > -_CLEARLY or fixed_kernel(larger)
     else:
         better = gain > 1

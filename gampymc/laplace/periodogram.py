@@ -97,8 +97,12 @@ class Periodogram:
         return max(self._least(band) / min(self._white, 1) - 1, 0.0)
 
     def goes_on(self) -> bool:
-        """Whether twice the basis would find more power than the white noise that it would fit."""
-        return self._least(slice(self.functions, 2 * self.functions)) > self._white
+        """Whether twice the basis would find more power than the white noise that it would fit.
+
+        A cubic's bias starts at one half-wave for each of its pieces, which are three fewer.
+        """
+        pieces = max(self.functions - 3, 1)
+        return self._least(slice(pieces, pieces + self.functions)) > self._white
 
     def looks_white(self) -> bool:
         """Whether no band and no peak stands out even from white noise."""

@@ -35,9 +35,9 @@ class ResidualDetail:
         excesses = (each.excess_noise(finest_only) for each in self._finer)
         return _REDDEST * max(excesses, default=np.inf)
 
-    def goes_on(self) -> bool:
-        """Whether there is a bias for a larger basis to remove."""
-        return any(each.goes_on() for each in self._finer)
+    def goes_on(self) -> list[bool]:
+        """Along each axis, whether there is a bias for a larger basis to remove."""
+        return [each.power.shape[1] > each.functions and each.goes_on() for each in self._quick]
 
     def _detail(self, room: float) -> list[Floats]:
         """Along each axis, the frequencies of any steady waves, or else of any other detail."""

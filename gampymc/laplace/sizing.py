@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gampymc.arrays import Floats
+from gampymc.arrays import Booleans, Floats
 from gampymc.bases.basis import Basis, column
 from gampymc.bases.composite import leaves, summands
 from gampymc.bases.eigenbasis import NUGGET, Eigenbasis
@@ -41,7 +41,7 @@ from gampymc.laplace.trial import worth_trying
 # A basis is used up at these edf for each function: all of a spline's, or the last of a process'.
 _SPLINE_USE, _PROCESS_USE = 0.75, 0.15
 _RESOLUTION = 30 * math.sqrt(NUGGET)  # Residuals below this share of a process' sd are rounding.
-_FEW_ROWS = 5000  # With more, a trial is dear, and a used-up spline must first show some bias.
+_FEW_ROWS = 5000  # With more, or for a tensor, growth is dear, and an axis must first show a bias.
 _LOCAL_USE, _LOCAL_GROWTH = 0.5, 2.5
 _MARKS, _UNEVEN = 7, 2.5
 
@@ -93,7 +93,7 @@ class SizeTest:
             ends = [edf[last_coordinates(basis, prior, leaf)] for leaf in self._processes]
             use, limit = float(max(end.max(initial=0) for end in ends)), _PROCESS_USE
         else:
-            use, limit = _use(tied(prior) if self._adaptive else prior, edf), _SPLINE_USE
+            use, limit = _use(_alone(tied(prior) if self._adaptive else prior), edf), _SPLINE_USE
         return max(use / max(1 - use, 1e-12) - limit / (1 - limit), 0.0)
 
     def resize(
@@ -120,11 +120,13 @@ class SizeTest:
         ]
         if not self.applies or (sd and residuals[0].field.rms < _RESOLUTION * sd):
             return None
-        used_up = surplus > 0
+        used_up, biased = surplus > 0, [[True]]
         if used_up and not fixed_kernel(term):
             used_up = all(surplus > each.explains(_rough(term)) for each in residuals)
-            if residuals and rows.n_rows > _FEW_ROWS and not self._processes:
-                used_up &= any(each.goes_on() for each in residuals)
+            dear = rows.n_rows > _FEW_ROWS or isinstance(smoother, Tensor)
+            if residuals and dear and not self._processes:
+                biased = [each.goes_on() for each in residuals]
+                used_up &= any(map(any, biased))
         if isinstance(smoother, AlgebraTerm):
             if used_up and (larger := smoother.enlarged(term)) != term.size:
                 return larger
@@ -137,7 +139,7 @@ class SizeTest:
         growth = missed = shortfall(residuals, most / count if spec.automatic else np.inf)
         if used_up:
             axes = len((spec.term if isinstance(spec, Summation) else smoother).inputs)
-            doubled = np.full(axes, 2 ** (1 / axes))
+            doubled = np.where(np.any(biased, axis=0), np.full(axes, 2 ** (1 / axes)), 1)
             growth = doubled if missed is None else np.maximum(missed, doubled)
         if growth is None:
             return None
@@ -169,7 +171,8 @@ class SizeTest:
         if not (self.spec.automatic and isinstance(smoother, Smoother) and size):
             return None
         growth = worth_trying(field)
-        if growth is None and self._adaptive and _use(self.term.shrinkage, edf) > _LOCAL_USE:
+        prior = self.term.shrinkage
+        if growth is None and self._adaptive and _use(_penalised(prior), edf) > _LOCAL_USE:
             growth = np.array([_LOCAL_GROWTH])
         if growth is None or field.rms < _RESOLUTION * sd:
             return None
@@ -220,10 +223,19 @@ def at_limit(term: Term) -> str:
     )
 
 
-def _use(prior: Shrinkage, edf: Floats) -> float:
-    """The most edf for each function, among those that one roughness penalty acts on."""
-    penalised = prior.penalties[: len(prior.penalties) - prior.straight] > 0
-    return float((penalised @ edf / penalised.sum(axis=1)).max(initial=0))
+def _penalised(prior: Shrinkage) -> Booleans:
+    """The functions that each roughness penalty acts on."""
+    return prior.penalties[: len(prior.penalties) - prior.straight] > 0
+
+
+def _alone(prior: Shrinkage) -> Booleans:
+    """Those that no other acts on. A tensor can use up one margin while it is flat along others."""
+    return (each := _penalised(prior)) & (each.sum(axis=0) == 1)
+
+
+def _use(sets: Booleans, edf: Floats) -> float:
+    """The most edf for each function, in any of the `sets` (sets, p)."""
+    return float((sets @ edf / sets.sum(axis=1).clip(1)).max(initial=0))
 
 
 def _rough(term: Term) -> bool:

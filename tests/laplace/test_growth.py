@@ -8,6 +8,7 @@ import gampymc as gm
 from gampymc.errors import GAMWarning
 from gampymc.laplace.working import working_values
 from tests.fields import curve
+from tests.misfit import simulate
 from tests.simulate import reference_data, reference_formula
 
 pytestmark = pytest.mark.filterwarnings("error::gampymc.errors.GAMWarning")
@@ -171,6 +172,13 @@ def test_a_used_up_basis_with_no_bias_is_kept(n):
     laplace = gm.GAM("y ~ s(x)").laplace(noisy(x, truth, np.sqrt(n) / 300))
     assert laplace.edf["s(x)"] > 18  # With 40 functions the error is a quarter larger.
     assert sizes(laplace) == {"s(x)": 20}
+
+
+def test_a_tensor_grows_where_it_uses_up_one_margin():
+    gams = [gm.GAM(f"y ~ te(x, z{k})") for k in ("", ", k=8")]
+    tables = [simulate("none", "tensor", 10_000, seed) for seed in range(0, 24, 4)]  # a sigmoid
+    grown, first = ([rmse(gam.laplace(each), each["mean"]) for each in tables] for gam in gams)
+    assert np.mean(grown) < 0.9 * np.mean(first)
 
 
 @pytest.mark.parametrize(("name", "n"), [("blocks", 300), ("blocks", 1000), ("bumps", 8000)])
