@@ -15,6 +15,7 @@ FALSE_ALARMS = 1e-3
 """The chance at which each test for detail lets noise pass."""
 
 _FEWEST = 3  # filled cells in a feature
+_HEAVIEST = 4.0  # times the geometric mean weight, which evenly weighted rows seldom pass
 _NEARBY = 2  # functions, over which an outlier pulls the fit
 
 
@@ -67,6 +68,17 @@ class Field:
             evened = scores - unevenness * idctn(waves * kept, axes=axes, norm="ortho")
         return evened
 
+    def capped(self) -> "Field":
+        """With no cell weighing much more than the filled ones around it.
+
+        Where other terms make a few counts huge, their noise is most of the variance, and any
+        large basis takes it up.
+        """
+        logs = self._nearby(np.log(np.where(self.filled, self.masses, 1)))
+        typical = np.exp(self.filled * logs / self._nearby(1.0 * self.filled).clip(1e-9))
+        masses = np.minimum(self.masses, _HEAVIEST * typical)
+        return Field(self.sums * (masses / (self.masses + 1e-300)), masses, self.functions)
+
     def along(self, values: Floats | Booleans, axis: int) -> Floats:
         """The cells' values, summed over the other axes: (groups, side)."""
         return np.moveaxis(values, axis + 1, 1).reshape(*values.shape[:2], -1).sum(2, np.float64)
@@ -99,9 +111,12 @@ class Field:
 
     @cached_property
     def _envelope(self) -> Floats:
-        """The root of the weights, averaged over as short a stretch as the basis can follow."""
+        return self._nearby(np.sqrt(self.masses))
+
+    def _nearby(self, values: Floats) -> Floats:
+        """The average over as short a stretch as the basis can follow."""
         width = int(2 * self.masses.shape[1] / min(self.functions)) | 1
-        return uniform_filter(np.sqrt(self.masses), width, axes=range(1, self.masses.ndim))
+        return uniform_filter(values, width, axes=range(1, self.masses.ndim))
 
     def _chance(self, width: int) -> float:
         """How likely noise is to give the largest t statistic between a box and its neighbour.

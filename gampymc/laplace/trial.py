@@ -26,6 +26,7 @@ _MARGIN = 0.02  # and by which for each wave, since no noise has just the spectr
 
 def worth_trying(field: Field) -> Floats | None:
     """How many times more functions along each axis would take most of the variance, if any."""
+    field = field.capped()
     root, axes = np.sqrt(field.masses), range(len(field.functions))
     power = dctn(field.scores, axes=[axis + 1 for axis in axes], norm="ortho") ** 2
     coherent = power.sum() * root.mean() ** 2 / field.masses.mean() + 1e-300
@@ -51,7 +52,7 @@ def confirmed(before: Field, fields: Sequence[Field], edf_before: float, edf_aft
 
     The first of them has all the axes. Any others have one each, in finer cells.
     """
-    after, *margins = fields
+    before, after, *margins = (each.capped() for each in (before, *fields))
     low, cells = int(edf_before) + 1, np.count_nonzero(before.filled)
     spare, taken = np.count_nonzero(after.filled) - edf_after, edf_after - edf_before
     if spare < cells / 4 or taken < 1:
