@@ -14,11 +14,11 @@ from gampymc.inference.joint_proposal import JointProposal, JointSample
 from gampymc.inference.posterior import Draws
 from gampymc.inference.rehearsal import Rehearsal
 from gampymc.inference.target import resample
+from gampymc.progress import bar
 
 _WIDTHS = (0, 1, 2, 1)  # of the batches, in turn
 _SPARE = 2  # times the least ESS, from which no more batches are drawn
 _WIDER = 3  # times the ESS in proportion, which more batches of mixed widths may reach
-_HOPELESS = 3.0  # an sd of the log weights, which leaves an ESS of exp(−sd²) of the draws
 _ROW_WORK = 300  # of one row's likelihood, in floating-point operations
 _GRADIENTS, _NUTS_START = 30, 1.5e7  # what a draw costs in joint NUTS, with its share of the set-up
 
@@ -49,7 +49,9 @@ def complete(rehearsal: Rehearsal, draws: Draws, needed: bool) -> tuple[Draws, J
 
     if rehearsal.negligible:
         return unweighted(), JointCheck(verdict=how)
-    if spread > _HOPELESS and not needed:
+    # Log weights with this sd leave an ESS of exp(−sd²) of the draws, if their tail is no longer.
+    reach = _WIDER * max(_affordable(proposal)[0], 1) * request.total * np.exp(-(spread**2))
+    if reach < request.least_ess and not needed:
         verdict = f"the joint check failed (its log weights have an sd of {spread:.2g}{how})"
         return draws, JointCheck(None, verdict, False)
     batches, check = _weighed(proposal)
@@ -104,13 +106,16 @@ def _weighed(proposal: JointProposal) -> tuple[list[JointSample], Certificate | 
     widths = islice(cycle(turns), 1, None)
     if check and turns != _WIDTHS:
         done = done or _reach(check, most) < least
-    while not done and len(batches) < most:
-        count = min(len(turns) - len(batches) % len(turns), most - len(batches))
-        batches += map(proposal.draw, islice(widths, count))
-        check = psis(proposal.log_weights(batches).ravel())
-        ess, times = check.ess if check else 0.0, most / len(batches)
-        reach = _WIDER * ess * times if turns == _WIDTHS or not check else _reach(check, times)
-        done = ess > _SPARE * least or reach < least
+    with bar(most - 1, "More draws for the joint check, at most") as update:
+        while not done and len(batches) < most:
+            count = min(len(turns) - len(batches) % len(turns), most - len(batches))
+            for width in islice(widths, count):
+                batches.append(proposal.draw(width))
+                update(len(batches) - 1)
+            check = psis(proposal.log_weights(batches).ravel())
+            ess, times = check.ess if check else 0.0, most / len(batches)
+            reach = _WIDER * ess * times if turns == _WIDTHS or not check else _reach(check, times)
+            done = ess > _SPARE * least or reach < least
     return batches, check
 
 

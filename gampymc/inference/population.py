@@ -14,6 +14,7 @@ from gampymc.inference.certificate import K_HAT_LIMIT, psis
 from gampymc.inference.posterior import Draws
 from gampymc.inference.proposal import Proposal
 from gampymc.inference.target import Target, from_weights
+from gampymc.progress import track
 
 _MOST_ELEMENTS = 12  # of ρ, beyond which the mixture has too many parameters
 _COMPONENTS, _ROUNDS, _BATCH = 10, 10, 2000
@@ -47,7 +48,7 @@ def _adapted(target: Target, start: Draws) -> Proposal | None:
     equal = np.full(len(centres), 1 / len(centres))
     mixture = Proposal(centres, np.tile(scale, (len(centres), 1, 1)), equal)
     mixture, weights = _fitted(mixture, rho, np.ones(len(rho))), np.zeros(len(rho))
-    for _ in range(_ROUNDS):
+    for _ in track(range(_ROUNDS), _ROUNDS, "Population Monte Carlo"):
         fresh = mixture.sample(_BATCH, rng)
         if (check := psis(-target.values(fresh) - mixture.log_density(fresh))) is None:
             return None
