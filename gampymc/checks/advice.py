@@ -244,7 +244,8 @@ def _add(fit: Fitted, term: str) -> str | None:
     new = f", with a column {_ROW} that numbers the rows" if f"({_ROW}" in term else ""
     if not (texts := fit.structure.specification.texts):
         return f"Write the model as a string, and add {term}{new}."
-    return f'Try "{texts[0].strip()} + {term}"{new}.'
+    formula = f"{texts[0].strip()} + {term}"
+    return f"Try {formula!r}{new}." if '"' in formula else f'Try "{formula}"{new}.'
 
 
 def _spelled(columns: tuple[str, ...]) -> str:

@@ -44,7 +44,7 @@ def not_numbers(name: str, column: Column, rows: Integers) -> GAMError:
     example = f" (such as {column.levels[column.values[0]]!r})" if len(rows) else ""
     return GAMError(
         f"Column {name!r} is {held}{example}, but numbers are needed here. Convert it to "
-        f"numbers, or use it as a factor: {name}, re({name}) or by={name}."
+        f"numbers, or use it as a factor: {name}, re({name}), by={name} or a margin with bs='re'."
     )
 
 

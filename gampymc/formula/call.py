@@ -57,7 +57,8 @@ class Call:
     def numeric(self, *variables: Variable) -> tuple[ArrayMapper, ...]:
         for v in variables:
             if v.role == "factor":
-                raise self.error(f"{v.label} is a factor where numbers are needed. Use by= or re()")
+                advice = "Use by=, re(), or a margin with bs='re'"
+                raise self.error(f"{v.label} is a factor where numbers are needed. {advice}")
         return tuple(v.input for v in variables)
 
     def allow(self, *names: str, context: str) -> None:

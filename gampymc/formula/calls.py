@@ -88,6 +88,7 @@ def _random_effect(call: Call) -> TermRequest:
             return TermRequest((group, *slope), partial(_random_pair, group, slope[0]))
         if by:
             return TermRequest((replace(group, role="factor"), by), partial(_random_by, group, by))
+        return TermRequest((group,), partial(_random_alone, group), group.input)
     multiplier = call.numeric(*slope)[0] if slope else None
     effect = RandomEffect(call.label("re"), group.input, multiplier)
     request = TermRequest.of(effect, group.input)
@@ -106,6 +107,16 @@ def _sd_by_level(effect: RandomEffect, by: Variable, table: Table) -> list[Rando
             f"slope, write re({effect.group}, {by.label}). For levels, write by=C({by.label})."
         )
     return [replace(effect, by=by.input)]
+
+
+def _random_alone(group: Variable, table: Table) -> list[RandomEffect]:
+    """mgcv's ``s(g, bs="re")``. There a number gets one slope, which must not become levels."""
+    if not group.is_factor(table, group=True) and table.kind(group.input) == "number":
+        raise GAMError(
+            f"In s({group.label}, bs='re'), {group.label} holds fractions. For its slope, write "
+            f"{group.label}, with a prior in priors=. For levels, write re({group.label})."
+        )
+    return [RandomEffect(f"re({group.label})", group.input)]
 
 
 def _random_by(group: Variable, by: Variable, table: Table) -> list[RandomEffect]:

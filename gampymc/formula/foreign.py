@@ -37,7 +37,7 @@ FUNCTIONS_INSTEAD = _table(
         "us rr pdSymm pdLogChol pdNatural unstr corSymm": "Write (1 + x|g) for correlated effects.",
         "diag pdDiag pdBlocked": "Write (1 + x||g) for independent effects.",
         "cosy corCompSymm pdCompSymm": "Write (1|g): a random intercept is compound symmetry.",
-        "ar1 ou corAR1 corCAR1": "Write ar(t), or ar(t, by=g) for several series.",
+        "ar1 ou acor corAR1 corCAR1": "Write ar(t), or ar(t, by=g) for several series.",
         "ma arma corARMA toep": "Only first-order autocorrelation is built in: ar(t, by=g).",
         "corExp corGaus corSpher corRatio corLin Matern": "Write gp(a, b) with a kernel=.",
         "car sar icar": "Write mrf(region, graph=W), with W in constants=.",

@@ -202,8 +202,8 @@ def _tensor(call: Call, label: str) -> Any:
 
 
 def _check_basis(call: Call, basis: Any, period: Any) -> None:
-    if basis == "ad":
-        raise call.error("bs='ad' is only for s(x), alone or with by=")
+    if basis in ("ad", "gp"):
+        raise call.error(f"bs={basis!r} is only for s(), alone or with by=. Here, leave it out")
     if basis in ("fs", "sz"):
         raise call.error(f"bs={basis!r} is only for s(). A margin that is a factor takes bs='re'")
     if basis is not None and basis not in _SPLINES:
