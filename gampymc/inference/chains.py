@@ -37,23 +37,25 @@ def run_from_modes(
 ) -> Draws:
     """Sample until healthy: with smaller steps after a divergence, and for longer after an R-hat.
 
-    Each takes the next of the `attempts` for its own setting. `criterion` weighs the modes, with
+    Each takes the next of the `attempts` for its own setting. A first run that was only too short
+    makes up half of the second, and a third starts afresh. `criterion` weighs the modes, with
     `evaluations` for each.
     """
     modes = [mode for mode, share in zip(modes, shares(modes), strict=True) if share > _WORTH_A_RUN]
     scores = _scores(modes)
     runs = [start(mode, scores - own) for mode, own in zip(modes, scores, strict=True)]
     finer, longer, last = 0, 0, len(attempts) - 1
+    earlier: Draws | None = None
     while True:
         options = attempts[max(finer, longer)]._replace(
             target_accept=attempts[finer].target_accept,
-            thin=attempts[longer].thin,
+            thin=attempts[longer].thin - (earlier is not None),
             patient=finer == last,
         )
         try:
             draws, *others = parts = [run(options) for run in runs]
         except Diverged:
-            finer += 1
+            finer, earlier = finer + 1, None
             continue
         if others:
             rho = np.concatenate([part.rho for part in parts]).reshape(-1, draws.rho.shape[2])
@@ -62,10 +64,11 @@ def run_from_modes(
             weights = softmax(-criterion(rho) - fitted.log_density(rho))
             masses = weights @ softmax(rho @ scores[:, :-1].T + scores[:, -1], axis=1)
             draws = _mix(parts, masses, request)
+        draws = draws if earlier is None else _pooled(earlier, draws)
         flaw = _flaw(draws, request)
         if flaw is None or longer == last or draws.stats["diverging"].any():
             return replace(draws, flaw=flaw)
-        longer += 1
+        longer, earlier = longer + 1, None if longer else draws
 
 
 def _scores(modes: Sequence[Mode]) -> Floats:
@@ -88,6 +91,19 @@ def _mix(parts: Sequence[Draws], masses: Floats, request: Request) -> Draws:
         {name: np.array([part.stats[name] for part in parts])[chosen] for name in parts[0].stats},
         latent=np.array(latents)[chosen] if latents else None,
     )
+
+
+def _pooled(first: Draws, second: Draws) -> Draws:
+    """Every other draw of each run in turn, so that split R-hat compares all of their chains."""
+
+    def joined(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        both = np.concatenate([before, after], axis=1)
+        return both[:, ::2] | both[:, 1::2] if both.dtype == bool else both[:, 1::2].copy()
+
+    stats = {name: joined(each, second.stats[name]) for name, each in first.stats.items()}
+    if first.latent is None or second.latent is None:
+        return Draws(joined(first.rho, second.rho), stats)
+    return Draws(joined(first.rho, second.rho), stats, latent=joined(first.latent, second.latent))
 
 
 def _flaw(draws: Draws, request: Request) -> str | None:

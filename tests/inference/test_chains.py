@@ -1,0 +1,49 @@
+"""Which runs of NUTS are kept, and how long each is."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from gampymc.inference.chains import run_from_modes
+from gampymc.inference.posterior import Draws
+from gampymc.inference.samplers import Diverged, NUTSOptions
+
+ATTEMPTS = [NUTSOptions(0.9, 200, thin, 8) for thin in (1, 2, 3)]
+
+
+def sample(monkeypatch, offsets):
+    """Each run has one chain off by its offset, or diverges if it has none."""
+    monkeypatch.setattr("gampymc.inference.chains.shares", lambda modes: [1.0])
+    rng, thins = np.random.default_rng(0), []
+
+    def run(options):
+        thins.append(options.thin)
+        if (offset := offsets[len(thins) - 1]) is None:
+            raise Diverged
+        values = rng.normal(size=(4, 20001, 2))
+        values[0] += offset
+        stats = {"diverging": np.zeros((4, 20001), bool), "run": np.full((4, 20001), len(thins))}
+        return Draws(values[..., :1], stats, latent=values[..., 1:])
+
+    modes, request = [SimpleNamespace(rho=np.zeros(1))], SimpleNamespace(chains=4)
+    return run_from_modes(lambda *_: run, modes, None, 0, ATTEMPTS, request), thins
+
+
+@pytest.mark.parametrize(
+    ("offsets", "thins", "kept"),
+    [
+        ([0], [1], {1}),
+        ([0.36, 0], [1, 1], {1, 2}),
+        ([3, 0, 0], [1, 1, 3], {3}),
+        ([0.36, None, 0], [1, 1, 2], {3}),
+    ],
+)
+def test_only_a_run_that_was_too_short_is_pooled(monkeypatch, offsets, thins, kept):
+    draws, asked = sample(monkeypatch, offsets)
+    assert (asked, set(draws.stats["run"].flat), draws.flaw) == (thins, kept, None)
+    assert draws.rho.shape == draws.latent.shape == (4, 20001, 1)
+
+
+def test_chains_that_stay_apart_are_reported(monkeypatch):
+    assert "R-hat" in sample(monkeypatch, [0.36] * 3)[0].flaw
