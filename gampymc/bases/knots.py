@@ -65,16 +65,25 @@ def quantile_spline(
     return replace(spline, stiffness=_stiffness(distinct, breaks)) if degree == 3 else spline
 
 
-def _stiffness(distinct: Floats, breaks: Floats) -> Floats:
+def parted_spline(input: ArrayMapper, distinct: Floats) -> Spline:
+    """Three B-splines for each of the sorted distinct values, none of which reaches another.
+
+    Ordered coefficients can then give any ordered values. With one function a value they cannot.
+    """
+    breaks = quantiles(distinct, 3 * len(distinct) - 2)
+    return replace(Spline.clamped(input, breaks), stiffness=_stiffness(distinct, breaks, 1))
+
+
+def _stiffness(distinct: Floats, breaks: Floats, window: int = 5) -> Floats:
     """The penalty's weight at each break: the cube of how unusually far apart the values lie.
 
     The cube lets a curve bend equally often among any equal number of values, so it can be quick in
     the bulk of a skewed covariate and calm in its tail. Ordinary spacing has the weight one, and
-    so has a lone gap or outlier, which the running median passes over.
+    so has a lone gap or outlier, which the running median over a `window` of gaps passes over.
     """
     marks = quantiles(distinct, min(len(distinct), _STRETCHES + 1))
     gaps = np.diff(marks)
-    widths = median_filter(gaps, size=5, mode="mirror")
+    widths = median_filter(gaps, size=window, mode="mirror")
     spacing = widths / np.median(widths)
     unusual = spacing / spacing.clip(1 / _ORDINARY_SPACING, _ORDINARY_SPACING)
     return np.exp(3 * np.interp(breaks, marks[:-1] + gaps / 2, np.log(unusual)))

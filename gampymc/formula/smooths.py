@@ -15,6 +15,7 @@ from gampymc.bases.composite import Product
 from gampymc.bases.knots import (
     Cloud,
     distinct_values,
+    parted_spline,
     quantile_spline,
     require_variation,
     spread_points,
@@ -253,7 +254,10 @@ class Smooth(Smoother):
             room = 0 if self.shrink else MOST_COEFFICIENTS // copies  # One of many candidates.
             default = max(GROUP_CURVE_SIZE, min(CURVE_SIZE, room))
             count = self.k or cast(int, size) or default
-            spline = quantile_spline(self.input, distinct, count, self.period)
+            if self.shapes and 6 < 3 * len(distinct) <= (self.k or 2 * default):
+                spline = parted_spline(self.input, distinct)
+            else:
+                spline = quantile_spline(self.input, distinct, count, self.period)
         elif self.period:
             breaks = distinct_values(np.array(self.knots), self.period)
             spline = Spline.cyclic(self.input, breaks, self.period)

@@ -66,6 +66,23 @@ def test_every_prior_draw_has_the_shape_beyond_the_data_too(shapes, values, powe
     assert np.ptp(curves, axis=1).max() > 0.1
 
 
+@pytest.mark.parametrize(
+    ("shape", "doses", "means"),
+    [
+        ("increasing", [0, 1, 2], [0, 1, 1]),
+        ("increasing", [0, 1, 3, 10, 100], [0, 0, 1, 1, 1]),
+        ("decreasing", range(8), [1, 1, 1, 1, 0, 0, 0, 0]),
+        ("convex", range(5), [1, 0, 0, 0, 1]),
+    ],
+)
+def test_a_few_doses_can_have_any_means_of_that_shape(shape, doses, means):
+    """A dose's mean has an sd of up to 0.02. One function a dose errs by 0.15 to 0.5."""
+    x, truth = np.resize(doses, 200), np.resize(means, 200)
+    data = {"x": x, "y": np.random.default_rng(0).normal(truth, 0.1)}
+    found = gm.GAM(f"y ~ s(x, shape='{shape}')").laplace(data).predict()
+    assert np.abs(found - truth).max() < 0.1
+
+
 def test_the_posterior_is_the_prior_times_the_likelihood():
     data = simulate(lambda d: np.minimum(d.x, 0.4), 12, 0.3)
     model = gm.GAM("y ~ s(x, k=5, shape='increasing')", priors={"sigma": 0.3, "Intercept": 0.3})
