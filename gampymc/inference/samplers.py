@@ -14,6 +14,7 @@ from gampymc.inference.target import Request
 from gampymc.progress import bar
 
 _REPORT_MS = 50
+_LONGEST_STEP = np.pi / 2  # A quarter of a Normal's orbit. Half of it would only mirror the draw.
 
 # The statistics by the names that ArviZ reads, with nutpie's name and PyMC's own for each.
 _STATS = {
@@ -76,6 +77,7 @@ def _nutpie(compiled: Any, request: Request, options: NUTSOptions) -> Chains:
         target_accept=options.target_accept,
         maxdepth=options.max_depth,
         exact_normal_trajectory=options.split,
+        max_step_size=_LONGEST_STEP,
         save_warmup=False,
         progress_bar=False,
         progress_callback=reports.append,
