@@ -61,7 +61,7 @@ def test_the_certificate_does_not_contradict_a_route_that_went_further(lab):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("prior", [{}, {"s(x)": pm.HalfNormal.dist(0.003)}])
+@pytest.mark.parametrize("prior", [{}, {"s(x)": pm.HalfNormal.dist(0.01)}])
 def test_the_manuals_sensitivity_recipe_flags_only_a_prior_that_matters(lab, prior):
     fit = lab.new("y ~ s(x)", lab.data, priors=prior)
     idata = fit.to_idata(["log_likelihood", "log_prior"])
