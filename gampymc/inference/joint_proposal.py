@@ -5,8 +5,8 @@ count's or a proportion's likelihood falls slowly. A wider copy stretches the dr
 their mean, and draws u from the surrogate's likelihood raised to a power below one. Every draw is
 weighed against the mixture of all that were drawn from.
 
-With `Annealing` there is only the first. So it is with a `LevelProposal`, and its noise is then
-that of the other coefficients.
+With `Annealing` there is only the first, and ρ is moved along any ridge before u is drawn. With a
+`LevelProposal` too there is one width, and its noise is that of the other coefficients.
 """
 
 from dataclasses import dataclass, field, replace
@@ -17,6 +17,7 @@ from scipy.special import logsumexp
 
 from gampymc.arrays import Floats
 from gampymc.inference.annealing import Annealing
+from gampymc.inference.certificate import NEGLIGIBLE
 from gampymc.inference.level_proposal import LevelProposal
 from gampymc.inference.target import Target
 from gampymc.laplace.linearised import Tangent
@@ -28,6 +29,7 @@ from gampymc.progress import track
 _RHO_STEP, _LATENT_STEP = 0.4, 0.9
 _VALUES_AT_ONCE, _DRAWS_AT_ONCE = 2**18, (16, 500)
 _MOST_BATCHES, _MOST_VALUES = 12, 5e7  # that are held
+_CHECKS = 16  # exact values, against which an approximate criterion is measured
 
 
 @dataclass(frozen=True)
@@ -80,8 +82,10 @@ class JointProposal:
         rng, rho = self.target.request.rng, self._stretched(width)
         noise = self.target.request.noise(len(rho), self.target.solution.design.size)
         noise /= np.sqrt(rng.chisquare(self._df, (len(rho), 1)) / self._df)
-        squares = np.vecdot(noise, noise)
-        logs = self.annealing.move(rho, noise) if self.annealing else np.zeros(len(rho))
+        squares, logs = np.vecdot(noise, noise), np.zeros(len(rho))
+        if self.annealing:
+            rho, logs = self._along_ridge
+            logs = logs + self.annealing.move(rho, noise)
         latent, _ = self._tempered(width).draw(rho, noise)
         if self.levels is not None:
             rho, logs, integrated = self.levels.redraw(rho, latent)
@@ -93,6 +97,18 @@ class JointProposal:
         if isinstance(tangent := self.target.solution, Tangent):
             logs += tangent.log_weights(rho, latent)
         return JointSample(width, rho, latent, squares, logs + _stated(self.target, latent))
+
+    @cached_property
+    def _along_ridge(self) -> tuple[Floats, Floats]:
+        """The moved draws of ρ, and the log of the surrogate's marginal there over before."""
+        target, count = self.target, len(self.rho)
+        if target.ridge is None:
+            return self.rho, np.zeros(count)
+        both = np.vstack([self.rho, target.ridge.moved(self.rho)])
+        values, some = target.values(both), np.linspace(0, 2 * count - 1, _CHECKS).astype(int)
+        if not np.std(target.marginal.values(both[some]) - values[some], ddof=1) < NEGLIGIBLE:
+            values = target.marginal.values(both)
+        return both[count:], values[:count] - values[count:]
 
     def _exact_ratios(self, rho: Floats, latent: Floats) -> Floats:
         """`Surrogate.log_weights`. Rows that are not in memory are read once, for all the draws."""

@@ -50,7 +50,7 @@ def rehearse(target: Target, rho: Floats) -> Rehearsal:
     solution, plain, how = target.solution, JointProposal(target, rho), ""
     if target.gaussian:
         return Rehearsal(plain, 0.0, negligible=True)
-    many = solution.design.n_rows > _PILOT_ROWS and target.normal
+    many = solution.design.n_rows > _PILOT_ROWS and target.normal and not target.ridge
     if seen := many and pilot(target, rho):
         if seen.spread < NEGLIGIBLE:
             how = f"the joint correction is negligible (sd {seen.spread:.2g}), and was left out"
@@ -59,6 +59,8 @@ def rehearse(target: Target, rho: Floats) -> Rehearsal:
             plain = JointProposal(seen.target, rho)
             how = f", on weights fitted to within an sd of {seen.missed:.2g}"
     first = best = Rehearsal(plain, _spread(seen.logs if seen else _few(plain)[1]), how)
+    if target.ridge:  # where the plain draws' few heavy weights would not show in a spread
+        first = best = replace(first, spread=np.inf)
     if first.spread > min(_WIDE, _NARROW * np.sqrt(plain.most_batches)):
         for each in _dearer(first):
             best = min(best, each, key=lambda rehearsal: rehearsal.spread)
@@ -74,8 +76,8 @@ def _dearer(plain: Rehearsal) -> Iterator[Rehearsal]:
     if surrogate is None or not (solution.design.grouped and solution.problem.in_memory):
         return
     if surrogate.known_gap is None:
-        annealing = Annealing.around(target, rho)
-        for kicks in RULES:
+        annealing = Annealing.around(target, target.ridge.moved(rho) if target.ridge else rho)
+        for kicks in RULES[1:] if target.ridge else RULES:  # a dispersion errs at frequency 2
             proposal = JointProposal(target, rho, annealing=replace(annealing, kicks=kicks))
             some, logs = _few(proposal)
             yield Rehearsal(proposal, _spread(logs), how := ", on annealed draws")

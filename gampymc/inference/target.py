@@ -17,6 +17,7 @@ from gampymc.laplace.criterion import Criterion
 from gampymc.laplace.linearised import Tangent
 from gampymc.laplace.marginal import Marginal
 from gampymc.laplace.modes import Mode, leading, minimise
+from gampymc.laplace.ridge import Ridge
 from gampymc.laplace.solution import Solution
 from gampymc.laplace.surrogate import Surrogate, surrogate
 from gampymc.latent.hyperprior import Hyperprior
@@ -104,7 +105,9 @@ class Target:
         if isinstance(criterion.likelihood, Quadratic):
             marginal = Marginal.from_criterion(criterion)
             return cls(solution, criterion, marginal, modes, None, request)
-        quadratic = surrogate(criterion, modes, far_rows=solution.widened)
+        followed = solution.design.grouped and solution.problem.in_memory and len(modes) == 1
+        ridge = Ridge.through(criterion, modes[0]) if followed else None
+        quadratic = surrogate(criterion, modes, solution.widened, ridge)
         return cls._from_surrogate(solution, quadratic, modes, request)
 
     @classmethod
@@ -155,6 +158,10 @@ class Target:
     def gaussian(self) -> bool:
         """Whether the coefficients given ρ are exactly Gaussian."""
         return self.surrogate is None and self.normal
+
+    @property
+    def ridge(self) -> Ridge | None:
+        return self.surrogate.ridge if self.surrogate else None
 
     def values(self, rho: Floats) -> Floats:
         """The criterion at each row of `rho`, or its approximation where there is one."""

@@ -20,8 +20,9 @@ from gampymc.cubature import sparse_product
 from gampymc.laplace.coupling import Coupling
 from gampymc.laplace.criterion import Criterion, Point
 from gampymc.laplace.modes import Mode, shares
+from gampymc.laplace.ridge import Ridge
 from gampymc.laplace.search import family_mask
-from gampymc.latent.hyperprior import Hyperprior
+from gampymc.latent.hyperprior import Cost, Hyperprior
 from gampymc.latent.likelihood import Quadratic, RowLikelihood
 from gampymc.linalg import Symmetric
 from gampymc.linalg.design import Block
@@ -37,12 +38,14 @@ class Surrogate:
     """The exact criterion, and the quadratic one that stands in for it.
 
     The methods take ρ and u as `quadratic` draws them, before the `coupling` moves them.
-    `known_gap`, if there is one, gives `gap` with no pass over the rows.
+    `known_gap`, if there is one, gives `gap` with no pass over the rows. A `ridge` gave the family's
+    marginal, and draws may be moved along it.
     """
 
     exact: Criterion
     quadratic: Criterion
     coupling: Coupling
+    ridge: Ridge | None = None
     known_gap: Callable[[Floats, Floats], Floats] | None = None
 
     def log_weights(self, rho: Floats, u: Floats) -> Floats:
@@ -63,7 +66,9 @@ class Surrogate:
         return rows.totals(moved, self.exact.phi(rho)) + cost - quadratic.residual_squares(u) / 2
 
 
-def surrogate(criterion: Criterion, modes: Sequence[Mode], far_rows: bool) -> Surrogate:
+def surrogate(
+    criterion: Criterion, modes: Sequence[Mode], far_rows: bool, ridge: Ridge | None
+) -> Surrogate:
     """Build the surrogate around `modes`, by damped fixed-point sweeps from the Laplace step.
 
     `far_rows` says that the prior may be wide enough for a far row to cut the posterior off.
@@ -91,8 +96,11 @@ def surrogate(criterion: Criterion, modes: Sequence[Mode], far_rows: bool) -> Su
             break
     current, points = best
     coupling = Coupling.at(criterion, modes[0], points[0])
-    hyperprior = _family_marginals(criterion, modes[0], points[0], coupling)
-    return Surrogate(criterion, replace(current, hyperprior=hyperprior), coupling)
+    if ridge:
+        hyperprior = criterion.hyperprior.replacing({ridge.k: _curve(ridge.knots, ridge.costs)})
+    else:
+        hyperprior = _family_marginals(criterion, modes[0], points[0], coupling)
+    return Surrogate(criterion, replace(current, hyperprior=hyperprior), coupling, ridge)
 
 
 def _spread(rows: RowLikelihood, block: Block, point: Point) -> tuple[Floats, Floats]:
@@ -233,10 +241,15 @@ def _family_marginals(exact: Criterion, mode: Mode, point: Point, coupling: Coup
         marginal = np.moveaxis(cost[list(planes).index(pair)], pair.index(axis), 0)
         if marginal.ndim > 1:
             marginal = -logsumexp(-marginal, b=np.gradient(_OFFSETS), axis=-1)
-        # A steep wall on one side would make a spline through the raw values ring.
-        heights = np.arcsinh((marginal - marginal.min()) / 30)
-        # The end slopes go on for ever, so they must rise as the last values do.
-        slopes = np.gradient(heights, axes[axis])[[0, -1]]
-        tamed = CubicSpline(axes[axis], heights, bc_type=[(1, slope) for slope in slopes])
-        curves[k] = lambda r, f=tamed: 30 * np.sinh(f(r)), axes[axis, [0, -1]]
+        curves[k] = _curve(axes[axis], marginal)
     return prior.replacing(curves)
+
+
+def _curve(knots: Floats, costs: Floats) -> tuple[Cost, Floats]:
+    """A smooth cost through these values, and its ends."""
+    # A steep wall on one side would make a spline through the raw values ring.
+    heights = np.arcsinh((costs - costs.min()) / 30)
+    # The end slopes go on for ever, so they must rise as the last values do.
+    slopes = np.gradient(heights, knots)[[0, -1]]
+    tamed = CubicSpline(knots, heights, bc_type=[(1, slope) for slope in slopes])
+    return lambda r: 30 * np.sinh(tamed(r)), knots[[0, -1]]
