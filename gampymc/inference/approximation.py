@@ -92,7 +92,10 @@ class Approximation:
         count, modes = self.checks.pop(0), len(self.target.modes)
         order = np.argsort(draws.stats["lp"], axis=None)
         chosen = order[(2 * np.arange(count) + 1) * len(order) // (2 * count)]
-        rho = draws.rho.reshape(len(order), -1)[chosen]
+        every = draws.rho.reshape(len(order), -1).copy()
+        if ridge := self.target.ridge:  # the joint check takes values after its move too
+            every[::2] = ridge.moved(every[::2])
+        rho = every[chosen]
         self.errors = self.values[:modes] - self.profiles.values(self.rho[:modes])
         for half in (rho[::2], rho[1::2]):
             self.errors = np.append(self.errors, self._exact(half) - self.profiles.values(half))
@@ -101,7 +104,7 @@ class Approximation:
         improvable = _QUICKLY_IMPROVABLE if self.target.marginal.work < _SLOW else _IMPROVABLE
         if not (self.checks and NEGLIGIBLE <= self.spread < improvable):
             return False
-        self._interpolate(np.unique(draws.rho.reshape(len(order), -1), axis=0), count)
+        self._interpolate(np.unique(every, axis=0), count)
         return True
 
     def _interpolate(self, draws: Floats, count: int) -> None:

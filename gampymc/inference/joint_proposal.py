@@ -17,7 +17,6 @@ from scipy.special import logsumexp
 
 from gampymc.arrays import Floats
 from gampymc.inference.annealing import Annealing
-from gampymc.inference.certificate import NEGLIGIBLE
 from gampymc.inference.level_proposal import LevelProposal
 from gampymc.inference.target import Target
 from gampymc.laplace.linearised import Tangent
@@ -29,7 +28,6 @@ from gampymc.progress import track
 _RHO_STEP, _LATENT_STEP = 0.4, 0.9
 _VALUES_AT_ONCE, _DRAWS_AT_ONCE = 2**18, (16, 500)
 _MOST_BATCHES, _MOST_VALUES = 12, 5e7  # that are held
-_CHECKS = 16  # exact values, against which an approximate criterion is measured
 
 
 @dataclass(frozen=True)
@@ -101,14 +99,10 @@ class JointProposal:
     @cached_property
     def _along_ridge(self) -> tuple[Floats, Floats]:
         """The moved draws of ρ, and the log of the surrogate's marginal there over before."""
-        target, count = self.target, len(self.rho)
-        if target.ridge is None:
-            return self.rho, np.zeros(count)
-        both = np.vstack([self.rho, target.ridge.moved(self.rho)])
-        values, some = target.values(both), np.linspace(0, 2 * count - 1, _CHECKS).astype(int)
-        if not np.std(target.marginal.values(both[some]) - values[some], ddof=1) < NEGLIGIBLE:
-            values = target.marginal.values(both)
-        return both[count:], values[:count] - values[count:]
+        if self.target.ridge is None:
+            return self.rho, np.zeros(len(self.rho))
+        moved = self.target.ridge.moved(self.rho)
+        return moved, self.target.values(self.rho) - self.target.values(moved)
 
     def _exact_ratios(self, rho: Floats, latent: Floats) -> Floats:
         """`Surrogate.log_weights`. Rows that are not in memory are read once, for all the draws."""

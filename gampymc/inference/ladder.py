@@ -11,7 +11,14 @@ from gampymc.arrays import Floats
 from gampymc.errors import GAMError, warn
 from gampymc.inference.approximation import Approximation, economised, is_dear
 from gampymc.inference.basins import joined
-from gampymc.inference.certificate import K_HAT_LIMIT, N_SAMPLES, PLUG_IN_LIMIT, Certificate, Tier
+from gampymc.inference.certificate import (
+    K_HAT_LIMIT,
+    N_SAMPLES,
+    NEGLIGIBLE,
+    PLUG_IN_LIMIT,
+    Certificate,
+    Tier,
+)
 from gampymc.inference.importance import importance
 from gampymc.inference.joint_check import JointCheck, complete
 from gampymc.inference.joint_nuts import can_run, joint_nuts
@@ -172,6 +179,8 @@ def _over_rho(target: Target, inference: str) -> _Run:
     if corrected is None:
         run = _climb(certify(target, proposals), inference, rejected=run)
         corrected = economised(target, run.draws)
+    elif target.ridge and approximation.spread >= NEGLIGIBLE:  # so that it is weighed exactly
+        run = run._replace(target=replace(run.target, profiles=None))
     return run._replace(draws=corrected, reasons=[*run.reasons, verdict])
 
 

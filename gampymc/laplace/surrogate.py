@@ -38,8 +38,8 @@ class Surrogate:
     """The exact criterion, and the quadratic one that stands in for it.
 
     The methods take ρ and u as `quadratic` draws them, before the `coupling` moves them.
-    `known_gap`, if there is one, gives `gap` with no pass over the rows. A `ridge` gave the family's
-    marginal, and draws may be moved along it.
+    `known_gap`, if there is one, gives `gap` with no pass over the rows. A `ridge` gave the
+    family's marginal, and draws may be moved along it.
     """
 
     exact: Criterion

@@ -70,7 +70,8 @@ def test_binary_groups_have_their_exact_posterior():
         assert_moments(own, values, posterior)
 
 
-def test_a_familys_parameter_is_moved_with_the_levels():
+def test_a_familys_parameter_is_moved_with_the_levels(monkeypatch):
+    monkeypatch.setattr(rehearsal, "RULES", ())  # annealing may serve too
     rng = np.random.default_rng(0)
     mean = np.exp(-1.5 + 1.2 * rng.normal(size=(500, 1)))
     y = np.minimum(rng.negative_binomial(2, 2 / (2 + mean), (500, 3)), 12)
@@ -83,6 +84,22 @@ def test_a_familys_parameter_is_moved_with_the_levels():
         np.arange(0.6, 4.5, 0.2),
     )
     draws = drawn["Intercept"], drawn["re(g)_sd"], drawn["alpha"], drawn["re(g)"][..., 0]
+    for own, values in zip(draws, grid, strict=True):
+        assert_moments(own, values, posterior)
+
+
+def test_a_dispersion_that_the_levels_can_replace_keeps_its_whole_range():
+    rng = np.random.default_rng(0)
+    y = rng.poisson(np.exp(rng.normal(1.5, 0.3, (1000, 1))))
+    drawn = fitted(y, "negativebinomial", how="passed", alpha=pm.LogNormal.dist(3.5, 1))
+    grid, posterior = on_a_grid(
+        y,
+        lambda value, eta, log: stats.nbinom.logpmf(value, np.exp(log), expit(log - eta)),
+        np.linspace(1.42, 1.62, 11),
+        np.arange(0.01, 0.41, 0.02),
+        stats.norm(3.5, 1).ppf((np.arange(100) + 0.5) / 100),
+    )
+    draws = drawn["Intercept"], drawn["re(g)_sd"], np.log(drawn["alpha"]), drawn["re(g)"][..., 0]
     for own, values in zip(draws, grid, strict=True):
         assert_moments(own, values, posterior)
 
