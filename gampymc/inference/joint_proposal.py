@@ -98,11 +98,12 @@ class JointProposal:
 
     @cached_property
     def _along_ridge(self) -> tuple[Floats, Floats]:
-        """The moved draws of ρ, and the log of the surrogate's marginal there over before."""
-        if self.target.ridge is None:
+        """The moved draws of ρ, and what the move adds to their log weights."""
+        if (ridge := self.target.ridge) is None:
             return self.rho, np.zeros(len(self.rho))
-        moved = self.target.ridge.moved(self.rho)
-        return moved, self.target.values(self.rho) - self.target.values(moved)
+        moved = ridge.moved(self.rho)
+        logs = self.target.values(self.rho) - self.target.values(moved)
+        return moved, logs + ridge.log_jacobian(self.rho)
 
     def _exact_ratios(self, rho: Floats, latent: Floats) -> Floats:
         """`Surrogate.log_weights`. Rows that are not in memory are read once, for all the draws."""

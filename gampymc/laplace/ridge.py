@@ -29,14 +29,17 @@ class Ridge:
 
     Attributes
     ----------
-    moves : (knots, K)
-        How far each other element's conditional mode lies from its joint one.
+    moves, log_stretches : (knots, K)
+        How far each other element's conditional mode lies from the joint one, the `centre`, and how
+        much larger its sd is than there.
     """
 
     k: int
     knots: Floats
     costs: Floats
+    centre: Floats
     moves: Floats
+    log_stretches: Floats
 
     @classmethod
     def through(cls, criterion: Criterion, mode: Mode) -> Self | None:
@@ -52,19 +55,27 @@ class Ridge:
         )
         if len(below) < 3 or len(above) < 2:
             return None
-        rho, costs = map(np.array, zip(*below[::-1], *above, strict=True))
-        return cls(k, rho[:, k], costs, (rho - mode.rho) * ~family_mask(criterion))
+        rho, sds, costs = map(np.array, zip(*below[::-1], *above, strict=True))
+        moves, stretches = rho - mode.rho, np.maximum(sds / below[0][1], 1)
+        moves[:, k] = 0
+        return cls(k, rho[:, k], costs, mode.rho, moves, np.log(stretches))
 
     def moved(self, rho: Floats) -> Floats:
-        """Draws (m, K) with the rest moved along the ridge, which preserves volume."""
-        along = [np.interp(rho[:, self.k], self.knots, each) for each in self.moves.T]
-        return rho + np.transpose(along)
+        """Draws (m, K) with the rest moved along the ridge, and stretched where it is wider."""
+        growth = np.expm1(self._at(rho, self.log_stretches))
+        return rho + self._at(rho, self.moves) + growth * (rho - self.centre)
+
+    def log_jacobian(self, rho: Floats) -> Floats:
+        return self._at(rho, self.log_stretches).sum(axis=1)
+
+    def _at(self, rho: Floats, table: Floats) -> Floats:
+        return np.transpose([np.interp(rho[:, self.k], self.knots, each) for each in table.T])
 
 
 def _followed(
     criterion: Criterion, mode: Mode, k: int, steps: Floats
-) -> Iterator[tuple[Floats, float]]:
-    """The conditional mode of ρ at each step in its element k, and that element's cost."""
+) -> Iterator[tuple[Floats, Floats, float]]:
+    """The conditional mode and sds of ρ at each step in its element k, and that element's cost."""
     prior, held = criterion.hyperprior, np.arange(len(mode.rho)) == k
     rho, u = mode.rho, mode.point.latent
     for step in steps:
@@ -74,6 +85,6 @@ def _followed(
             return
         rho[~held], u = found.rho, found.point.latent
         own = prior.tables(rho[None])[0, k]
-        yield rho, own - found.log_evidence
+        yield rho, np.insert(np.linalg.norm(found.scale, axis=1), k, 1), own - found.log_evidence
         if own + found.point.value > mode.point.value + _FAR:
             return
