@@ -7,7 +7,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from numpy.polynomial.hermite_e import hermegauss
-from scipy import stats
+from scipy import signal, stats
 from scipy.special import expit, logsumexp, softmax
 
 import gampymc as gm
@@ -180,3 +180,12 @@ def test_pooled_counts_have_the_integral_and_slopes_of_their_rows(formula):
     by_rows = Levels(**{field.name: getattr(pooled, field.name) for field in fields(pooled)})
     for ours, expected in zip(found(pooled), found(by_rows), strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-8)
+
+
+def test_weights_that_lose_a_tail_of_the_dispersion_do_not_pass():
+    """The shape grows without bound as the process takes over the noise."""
+    rng = np.random.default_rng(0)
+    process = signal.lfilter([0.4], [1, -0.7], np.append(0, rng.normal(size=299)))
+    data = pd.DataFrame({"t": range(300), "y": rng.gamma(12, np.exp(process))})
+    with pytest.warns(gm.GAMWarning, match="the joint check failed"):
+        gm.GAM("y ~ ar(t)", "gamma").fit(data, inference="nuts")
