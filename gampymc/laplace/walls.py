@@ -1,0 +1,32 @@
+"""Rows so far out that their likelihood is a wall: it bars one side, and is flat on the other.
+
+No quadratic stands for that. It either narrows the open side, or pushes without end towards it.
+Without the row, a surrogate loses only the draws beyond the wall, and its weights are bounded.
+"""
+
+import numpy as np
+from scipy.special import ndtri
+
+from gampymc.arrays import Booleans, Floats
+from gampymc.latent.likelihood import RowLikelihood
+from gampymc.linalg.design import Block
+
+STEEP = 10.0  # the posterior sd of a predictor, beside which a link's own bend is a step
+_LEAST_SHARE = 0.1  # of the draws, that all the walls together must leave
+_NODES = ndtri((np.arange(64) + 0.5) / 64)[:, None]
+
+
+@np.errstate(all="ignore")
+def walls(rows: RowLikelihood, block: Block, phi: Floats, mode: Floats, sd: Floats) -> Booleans:
+    """The rows to leave to the weights, from their one predictor's `mode` and `sd` (n,).
+
+    Each is judged on its cavity, the Laplace approximation without it (Minka 2001).
+    """
+    response = block.response.take(steep := sd > STEEP)
+    _, (slope, *_), ((bend, *_), *_) = rows.tensors(response, mode[None, steep], phi, 2)
+    variance = 1 / (sd[steep] ** -2 - bend)
+    eta = mode[steep] + slope * variance + np.sqrt(variance) * _NODES
+    logs = rows.each(response, rows.arguments(eta[None], phi))
+    weights = np.exp(logs - logs.max(axis=0))
+    shares = weights.mean(axis=0) ** 2 / (weights**2).mean(axis=0)
+    return steep & (shares.prod() > _LEAST_SHARE)
