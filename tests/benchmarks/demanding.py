@@ -44,7 +44,8 @@ def peer(case):
     formula = formula.replace("(1 + a | g)", '(1 | g) + s(g, a, bs = "re")')
     formula = re.sub(r"\(1 \| (\w)\)", r's(\1, bs = "re")', formula)
     formula = formula.replace("fs(a, h, k=5)", 's(a, h, bs = "fs", k = 5)')
-    return f"bam({formula}, {FAMILIES[case.family]}, d, discrete = TRUE)"
+    discrete = "outlier" not in case.quirks  # One far x would leave all the rest in a few bins.
+    return f"bam({formula}, {FAMILIES[case.family]}, d, discrete = {str(discrete).upper()})"
 
 
 def main(results, slowest):
