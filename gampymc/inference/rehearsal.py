@@ -21,6 +21,7 @@ _PILOT_ROWS = 2000  # beyond which the weights may be left out, or fitted
 _NARROW = 0.6  # for which one batch is enough
 _WIDE = 1.0  # and for which several are
 _GAIN = 0.25  # that is worth a dearer proposal
+_WEIGHTLESS = 10.0  # below the heaviest tenth of the log weights
 _TILT_REACH, _TABLE_REACH = 4, 12  # in sds of ρ
 
 
@@ -99,9 +100,14 @@ def _few(proposal: JointProposal) -> tuple[Floats, Floats]:
 
 
 def _spread(logs: Floats) -> float:
-    """The sd of log weights, from their upper half alone, since light draws do no harm."""
-    logs = logs[np.isfinite(logs)]
-    return float(np.ptp(np.quantile(logs, [0.5, 0.84]))) if len(logs) else np.inf
+    """The sd of log weights, from their upper half alone, since light draws do no harm.
+
+    Those with no weight to speak of, as beyond a wall, are not counted in that half.
+    """
+    if not len(logs := logs[np.isfinite(logs)]):
+        return np.inf
+    counted = logs[logs >= np.quantile(logs, 0.9) - _WEIGHTLESS]
+    return float(np.ptp(np.quantile(counted, [0.5, 0.84])))
 
 
 def _tilted(prior: Hyperprior, rho: Floats, logs: Floats) -> tuple[Hyperprior, Floats]:

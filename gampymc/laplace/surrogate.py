@@ -22,6 +22,7 @@ from gampymc.laplace.criterion import Criterion, Point
 from gampymc.laplace.modes import Mode, shares
 from gampymc.laplace.ridge import Ridge
 from gampymc.laplace.search import family_mask
+from gampymc.laplace.walls import STEEP, walls
 from gampymc.latent.hyperprior import Cost, Hyperprior
 from gampymc.latent.likelihood import Quadratic, RowLikelihood
 from gampymc.linalg import Symmetric
@@ -78,7 +79,7 @@ def surrogate(
     best, smallest, damping = (current, points), np.inf, 1.0
     for _ in range(_SWEEPS):
         try:
-            proposed = _average(criterion, points, shares(modes), current, damping, far_rows)
+            proposed = _average(criterion, points, modes, current, damping, far_rows)
         except np.linalg.LinAlgError:
             break
         current = replace(criterion, likelihood=proposed)
@@ -117,7 +118,7 @@ def _spread(rows: RowLikelihood, block: Block, point: Point) -> tuple[Floats, Fl
 def _average(
     exact: Criterion,
     points: Sequence[Point],
-    mass: Floats,
+    modes: Sequence[Mode],
     current: Criterion,
     damping: float,
     far_rows: bool,
@@ -125,7 +126,7 @@ def _average(
     """Average each row's gradient and curvature over its predictors, by Gauss-Hermite."""
     rows, previous = exact.likelihood, current.likelihood
     assert isinstance(rows, RowLikelihood) and isinstance(previous, Quadratic)
-    design, d = rows.design, rows.predictors
+    design, d, mass = rows.design, rows.predictors, shares(modes)
     nodes, weights = hermegauss(5 if d == 1 and design.n_rows < 50_000 else 3)
     weights /= weights.sum()
 
@@ -146,6 +147,10 @@ def _average(
             trust = _trust(root, plain, (slope - plain[0], bend - plain[1]), far_rows)
             gradient += share * (plain[0] + trust * (slope - plain[0]))
             curvature += share * (plain[1] + trust * (bend - plain[1]))
+        if d == 1 and root.max() > STEEP:
+            mean, root = _spread(rows, block, modes[0].point)
+            left_out = walls(rows, block, exact.phi(modes[0].rho), mean[0], root[:, 0, 0])
+            gradient[:, left_out] = curvature[:, :, left_out] = 0
         return block.matrix.transpose_times(gradient), block.matrix.gram(curvature)
 
     gradient, curvature = design.sum(sums)

@@ -1,0 +1,27 @@
+"""One far row cuts a slope's posterior off. Quadrature gives the truth."""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from scipy.special import log_expit, softmax
+
+import gampymc as gm
+
+
+@pytest.mark.parametrize("successes", [50, 52, 58])
+def test_importance_sampling_follows_a_wall(successes):
+    x = np.append(np.repeat([-1.0, 1.0], 100) + np.random.default_rng(0).normal(0, 0.1, 200), 1e5)
+    y = np.concatenate([np.arange(100) < 50, np.arange(100) < successes, [True]])
+    priors = {"Intercept": pm.Normal.dist(0, 2), "x": pm.Normal.dist(0, 2)}
+    model = gm.GAM("y ~ x", "bernoulli", priors=priors)
+    fit = model.fit(pd.DataFrame({"x": x, "y": y}), inference="importance")
+
+    a, b = np.meshgrid(np.linspace(-1, 1, 100), np.linspace(-1, 1, 800))
+    rows = log_expit((2 * y - 1) * (a[..., None] + b[..., None] * x))
+    weights = softmax(rows.sum(axis=-1) - (a**2 + b**2) / 8)
+    mean = np.sum(weights * b)
+    sd, draws = np.sqrt(np.sum(weights * (b - mean) ** 2)), fit.idata.posterior["x"].values
+    assert fit.posterior.problem is None
+    assert draws.mean() == pytest.approx(mean, abs=0.1 * sd)
+    assert draws.std() == pytest.approx(sd, rel=0.08)
