@@ -13,12 +13,16 @@ from gampymc.inference.certificate import K_HAT_LIMIT, Certificate, psis
 from gampymc.inference.joint_proposal import JointProposal, JointSample
 from gampymc.inference.posterior import Draws
 from gampymc.inference.rehearsal import Rehearsal
-from gampymc.inference.target import resample
+from gampymc.inference.target import Target, resample
+from gampymc.inference.variances import variance_k_hat
+from gampymc.laplace.lines import penalised
 from gampymc.progress import bar
 
 _WIDTHS = (0, 1, 2, 1)  # of the batches, in turn
 _SPARE = 2  # times the least ESS, from which no more batches are drawn
 _WIDER = 3  # times the ESS in proportion, which more batches of mixed widths may reach
+_EVEN = 0.5  # an ESS a draw, from which the weights change too little to hide a tail
+_FINITE_VARIANCE = 0.5  # the k̂ below which an average's error has one
 _ROW_WORK = 300  # of one row's likelihood, in floating-point operations
 _GRADIENTS, _NUTS_START = 30, 1.5e7  # what a draw costs in joint NUTS, with its share of the set-up
 
@@ -58,23 +62,46 @@ def complete(rehearsal: Rehearsal, draws: Draws, needed: bool) -> tuple[Draws, J
     if check is None:
         return unweighted(), JointCheck(np.inf, "the joint check found no feasible draws", False)
 
+    for i, batch in enumerate(batches):  # an infeasible draw may not be finite
+        batch.latent[check.weights[i :: len(batches)] == 0] = 0
+    passed, figures = _judged(target, batches, check)
+
     # Batches are interleaved, so that the order of the draws of ρ survives.
     chosen = resample(check.weights.reshape(request.chains, -1), request.length, request.rng)
     places, sources = np.divmod(chosen, len(batches))
     moved, mean = np.empty(draws.rho.shape), np.zeros(size)
     latent = batches[0].latent.reshape(*shape, size)  # whose own draws are picked first
     for i, batch in enumerate(batches):
-        weights = check.weights[i :: len(batches)]
-        batch.latent[weights == 0] = 0  # an infeasible draw may not be finite
-        mean += weights @ batch.latent
+        mean += check.weights[i :: len(batches)] @ batch.latent
         for chain, own in enumerate(sources == i):
             picked = chain * request.length + places[chain, own]
             moved[chain, own], latent[chain, own] = batch.rho[picked], batch.latent[picked]
     reweighted = replace(draws.take(places), rho=moved, latent=latent, mean=mean)
-    passed = check.k_hat <= K_HAT_LIMIT and check.ess >= request.least_ess
-    figures = f"k̂ = {check.k_hat:.2f}, ESS {check.ess:.0f}{how}"
-    verdict = f"the joint check {'passed' if passed else 'failed'} ({figures})"
+    verdict = f"the joint check {'passed' if passed else 'failed'} ({figures}{how})"
     return reweighted, JointCheck(check.k_hat, verdict, passed)
+
+
+def _judged(target: Target, batches: list[JointSample], check: Certificate) -> tuple[bool, str]:
+    """Whether the weighted draws pass, and the figures that say so.
+
+    A missed tail lowers k̂ too, so it is given no benefit of the doubt where joint NUTS is quick.
+    """
+    figures = f"k̂ = {check.k_hat:.2f}, ESS {check.ess:.0f}"
+    passed = check.k_hat <= K_HAT_LIMIT and check.ess >= target.request.least_ess
+    if not passed or check.ess >= _EVEN * check.n_samples:
+        return passed, figures
+    groups = [penalised(target.criterion, k) for k in range(target.dimension)]
+    groups.append(np.arange(target.solution.design.size))
+    latents = [batch.latent for batch in batches]
+    k_hat = variance_k_hat(latents, check.weights.reshape(-1, len(batches)), groups)
+    quick = target.solution.problem.in_memory and _nuts_work(target) < 2 * _NUTS_START
+    limit = _FINITE_VARIANCE if quick else K_HAT_LIMIT
+    return k_hat <= limit, f"{figures}, k̂ = {k_hat:.2f} for variances against a limit of {limit}"
+
+
+def _nuts_work(target: Target) -> float:
+    rows = _ROW_WORK * target.solution.design.n_rows
+    return _GRADIENTS * (2 * rows + 10 * target.marginal.solve_work) + _NUTS_START
 
 
 def _affordable(proposal: JointProposal) -> tuple[int, tuple[int, ...]]:
@@ -82,8 +109,7 @@ def _affordable(proposal: JointProposal) -> tuple[int, tuple[int, ...]]:
     target, most = proposal.target, proposal.most_batches
     design, passes = target.solution.design, proposal.passes
     rows, work = _ROW_WORK * design.n_rows, target.marginal.work
-    solve = target.marginal.solve_work
-    nuts = _GRADIENTS * (2 * rows + 10 * solve) + _NUTS_START
+    solve, nuts = target.marginal.solve_work, _nuts_work(target)
     plain = passes * rows + min(work, 20 * solve)
     wide = rows + 3 * work
     if target.surrogate and passes == 1 and len(_WIDTHS) <= min(most, nuts / wide):
