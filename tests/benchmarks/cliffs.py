@@ -74,9 +74,9 @@ def surfaces():
     return pd.DataFrame({"a": a, "b": b, "g": g, "y": rng.poisson(rate)})
 
 
-def separated():
+def separated(seed=0):
     """In two of four levels, a threshold in x gives the outcome."""
-    rng, g = np.random.default_rng(0), np.arange(240) % 4
+    rng, g = np.random.default_rng(seed), np.arange(240) % 4
     x = rng.uniform(size=len(g))
     y = np.where(g < 2, x > 0.4 + 0.2 * g, rng.uniform(size=len(g)) < expit(2 * np.sin(5 * x)))
     return pd.DataFrame({"x": x, "g": g, "y": 1 * y})
@@ -122,6 +122,7 @@ def _counts(formula, data, goal):
 
 TOENAIL = "y ~ time * treatment + (1 | patientID)"
 TICKS = "TICKS ~ YEAR + cHEIGHT + (1 | BROOD) + (1 | INDEX) + (1 | LOCATION)"
+SEPARATED = Case("y ~ g + s(x, by=g)", "bernoulli", separated, "g", None, 10)
 CASES = {
     "20 smooths": _gaussian(20),
     "30 smooths": _gaussian(30),
@@ -152,7 +153,8 @@ CASES = {
     "piecewise": _counts(f"y ~ g + {_smooths(5)} + offset(o)", piecewise, 20),
     "rare events": _counts("y ~ g + s(x)", rare_events, 20),
     "surfaces": _counts("y ~ g + te(a, b, by=g)", surfaces, 2),
-    "separated": Case("y ~ g + s(x, by=g)", "bernoulli", separated, "g", None, 10),
+    "separated": SEPARATED,
+    "hidden_tail": SEPARATED._replace(data=partial(separated, 3)),  # its plain k̂ mostly passes
     "ripples": Case("y ~ gp(a, b)", "gaussian", ripples, "", None, 10),
 }
 
