@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import nnls
 from scipy.special import expit
 
 from gampymc.arrays import Floats
@@ -20,6 +21,7 @@ from gampymc.latent.model import LatentModel
 from gampymc.latent.structure import Part, Structure
 
 _RHO_STEPS, _LATENT_STEPS, _HALVINGS = 6, 30, 12
+_FLAT = 0.01  # a rectified difference
 _SETTLED = 0.01  # a gain in the log density
 _CLOSE_ENOUGH = 0.1  # in ρ, and in the criterion
 
@@ -40,7 +42,9 @@ def linearised(solution: Solution) -> Solution:
     """The linear model that touches one with shapes at its mode. Any other stays as it is."""
     if not solution.structure.shaped:
         return solution
-    best = _settled(solution, solution.mode.rho, solution.mode.point.latent)
+    point = solution.mode.point
+    start = min(point.latent, _constrained(solution), key=partial(_cost, solution, point))
+    best = _settled(solution, point.rho, start)
     if best is None:
         raise NoModeError("The model has no finite mode with these shapes. Check their directions.")
     for _ in range(_RHO_STEPS):
@@ -54,6 +58,23 @@ def linearised(solution: Solution) -> Solution:
             break
         best = better
     return best
+
+
+def _constrained(solution: Solution) -> Floats:
+    """The u that is rectified to the free model's best curves of those shapes.
+
+    A free curve can swing widely over a gap in its input. Rectified, it would keep only the rise,
+    and miss every row beyond. The quadratic programme is solved as its dual, by NNLS.
+    """
+    point, rectifier = solution.mode.point, solution.structure.rectifier
+    rows = rectifier.differences
+    moves = point.factor.solve(rows.T.toarray())
+    sds = np.sqrt(np.diag(covariance := rows @ moves))
+    root = np.linalg.cholesky(covariance / np.outer(sds, sds) + 1e-9 * np.eye(len(sds)))
+    lacking = np.linalg.solve(root, (_FLAT - rows @ point.latent) / sds)
+    u = point.latent + moves @ (nnls(root.T, lacking, maxiter=100 * len(sds))[0] / sds)
+    t = rows @ u
+    return u + rectifier.sums @ ((own := t.clip(_FLAT)) + np.log(-np.expm1(-own)) - t)
 
 
 def _settled(solution: Solution, rho: Floats, u: Floats) -> Tangent | None:
