@@ -18,6 +18,7 @@ _SAME_PHASE = 1e-9
 
 _EVEN_SHARE = 0.25  # of the knots, so that a sparse tail has some
 _STRETCHES = 16
+_WIDEST = 4.0  # times the median piece
 _ORDINARY_SPACING = 2.0  # times wider or narrower than the median
 
 
@@ -72,6 +73,15 @@ def parted_spline(input: ArrayMapper, distinct: Floats) -> Spline:
     """
     breaks = quantiles(distinct, 3 * len(distinct) - 2)
     return replace(Spline.clamped(input, breaks), stiffness=_stiffness(distinct, breaks, 1))
+
+
+def without_gaps(spline: Spline) -> Spline:
+    """The spline with its pieces cut down where they are far wider than its stiffness expects."""
+    widths = np.diff(spline.breaks)
+    spacing = np.ones(len(widths) + 1) if spline.stiffness is None else np.cbrt(spline.stiffness)
+    most = _WIDEST * np.median(widths) * np.maximum(spacing[:-1], spacing[1:]).clip(1)
+    closed = spline.breaks - np.append(0, (widths - most).clip(0).cumsum())
+    return replace(Spline.clamped(spline.input, closed, spline.degree), stiffness=spline.stiffness)
 
 
 def _stiffness(distinct: Floats, breaks: Floats, window: int = 5) -> Floats:

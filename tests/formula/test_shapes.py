@@ -83,6 +83,19 @@ def test_a_few_doses_can_have_any_means_of_that_shape(shape, doses, means):
     assert np.abs(found - truth).max() < 0.1
 
 
+@pytest.mark.parametrize(("far", "shift"), [(1, 1000), (150, 50)], ids=["outlier", "gap"])
+@pytest.mark.filterwarnings("ignore::gampymc.GAMWarning")
+def test_a_rise_need_not_go_on_over_a_gap(far, shift):
+    model = gm.GAM("y ~ s(x, shape='increasing')")
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        x, truth = np.sort(rng.random(300)), np.linspace(0, 1, 300)
+        x[-far:] += shift
+        data = {"x": x, "y": rng.normal(truth, 0.1)}
+        found = model.laplace(data) if seed else model.fit(data, draws=250, **QUIET)
+        assert np.std(found.predict() - truth) < 0.04  # Five edf would leave 0.013.
+
+
 def test_the_posterior_is_the_prior_times_the_likelihood():
     data = simulate(lambda d: np.minimum(d.x, 0.4), 12, 0.3)
     model = gm.GAM("y ~ s(x, k=5, shape='increasing')", priors={"sigma": 0.3, "Intercept": 0.3})
