@@ -75,7 +75,7 @@ class Field:
         large basis takes it up.
         """
         logs = self._nearby(np.log(np.where(self.filled, self.masses, 1)))
-        typical = np.exp(self.filled * logs / self._nearby(1.0 * self.filled).clip(1e-9))
+        typical = np.exp(self.filled * logs / self._nearby(np.sign(self.masses)).clip(1e-9))
         masses = np.minimum(self.masses, _HEAVIEST * typical)
         return Field(self.sums * (masses / (self.masses + 1e-300)), masses, self.functions)
 

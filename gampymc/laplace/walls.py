@@ -22,7 +22,9 @@ def walls(rows: RowLikelihood, block: Block, phi: Floats, mode: Floats, sd: Floa
 
     Each is judged on its cavity, the Laplace approximation without it (Minka 2001).
     """
-    response = block.response.take(steep := sd > STEEP)
+    if not (steep := sd > STEEP).any():
+        return steep
+    response = block.response.take(steep)
     _, (slope, *_), ((bend, *_), *_) = rows.tensors(response, mode[None, steep], phi, 2)
     variance = 1 / (sd[steep] ** -2 - bend)
     eta = mode[steep] + slope * variance + np.sqrt(variance) * _NODES

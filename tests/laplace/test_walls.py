@@ -7,6 +7,7 @@ import pytest
 from scipy.special import log_expit, softmax
 
 import gampymc as gm
+from tests.studies.demanding_models import DEMANDING, demanding_case
 
 
 @pytest.mark.parametrize("successes", [50, 52, 58])
@@ -25,3 +26,9 @@ def test_importance_sampling_follows_a_wall(successes):
     assert fit.posterior.problem is None
     assert draws.mean() == pytest.approx(mean, abs=0.1 * sd)
     assert draws.std() == pytest.approx(sd, rel=0.08)
+
+
+@pytest.mark.filterwarnings("ignore::gampymc.GAMWarning")
+def test_a_row_may_be_steep_in_the_surrogate_and_not_at_the_mode():
+    case = demanding_case(DEMANDING + 30)
+    assert np.isfinite(case.model.fit(case.data, inference="plugin").predict()).all()
