@@ -5,7 +5,7 @@ They are taken at the draws that the approximation gave, so they measure its err
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 
 import numpy as np
 
@@ -138,10 +138,11 @@ class Approximation:
     def _reweighted(self, first: Draws, further: Iterable[Draws]) -> tuple[Draws, float] | None:
         """Weigh exactly, and lengthen the chains until the weights' ESS nears the draws wanted.
 
-        k̂ must pass at every length, so that a longer one is no second chance.
+        k̂ must pass at every length, so that a longer one is no second chance. A flawed run is the
+        last, since to skip it would be to keep only the runs that missed a hard tail.
         """
         (chains, length), runs = first.rho.shape[:2], islice(further, _MOST_RUNS - 1)
-        sound = (economised(self.target, run) for run in runs if run.flaw is None)
+        sound = (economised(self.target, run) for run in takewhile(lambda r: not r.flaw, runs))
         indices, spans = np.tile(np.arange(length), (chains, 1)), slices(length, _PIECE)
         later = (run.take(indices[:, span]) for run in sound for span in spans)
         least, pieces, logs = _LEAST_ESS * chains * length, [], np.empty((chains, 0))

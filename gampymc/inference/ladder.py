@@ -215,8 +215,8 @@ def _climb(target: Target, inference: str, rejected: _Run | None = None) -> _Run
     if rejected is not None:
         rough = rejected.draws if rejected.method == "nuts" else nuts(rejected.target)
         if exact := population(target, rough):
-            reasons.append("population Monte Carlo, started from its approximate draws, gave these")
-            return _Run(target, "nuts", exact, reasons)
+            draws, verdict = exact
+            return _Run(target, "nuts", draws, [*reasons, verdict])
     return _Run(target, "nuts", nuts(target), reasons)
 
 

@@ -16,6 +16,8 @@ from gampymc.inference.proposal import Proposal
 from gampymc.inference.target import Target, from_weights
 from gampymc.progress import track
 
+POPULATION = "population Monte Carlo"
+
 _MOST_ELEMENTS = 12  # of ρ, beyond which the mixture has too many parameters
 _COMPONENTS, _ROUNDS, _BATCH = 10, 10, 2000
 _KEPT = 3  # batches, to which the mixture is fitted in as many steps
@@ -23,8 +25,8 @@ _EXCURSION = 3.0  # in posterior sds. With none, a tail beyond a bend is lost an
 _MOST_FINAL = 4  # times the draws wanted
 
 
-def population(target: Target, start: Draws) -> Draws | None:
-    """Draws that pass the checks of importance sampling, if any do, from rough ones to `start`."""
+def population(target: Target, start: Draws) -> tuple[Draws, str] | None:
+    """Draws that pass the checks of importance sampling, and the verdict. `start` is rough."""
     if target.dimension > _MOST_ELEMENTS or not (mixture := _adapted(target, start)):
         return None
     request, rho, values = target.request, np.empty((0, target.dimension)), np.empty(0)
@@ -37,7 +39,9 @@ def population(target: Target, start: Draws) -> Draws | None:
             break
     assert check is not None
     passed = check.ess >= request.least_ess and check.k_hat <= K_HAT_LIMIT
-    return from_weights(request, rho, values, check.weights) if passed else None
+    figures = f"k̂ = {check.k_hat:.2f}, ESS {check.ess:.0f}"
+    verdict = f"its draws were approximate, and {POPULATION} from them passed ({figures})"
+    return (from_weights(request, rho, values, check.weights), verdict) if passed else None
 
 
 def _adapted(target: Target, start: Draws) -> Proposal | None:

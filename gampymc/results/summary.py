@@ -12,6 +12,7 @@ from gampymc.console import printable
 from gampymc.families.categories import Categories
 from gampymc.formula.term import Term
 from gampymc.inference.certificate import Tier
+from gampymc.inference.population import POPULATION
 from gampymc.inference.posterior import Posterior
 from gampymc.latent.hypers import Hyper
 from gampymc.priors import UserPrior
@@ -147,6 +148,8 @@ def verdict(posterior: Posterior) -> str:
             f"the hyperparameters' posterior {meaning}."
         ]
     source = "are exact" if posterior.exact is not None else _METHODS[posterior.method]
+    if posterior.method == "nuts" and POPULATION in posterior.reason:
+        source = _METHODS["importance"]
     lines += [f"Route: {posterior.reason}", f"The {chains} × {draws:,} draws {source}."]
     lines += [f"Warning: {posterior.problem}"] if posterior.problem else []
     return printable("\n".join(lines))

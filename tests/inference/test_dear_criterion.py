@@ -129,7 +129,8 @@ def test_a_rejected_approximation_starts_population_monte_carlo(monkeypatch, cap
     monkeypatch.setattr(ladder, "importance", lambda _: Draws(np.empty(0), flaw="none"))
     with caplog.at_level(logging.INFO, "gampymc"):
         fit = MODEL.fit(crossed(0))
-    assert "population Monte Carlo" in caplog.text
+    assert "population Monte Carlo from them passed (k" in caplog.text
+    assert "importance-weighted" in fit.summary().verdict
     assert_right(fit, 0)
 
 
@@ -142,7 +143,7 @@ def test_population_monte_carlo_finds_the_tails_beyond_a_bend():
     rng, middle = np.random.default_rng(0), np.log([0.5, 0.5])
     request, modes = Request(1000, 4, rng, "nutpie"), [SimpleNamespace(rho=middle)]
     target = SimpleNamespace(values=values, dimension=2, request=request, modes=modes)
-    rho = population(target, Draws(rng.normal(middle, 0.1, (4, 1000, 2)))).rho
+    rho = population(target, Draws(rng.normal(middle, 0.1, (4, 1000, 2))))[0].rho
     # The first one's share is then Beta(½, ½), whose logit has the sd π.
     logits = rho[..., 0] - rho[..., 1]
     assert abs(logits.mean()) < 4 * az.mcse(logits)
@@ -156,6 +157,15 @@ def test_a_mode_that_the_approximation_has_lost_rejects_it():
     for error, kept in [(-0.2, True), (-8.0, False)]:
         checked.errors = np.array([0, error, 0, 0])
         assert (checked.correct(draws, [])[0] is not None) == kept
+
+
+def test_a_flawed_run_is_not_skipped_for_a_luckier_one():
+    target = target_of(MODEL, crossed(0.6))
+    checked = approximation.Approximation(replace(target, modes=2 * target.modes))
+    draws = nuts(replace(target, profiles=checked.profiles))
+    checked.errors = np.array([0, -2.0, 0, 0])  # so that one run is too few
+    assert checked.correct(draws, [draws] * 2)[0] is not None
+    assert checked.correct(draws, [replace(draws, flaw="diverged"), draws, draws])[0] is None
 
 
 def test_mcse_matches_the_spread_over_seeds():
