@@ -32,6 +32,7 @@ _OWN_SHARE = 0.2
 # Where a curve turns flat, its fast coordinates move its whole rise, which the data see sharply.
 # Crediting them with none of that makes a funnel at large sds, and with all of it one at small sds.
 _RECTIFIED_SHARE = 0.1
+_CORNER = 3.0  # a precision: however sharp the data, a flat difference is free below the corner
 _LEEWAY = 8.0  # units of a predictor, by which even a row with no curvature lets it move
 _PROBES = 64  # draws from which the information on a field's coordinates is estimated
 
@@ -146,7 +147,7 @@ class Frame:
         u, phi = rectifier(self.mode.point.latent), criterion.phi(self.mode.rho)
         curvature = criterion.likelihood.expand(u, phi).curvature.to_sparse()
         each = (rectifier.sums.T @ curvature @ rectifier.sums).diagonal()
-        return np.abs(each) @ (rectifier.differences @ self.axes).power(2)
+        return np.minimum(np.abs(each), _CORNER) @ (rectifier.differences @ self.axes).power(2)
 
     def _on_fields(self) -> Floats:
         """1 / var(y) − 1 for y = Tu, which is the slope of T⁻ᵀGu on y among posterior draws."""

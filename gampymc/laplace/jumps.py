@@ -1,9 +1,9 @@
-"""Whether a monotone curve is a staircase, and where its jumps are.
+"""How likely a monotone curve is to jump, and where.
 
 A smooth curve is rounded at a jump, and too sure of itself there. So its partial residuals are
 summed in fine cells, and its evidence is set against that of a change-point model: a hidden level
 that moves one way only, and seldom. The forward-backward recursion sums over all such staircases
-(Chib 1998). If they win, the term becomes a `Staircase`, with its knots where they jump.
+(Chib 1998). Unless they lose clearly, the term becomes a `Staircase` with their chances of jumps.
 """
 
 from collections.abc import Iterable
@@ -11,7 +11,8 @@ from dataclasses import fields, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.ndimage import median_filter
+from scipy.special import expit, logsumexp
 
 from gampymc.arrays import Floats
 from gampymc.bases.basis import Basis
@@ -21,24 +22,27 @@ from gampymc.bases.quantile_sketch import distinct_of
 from gampymc.bases.shapes import signs_of
 from gampymc.bases.spline import Spline
 from gampymc.data.table import Table
-from gampymc.formula.smooths import LARGEST_SHAPED, Smooth
-from gampymc.formula.staircase import Staircase
+from gampymc.formula.smooths import CURVE_SIZE, LARGEST_SHAPED, Smooth
+from gampymc.formula.staircase import Jumps, Staircase
 from gampymc.formula.term import Term, TermSpec
 from gampymc.formula.varying import By
+from gampymc.laplace.linearised import linearised
 from gampymc.laplace.solution import Solution, solve_terms
 from gampymc.laplace.working import Question, tally
 from gampymc.latent.defaults import scale
 from gampymc.latent.limits import has_room, replaced
+from gampymc.latent.structure import Part
 from gampymc.priors import DefaultPrior
 
 _CELLS, _LEVELS = 500, 400
-_JUMPS = 2.0  # expected before the data are seen
-# Log odds. Missed jumps spoil the bands, while false ones only add a third to the error. And noise
-# about a flat curve should not be read as small steps.
-_SMOOTH_ODDS, _FLAT_ODDS = -1.0, 2.0
-_FLAT_KNOTS, _SPARE_KNOTS, _JUMP_KNOTS = 3, 4, 4.25
+_JUMPS = 12.0  # a rate, at which a staircase has two or three jumps on average
+# Prior log odds against a staircase. Noise about a flat curve should not be read as small steps.
+_SMOOTH_ODDS, _FLAT_ODDS = 2.5, 6.0
+_LEAST_ODDS = -1.0  # below which it is left as a smooth
+_WORTH_KNOTS = 0.15  # a chance
+_CORNERS = np.array([0.02, 0.3, 0.7, 0.98])  # quantiles of a jump's place
 _CLOSE = 0.005  # of the values, on either side
-_MOST_KNOTS = LARGEST_SHAPED - _FLAT_KNOTS - 3
+_MOST_JUMPS = (LARGEST_SHAPED - CURVE_SIZE) // 4
 
 
 class _Cells(NamedTuple):
@@ -56,10 +60,11 @@ class _Cells(NamedTuple):
 
 
 def with_jumps(solution: Solution, specs: Iterable[TermSpec]) -> Solution:
-    """The solution as it is, or solved again with each curve that jumps as a `Staircase`."""
+    """The solution as it is, or solved again with each curve that may jump as a `Staircase`."""
     problem, terms = solution.problem, solution.structure.terms
-    for spec in specs:
-        term = _staircase(solution, spec) if _may_jump(solution, spec) else None
+    curves = [spec for spec in specs if _may_jump(solution, spec)]
+    smooth = linearised(solution) if curves else solution
+    for term in (_staircase(smooth, spec) for spec in curves):
         if term is not None and has_room(terms, term, problem.by_rows):
             terms = replaced(terms, term)
     return solution if terms is solution.structure.terms else solve_terms(problem, terms)
@@ -80,30 +85,34 @@ def _may_jump(solution: Solution, spec: TermSpec) -> bool:
 
 
 def _staircase(solution: Solution, spec: TermSpec) -> Term | None:
-    """The term as a staircase, if that has the better odds, and values to spare for its knots."""
+    """The term as a staircase, if its odds are worth it, and it has more values than knots."""
     curve, rows = _curve(spec), solution.problem.tables
     distinct = distinct_of(rows, curve.input)
+    if len(distinct) <= CURVE_SIZE:
+        return None
+    part = next(part for part in solution.structure.parts if part.labels[0] == spec.label)
     marks = quantiles(distinct, min(len(distinct), _CELLS))
-    odds, jumps, height = _weigh(solution, spec, marks)
-    if not odds > 0:
+    odds, jumps, rise = _weigh(solution, part, curve, marks)
+    if not odds > _LEAST_ODDS:
         return None
     if len(distinct) > _CELLS:  # Look again, with finer cells at the likely places.
         shares = np.linspace(0, jumps.sum(), _CELLS)
         near = distinct.searchsorted(np.interp(shares, np.append(0, jumps.cumsum()), marks))
         even = np.linspace(0, len(distinct) - 1, _CELLS // 2).astype(int)
         marks = distinct[np.unique(np.r_[even, near - 1, near].clip(0, len(distinct) - 1))]
-        jumps = _weigh(solution, spec, marks)[1]
-    if len(knots := _knots(distinct, marks, jumps)) + 2 > len(distinct):
-        return None
+        jumps = _weigh(solution, part, curve, marks)[1]
+    corners, located, elsewhere = _located(distinct, marks, expit(odds) * jumps)
+    height, unit = rise / max(jumps.sum(), 1), scale(solution.problem, part.predictor)[1]
     given = {field.name: getattr(curve, field.name) for field in fields(curve)}
-    stairs = replace(Staircase(**given), knots=tuple(knots), height=height)
+    stairs = Staircase(**given, jumps=Jumps(corners, located, marks, elsewhere, height, unit))
     return (replace(spec, term=stairs) if isinstance(spec, By) else stairs).build(rows)
 
 
-def _weigh(solution: Solution, spec: TermSpec, marks: Floats) -> tuple[float, Floats, float]:
-    """The log odds of staircases, their jumps expected between the marks, and their `height`."""
-    structure, point, curve = solution.structure, solution.mode.point, _curve(spec)
-    part = next(part for part in structure.parts if part.labels[0] == spec.label)
+def _weigh(
+    solution: Solution, part: Part, curve: Smooth, marks: Floats
+) -> tuple[float, Floats, float]:
+    """The log odds of staircases, their jumps expected between the marks, and the whole rise."""
+    structure, point = solution.structure, solution.mode.point
     basis, span = structure.by_label[part.labels[0]].basis, structure.latent_spans[part.name]
     *by, spline = basis.parts if isinstance(basis, Product) else (basis,)
     breaks = np.concatenate([marks[:1], marks[:-1] + np.diff(marks) / 2, marks[-1:]])
@@ -114,61 +123,84 @@ def _weigh(solution: Solution, spec: TermSpec, marks: Floats) -> tuple[float, Fl
     sds = structure.penalty.diagonal(structure.hyperprior.to_logs(point.rho))[span] ** -0.5
     sign, rows = signs_of(curve.shapes)[1], cast(Spline, spline).at(marks).dense()
     roots = structure.root[structure.spans[part.labels[0]]][:, span]
-    odds, jumps, squares = 0.0, np.zeros(len(marks) - 1), 1.0
+    coefficients = part.coefficients(point.latent[span]).reshape(len(weights), -1)
+    odds, jumps, rise = 0.0, np.zeros(len(marks) - 1), 0.0
     for copy in np.flatnonzero(weights.any(axis=1)):
         root, w = roots[copy * spline.size : (copy + 1) * spline.size], weights[copy]
         used = np.unique(root.indices)
         columns = sign * rows @ root[:, used].toarray()
-        fitted = columns @ point.latent[span][used]
+        fitted = sign * rows @ coefficients[copy]
         fitted -= np.average(fitted, weights=w)
-        gain, own = _against_smooth(w, sign * pulls[copy] + w * fitted, fitted, columns * sds[used])
-        odds, jumps, squares = odds + gain, jumps + own, squares + w @ fitted**2
-    unit = scale(solution.problem, part.predictor)[1]
-    return odds, jumps, float(np.sqrt(squares / weights.sum()) / unit)
+        smooth = fitted - columns @ point.latent[span][used], columns * sds[used]
+        gain, own = _against_smooth(w, sign * pulls[copy] + w * fitted, fitted, *smooth)
+        odds, jumps = odds + gain, jumps + own
+        rise += np.ptp(fitted[w > 0]) + w.sum() ** -0.5
+    return odds, jumps, rise
 
 
-def _knots(distinct: Floats, marks: Floats, jumps: Floats) -> Floats:
-    """Knots that follow the chances of `jumps` between the marks, with a few for the flats.
+def _located(distinct: Floats, marks: Floats, chances: Floats) -> tuple[Floats, Floats, Floats]:
+    """Four knots for each narrow stretch that may well hold a jump, its chance, and what is left.
 
-    Four knots make one increment, and no narrow stretch gets more. The data would fix the sum of
-    several so much better than its parts that NUTS could not follow the ridge.
+    Four knots make one increment. The data would fix the sum of several so much better than its
+    parts that NUTS could not follow the ridge.
     """
-    counts = jumps / jumps.sum() * min(_SPARE_KNOTS + _JUMP_KNOTS * jumps.sum(), _MOST_KNOTS)
     places = distinct.searchsorted(marks) / (len(distinct) - 1)
     middles = places[:-1] + np.diff(places) / 2
     close = np.abs(middles - middles[:, None]) <= max(_CLOSE, 1.5 / len(distinct))
-    counts /= np.maximum((close * (close @ counts)).max(axis=1) / 4, 1)
-    intervals = round(counts.sum()) + _FLAT_KNOTS
-    along = (intervals - counts.sum()) * places + np.append(0, counts.cumsum())
-    return np.interp(np.linspace(0, along[-1], intervals + 1), along, marks)
+    left, free, corners = chances.copy(), np.ones(len(chances), bool), []
+    located: list[float] = []
+    while len(located) < _MOST_JUMPS and (near := free * (close @ left)).max() > _WORTH_KNOTS:
+        own = close[near.argmax()]
+        along = np.append(0, (own * left).cumsum())
+        corners.append(np.interp(_CORNERS * along[-1], along, marks))
+        located.append(along[-1])
+        left[own], free[close[own].any(axis=0)] = 0, False
+    return np.reshape(corners, (-1, 4)), np.array(located), left
 
 
 def _against_smooth(
-    weights: Floats, pulls: Floats, fitted: Floats, columns: Floats
+    weights: Floats, pulls: Floats, fitted: Floats, mean: Floats, columns: Floats
 ) -> tuple[float, Floats]:
     """The log odds of a rising staircase, and its chance of a jump after each cell.
 
-    The log-likelihood of a curve f is pulls @ f − weights @ f² / 2. The smooth is a level plus
-    `columns` times standard normal values, and has been `fitted`.
+    The log-likelihood of a curve f is pulls @ f − weights @ f² / 2. The smooth, in its tangent
+    model, is a level plus `mean` plus `columns` times standard normal values. It has been `fitted`.
     """
     total, seen = weights.sum(), fitted[weights > 0]
     half, middle = 0.6 * np.ptp(seen) + 4 / np.sqrt(total), (seen.min() + seen.max()) / 2
     levels, step = np.linspace(middle - half, middle + half, _LEVELS, retstep=True)
     power = min(1.0, 4 / (total * step**2))  # No level is seen more sharply than the grid.
     weights, pulls = power * weights, power * pulls
+    mean = mean - np.average(mean, weights=weights)
     x = np.column_stack([np.full(len(weights), 2 * half / np.sqrt(2 * np.pi)), columns])
-    precision, score = np.eye(x.shape[1]) + x.T * weights @ x, pulls @ x
+    precision, score = np.eye(x.shape[1]) + x.T * weights @ x, (pulls - weights * mean) @ x
     smooth = (score @ np.linalg.solve(precision, score) - np.linalg.slogdet(precision)[1]) / 2
+    smooth += pulls @ mean - weights @ mean**2 / 2
     logs = np.outer(pulls, levels) - np.outer(weights, levels**2) / 2
     (stairs, jumps), flat = change_points(logs), logsumexp(logs.sum(axis=0), b=1 / _LEVELS)
+    # Jumps on a trend, if that fits better, so that its slope is not taken for many more of them.
+    trend = _trend(fitted, weights)
+    raised = levels + trend[:, None]
+    sloped, fewer = change_points(pulls[:, None] * raised - weights[:, None] * raised**2 / 2)
+    if sloped - np.log1p(weights @ trend**2) / 2 - _SMOOTH_ODDS > stairs:
+        jumps = fewer
     return stairs - max(smooth + _SMOOTH_ODDS, flat + _FLAT_ODDS), jumps
+
+
+def _trend(fitted: Floats, weights: Floats) -> Floats:
+    """The curve without its sudden rises: it has the running median of the slopes by weight."""
+    places, even = weights.cumsum() - weights / 2, np.linspace(0, weights.sum(), 64)
+    slopes = median_filter(np.diff(np.interp(even, places, fitted)), 31, mode="mirror")
+    trend = np.interp(places, even, np.append(0, slopes.cumsum()))
+    return trend - np.average(trend, weights=weights)
 
 
 def change_points(logs: Floats) -> tuple[float, Floats]:
     """The log evidence of a rising staircase, and the chance of a jump after each cell.
 
     `logs` (cells, levels) are log-likelihoods. The first level is uniform. Each higher one is then
-    as likely to be next, at a rate that gives `_JUMPS` jumps if all of them are higher.
+    as likely to be next, at a rate that gives `_JUMPS` jumps if all of them are higher. This
+    prior is scaled to sum to one.
     """
     cells, levels = logs.shape
     tops = logs.max(axis=1)
@@ -188,4 +220,7 @@ def change_points(logs: Floats) -> tuple[float, Floats]:
         backward = (1 - rate) * later[cell]
         backward[:-1] += rate / levels * later[cell, :0:-1].cumsum()[::-1]
     stays, jumps = np.vecdot(stayed, later)[1:], np.vecdot(arrived, later)[1:]
-    return float(tops.sum() + np.log(totals).sum()), jumps / (stays + jumps + 1e-300)
+    k = np.arange(1, min(cells, levels))
+    more = np.cumprod(_JUMPS * (1 - k / cells) * (1 - k / levels) / (k * (k + 1)))  # than none
+    mass = (cells - 1) * np.log1p(-rate) + np.log1p(more.sum())
+    return float(tops.sum() + np.log(totals).sum() - mass), jumps / (stays + jumps + 1e-300)

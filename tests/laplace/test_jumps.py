@@ -32,11 +32,11 @@ def share_of_rise(model, data, place, **others):
 @settings(max_examples=20, deadline=None, derandomize=True)
 @given(cells=st.integers(2, 5), levels=st.integers(2, 5), seed=st.integers(0, 99))
 def test_the_recursion_sums_over_every_staircase(cells, levels, seed):
-    logs, rate = np.random.default_rng(seed).normal(0, 5, (cells, levels)), 2 / (cells + 2)
+    logs, rate = np.random.default_rng(seed).normal(0, 5, (cells, levels)), 12 / (cells + 12)
     paths = np.array(list(itertools.combinations_with_replacement(range(levels), cells)))
     jumps = np.diff(paths) > 0
     prior = np.log(np.where(jumps, rate / levels, 1 - rate)).sum(axis=1) - np.log(levels)
-    joint = prior + logs[np.arange(cells), paths].sum(axis=1)
+    joint = prior - logsumexp(prior) + logs[np.arange(cells), paths].sum(axis=1)
     evidence, chances = change_points(logs)
     assert evidence == pytest.approx(logsumexp(joint))
     assert chances == pytest.approx(np.exp(joint - logsumexp(joint)) @ jumps)
@@ -76,6 +76,22 @@ def test_a_staircase_is_saved_and_is_the_pymc_model(tmp_path):
 def test_a_clear_jump_falls_between_the_right_two_of_many_rows():
     data = simulate(steps, 4000, 0.02)
     assert np.abs(gm.GAM(RISING).laplace(data).predict() - steps(data)).max() < 0.02
+
+
+@pytest.mark.parametrize(("rows", "noise"), [(300, 0.001), (5000, 0.3)])
+def test_very_clear_steps_are_drawn_without_a_warning(rows, noise):
+    data = simulate(steps, rows, noise)
+    fit = gm.GAM(RISING).fit(data, **QUIET)
+    far = (abs(data.x - 0.35) > 0.01) & (abs(data.x - 0.7) > 0.01)
+    assert fit.posterior.problem is None
+    assert np.std((fit.predict() - steps(data))[far]) < 6 * noise / np.sqrt(rows)
+
+
+def test_a_jump_on_a_slope_keeps_the_slope():
+    """Least squares with the true jump has an error of 0.004."""
+    data = simulate(lambda d: d.x + 0.6 * (d.x > 0.5), 2000, 0.1)
+    errors = gm.GAM(RISING).laplace(data).predict() - data.x - 0.6 * (data.x > 0.5)
+    assert np.std(errors[abs(data.x - 0.5) > 0.003]) < 0.012
 
 
 @pytest.mark.parametrize("truth", [lambda d: d.x, lambda d: expit(10 * d.x - 5), lambda d: 0 * d.x])

@@ -25,6 +25,9 @@ TRUTHS = {
     "plateau": lambda x: np.clip((x - 0.35) / 0.35, 0, 1),
     "sigmoid": lambda x: expit(12 * (x - 0.7)),
     "line": lambda x: 0.7 * x,
+    "four": lambda x: np.floor(5 * x) / 4,
+    "sloped": lambda x: 0.5 * x + 0.5 * (x > 0.55),
+    "steep": lambda x: expit(30 * (x - 0.45)),
 }
 CASES = [((name,), n) for name in TRUTHS for n in (150, 600)]
 CASES.append((("plateau", "sigmoid", "line"), 2000))
@@ -72,7 +75,7 @@ def main():
     logging.getLogger("gampymc").setLevel(logging.WARNING)
     ours(["steps"], simulate(["steps"], 100, 0))  # It loads the code.
     for names, n in CASES:
-        sets = [simulate(names, n, seed) for seed in range(seeds)]
+        sets = [simulate(names, n, seed) for seed in range(100, 100 + seeds)]
         own, peer = np.mean([ours(names, data) for data in sets], axis=0), scam(names, sets)
         print(
             f"{' + '.join(names):25}{n:5}  RMSE ratio {own[0] / peer[0]:.2f}  coverage {own[1]:.2f}"
