@@ -30,6 +30,7 @@ _IMPROVABLE = 10.0  # an sd of the errors, beyond which the draws are nowhere ne
 _QUICKLY_IMPROVABLE = 2.0  # and beyond which more exact values serve better, unless they are slow
 _LEAST_ESS = 0.8  # of exact weights, as a share of the draws that are kept
 _MOST_RUNS = 10  # that are weighed, for about a tenth of the work of NUTS on the exact criterion
+_MOST_WIDENED = 1.2  # times an sd, by weights. More shows a lost tail, which k̂ seldom does.
 _PIECE = 250  # draws of each further chain that are weighed at a time
 
 
@@ -158,9 +159,12 @@ class Approximation:
                 break
         if check is None or ess < least:
             return None
-        chosen = resample(check.weights.reshape(logs.shape), length, self.target.request.rng)
         stats = {name: np.hstack([each.stats[name] for each in pieces]) for name in pieces[0].stats}
         pooled = Draws(np.hstack([each.rho for each in pieces]), stats, first.flaw)
+        rho, weights = pooled.rho.reshape(logs.size, -1), check.weights
+        if (weights @ (rho - weights @ rho) ** 2 > _MOST_WIDENED**2 * rho.var(axis=0)).any():
+            return None
+        chosen = resample(weights.reshape(logs.shape), length, self.target.request.rng)
         return pooled.take(chosen), ess
 
     @np.errstate(all="ignore")

@@ -124,6 +124,19 @@ def test_a_wrong_approximation_is_corrected_or_rejected(monkeypatch, caplog, shi
     assert_right(fit, 0.6)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_weights_do_not_pass_an_approximation_that_has_lost_a_tail(monkeypatch, seed):
+    def narrowed(criterion, prior, modes):
+        middle = modes[0].rho[1]
+        return profiles.profile(lambda r: criterion(r) + (r[:, 1] - middle) ** 2 / 7, prior, modes)
+
+    claim_work(monkeypatch, 4e6)
+    monkeypatch.setattr(approximation, "profile", narrowed)
+    monkeypatch.setattr(approximation, "_MOST_INTERPOLATED", 0)
+    draws = np.log(MODEL.fit(crossed(0), random_seed=seed).idata.posterior["re(b)_sd"].values)
+    assert abs(draws.std() - quadrature(0)[1][1]) < 4 * az.mcse(draws, method="sd")
+
+
 def test_a_rejected_approximation_starts_population_monte_carlo(monkeypatch, caplog):
     monkeypatch.setattr(approximation.Approximation, "correct", lambda *_: (None, "rejected"))
     monkeypatch.setattr(ladder, "importance", lambda _: Draws(np.empty(0), flaw="none"))
