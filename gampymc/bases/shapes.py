@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from gampymc.arrays import Floats
+from gampymc.bases.knots import without_gaps
 from gampymc.bases.penalties import rescaled
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spline import Spline
@@ -43,7 +44,8 @@ def cone(spline: Spline, shapes: tuple[str, ...], prior: Shrinkage) -> sparse.cs
     """The differences t from the coefficients, for each copy of the spline under the `prior`.
 
     The curves have the shape wherever t ≥ 0. A copy's first coordinates are polynomials with an rms
-    of one over its rows, and give t its scale.
+    of one over its rows, and give t its scale. They are polynomials with the gaps in x closed, but
+    a bend acts across the gaps too, so its scale is that of a parabola over the whole range.
     """
     signs, root = signs_of(shapes), sparse.csr_array(prior.root)
     steps = spline.knots[spline.degree + 1 : -1] - spline.knots[1 : spline.size]
@@ -51,13 +53,14 @@ def cone(spline: Spline, shapes: tuple[str, ...], prior: Shrinkage) -> sparse.cs
     rows = signs[2] * np.diff(slopes, axis=0) if 2 in signs else signs[1] * slopes
     if len(signs) == 2:  # The slope need only have its sign at the end where it is flattest.
         rows = np.vstack([signs[1] * slopes[0 if signs[1] == signs[2] else -1], rows])
-    blocks = []
+    closed = np.ptp(without_gaps(spline).breaks) / np.ptp(spline.breaks)
+    softness, blocks = _SOFTNESS[2] * closed**2 if 2 in signs else _SOFTNESS[1], []
     for first in range(0, root.shape[0], spline.size):
         own = root[first : first + spline.size]
         own = own[:, np.unique(own.indices)].toarray()
         varying = np.ptp(own, axis=0) > 1e-9 * np.abs(own).max(axis=0)
         polynomials = own[:, varying][:, : max(signs)]
-        scales = _SOFTNESS[max(signs)] * np.linalg.norm(rows @ polynomials, axis=1)
+        scales = softness * np.linalg.norm(rows @ polynomials, axis=1)
         blocks.append(rows / scales[:, None])
     return sparse.csr_array(sparse.block_diag([sparse.coo_array(each) for each in blocks]))
 

@@ -33,7 +33,7 @@ from gampymc.bases.penalties import (
     without_penalties,
 )
 from gampymc.bases.quantile_sketch import distinct_of, points_of
-from gampymc.bases.shapes import calmed, cone, signs_of
+from gampymc.bases.shapes import calmed, cone
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spline import Spline
 from gampymc.bases.thin_plate import ThinPlate
@@ -236,16 +236,13 @@ class Smooth(Smoother):
         return min(super().largest(copies), LARGEST_SHAPED if self.shapes else LARGEST_CURVE)
 
     def _prior(self, basis: Basis, sums: tuple[Sums, ...], uncentred: bool) -> Shrinkage:
-        prior = super()._prior(self._for_prior(basis), sums, uncentred)
-        return calmed(prior, sums[0].gram) if self.shapes else prior
+        if not self.shapes:
+            return super()._prior(basis, sums, uncentred)
+        closed = without_gaps(cast(Spline, basis))  # A shape cannot undo a swing over a wide gap.
+        return calmed(super()._prior(closed, sums, uncentred), sums[0].gram)
 
     def cone(self, basis: Basis, prior: Shrinkage) -> csr_array | None:
-        return cone(self._for_prior(basis), self.shapes, prior) if self.shapes else None
-
-    def _for_prior(self, basis: Basis) -> Spline:
-        """The spline as the prior sees it. A monotone curve cannot undo a rise over a wide gap."""
-        spline = cast(Spline, basis)
-        return without_gaps(spline) if list(signs_of(self.shapes)) == [1] else spline
+        return cone(cast(Spline, basis), self.shapes, prior) if self.shapes else None
 
     def fewest(self, table: Table) -> int:
         if self.knots is not None:

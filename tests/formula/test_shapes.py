@@ -96,6 +96,18 @@ def test_a_rise_need_not_go_on_over_a_gap(far, shift):
         assert np.std(found.predict() - truth) < 0.04  # Five edf would leave 0.013.
 
 
+@pytest.mark.parametrize(("far", "shift"), [(1, 1000), (150, 50)], ids=["outlier", "gap"])
+@pytest.mark.parametrize("shape", ["'concave'", "('increasing', 'concave')"])
+def test_a_curve_can_level_off_before_a_gap(shape, far, shift):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        x = np.sort(rng.random(300))
+        x[-far:] += shift
+        truth = 1 - np.exp(-5 * x)
+        found = gm.GAM(f"y ~ s(x, shape={shape})").laplace({"x": x, "y": rng.normal(truth, 0.1)})
+        assert np.std(found.predict() - truth) < 0.04  # Five edf would leave 0.013.
+
+
 def test_the_posterior_is_the_prior_times_the_likelihood():
     data = simulate(lambda d: np.minimum(d.x, 0.4), 12, 0.3)
     model = gm.GAM("y ~ s(x, k=5, shape='increasing')", priors={"sigma": 0.3, "Intercept": 0.3})
