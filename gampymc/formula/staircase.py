@@ -16,8 +16,8 @@ from gampymc.data.table import Table
 from gampymc.formula.smooths import PlacedBasis, Smooth
 from gampymc.formula.term import Size
 
-_REACH = 3.0  # the sd of a jump, over its expected size
-_SOFTNESS = 0.15  # of that sd: what it adds to the increment whose t is one
+_REACH = 2.0  # the sd of a jump, over its expected size
+_SOFTNESS = 0.35  # of that sd: what it adds to the increment whose t is one
 _UNLIKELY = 0.01  # a chance that is not worth a coordinate
 
 

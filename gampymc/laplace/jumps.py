@@ -39,7 +39,7 @@ _JUMPS = 12.0  # a rate, at which a staircase has two or three jumps on average
 # Prior log odds against a staircase. Noise about a flat curve should not be read as small steps.
 _SMOOTH_ODDS, _FLAT_ODDS = 2.5, 6.0
 _LEAST_ODDS = -1.0  # below which it is left as a smooth
-_WORTH_KNOTS = 0.15  # a chance
+_WORTH_KNOTS = 0.25  # a chance
 _CORNERS = np.array([0.02, 0.3, 0.7, 0.98])  # quantiles of a jump's place
 _CLOSE = 0.005  # of the values, on either side
 _MOST_JUMPS = (LARGEST_SHAPED - CURVE_SIZE) // 4
