@@ -82,13 +82,14 @@ def _scores(modes: Sequence[Mode]) -> Floats:
 
 
 def _mix(parts: Sequence[Draws], masses: Floats, request: Request) -> Draws:
-    """Take each draw from one run, chosen by its mass."""
+    """Take each draw from one run, chosen by its mass. It is flagged if that of any run was."""
     run = request.rng.choice(len(parts), (request.chains, request.length), p=masses)
     chosen = (run, *np.indices(run.shape))
     latents = [part.latent for part in parts if part.latent is not None]
+    stats = {name: np.array([part.stats[name] for part in parts]) for name in parts[0].stats}
     return Draws(
         np.array([part.rho for part in parts])[chosen],
-        {name: np.array([part.stats[name] for part in parts])[chosen] for name in parts[0].stats},
+        {name: s.any(axis=0) if s.dtype == bool else s[chosen] for name, s in stats.items()},
         latent=np.array(latents)[chosen] if latents else None,
     )
 

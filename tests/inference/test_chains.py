@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from gampymc.inference.chains import run_from_modes
+from gampymc.inference.chains import _mix, run_from_modes
 from gampymc.inference.posterior import Draws
 from gampymc.inference.samplers import Diverged, NUTSOptions
 
@@ -47,3 +47,13 @@ def test_only_a_run_that_was_too_short_is_pooled(monkeypatch, offsets, thins, ke
 
 def test_chains_that_stay_apart_are_reported(monkeypatch):
     assert "R-hat" in sample(monkeypatch, [0.36] * 3)[0].flaw
+
+
+def test_a_divergence_at_a_light_mode_is_not_lost_in_the_mixture():
+    rho, flags = np.zeros((2, 4, 100, 1)), np.zeros((2, 4, 100), bool)
+    rho[1], flags[1, 2, 50] = 1, True
+    parts = [Draws(own, {"diverging": flag}) for own, flag in zip(rho, flags, strict=True)]
+    request = SimpleNamespace(chains=4, length=100, rng=np.random.default_rng(0))
+    mixed = _mix(parts, np.array([1.0, 0.0]), request)
+    assert not mixed.rho.any()
+    assert mixed.stats["diverging"].sum() == 1
