@@ -196,6 +196,12 @@ class Family:
         """The PyMC distribution's class and its arguments, from tensors; see `variance`."""
         raise self._lacks("distribution", "a PyMC model")
 
+    @property
+    def in_pymc(self) -> bool:
+        """Whether it has a PyMC model, which joint NUTS needs."""
+        own = type(self)
+        return own.distribution is not Family.distribution or own.observe is not Family.observe
+
     def mean(self, location: Any, *values: Any) -> Any:
         """The expected response, where `location`, the inverse link of η, may be a `Jet`."""
         return location

@@ -20,6 +20,7 @@ class Link:
     """η = apply(μ). The other methods take η as an array, a jet or, where stated, a tensor."""
 
     name: ClassVar[str]
+    has_units: ClassVar[bool] = False  # whether η changes its scale with the response's units
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -64,6 +65,7 @@ class Link:
 
 class Identity(Link):
     name = "identity"
+    has_units = True
 
     def apply(self, mean: Any) -> Any:
         return mean
@@ -99,6 +101,7 @@ class Log(Link):
 
 class Inverse(Link):
     name = "inverse"
+    has_units = True
 
     def apply(self, mean: Any) -> Any:
         return np.divide(1.0, mean)
@@ -215,6 +218,7 @@ class Latent(Identity):
     """That of categories, whose methods take η itself, and apply the link `of` probabilities."""
 
     of: Link
+    has_units = False
 
     @property
     def name(self) -> str:  # type: ignore[override]

@@ -58,7 +58,7 @@ def _steps(family: Family, response: Response, centre: list[Any], value: Floats)
         )
         reach = np.where(information > 0, information**-0.5, 1.0)
         reach = np.where(reach > 0, reach, 1.0)
-        steps.append(_STEP * (reach if link.name in ("identity", "inverse") else np.fmin(reach, 1)))
+        steps.append(_STEP * (reach if link.has_units else np.fmin(reach, 1)))
     return steps
 
 

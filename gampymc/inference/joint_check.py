@@ -94,7 +94,8 @@ def _judged(target: Target, batches: list[JointSample], check: Certificate) -> t
     groups.append(np.arange(target.solution.design.size))
     latents = [batch.latent for batch in batches]
     k_hat = variance_k_hat(latents, check.weights.reshape(-1, len(batches)), groups)
-    quick = target.solution.problem.in_memory and _nuts_work(target) < 2 * _NUTS_START
+    problem = target.solution.problem
+    quick = problem.in_memory and problem.family.in_pymc and _nuts_work(target) < 2 * _NUTS_START
     limit = _FINITE_VARIANCE if quick else K_HAT_LIMIT
     return k_hat <= limit, f"{figures}, k̂ = {k_hat:.2f} for variances against a limit of {limit}"
 

@@ -147,7 +147,7 @@ def _average(
             trust = _trust(root, plain, (slope - plain[0], bend - plain[1]), far_rows)
             gradient += share * (plain[0] + trust * (slope - plain[0]))
             curvature += share * (plain[1] + trust * (bend - plain[1]))
-        if d == 1 and root.max() > STEEP:
+        if d == 1 and not rows.family.link.has_units and root.max() > STEEP:
             mean, root = _spread(rows, block, modes[0].point)
             left_out = walls(rows, block, exact.phi(modes[0].rho), mean[0], root[:, 0, 0])
             gradient[:, left_out] = curvature[:, :, left_out] = 0

@@ -11,7 +11,7 @@ from gampymc.arrays import Booleans, Floats
 from gampymc.latent.likelihood import RowLikelihood
 from gampymc.linalg.design import Block
 
-STEEP = 10.0  # the posterior sd of a predictor, beside which a link's own bend is a step
+STEEP = 10.0  # the posterior sd of a predictor with no units, beside which a link's bend is a step
 _LEAST_SHARE = 0.1  # of the draws, that all the walls together must leave
 _NODES = ndtri((np.arange(64) + 0.5) / 64)[:, None]
 

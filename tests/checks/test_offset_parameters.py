@@ -10,13 +10,13 @@ from gampymc.checks.standardised import Residuals, few_draws
 from gampymc.families.start import Batch
 
 
-@pytest.mark.filterwarnings("error:The residuals", "ignore:Pareto k")
+@pytest.mark.filterwarnings("error:The residuals", "ignore:Pareto k", "ignore:Importance sampling")
 @pytest.mark.parametrize("family", ["ordered_beta", "zero_inflated_poisson"])
 def test_the_leverages_add_up_to_about_the_number_of_coefficients(family):
     rng = np.random.default_rng(0)
     x = rng.normal(size=300)
     y = rng.random(300) < expit(x) if family == "ordered_beta" else rng.poisson(np.exp(x / 3 - 1))
     data = pd.DataFrame({"x": x, "y": 1.0 * y})
-    fit = gm.GAM("y ~ x", family).fit(data, draws=250, progressbar=False)
+    fit = gm.GAM("y ~ x", family).fit(data, inference="importance", draws=250, progressbar=False)
     rows = Residuals(fit, few_draws(fit), Batch(fit.observations.table, fit.response, {}))
     assert 1 < rows.leverage.sum() < 4  # There are two, and the sketch is good to about 20%.

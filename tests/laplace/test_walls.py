@@ -32,3 +32,10 @@ def test_importance_sampling_follows_a_wall(successes):
 def test_a_row_may_be_steep_in_the_surrogate_and_not_at_the_mode():
     case = demanding_case(DEMANDING + 30)
     assert np.isfinite(case.model.fit(case.data, inference="plugin").predict()).all()
+
+
+def test_large_units_make_no_walls():
+    y, model = np.random.default_rng(0).standard_t(5, 200), gm.GAM("y ~ 1", "t")
+    small, large = (model.fit({"y": unit * y}, inference="importance") for unit in (1, 1e4))
+    spreads = [fit.idata.posterior["Intercept"].std().item() for fit in (small, large)]
+    assert spreads[1] == pytest.approx(1e4 * spreads[0], rel=0.1)

@@ -14,7 +14,8 @@ from tests.survival.references import CASES, CURVE_AT, TIMES
 )
 def test_the_posterior_matches(name, inference):
     data, reference = stored(name)
-    fit = CASES[name].model.fit(data, inference=inference, progressbar=False)
+    draws = 1000 if inference == "auto" else 5000  # Joint NUTS seldom visits a log sd's far tail.
+    fit = CASES[name].model.fit(data, inference=inference, draws=draws, progressbar=False)
     if survival := reference.pop("survival", None):
         assert_agree(fit.predict_survival({"x": [CURVE_AT]}, TIMES), survival, "survival")
     assert_matches(fit, data, reference)
