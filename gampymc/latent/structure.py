@@ -340,11 +340,13 @@ class Structure:
                 found[f"{part.name}_corr"] = own, own._replace(dim=f"{own.dim}_2")
         return found
 
-    def variables(self, rho: Floats, latent: Floats, coefficients: Floats) -> dict[str, Floats]:
+    def variables(
+        self, rho: Floats, latent: Floats, coefficients: Floats, with_z: bool = True
+    ) -> dict[str, Floats]:
         """Draws of the joint PyMC model's variables, by name. Pinned values are left out.
 
         The arguments have shapes (..., K), (..., size) and (..., coefficients). A variable keeps
-        its last axis only if it is in `dims`.
+        its last axis only if it is in `dims`. The `_z` variables take most of the time.
         """
         found = {
             self.names[label]: coefficients[..., span]
@@ -357,10 +359,11 @@ class Structure:
         }
         if rho.shape[-1]:
             found["rho"] = rho
-        flat = latent.reshape(-1, latent.shape[-1])
-        logs = self.hyperprior.to_logs(rho.reshape(len(flat), rho.shape[-1]))
-        z = self.penalty.standardise(logs, flat).reshape(latent.shape)
-        found |= {name: z[..., span] for name, span in self.standard_spans.items()}
+        if with_z:
+            flat = latent.reshape(-1, latent.shape[-1])
+            logs = self.hyperprior.to_logs(rho.reshape(len(flat), rho.shape[-1]))
+            z = self.penalty.standardise(logs, flat).reshape(latent.shape)
+            found |= {name: z[..., span] for name, span in self.standard_spans.items()}
         found |= self.correlations(values) | self.unit_correlations(values)
         return {name: v if name in self.dims else v[..., 0] for name, v in found.items()}
 

@@ -182,13 +182,13 @@ class Ensemble:
         own = self._latent[draws, structure.latent_spans[part.name]]
         return part.coefficients(own)[:, structure.spans_in(part)[label]]
 
-    def variables(self) -> Iterator[tuple[slice, dict[str, Floats]]]:
+    def variables(self, with_z: bool = True) -> Iterator[tuple[slice, dict[str, Floats]]]:
         """Every variable of the joint PyMC model, for a few of the S draws at a time."""
         structure, rho = self.structure, self.rho.reshape(self.count, self.rho.shape[-1])
         latent = self.latent.reshape(self.count, -1)
         for span in self._spans:
             coefficients = structure.coefficients(self._latent[span])
-            yield span, structure.variables(rho[span], latent[span], coefficients)
+            yield span, structure.variables(rho[span], latent[span], coefficients, with_z)
 
     @once
     def values(self) -> dict[str, Floats]:

@@ -139,7 +139,8 @@ def parameter_group(ensemble: Ensemble, blank: Collection[str] = ()) -> "Dataset
 def _gathered(ensemble: Ensemble, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Floats]:
     """All the draws of the variables that have these `shapes`."""
     draws = {name: np.empty(shape) for name, shape in shapes.items()}
-    for span, variables in ensemble.variables():
+    with_z = not shapes.keys().isdisjoint(ensemble.structure.standard_spans)
+    for span, variables in ensemble.variables(with_z):
         for name, values in draws.items():
             values.reshape(ensemble.count, *values.shape[2:])[span] = variables[name]
     return draws
