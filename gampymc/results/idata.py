@@ -128,8 +128,11 @@ def parameter_group(ensemble: Ensemble, blank: Collection[str] = ()) -> "Dataset
     first = next(ensemble.variables())[1]
     shapes = {name: (*ensemble.shape, *values.shape[1:]) for name, values in first.items()}
     draws = {name: np.broadcast_to(np.nan, shapes[name]) for name in shapes if name in blank}
+    large = {name for name, shape in shapes.items() if 8 * math.prod(shape) > CACHE_BYTES}
+    if not large.isdisjoint(standard := ensemble.structure.standard_spans):
+        large.update(standard)  # The `_z` variables are computed together.
     for name, shape in shapes.items():
-        if name not in blank and len(shape) == 3 and 8 * math.prod(shape) > CACHE_BYTES:
+        if name in large and name not in blank and len(shape) == 3:
             draws[name] = on_demand(shape, _Deferred(ensemble, name, shape).columns)
     draws |= _gathered(ensemble, {k: shape for k, shape in shapes.items() if k not in draws})
     return _named(ensemble.structure, {name: draws[name] for name in shapes}, SAMPLE)
