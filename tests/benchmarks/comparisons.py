@@ -59,12 +59,19 @@ def _process(name, code, **variables):
     return Record("startup", 133, name, elapsed, peak_megabytes(done.stdout))
 
 
-def startup(effort):
-    for name, code in [(IMPORT, IMPORT), (MCYCLE, FIT_MCYCLE)]:
-        runs = [_process(name, code) for _ in range(1 if effort.quick else 4)]
-        yield min(runs, key=lambda record: record.seconds)
+def _first_fit():
     with tempfile.TemporaryDirectory() as empty:
-        yield _process("the same, with an empty kernel cache", FIT_MCYCLE, NUMBA_CACHE_DIR=empty)
+        return _process("the same, with an empty kernel cache", FIT_MCYCLE, NUMBA_CACHE_DIR=empty)
+
+
+def startup(effort):
+    """The three take turns, so that a slow spell of the machine falls on all of them."""
+    rounds = [
+        (_process(IMPORT, IMPORT), _process(MCYCLE, FIT_MCYCLE), _first_fit())
+        for _ in range(1 if effort.quick else 4)
+    ]
+    for runs in zip(*rounds, strict=True):
+        yield min(runs, key=lambda record: record.seconds)
 
 
 def terms(effort):
