@@ -3,15 +3,16 @@
 They are taken at the draws that the approximation gave, so they measure its error where it counts.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, islice, takewhile
+from itertools import islice, takewhile
 
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.inference.certificate import K_HAT_LIMIT, NEGLIGIBLE, psis
+from gampymc.inference.certificate import NEGLIGIBLE, psis
 from gampymc.inference.kriging import Kriging
+from gampymc.inference.lost_tails import is_narrower, weighted_sds
 from gampymc.inference.posterior import Draws
 from gampymc.inference.profiles import profile
 from gampymc.inference.shared_factor import shareable
@@ -30,7 +31,6 @@ _IMPROVABLE = 10.0  # an sd of the errors, beyond which the draws are nowhere ne
 _QUICKLY_IMPROVABLE = 2.0  # and beyond which more exact values serve better, unless they are slow
 _LEAST_ESS = 0.8  # of exact weights, as a share of the draws that are kept
 _MOST_RUNS = 10  # that are weighed, for about a tenth of the work of NUTS on the exact criterion
-_MOST_WIDENED = 1.2  # times an sd, by weights. More shows a lost tail, which k̂ seldom does.
 _PIECE = 250  # draws of each further chain that are weighed at a time
 
 
@@ -139,33 +139,54 @@ class Approximation:
     def _reweighted(self, first: Draws, further: Iterable[Draws]) -> tuple[Draws, float] | None:
         """Weigh exactly, and lengthen the chains until the weights' ESS nears the draws wanted.
 
-        k̂ must pass at every length, so that a longer one is no second chance. A flawed run is the
-        last, since to skip it would be to keep only the runs that missed a hard tail.
+        k̂ must pass at every length, so that a longer one is no second chance.
         """
-        (chains, length), runs = first.rho.shape[:2], islice(further, _MOST_RUNS - 1)
-        sound = (economised(self.target, run) for run in takewhile(lambda r: not r.flaw, runs))
-        indices, spans = np.tile(np.arange(length), (chains, 1)), slices(length, _PIECE)
-        later = (run.take(indices[:, span]) for run in sound for span in spans)
+        chains, length = first.rho.shape[:2]
         least, pieces, logs = _LEAST_ESS * chains * length, [], np.empty((chains, 0))
-        for piece in chain([economised(self.target, first)], [] if first.flaw else later):
-            rho = piece.rho.reshape(-1, self.target.dimension)
-            lp = -self.target.marginal.values(rho).reshape(chains, -1)
-            pieces.append(replace(piece, stats=piece.stats | {"lp": lp}))
-            logs = np.hstack([logs, lp + self.profiles.values(rho).reshape(lp.shape)])
-            if (check := psis(logs.ravel())) is None or check.k_hat > K_HAT_LIMIT:
+        for piece in self._pieces(first, further):
+            piece, own = self._weighed(piece)
+            pieces.append(piece)
+            logs = np.hstack([logs, own])
+            if (check := psis(logs.ravel())) is None or not check.passes():
                 return None
             ess = min(check.ess, logs.size * self._among_modes())
-            if ess >= least or not ess / logs.shape[1] * _MOST_RUNS * length > least:
-                break
-        if check is None or ess < least:
-            return None
+            if ess >= least:
+                draws = self._resampled(pieces, check.weights)
+                return None if draws is None else (draws, ess)
+            if ess / logs.shape[1] * _MOST_RUNS * length <= least:  # all the runs would be too few
+                return None
+        return None
+
+    def _pieces(self, first: Draws, further: Iterable[Draws]) -> Iterator[Draws]:
+        """The first run whole, and then the further ones a stretch at a time.
+
+        A flawed run ends them, since to skip it would be to keep only runs that missed a hard tail.
+        """
+        yield economised(self.target, first)
+        if first.flaw:
+            return
+        chains, length = first.rho.shape[:2]
+        indices = np.tile(np.arange(length), (chains, 1))
+        for run in takewhile(lambda run: not run.flaw, islice(further, _MOST_RUNS - 1)):
+            run = economised(self.target, run)
+            yield from (run.take(indices[:, span]) for span in slices(length, _PIECE))
+
+    def _weighed(self, draws: Draws) -> tuple[Draws, Floats]:
+        """The draws with their exact log density, and their log weights (chains, m)."""
+        shape, rho = draws.rho.shape[:2], draws.rho.reshape(-1, self.target.dimension)
+        lp = -self.target.marginal.values(rho).reshape(shape)
+        logs = lp + self.profiles.values(rho).reshape(shape)
+        return replace(draws, stats=draws.stats | {"lp": lp}), logs
+
+    def _resampled(self, pieces: list[Draws], weights: Floats) -> Draws | None:
+        """From the pieces end to end. None if the weights show that they have lost a tail."""
         stats = {name: np.hstack([each.stats[name] for each in pieces]) for name in pieces[0].stats}
-        pooled = Draws(np.hstack([each.rho for each in pieces]), stats, first.flaw)
-        rho, weights = pooled.rho.reshape(logs.size, -1), check.weights
-        if (weights @ (rho - weights @ rho) ** 2 > _MOST_WIDENED**2 * rho.var(axis=0)).any():
+        pooled = Draws(np.hstack([each.rho for each in pieces]), stats, pieces[0].flaw)
+        rho, request = pooled.rho.reshape(len(weights), -1), self.target.request
+        if is_narrower(rho.std(axis=0), weighted_sds(rho, weights)):
             return None
-        chosen = resample(weights.reshape(logs.shape), length, self.target.request.rng)
-        return pooled.take(chosen), ess
+        chosen = resample(weights.reshape(request.chains, -1), request.length, request.rng)
+        return pooled.take(chosen)
 
     @np.errstate(all="ignore")
     def _among_modes(self) -> float:

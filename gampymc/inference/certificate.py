@@ -53,7 +53,7 @@ class Certificate:
     def tier(self) -> Tier:
         if self.k_hat < PLUG_IN_LIMIT:
             return Tier.plug_in_certified
-        return Tier.importance_correct if self.k_hat <= K_HAT_LIMIT else Tier.escalate
+        return Tier.importance_correct if self.passes() else Tier.escalate
 
     @property
     def n_samples(self) -> int:
@@ -62,10 +62,11 @@ class Certificate:
     @property
     def ess(self) -> float:
         """Kish's effective sample size."""
-        if not self.weights.any():
-            return 0.0
-        relative = self.weights / self.weights.max()
-        return float(relative.sum() ** 2 / (relative**2).sum())
+        return kish_ess(self.weights)
+
+    def passes(self, least_ess: float = 0.0) -> bool:
+        """Whether k̂ is within the limit for reweighting, and the ESS reaches `least_ess`."""
+        return self.k_hat <= K_HAT_LIMIT and self.ess >= least_ess
 
     def __repr__(self) -> str:
         joint = "" if self.k_hat_joint is None else f", k_hat_joint={self.k_hat_joint:.2f}"
@@ -73,6 +74,13 @@ class Certificate:
             f"Certificate(tier='{self.tier}', k_hat={self.k_hat:.2f}, ess={self.ess:.0f}, "
             f"n_samples={self.n_samples}{joint})"
         )
+
+
+def kish_ess(weights: Floats) -> float:
+    if not weights.any():
+        return 0.0
+    relative = weights / weights.max()
+    return float(relative.sum() ** 2 / (relative**2).sum())
 
 
 def psis(log_weights: Floats) -> Certificate | None:

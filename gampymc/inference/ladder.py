@@ -153,9 +153,6 @@ def _with_coefficients(run: _Run, inference: str) -> _Run:
         proposal = rehearsal.proposal.at(run.target, run.draws.rho.reshape(flat))
         rehearsal = replace(rehearsal, proposal=proposal)
     draws, check = complete(rehearsal, run.draws, needed=inference != "auto")
-    if (ridge := run.target.ridge) and check.passed and not ridge.is_kept(run.draws.rho, draws.rho):
-        verdict = "the joint check failed (its weights lose a tail of the dispersion)"
-        check = check._replace(verdict=verdict, passed=False)
     reasons = [*run.reasons, *filter(None, [check.verdict])]
     return run._replace(draws=draws, reasons=reasons, check=check)
 

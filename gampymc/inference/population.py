@@ -10,7 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.inference.certificate import K_HAT_LIMIT, psis
+from gampymc.inference.certificate import psis
+from gampymc.inference.lost_tails import weighted_sds
 from gampymc.inference.posterior import Draws
 from gampymc.inference.proposal import Proposal
 from gampymc.inference.target import Target, from_weights
@@ -38,10 +39,11 @@ def population(target: Target, start: Draws) -> tuple[Draws, str] | None:
         if check.ess >= 2 * request.least_ess:
             break
     assert check is not None
-    passed = check.ess >= request.least_ess and check.k_hat <= K_HAT_LIMIT
+    if not check.passes(request.least_ess):
+        return None
     figures = f"k̂ = {check.k_hat:.2f}, ESS {check.ess:.0f}"
     verdict = f"its draws were approximate, and {POPULATION} from them passed ({figures})"
-    return (from_weights(request, rho, values, check.weights), verdict) if passed else None
+    return from_weights(request, rho, values, check.weights), verdict
 
 
 def _adapted(target: Target, start: Draws) -> Proposal | None:
@@ -66,5 +68,5 @@ def _fitted(mixture: Proposal, rho: Floats, weights: Floats) -> Proposal:
     weights = weights / weights.sum()
     for _ in range(_KEPT):
         mixture = mixture.heavier(rho, weights)
-    sds = np.sqrt(weights @ (rho - weights @ rho) ** 2)
+    sds = weighted_sds(rho, weights)
     return replace(mixture, excursions=np.tile(_EXCURSION * sds, (len(mixture.shares), 1)))

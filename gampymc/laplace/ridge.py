@@ -21,7 +21,6 @@ _LEAST_CORRELATION = 0.5  # beyond which independent draws have weights of infin
 _OFFSETS = np.array([0.7, 1.4, 2.2, 3.2, 4.5, 6.5, 11])  # in sds, on each side
 _FAR = 8.0  # a fall in the log density, beyond which the ridge is not followed
 _TOLERANCE = 0.02  # in ρ
-_LEAST_WIDTH = 0.85  # a ratio of sds that is beyond their Monte Carlo error
 
 
 @dataclass(frozen=True)
@@ -68,13 +67,6 @@ class Ridge:
 
     def log_jacobian(self, rho: Floats) -> Floats:
         return self._at(rho, self.log_stretches).sum(axis=1)
-
-    def is_kept(self, drawn: Floats, reweighted: Floats) -> bool:
-        """Whether the weights left element k as wide as its marginal, from which it was `drawn`.
-
-        Far along the ridge, u is so unlike the surrogate's that its heavy weights are never seen.
-        """
-        return bool(reweighted[..., self.k].std() > _LEAST_WIDTH * drawn[..., self.k].std())
 
     def _at(self, rho: Floats, table: Floats) -> Floats:
         return np.transpose([np.interp(rho[:, self.k], self.knots, each) for each in table.T])

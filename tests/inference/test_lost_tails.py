@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gampymc.inference.variances import variance_k_hat
+from gampymc.inference.lost_tails import variance_k_hat
 
 
 @pytest.mark.parametrize("others", [0, 50])
