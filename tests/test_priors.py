@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import gampymc as gm
-from gampymc.distribution_spec import KEYWORDS, DistributionSpec
 from gampymc.errors import GAMError
 from gampymc.priors import DefaultPrior, read_prior
+from gampymc.priors.spec import KEYWORDS, DistributionSpec
 
 INF = np.inf
 HALF, FAR = pm.HalfNormal.dist(2.0), pm.Uniform.dist(5.0, upper=6.0)

@@ -30,8 +30,8 @@ HOMES = {
     r"numba\.core\.compiler_lock": "parallel.py",
     r"numba\.core\.(codegen|registry|compiler )": "compiler.py",
     r"clear_controlling_thread": "parallel.py",
-    r"_default_transform": "priors.py",
-    r"_HurdleRV": "priors.py",
+    r"_default_transform": "priors/support.py",
+    r"_HurdleRV": "priors/user.py",
     r"\._meta\b": "results/lazy.py",
 }
 

@@ -28,7 +28,8 @@ from gampymc.bases.out_of_sample import TermDraws
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula.term import Term
-from gampymc.latent.structure import Part, Structure, sd_name
+from gampymc.latent.parts import Part, sd_name
+from gampymc.latent.structure import Structure
 
 _SIGNAL_TO_NOISE = 2.0  # A guess, which shapes the sampler's coordinates but not the prior.
 

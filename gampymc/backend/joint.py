@@ -22,14 +22,15 @@ from gampymc.backend.variables import (
 from gampymc.data.observations import Observations
 from gampymc.families import Response
 from gampymc.latent.names import ROW
-from gampymc.latent.structure import Part, Structure
+from gampymc.latent.parts import Part
+from gampymc.latent.structure import Structure
 from gampymc.priors import UserPrior
 
 
 def joint_model(
     structure: Structure, observations: Observations, response: Response, rho_hat: Floats
 ) -> pm.Model:
-    """The model whose variables are those of `Structure.variables`."""
+    """The model whose variables are those of `named_draws`."""
     table, response = structure.family.episodes(observations.table, response)
     observations = replace(observations, table=table)
     with pm.Model(coords=coordinates(structure) | {ROW: observations.rows}, model=None) as model:

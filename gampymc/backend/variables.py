@@ -21,7 +21,9 @@ from gampymc.data.table import Table
 from gampymc.families import Link, Response
 from gampymc.latent.hypers import Hyper
 from gampymc.latent.names import ROW
-from gampymc.latent.structure import Part, Structure, sd_name
+from gampymc.latent.parts import Part, sd_name
+from gampymc.latent.structure import Structure
+from gampymc.latent.variables import correlations, unit_correlations
 from gampymc.priors import Prior, default_transform
 
 type Tensor = Any
@@ -66,9 +68,9 @@ def declare_hypers(structure: Structure) -> dict[str, Tensor]:
         else declare(structure, hyper.name, hyper.prior)
         for hyper in structure.hypers
     }
-    for name, matrix in structure.correlations(values, pt).items():
+    for name, matrix in correlations(structure, values, pt).items():
         pm.Deterministic(name, matrix, dims=dims(structure, name))
-    for name, value in structure.unit_correlations(values, pt).items():
+    for name, value in unit_correlations(structure, values, pt).items():
         pm.Deterministic(name, value[0])
     return values
 

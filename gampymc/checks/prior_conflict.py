@@ -20,8 +20,9 @@ from gampymc.laplace.matched_normal import prior_grid
 from gampymc.laplace.solution import NoModeError, Solution, solve_model
 from gampymc.latent.hypers import Hyper
 from gampymc.latent.model import LatentModel
+from gampymc.latent.parts import Part
 from gampymc.latent.problem import Problem
-from gampymc.latent.structure import Part, Structure
+from gampymc.latent.structure import Structure
 from gampymc.parallel import one_blas_thread
 from gampymc.priors import DefaultPrior, UserPrior
 from gampymc.results.fitted import Fitted

@@ -21,7 +21,7 @@ def weighted_sds(values: Floats, weights: Floats) -> Floats:
     return np.sqrt(weights @ (values - weights @ values) ** 2)
 
 
-def is_narrower(sds: Floats, better: Floats) -> bool:
+def is_narrower(sds: Floats | float, better: Floats | float) -> bool:
     """Whether any of a sample's `sds` falls well short of a `better` estimate of it."""
     return bool(np.any(sds < _LEAST_WIDTH * better))
 

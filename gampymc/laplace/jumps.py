@@ -31,7 +31,7 @@ from gampymc.laplace.solution import Solution, solve_terms
 from gampymc.laplace.working import Question, tally
 from gampymc.latent.defaults import scale
 from gampymc.latent.limits import has_room, replaced
-from gampymc.latent.structure import Part
+from gampymc.latent.parts import Part
 from gampymc.priors import DefaultPrior
 
 _CELLS, _LEVELS = 500, 400

@@ -18,7 +18,8 @@ from gampymc.laplace.modes import Mode, minimise
 from gampymc.laplace.solution import NoModeError, Solution
 from gampymc.latent.likelihood import Quadratic
 from gampymc.latent.model import LatentModel
-from gampymc.latent.structure import Part, Structure
+from gampymc.latent.parts import Part
+from gampymc.latent.structure import Structure
 
 _RHO_STEPS, _LATENT_STEPS, _HALVINGS = 6, 30, 12
 _FLAT = 0.01  # a rectified difference

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.distribution_spec import components
 from gampymc.laplace.criterion import Point
 from gampymc.latent.g_prior import Normal
 from gampymc.latent.structure import Structure
 from gampymc.priors import UserPrior
+from gampymc.priors.spec import components
 
 _FINEST, _STEP = 1e-12, 1.05  # of a grid's distances from each of its anchors
 

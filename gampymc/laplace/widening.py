@@ -20,7 +20,8 @@ from gampymc.laplace.criterion import Criterion, Point
 from gampymc.laplace.robust import Guess
 from gampymc.latent.likelihood import Expansion
 from gampymc.latent.model import LatentModel
-from gampymc.latent.structure import Part, Structure
+from gampymc.latent.parts import Part
+from gampymc.latent.structure import Structure
 from gampymc.linalg import Entries
 
 _PULL = 0.25  # in standard errors: a smaller shift is harmless

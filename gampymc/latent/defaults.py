@@ -12,9 +12,9 @@ from gampymc.bases.series import Autoregression
 from gampymc.families import Parameter
 from gampymc.formula.term import Term
 from gampymc.latent.hypers import SD_POWER, Hyper
+from gampymc.latent.parts import Part, sd_name
 from gampymc.latent.problem import Problem, UserPriors
 from gampymc.latent.serial_errors import correlation_hyper
-from gampymc.latent.structure import Part, sd_name
 from gampymc.priors import DefaultPrior
 
 # The sd of a free coordinate's default prior, in units of the predictor.

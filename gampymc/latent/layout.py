@@ -13,9 +13,9 @@ from gampymc.formula.term import Term
 from gampymc.latent.defaults import scale
 from gampymc.latent.g_prior import Linear, Normal, columns
 from gampymc.latent.grouped import Grouped, is_grouped, pattern_of, ranks_of
+from gampymc.latent.parts import Part, grouped_parts
 from gampymc.latent.problem import Problem, UserPriors
 from gampymc.latent.serial_errors import series_of
-from gampymc.latent.structure import Part, grouped_parts
 from gampymc.latent.user_priors import as_normal
 from gampymc.linalg.design import Block, Design
 from gampymc.linalg.matrices import stack

@@ -14,13 +14,14 @@ from gampymc.latent.layout import design_of, grouped_last, parts_of
 from gampymc.latent.likelihood import Likelihood, Quadratic, RowLikelihood
 from gampymc.latent.limits import build_within_limits, check_size
 from gampymc.latent.names import variable_names
+from gampymc.latent.parts import Part
 from gampymc.latent.pooled import Pooled
 from gampymc.latent.problem import Problem, UserPriors
 from gampymc.latent.proportional import ProportionalLikelihood, is_proportional
 from gampymc.latent.serial import SerialQuadratic
 from gampymc.latent.serial_errors import series_of, term_specs
 from gampymc.latent.shared_sds import sharing
-from gampymc.latent.structure import Part, Structure
+from gampymc.latent.structure import Structure
 from gampymc.latent.user_priors import by_variable
 from gampymc.linalg.design import Design
 

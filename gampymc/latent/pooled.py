@@ -12,8 +12,9 @@ from gampymc.formula.term import Term
 from gampymc.latent.grouped import is_grouped
 from gampymc.latent.layout import design_of
 from gampymc.latent.likelihood import Quadratic
+from gampymc.latent.parts import Part, consecutive
 from gampymc.latent.problem import Problem
-from gampymc.latent.structure import Part, Structure, consecutive
+from gampymc.latent.structure import Structure
 
 _MOST_POOLED = 800  # larger functions; the products among more cost more than the passes saved
 

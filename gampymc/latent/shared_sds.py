@@ -6,7 +6,7 @@ from typing import Any
 
 from gampymc.errors import GAMError
 from gampymc.formula.term import Term
-from gampymc.latent.structure import sd_name
+from gampymc.latent.parts import sd_name
 
 
 def sharing(terms: Sequence[Term], names: Mapping[str, str]) -> tuple[Term, ...]:

@@ -1,68 +1,29 @@
 """Everything about a model that was fixed when it met its data."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import accumulate, pairwise, takewhile
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from gampymc.arrays import Floats
-from gampymc.bases.markov import Times
-from gampymc.bases.partial_correlations import correlation_root
-from gampymc.bases.penalties import root_of
 from gampymc.bases.series import Autoregression
 from gampymc.bases.shapes import Rectifier
-from gampymc.bases.shrinkage import Shrinkage
 from gampymc.errors import GAMError
 from gampymc.families import Family
 from gampymc.formula.specification import Specification
 from gampymc.formula.term import Term
 from gampymc.latent.blocks import EffectsBlock, PriorBlock, ProcessBlock
 from gampymc.latent.fields import FieldBlock
-from gampymc.latent.grouped import Grouped, as_grouped, is_grouped, levels_of
+from gampymc.latent.grouped import Grouped, levels_of
 from gampymc.latent.hyperprior import Hyperprior
 from gampymc.latent.hypers import Hyper, hyperprior
 from gampymc.latent.names import match
+from gampymc.latent.parts import Part, consecutive, grouped_parts, sd_name
 from gampymc.latent.penalty import Penalty
 from gampymc.priors import UserPrior
-
-
-@dataclass(frozen=True)
-class Part:
-    """Terms that share coordinates u: one term, or all the unpenalised terms of a predictor.
-
-    Every coordinate of a finished `shrinkage` has a precision: the defaults are in `fixed`.
-    The last coordinates may be the levels of a `factor` among the labels; see `level_means`.
-    With a `cone`, the term's in the predictor's unit, u is first put through `rectifier`.
-    """
-
-    name: str
-    predictor: str
-    labels: tuple[str, ...]
-    shrinkage: Shrinkage
-    linear: bool
-    factor: str | None = None
-    cone: sparse.csr_array | None = None
-
-    @property
-    def size(self) -> int:
-        return len(self.shrinkage.fixed)
-
-    @cached_property
-    def rectifier(self) -> Rectifier:
-        return Rectifier.of(self.cone, self.shrinkage)
-
-    def coefficients(self, u: Floats) -> Floats:
-        """The terms' coefficients from this part's rectified coordinates, along the last axis."""
-        root = self.shrinkage.root
-        if root is not None:
-            flat = u.reshape(math.prod(u.shape[:-1]), self.size)
-            u = (flat @ root.T).reshape(*u.shape[:-1], root.shape[0])
-        return self.shrinkage.mean + u
 
 
 class Dimension(NamedTuple):
@@ -261,52 +222,6 @@ class Structure:
         logs = self.hyperprior.to_logs(rho)
         return {h.name: h.link.inverse(logs[..., self.hyper_spans[h.name]]) for h in self.hypers}
 
-    def correlations(self, values: Mapping[str, Any], xp: Any = np) -> dict[str, Any]:
-        """Each matrix `<term>_corr`, (..., effects, effects), from `values` or their tensors.
-
-        Where the hyperparameters are those of centred effects, `<term>_sd` follows from them too.
-        """
-        found = {}
-        for part in self.parts:
-            if not (count := part.shrinkage.effects):
-                continue
-            root = correlation_root(values[f"{part.name}_partial"], count, xp)
-            if part.shrinkage.root is not None:
-                centring = sparse.csr_array(part.shrinkage.root[:count, :count]).toarray()
-                root = centring @ (values[sd_name(part.name, part.shrinkage)][..., None] * root)
-                sds = found[f"{part.name}_sd"] = xp.sqrt((root**2).sum(axis=-1))
-                root = root / sds[..., None]
-            found[f"{part.name}_corr"] = root @ root.mT
-        return found
-
-    def unit_correlations(self, values: Mapping[str, Any], xp: Any = np) -> dict[str, Any]:
-        """Each `ar(t)_corr` (..., 1) that is not itself a hyperparameter."""
-        latent = [
-            replace(term.basis.process, variable=self.names[label])
-            for label, term in self.by_label.items()
-            if isinstance(term.basis, Times) and term.basis.per_unit
-        ]
-        return {
-            f"{own.variable}_corr": own.per_unit(values[own.name], xp)
-            for own in filter(None, [self.errors, *latent])
-            if own.parameter != "corr"
-        }
-
-    def reported(self, values: Mapping[str, Floats]) -> list[Hyper]:
-        """The hyperparameters with these `values`, but `correlations` in place of their sources.
-
-        Any `unit_correlations` come last.
-        """
-        found = {hyper.name: replace(hyper, value=values[hyper.name]) for hyper in self.hypers}
-        for name, value in self.correlations(values).items():
-            stem, _, kind = name.rpartition("_")
-            key = f"{stem}_partial" if kind == "corr" else f"{stem}_centred_sd"
-            value = value[..., np.tri(value.shape[-1], k=-1) > 0] if kind == "corr" else value
-            found[key] = replace(found[key], name=name, value=value)
-        for name, value in self.unit_correlations(values).items():
-            found[name] = Hyper(name, (), 1.0, None, value, (-1.0, 1.0))
-        return list(found.values())
-
     def felt(self, rho: Floats) -> float:
         """The `floor`, or zero if it is only rounding beside a constant noise at this ρ."""
         dispersion = self.values(rho).get(self.family.parameters[0].name) if self.floor else None
@@ -340,33 +255,6 @@ class Structure:
                 found[f"{part.name}_corr"] = own, own._replace(dim=f"{own.dim}_2")
         return found
 
-    def variables(
-        self, rho: Floats, latent: Floats, coefficients: Floats, with_z: bool = True
-    ) -> dict[str, Floats]:
-        """Draws of the joint PyMC model's variables, by name. Pinned values are left out.
-
-        The arguments have shapes (..., K), (..., size) and (..., coefficients). A variable keeps
-        its last axis only if it is in `dims`. The `_z` variables take most of the time.
-        """
-        found = {
-            self.names[label]: coefficients[..., span]
-            for label, span in self.spans.items()
-            if not isinstance(self.user_priors.get(label), np.ndarray)
-        }
-        values = self.values(rho)
-        found |= {
-            hyper.name: values[hyper.name] for hyper in self.hypers if hyper.prior is not None
-        }
-        if rho.shape[-1]:
-            found["rho"] = rho
-        if with_z:
-            flat = latent.reshape(-1, latent.shape[-1])
-            logs = self.hyperprior.to_logs(rho.reshape(len(flat), rho.shape[-1]))
-            z = self.penalty.standardise(logs, flat).reshape(latent.shape)
-            found |= {name: z[..., span] for name, span in self.standard_spans.items()}
-        found |= self.correlations(values) | self.unit_correlations(values)
-        return {name: v if name in self.dims else v[..., 0] for name, v in found.items()}
-
     def edf(self, by_coordinate: Floats) -> dict[str, float]:
         """Each term's edf. Unpenalised terms with the default prior share theirs by size."""
         edf = {label: by_coordinate[span].sum() for label, span in self.user_prior_spans.items()}
@@ -377,31 +265,3 @@ class Structure:
             }
             edf |= {label: own * size / sum(sizes.values()) for label, size in sizes.items()}
         return {label: float(edf.get(label, 0)) for label in self.by_label}
-
-
-def sd_name(name: str, prior: Shrinkage) -> str:
-    """The hyperparameter that holds the sds of the term of this name."""
-    if prior.borrowed:
-        return prior.borrowed
-    return f"{name}_centred_sd" if prior.effects and prior.root is not None else f"{name}_sd"
-
-
-def grouped_parts(parts: Sequence[Part], terms: Mapping[str, Term]) -> list[Grouped]:
-    """The grouped terms with which the parts end."""
-    last = takewhile(lambda part: is_grouped(terms[part.labels[0]]), reversed(parts))
-    found = [as_grouped(terms[part.labels[0]], part.shrinkage) for part in last]
-    for part in parts:
-        if part.factor is not None:
-            term, spans = (
-                terms[part.factor],
-                consecutive({k: terms[k].basis.size for k in part.labels}),
-            )
-            root = root_of(part.shrinkage)[spans[term.label], -term.basis.size :]
-            found.append(Grouped(term, replace(term.shrinkage, root=sparse.csr_array(root))))
-    return found[::-1]
-
-
-def consecutive(sizes: Mapping[str, int], start: int = 0) -> dict[str, slice]:
-    """Slices of these sizes, one after another."""
-    ends = pairwise(accumulate(sizes.values(), initial=start))
-    return {name: slice(*pair) for name, pair in zip(sizes, ends, strict=True)}

@@ -12,6 +12,7 @@ import numpy as np
 from gampymc.arrays import Floats
 from gampymc.errors import GAMError
 from gampymc.formula.algebra import Formula
+from gampymc.latent.variables import reported
 from gampymc.plot.canvas import against, caption, layout, shortened
 from gampymc.plot.panels import date_axes, draw
 from gampymc.results.fitted import Fitted
@@ -84,7 +85,7 @@ def gaussian1d_density_plot(fit: Fitted) -> Figure:
     """
     structure, ensemble = fit.structure, fit.ensemble
     variables = [(label, ensemble.coefficients(label)) for label in structure.spans]
-    variables += [(h.name, h.value) for h in structure.reported(ensemble.values) if h.prior]
+    variables += [(h.name, h.value) for h in reported(structure, ensemble.values) if h.prior]
     figure, axes = layout(len(variables), size=(3.8, 2.6))
     for ax, (name, draws) in zip(axes, variables, strict=True):
         size, count = draws.shape[1], min(draws.shape[1], _MOST_CURVES)

@@ -9,15 +9,8 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.results.linear_predictor import WINDOW, LinearPredictor
-from gampymc.results.predictive import (
-    CACHED_ROWS,
-    IDENTITY,
-    Predictive,
-    PredictiveBlock,
-    band_of,
-    bounded,
-    gather_draws,
-)
+from gampymc.results.link_bands import IDENTITY, band_of, bounded
+from gampymc.results.predictive import CACHED_ROWS, Predictive, PredictiveBlock, gather_draws
 from gampymc.results.robust import plain_band, robust_band
 
 

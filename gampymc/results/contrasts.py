@@ -14,7 +14,7 @@ from gampymc.results.combination import Combination
 from gampymc.results.fitted import Fitted
 from gampymc.results.grid import interleave
 from gampymc.results.hazards import baseline_terms
-from gampymc.results.predictive import band_of
+from gampymc.results.link_bands import band_of
 from gampymc.results.request import COLUMNS, Labels, NewRows, at_data, listed, tails
 from gampymc.results.robust import robust_band
 

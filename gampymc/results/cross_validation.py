@@ -27,6 +27,7 @@ from gampymc.laplace.growth import solve
 from gampymc.latent.names import ROW
 from gampymc.latent.problem import Problem, UserPriors
 from gampymc.latent.structure import Structure
+from gampymc.latent.variables import correlations
 from gampymc.parallel import one_blas_thread
 from gampymc.priors import UserPrior, read_prior
 from gampymc.progress import track
@@ -179,7 +180,7 @@ def _stated(structure: Structure) -> UserPriors:
 
 def _stated_hyperpriors(structure: Structure) -> Iterator[tuple[str, UserPrior | Floats]]:
     labels = {name: label for label, name in structure.names.items()}
-    pinned = structure.correlations({hyper.name: hyper.value for hyper in structure.hypers})
+    pinned = correlations(structure, {hyper.name: hyper.value for hyper in structure.hypers})
     for hyper in structure.hypers:
         if not isinstance(hyper.prior, UserPrior | None):
             continue

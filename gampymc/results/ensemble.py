@@ -15,7 +15,9 @@ from gampymc.arrays import Floats, Integers
 from gampymc.bases.out_of_sample import TermDraws
 from gampymc.bases.rows import Rows
 from gampymc.jit import kernel
-from gampymc.latent.structure import Structure, sd_name
+from gampymc.latent.parts import sd_name
+from gampymc.latent.structure import Structure
+from gampymc.latent.variables import named_draws
 from gampymc.linalg import Cholesky
 from gampymc.linalg.design import CACHE_BYTES
 from gampymc.parallel import one_blas_thread, slices
@@ -188,7 +190,7 @@ class Ensemble:
         latent = self.latent.reshape(self.count, -1)
         for span in self._spans:
             coefficients = structure.coefficients(self._latent[span])
-            yield span, structure.variables(rho[span], latent[span], coefficients, with_z)
+            yield span, named_draws(structure, rho[span], latent[span], coefficients, with_z)
 
     @once
     def values(self) -> dict[str, Floats]:

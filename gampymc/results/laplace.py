@@ -14,6 +14,7 @@ from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.families.categories import Categories
 from gampymc.laplace.solution import Solution
+from gampymc.latent.variables import reported
 from gampymc.results.ensemble import Ensemble
 from gampymc.results.fitted import needs_rows
 from gampymc.results.lazy import lazily
@@ -78,7 +79,7 @@ class Laplace:
         structure = self.solution.structure
         return {
             label: float(value)
-            for hyper in structure.reported(structure.values(self.rho_hat))
+            for hyper in reported(structure, structure.values(self.rho_hat))
             for label, value in zip(hyper.labels, hyper.value, strict=True)
         }
 

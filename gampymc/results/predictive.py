@@ -7,75 +7,33 @@ from itertools import chain
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import ndtri
 
-from gampymc.arrays import Booleans, Floats, Integers
+from gampymc.arrays import Floats, Integers
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.families import Family, Link, Response
 from gampymc.families.categories import Categories
-from gampymc.families.links import LINKS
 from gampymc.formula.term import Term
 from gampymc.parallel import CORES, slices, thread_map
-from gampymc.results.draw_summaries import DEGREE, NO_QUANTILES
+from gampymc.results.draw_summaries import NO_QUANTILES
 from gampymc.results.ensemble import Ensemble
-from gampymc.results.linear_predictor import WINDOW, LinearPredictor, PredictorBlock, windows
+from gampymc.results.linear_predictor import WINDOW, LinearPredictor, PredictorBlock
+from gampymc.results.link_bands import IDENTITY, band_of
+from gampymc.results.observation_bands import ObservationBand
 from gampymc.results.quadrature_rule import (
     LARGEST,
     QuadratureRule,
-    nearly_linear,
-    observation_quantiles,
     values_at,
 )
-from gampymc.results.robust import TRIM, plain_band, robust_band
+from gampymc.results.robust import plain_band, robust_band
 
 KINDS = ("mean", "link", "observation")
-IDENTITY = LINKS["identity"]
 CACHED_ROWS = 32
 """So few rows that their draws stay in cache."""
 
 MOST_DRAWN = 500_000_000
 """The most numbers in an array of draws by rows."""
-
-# Three points a quantity stand for the draws of a row whose noise has this many times the variance
-# of its mean, and whose modelled parameters have logs that reach no further than this.
-_NOISE_RATIO, _LOG_REACH = 5.0, 0.25
-_AGREEMENT = 2e-3  # in posterior sds, of which the Monte Carlo error is ten times as many
-
-
-def band_of(linear: LinearPredictor, link: Link, probabilities: Floats) -> Floats:
-    """The mean, sd and quantiles (n, 2 + q) of `link.inverse(linear)`, robust unless bounded."""
-    return np.concatenate(list(linear.map(lambda block: _band(block, link, probabilities))))
-
-
-def bounded(link: Link) -> bool:
-    """Whether the inverse link keeps the mean between 0 and 1."""
-    return link.name in ("logit", "probit", "cloglog")
-
-
-@np.errstate(all="ignore")
-def _band(block: PredictorBlock, link: Link, probabilities: Floats) -> Floats:
-    if link is IDENTITY and not len(probabilities):
-        return np.column_stack([block.mean, np.sqrt(block.variance)])
-    summary = block.summary(probabilities, moments=link is not IDENTITY)
-    quantiles = np.sort(link.inverse(summary.quantiles), axis=1)
-    if link is IDENTITY:
-        return np.column_stack([block.mean, np.sqrt(block.variance), quantiles])
-    # Where two polynomials agree on the moments, the draws need not go through the link.
-    count = block.predictor.ensemble.count
-    rules = [QuadratureRule.spanning(summary, count, degree) for degree in (DEGREE, DEGREE - 4)]
-    (mean, variance), rough = (rule.moments(link.inverse(rule.nodes[0])) for rule in rules)
-    agreed = np.abs(mean - rough[0]) < _AGREEMENT * np.minimum(np.abs(mean), np.sqrt(variance))
-    agreed &= np.abs(variance - rough[1]) < 10 * _AGREEMENT * variance
-    if not bounded(link):  # no draw may be trimmed, or lie beyond a pole
-        ends = link.inverse(rules[0].nodes[0][[0, -1]]) / link.inverse(summary.mean)
-        agreed &= ((ends > 0) & (ends < TRIM)).all(axis=0)
-    band = np.column_stack([mean, np.sqrt(variance), quantiles])
-    summarise = plain_band if bounded(link) else robust_band
-    for rows in windows(~agreed):
-        band[rows] = summarise(link.inverse(block.draws(rows)), probabilities)
-    return band
 
 
 def parameter_links(family: Family) -> dict[str, Link]:
@@ -210,7 +168,8 @@ class Predictive:
                 "their probabilities, or predict_draws(kind='observation')."
             )
         most = 2048 if len(probabilities) else 8192
-        return np.concatenate(list(self.map(lambda at: at.band(probabilities), most)))
+        bands = self.map(lambda at: ObservationBand(at).values(probabilities), most)
+        return np.concatenate(list(bands))
 
     def draws(self, kind: str) -> Floats:
         """The (chains, draws, n) draws of one of `KINDS`, or of a parameter."""
@@ -315,86 +274,3 @@ class PredictiveBlock:
         rng = np.random.default_rng([self.whole.mu.seed, self.span.start, self.span.stop])
         draws = self.whole.family.random(rng, *self.values(), **self.sizes())
         return np.clip(draws, -LARGEST, LARGEST)  # a draw from a heavy-tailed prior can overflow
-
-    def band(self, probabilities: Floats) -> Floats:
-        """The mean, sd and quantiles (n, 2 + q) of a new observation."""
-        family, (mean, sd, noise) = self.whole.family, self._observation_moments
-        total = np.hypot(sd, np.sqrt(noise))
-        if not len(probabilities) or (self.whole.mu.ensemble.exact is not None and family.exact):
-            quantiles = mean[:, None] + total[:, None] * ndtri(probabilities)
-        else:
-            quantiles = np.empty((len(mean), len(probabilities)))
-            for rows, rule in self.observation_rules():
-                sizes = self.sizes(rows)
-                quantiles[rows] = observation_quantiles(family, rule, sizes, probabilities)
-        return np.column_stack([mean, total, quantiles])
-
-    @cached_property
-    def _observation_moments(self) -> tuple[Floats, Floats, Floats]:
-        """The mean and sd of an observation's expectation, and the expected variance about it."""
-        family, mu = self.whole.family, self.blocks["mu"]
-        trials = self.sizes().get("trials", 1.0)
-        if family.link_gives_mean:
-            mean, sd = _band(mu, family.link, NO_QUANTILES).T
-            noise = self._noise(np.clip(mean, *family.location_bounds), sd)
-        else:
-            mean, sd, noise = moments = np.empty((3, len(mu)))
-            for rows in windows(np.ones(len(mu), bool)):
-                moments[:, rows] = self._moments(rows).T
-        return mean * trials, sd * trials, noise
-
-    def _moments(self, rows: Integers) -> Floats:
-        """The mean and sd of the expected response, and the expected variance about it, (m, 3)."""
-        variances = self.whole.family.variance(*self.values(rows), **self.sizes(rows))
-        variances = np.broadcast_to(variances, (len(variances), len(rows))).T.copy()
-        noise = robust_band(variances, NO_QUANTILES)[:, 0]
-        return np.column_stack([robust_band(self.means(rows), NO_QUANTILES, True), noise])
-
-    @cached_property
-    def _rules(self) -> dict[str, QuadratureRule]:
-        """Three points for each predictor but the mean's."""
-        blocks = {name: block for name, block in self.blocks.items() if name != "mu"}
-        return {k: QuadratureRule.matching(block.summary()) for k, block in blocks.items()}
-
-    @cached_property
-    def _uncertain(self) -> np.ndarray:
-        """The rows at which a modelled parameter is too uncertain for three points."""
-        uncertain = np.zeros(len(self.blocks["mu"]), bool)
-        for rule in self._rules.values():
-            uncertain |= np.ptp(rule.nodes[0], axis=0) > 2 * _LOG_REACH
-        return uncertain
-
-    def _with_parameters(self, first: QuadratureRule) -> QuadratureRule:
-        """`first`, then the linked parameters in order, taken as independent."""
-        modelled = QuadratureRule.sparse(list(self._rules.values()))
-        joint = QuadratureRule.independent([first, self.whole.shared_rule, modelled])
-        nodes = dict(zip(["mu", *self.whole.shared_linked, *self._rules], joint.nodes, strict=True))
-        return QuadratureRule(joint.weights, tuple(nodes[name] for name in self.whole.names))
-
-    def _noise(self, mean: Floats, sd: Floats) -> Floats:
-        """The expected variance about the mean. That is quadratic in it, so two points suffice."""
-        family = self.whole.family
-        pair = QuadratureRule(np.full((2, 1), 0.5), (np.stack([mean - sd, mean + sd]),))
-        joint = self._with_parameters(pair)
-        means, *linked = joint.nodes
-        noise = joint.expect(
-            family.variance(means, *family.parameter_values(linked), **self.sizes())
-        )
-        for rows in windows(self._uncertain & np.isfinite(noise)):
-            values = family.parameter_values(each.T for each in self.arguments(rows)[1:])
-            both = family.variance(pair.nodes[0][:, None, rows], *values, **self.sizes(rows))
-            noise[rows] = robust_band(np.ascontiguousarray(both.mean(axis=0).T), NO_QUANTILES)[:, 0]
-        return np.maximum(noise, 0.0)
-
-    def observation_rules(self) -> Iterator[tuple[Booleans, QuadratureRule]]:
-        """Sets of rows, each with a rule for η and the linked parameters of its observations."""
-        family, rule = self.whole.family, QuadratureRule.matching(self.blocks["mu"].summary())
-        _, sd, noise = self._observation_moments
-        noisy = _NOISE_RATIO * sd**2 < noise
-        simple = noisy & nearly_linear(rule, family.link) & ~self._uncertain
-        if simple.any():
-            yield simple, self._with_parameters(rule).take(simple)
-        if not simple.all():
-            parts = [QuadratureRule.stratified(self.arguments(rows)) for rows in windows(~simple)]
-            nodes = tuple(map(np.hstack, zip(*(part.nodes for part in parts), strict=True)))
-            yield ~simple, QuadratureRule(parts[0].weights, nodes)

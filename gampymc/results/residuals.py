@@ -18,6 +18,7 @@ from gampymc.results.fitted import Fitted
 from gampymc.results.hazards import cumulative_hazards
 from gampymc.results.linear_predictor import LinearPredictor
 from gampymc.results.new_observations import observed_rows
+from gampymc.results.observation_bands import ObservationBand
 from gampymc.results.predictive import Predictive, PredictiveBlock, sizes_of
 from gampymc.results.quadrature_rule import values_at
 from gampymc.results.request import NewRows, at_data, per_row, seed_of
@@ -47,7 +48,7 @@ def new_residuals(fit: Fitted, data: Any, y: Any, weights: Any, random_seed: Any
     def averaged(at: PredictiveBlock) -> Floats:
         own = response.take(at.span)
         out = np.empty((2, len(own)))
-        for chosen, rule in at.observation_rules():
+        for chosen, rule in ObservationBand(at).rules():
             bounds = cdf_bounds(model.family, own.take(chosen), values_at(model.family, rule.nodes))
             out[:, chosen] = [rule.expect(each) for each in bounds]
         return out

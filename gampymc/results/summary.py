@@ -15,6 +15,7 @@ from gampymc.inference.certificate import Tier
 from gampymc.inference.population import POPULATION
 from gampymc.inference.posterior import Posterior
 from gampymc.latent.hypers import Hyper
+from gampymc.latent.variables import correlations, reported
 from gampymc.priors import UserPrior
 from gampymc.results.deviance import deviance_explained
 from gampymc.results.fitted import Fitted
@@ -104,7 +105,7 @@ def summarise(fit: Fitted, ci_prob: float) -> Summary:
     ]
     penalised = [term for label, term in structure.by_label.items() if label not in plain]
     sds = {f"{name}_sd" for name in structure.names.values()}
-    others = [hyper for hyper in structure.reported(fit.ensemble.values) if hyper.name not in sds]
+    others = [hyper for hyper in reported(structure, fit.ensemble.values) if hyper.name not in sds]
     rms, sizes, explained = from_rows(fit)
     edf, none = fit.edf, np.full(1, np.nan)  # older files without data hold no sizes
     varying = (label for label, term in structure.by_label.items() if term.inputs)
@@ -188,7 +189,7 @@ def _model(fit: Fitted) -> str:
 
 def _term_rows(fit: Fitted, term: Term, rms: dict[str, float], ends: Floats) -> Iterator[_Row]:
     whole = [fit.edf[term.label], term.basis.size, rms[term.label]]
-    values = fit.ensemble.values | fit.structure.correlations(fit.ensemble.values)
+    values = fit.ensemble.values | correlations(fit.structure, fit.ensemble.values)
     draws = values.get(
         term.shrinkage.borrowed or f"{fit.structure.names[term.label]}_sd", np.empty((1, 0))
     )
@@ -244,7 +245,7 @@ def _prior_rows(fit: Fitted, plain: list[str]) -> Iterator[_Row]:
             elif label in plain or not len(part.shrinkage.penalties):
                 yield label, ["Normal, as in the formula", "stated"]
     starts = {hyper.name: hyper.value for hyper in structure.hypers}
-    for hyper, shown in zip(structure.hypers, structure.reported(starts), strict=False):
+    for hyper, shown in zip(structure.hypers, reported(structure, starts), strict=False):
         text, source = describe(shown.value if hyper.prior is None else hyper.prior)
         if hyper.name.endswith("_partial") and (prior := hyper.prior) is not None:
             beta = prior.spec if isinstance(prior, UserPrior) else prior

@@ -31,7 +31,6 @@ from gampymc.data.expression import ArrayMapper
 from gampymc.data.observations import Observations
 from gampymc.data.table import Table
 from gampymc.data.wide import WideColumn
-from gampymc.distribution_spec import DistributionSpec
 from gampymc.errors import GAMError
 from gampymc.families import Response
 from gampymc.formula import algebra_priors
@@ -41,8 +40,10 @@ from gampymc.formula.specification import Specification
 from gampymc.formula.term import Covariate, Term
 from gampymc.inference.certificate import Certificate
 from gampymc.latent.hypers import Hyper
-from gampymc.latent.structure import Part, Structure
+from gampymc.latent.parts import Part
+from gampymc.latent.structure import Structure
 from gampymc.priors import DefaultPrior, UserPrior
+from gampymc.priors.spec import DistributionSpec
 
 VERSION = 5
 

@@ -16,6 +16,7 @@ from scipy import stats
 
 import gampymc as gm
 from gampymc.laplace.marginal import Marginal
+from gampymc.latent.variables import unit_correlations
 from tests.series import conditional, correlation, noise
 
 STORE = Path(__file__).with_name("nlme")
@@ -69,7 +70,7 @@ def test_the_criterion_is_that_of_the_dense_covariance(steps, count, seed):
 
     def dense(rho):
         values = structure.values(rho)
-        phi = (values | structure.unit_correlations(values))[f"{LABEL}_corr"][0]
+        phi = (values | unit_correlations(structure, values))[f"{LABEL}_corr"][0]
         total = covariance(rows, phi, values["sigma"][0])[0]
         total += values["re(h)_sd"] ** 2 * np.equal.outer(*[rows.h.to_numpy()] * 2)
         cost = structure.hyperprior.tables(rho[None]).sum()

@@ -25,6 +25,7 @@ from gampymc.inference.level_proposal import LevelProposal
 from gampymc.inference.levels import largest_factor
 from gampymc.inference.target import Request, Target
 from gampymc.laplace.marginal import Marginal
+from gampymc.latent.variables import named_draws
 from tests.acceptance.agreement import assert_agree, moments
 from tests.maps import bym2_covariance, neighbours
 
@@ -242,7 +243,7 @@ def test_the_proposals_for_large_maps_weigh_back_to_long_nuts(propose):
     proposal = propose(target, rho)
     batch, structure = proposal.draw(0), target.solution.structure
     weights = softmax(proposal.log_weights([batch]).ravel())
-    drawn = structure.variables(batch.rho, batch.latent, structure.coefficients(batch.latent))
+    drawn = named_draws(structure, batch.rho, batch.latent, structure.coefficients(batch.latent))
     for name, reference in NUTS.items():
         mean = weights @ drawn[name]
         assert_agree(

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import gampymc as gm
+from gampymc.latent.variables import reported
 from gampymc.results.panels import term_panels
 
 LABEL, FORMULA = "re(subject, 1 + days)", "y ~ days + (days|subject)"
@@ -53,7 +54,7 @@ def test_the_criterion_is_the_dense_density_of_y_under_an_lkj_prior(subjects):
     same = {k: data[k].to_numpy()[:, None] == data[k].to_numpy() for k in ("subject", "item")}
 
     def natural(rho):
-        shown = structure.reported(structure.values(rho))
+        shown = reported(structure, structure.values(rho))
         return np.concatenate([hyper.value for hyper in shown])
 
     def dense(rho):

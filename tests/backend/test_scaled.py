@@ -18,6 +18,7 @@ from gampymc.backend.likelihood import compile_likelihood
 from gampymc.backend.scaled import Frame
 from gampymc.backend.sufficient import sufficient_likelihood
 from gampymc.backend.tape import Tape
+from gampymc.latent.variables import named_draws
 
 BOUNDED = {
     "x": pm.HalfNormal.dist(2),
@@ -87,8 +88,8 @@ def test_the_density_is_the_joint_models_with_its_jacobian(case):
 
     def point(position):
         rho, latent = joint.outward(position[None])
-        values = structure.variables(
-            rho, latent, structure.coefficients(structure.rectifier(latent))
+        values = named_draws(
+            structure, rho, latent, structure.coefficients(structure.rectifier(latent))
         )
         return {name: values[name][0] for name in names}
 
