@@ -182,11 +182,10 @@ class Approximation:
         """From the pieces end to end. None if the weights show that they have lost a tail."""
         stats = {name: np.hstack([each.stats[name] for each in pieces]) for name in pieces[0].stats}
         pooled = Draws(np.hstack([each.rho for each in pieces]), stats, pieces[0].flaw)
-        rho, request = pooled.rho.reshape(len(weights), -1), self.target.request
+        rho, (chains, length) = pooled.rho.reshape(len(weights), -1), pieces[0].rho.shape[:2]
         if is_narrower(rho.std(axis=0), weighted_sds(rho, weights)):
             return None
-        chosen = resample(weights.reshape(request.chains, -1), request.length, request.rng)
-        return pooled.take(chosen)
+        return pooled.take(resample(weights.reshape(chains, -1), length, self.target.request.rng))
 
     @np.errstate(all="ignore")
     def _among_modes(self) -> float:
