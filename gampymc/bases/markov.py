@@ -113,9 +113,6 @@ class NewTimes:
         ends = self._average[self.bridges.known.rows[:, rows]]
         return (self.bridges.mean_shares(rows)[:2, :, 0] * ends).sum(axis=0)
 
-    def variance(self, rows: Integers) -> Floats:
-        return self.bridges.shares(rows)[2] @ self.sd**2 / len(self.sd)
-
     @cached_property
     def _average(self) -> Floats:
         return self.coefficients.mean(axis=0)

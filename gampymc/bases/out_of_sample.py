@@ -50,8 +50,11 @@ class TermDraws:
     shape: Floats = field(default_factory=lambda: np.empty((0, 0)))
 
 
-class _Part(Protocol):
-    """One independent source of error. Its methods take positions of rows that it touches."""
+class _Source(Protocol):
+    """One source of error. Its methods take positions of rows that it touches.
+
+    One that is uncorrelated with the coefficients also has a `variance`.
+    """
 
     @property
     def rows(self) -> Booleans: ...
@@ -59,8 +62,6 @@ class _Part(Protocol):
     def draws(self, rows: Integers) -> Floats: ...
 
     def mean(self, rows: Integers) -> Floats: ...
-
-    def variance(self, rows: Integers) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class OutOfSample:
 
     rows: Booleans
     count: int
-    parts: tuple[_Part, ...]
+    parts: tuple[_Source, ...]
     independent: bool
 
     def draws(self, block: slice) -> Floats:
@@ -162,7 +163,7 @@ def out_of_sample(
     if not beyond:
         return None
     corrlen = draws.shape[:, 0] if draws.shape.size and not prior.effects else None
-    parts: list[_Part] = [
+    parts: list[_Source] = [
         TrendErrors(table, basis, leaf, draws.coefficients(), beyond.pop(id(leaf)))
         for leaf in leaves(basis)
         if isinstance(leaf, Spline) and id(leaf) in beyond

@@ -101,7 +101,7 @@ def bonferroni(results: list[ResidualTest]) -> ResidualTest | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class ResidualSeries:
     """Residuals in some order, with the rows that share a place in it pooled.
 
     Attributes
@@ -117,11 +117,13 @@ class Series:
     groups: Integers
 
     @classmethod
-    def of_rows(cls, residuals: Residuals) -> "Series":
+    def of_rows(cls, residuals: Residuals) -> "ResidualSeries":
         return cls(residuals, np.arange(len(residuals)), np.zeros(len(residuals), int))
 
     @classmethod
-    def along(cls, residuals: Residuals, axis: ArrayMapper, by: ArrayMapper | None) -> "Series":
+    def along(
+        cls, residuals: Residuals, axis: ArrayMapper, by: ArrayMapper | None
+    ) -> "ResidualSeries":
         table = residuals.rows.table
         distinct, ranks = np.unique(table.numbers(axis), return_inverse=True)
         levels = 0 if by is None else table.factor(by).codes.astype(np.int64)
@@ -195,7 +197,7 @@ class Series:
 
 def lag_table(residuals: Residuals) -> pd.DataFrame:
     """The autocorrelation in the order of the rows, and the limit above which it is a fault."""
-    correlations, errors, _ = Series.of_rows(residuals).first_lags()
+    correlations, errors, _ = ResidualSeries.of_rows(residuals).first_lags()
     limits = np.maximum(LEAST_CORRELATION, -special.ndtri(LEVEL * _LAG_SHARES) * errors)
     lags = [f"lag {lag + 1}" for lag in range(LAGS)]
     return pd.DataFrame({"correlation": correlations, "limit": limits}, lags)[: len(residuals) - 1]
@@ -245,7 +247,7 @@ def _sorted_blocks(residuals: Residuals, ends: Booleans) -> bool:
         return False
     blocks = np.append(0, np.cumsum(ends))
     squares = np.bincount(blocks, residuals.scores) ** 2 / np.bincount(blocks)
-    totals = Series(residuals, blocks, np.zeros(len(squares), int))
+    totals = ResidualSeries(residuals, blocks, np.zeros(len(squares), int))
     return (
         special.chdtrc(len(squares), squares.sum()) > LEVEL and not totals.clearest_lag()[1].failed
     )
@@ -262,7 +264,7 @@ def neighbours(residuals: Residuals, outliers: ResidualTest) -> ResidualTest:
     for axis, by in orders(residuals.fit.structure):
         if table.numbers(axis).ndim > 1:
             continue
-        order = np.argsort(Series.along(residuals, axis, by).places, kind="stable")
+        order = np.argsort(ResidualSeries.along(residuals, axis, by).places, kind="stable")
         stretches, _ = label(far[order])
         rows = order[far[order] & (stretches == stretches[order == worst])]
         others = sizes[rows[rows != worst]]

@@ -9,6 +9,7 @@ from scipy import special
 
 from gampymc.arrays import Floats
 from gampymc.checks.standardised import LEVEL, Residuals
+from gampymc.inference.certificate import kish_ess
 
 _LEAST_RATIO = 1.2  # A variance or a count this near to the model's is of no consequence.
 _LEAST_KURTOSIS = 4.0  # that of Student's t with 10 degrees of freedom
@@ -64,7 +65,7 @@ def dispersion(residuals: Residuals) -> ResidualTest | None:
     if not (counts := _ordinary(residuals)).any():
         return None
     squares, left = residuals.quantile**2, 1 - residuals.leverage
-    size = counts.sum() ** 2 / (counts @ counts)
+    size = kish_ess(counts)
     ratio, spare = np.average(squares, weights=counts), np.average(left, weights=counts)
     if ratio < spare:
         p = special.chdtr(size * spare, size * ratio)
@@ -120,7 +121,7 @@ def tails(residuals: Residuals) -> ResidualTest | None:
     counts = _ordinary(residuals) if residuals.response.discrete else residuals.counts.copy()
     counts[residuals.deleted.argmax()] *= ~residuals.outlying.any()
     counts[residuals.outlying & (residuals.leverage == 0)] = 0
-    if not counts.any() or (n := counts.sum() ** 2 / (counts @ counts)) < _FEWEST_FOR_TAILS:
+    if (n := kish_ess(counts)) < _FEWEST_FOR_TAILS:
         return None
     # The moments are those of each residual plus the normal part, of variance h, that was fitted.
     squares = (residuals.quantile - np.average(residuals.quantile, weights=counts)) ** 2

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gampymc.checks import dependence, distribution
-from gampymc.checks.dependence import Series
+from gampymc.checks.dependence import ResidualSeries
 from gampymc.checks.distribution import ResidualTest
 from gampymc.checks.standardised import Residuals, few_draws
 from gampymc.checks.subsample import Subsample, subsample
@@ -105,11 +105,11 @@ def _autocorrelation(runs: Residuals, windows: dict[ArrayMapper, Residuals]) -> 
     for axis, by in dict.fromkeys(dependence.orders(runs.fit.structure)):
         if axis in windows:
             within = () if by is None else table.sources(by)
-            result = Series.along(windows[axis], axis, by).test()
+            result = ResidualSeries.along(windows[axis], axis, by).test()
             found.append(replace(result, columns=table.sources(axis), within=within))
     tabulated = runs.counts.max() > 1 and not (runs.counts % 1).any()  # a table of frequencies
     in_order = not tabulated and not dependence.sorted_by_response(runs)
-    by_row = [Series.of_rows(runs).test()] if in_order else []
+    by_row = [ResidualSeries.of_rows(runs).test()] if in_order else []
     both = [each for each in map(dependence.bonferroni, (found, by_row)) if each]
     if failed := [each for each in both if each.failed]:
         least = max(each.value for each in failed) - dependence.LEAST_CORRELATION

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from gampymc.inference.certificate import K_HAT_LIMIT
 from gampymc.results.fitted import Fitted
 
 MOST_R_HAT = 1.01
@@ -31,8 +30,6 @@ def sampler_health(fit: Fitted) -> tuple[pd.DataFrame, list[str]]:
     if posterior.problem:
         return table, [posterior.problem]
     problems = []
-    if posterior.method in ("plugin", "importance") and k_hat > K_HAT_LIMIT:
-        problems.append(f"k̂ is {k_hat:.2f}, too high for this method. Use inference='auto'.")
     if divergences:
         problems.append(
             f"NUTS diverged in {divergences} of {chains * length:,} draws. A few do little harm; "

@@ -117,7 +117,7 @@ class Cox(Family):
             )
         family = replace(self, zero=float(response.y[response.y > 0].min()) / 2)
         starts, stops, _ = spans = family._spans(response)
-        events, first, last = _Events.of(spans, response.weights), starts.min(), stops.max()
+        events, first, last = _EventTimes.of(spans, response.weights), starts.min(), stops.max()
         times, counts, cuts, _ = events
         by_time = np.searchsorted(cuts, first + (last - first) * _TIME_SHARES, "right") - 1
         edges = np.unique([first, *events.cuts_at(_EVENT_SHARES), *cuts[by_time.clip(0)], last])
@@ -135,7 +135,7 @@ class Cox(Family):
 
     def possible_cuts(self, response: Response, most: int) -> Floats:
         """Times between the events, with equal shares of those between them."""
-        events = _Events.of(self._spans(response), response.weights)
+        events = _EventTimes.of(self._spans(response), response.weights)
         return np.unique(events.cuts_at(np.arange(most) / most))
 
     @property
@@ -217,7 +217,7 @@ class Cox(Family):
     variance = random = cdf
 
 
-class _Events(NamedTuple):
+class _EventTimes(NamedTuple):
     """The distinct times of events, how many each has, and the share that has happened by then.
 
     The cut after each lies halfway to the next, so that events favour neither end of a stretch.

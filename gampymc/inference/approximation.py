@@ -13,7 +13,7 @@ from gampymc.arrays import Floats
 from gampymc.inference.certificate import NEGLIGIBLE, psis
 from gampymc.inference.kriging import Kriging
 from gampymc.inference.lost_tails import is_narrower, weighted_sds
-from gampymc.inference.posterior import Draws
+from gampymc.inference.posterior import Draws, middles
 from gampymc.inference.profiles import profile
 from gampymc.inference.shared_factor import shareable
 from gampymc.inference.target import Target, resample
@@ -92,7 +92,7 @@ class Approximation:
         """
         count, modes = self.checks.pop(0), len(self.target.modes)
         order = np.argsort(draws.stats["lp"], axis=None)
-        chosen = order[(2 * np.arange(count) + 1) * len(order) // (2 * count)]
+        chosen = order[middles(len(order), count)]
         every = draws.rho.reshape(len(order), -1).copy()
         if ridge := self.target.ridge:  # the joint check takes values after its move too
             every[::2] = ridge.moved(every[::2])

@@ -14,6 +14,7 @@ from scipy.linalg import qr
 
 from gampymc.arrays import Floats, Integers
 from gampymc.inference.certificate import NEGLIGIBLE
+from gampymc.inference.posterior import middles
 from gampymc.laplace.criterion import Criterion, Point
 from gampymc.laplace.marginal import Marginal
 from gampymc.parallel import slices, thread_map
@@ -35,7 +36,7 @@ def interpolate(
         return nothing
     x = np.linalg.svd(rho - rho.mean(axis=0), full_matrices=False)[0] * np.sqrt(len(rho))
     rows = np.argsort(np.vecdot(x, x))[: round((1 - _OUTER) * len(rho))]
-    checked = (2 * np.arange(_CHECKS) + 1) * len(rows) // (2 * _CHECKS)
+    checked = middles(len(rows), _CHECKS)
     rho, z = rho[rows], noise[rows]
     exact = [criterion.at(each, np.zeros(z.shape[1])) for each in rho[checked]]
     for degree in count(2):

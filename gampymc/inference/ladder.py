@@ -25,7 +25,7 @@ from gampymc.inference.joint_nuts import can_run, joint_nuts
 from gampymc.inference.nuts import nuts
 from gampymc.inference.plugin import plugin
 from gampymc.inference.population import population
-from gampymc.inference.posterior import Draws, Posterior
+from gampymc.inference.posterior import Draws, Posterior, middles
 from gampymc.inference.proposal import Proposal
 from gampymc.inference.quadrature import quadrature
 from gampymc.inference.rehearsal import rehearse
@@ -93,7 +93,7 @@ def infer(solution: Solution, inference: str, request: Request) -> Posterior:
     edf = mode.point.edf() if method == "plugin" else masses @ [_edf(run) for run in runs]
     if request.draws < request.length:
         # The middle of each stretch, since resampling puts too light a draw first in a chain.
-        kept = (2 * np.arange(request.draws) + 1) * request.length // (2 * request.draws)
+        kept = middles(request.length, request.draws)
         draws = draws.take(np.tile(kept, (request.chains, 1)))
     assert draws.latent is not None
     return Posterior(
@@ -222,9 +222,9 @@ def _edf(run: _Run) -> Floats:
     target = run.target
     count = int(np.clip(_EDF_WORK / target.marginal.work, *_EDF_POINTS))
     rho = run.draws.rho.reshape(target.request.total, target.dimension)
-    middles = (2 * np.arange(count) + 1) * len(rho) // (2 * count)
-    ranks = rho[middles].argsort(axis=0).argsort(axis=0)
-    points = np.take_along_axis(np.sort(rho, axis=0)[middles], ranks, axis=0)
+    chosen = middles(len(rho), count)
+    ranks = rho[chosen].argsort(axis=0).argsort(axis=0)
+    points = np.take_along_axis(np.sort(rho, axis=0)[chosen], ranks, axis=0)
     parts = np.array_split(points, _EDF_POINTS[0] if count < _EDF_POINTS[1] else 1)
     return np.average(list(thread_map(target.marginal.edf, parts)), 0, list(map(len, parts)))
 

@@ -9,6 +9,11 @@ from gampymc.arrays import Floats, Integers
 from gampymc.inference.certificate import Certificate
 
 
+def middles(length: int, count: int) -> Integers:
+    """The middle position in each of `count` equal stretches of a sequence."""
+    return (2 * np.arange(count) + 1) * length // (2 * count)
+
+
 @dataclass(frozen=True)
 class Draws:
     """Equally weighted draws, with `Request.length` in each chain.

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import gammaln, logsumexp
 
 from gampymc.arrays import Floats, Integers
+from gampymc.inference.certificate import kish_ess
 from gampymc.laplace.modes import Mode, shares
 
 _HEAVY_DF = 5.0
@@ -88,7 +89,7 @@ class Proposal:
             own, w = rho[cell == i], weights[cell == i]
             covariance = scale @ scale.T
             if w.sum() > 1e-12:
-                ess = w.sum() ** 2 / (w**2).sum()
+                ess = kish_ess(w)
                 trust, mean = ess / (ess + 5 * len(centre)), np.average(own, axis=0, weights=w)
                 seen = (w / w.sum() * (own - mean).T) @ (own - mean)
                 centre, covariance = (

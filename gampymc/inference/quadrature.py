@@ -11,6 +11,7 @@ from scipy.special import softmax
 
 from gampymc.arrays import Floats
 from gampymc.errors import GAMError
+from gampymc.inference.certificate import kish_ess
 from gampymc.inference.posterior import Draws
 from gampymc.inference.target import Target, from_weights, resample
 
@@ -40,7 +41,7 @@ def quadrature(target: Target) -> Draws:
     values = target.values(rho)
     weights = softmax(at_nodes[chosen] - values)
     draws = from_weights(request, rho, values, weights)
-    if (ess := 1 / (weights**2).sum()) < request.least_ess:
+    if (ess := kish_ess(weights)) < request.least_ess:
         return replace(draws, flaw=f"the grid is too coarse for this posterior (ESS {ess:.0f})")
     return draws
 

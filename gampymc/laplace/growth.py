@@ -31,10 +31,11 @@ from gampymc.data.table import Table
 from gampymc.errors import warn
 from gampymc.formula.adaptive import AdaptiveSmooth
 from gampymc.formula.smooths import Tensor
+from gampymc.formula.summation import smoother_of
 from gampymc.formula.term import Size, Term, TermSpec
 from gampymc.laplace.jumps import with_jumps
 from gampymc.laplace.local_sds import solve_centred
-from gampymc.laplace.residual_field import Field
+from gampymc.laplace.residual_field import ResidualField
 from gampymc.laplace.sizing import SizeTest, at_limit, copies, fixed_kernel, unresolved
 from gampymc.laplace.solution import NoModeError, Solution, solve_terms
 from gampymc.laplace.stretches import with_short_stretches
@@ -58,7 +59,7 @@ class _Wish(NamedTuple):
     spec: TermSpec
     term: Term
     size: Size
-    doubt: Field | None
+    doubt: ResidualField | None
 
 
 def solve(problem: Problem) -> Solution:
@@ -125,7 +126,7 @@ def _grown(
     Later sizes must raise the evidence, and so must a tensor's, which add many functions.
     A stated process is judged by its truncation alone.
     """
-    label, tensor = larger.label, isinstance(getattr(wish.spec, "term", wish.spec), Tensor)
+    label, tensor = larger.label, isinstance(smoother_of(wish.spec), Tensor)
     grown, adapting = _under_best_prior(solution, wish.spec, larger, pooled)
     gain = grown.log_evidence - solution.log_evidence
     if wish.term.size == first.structure.by_label[label].size and not tensor:
@@ -174,10 +175,8 @@ def _question(solution: Solution, test: SizeTest, *, doubted: bool) -> Question:
     """If the term's wiggles are `doubted`, rows that hold half of its penalty are counted."""
     structure, term = solution.structure, test.term
     part = next(part for part in structure.parts if part.labels[0] == term.label)
-    span, half = (
-        structure.latent_spans[part.name],
-        solution.mode.point.edf()[structure.latent_spans[part.name]].sum() / copies(term.basis) / 2,
-    )
+    span = structure.latent_spans[part.name]
+    half = solution.mode.point.edf()[span].sum() / copies(term.basis) / 2
     return Question(
         test, list(structure.terms).index(part.predictor), span if doubted else None, half
     )
@@ -189,7 +188,7 @@ def _following_trend(wish: _Wish, larger: Term, first: Solution) -> Term:
     One that must be zero at a point keeps its tangent, since that point may lie beyond the data.
     So does one with a shape, which a turn into its trend would break.
     """
-    if larger.cone is not None or getattr(getattr(wish.spec, "term", wish.spec), "point", None):
+    if larger.cone is not None or ((smoother := smoother_of(wish.spec)) and smoother.point):
         return larger
     splines = (p for p in leaves(larger.basis) if isinstance(p, Spline) or len(p.inputs) > 1)
     axes = sum(len(part.inputs) for part in splines)

@@ -14,6 +14,7 @@ from itertools import chain
 import numpy as np
 
 from gampymc.formula.adaptive import AdaptiveSmooth, curves_of, tied
+from gampymc.formula.summation import smoother_of
 from gampymc.formula.term import Term, TermSpec
 from gampymc.laplace.solution import Solution, solve_terms
 from gampymc.latent.limits import replaced
@@ -32,7 +33,7 @@ def solve_centred(
 ) -> tuple[Solution, float]:
     """The solution, and the log evidence that adaptive curves among `specs` gain by adapting."""
     stated = {bare(key).removesuffix("_sd") for key in problem.priors}
-    labels = {s.label for s in specs if isinstance(getattr(s, "term", s), AdaptiveSmooth)}
+    labels = {s.label for s in specs if isinstance(smoother_of(s), AdaptiveSmooth)}
     adaptive = [
         term
         for term in chain(*terms.values())

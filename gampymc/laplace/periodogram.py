@@ -18,7 +18,7 @@ from scipy.fft import dctn, rfft
 from scipy.special import chdtrc, chdtri, logsumexp, xlogy
 
 from gampymc.arrays import Floats, Integers
-from gampymc.laplace.residual_field import FALSE_ALARMS, Field
+from gampymc.laplace.residual_field import FALSE_ALARMS, ResidualField
 
 _ODDS = 2.5  # the log odds that a richer spectrum needs over a simpler one
 _MOST_FREEDOM = 100  # of a band, since real noise follows no formula exactly
@@ -54,7 +54,9 @@ class Periodogram:
     dimensions: int
 
     @classmethod
-    def along(cls, field: Field, axis: int, slowest: int = 0, quick: bool = False) -> "Periodogram":
+    def along(
+        cls, field: ResidualField, axis: int, slowest: int = 0, quick: bool = False
+    ) -> "Periodogram":
         """That of a field's axis. The cosines along the other axes start at the `slowest`.
 
         A `quick` one takes the rows to be evenly spread.
@@ -117,7 +119,7 @@ class Periodogram:
     def peaks(self, window: NDArray[np.complex128]) -> Floats:
         """Each band's highest point, if it costs the noise too much likelihood to rise to it.
 
-        The `window` is that of the `Field`.
+        The `window` is that of the `ResidualField`.
         """
         waves, edges = self.waves, self._edges
         series, power = np.arange(len(waves))[:, None], np.abs(waves) ** 2
@@ -158,7 +160,7 @@ class Periodogram:
     def falls(self, clumps: Floats) -> Floats:
         """The middle of the frequencies that a smooth signal fills, if the odds favour one.
 
-        `clumps` are those of the `Field`.
+        `clumps` are those of the `ResidualField`.
         """
         edges = self._edges[self._edges >= self.functions]
         at, weights = _centres(edges), _capped(self.freedom[:, None] * np.diff(edges))

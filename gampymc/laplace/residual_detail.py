@@ -7,7 +7,7 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.laplace.periodogram import Periodogram
-from gampymc.laplace.residual_field import Field
+from gampymc.laplace.residual_field import ResidualField
 
 _FUNCTIONS_PER_HALF_WAVE = 2.5
 _REDDEST = 4.0  # The most that noise can fall in an octave.
@@ -17,7 +17,7 @@ _REDDEST = 4.0  # The most that noise can fall in an octave.
 class ResidualDetail:
     """A field, and the `slowest` cosine across each axis that the term has: 1 in an interaction."""
 
-    field: Field
+    field: ResidualField
     slowest: int
     peaks_only: bool
 

@@ -20,7 +20,7 @@ _NEARBY = 2  # functions, over which an outlier pulls the fit
 
 
 @dataclass(frozen=True)
-class Field:
+class ResidualField:
     """Each cell's weighted sum of residuals and its weight, both (groups, side, ..., side).
 
     The basis has so many `functions` along each axis.
@@ -68,7 +68,7 @@ class Field:
             evened = scores - unevenness * idctn(waves * kept, axes=axes, norm="ortho")
         return evened
 
-    def capped(self) -> "Field":
+    def capped(self) -> "ResidualField":
         """With no cell weighing much more than the filled ones around it.
 
         Where other terms make a few counts huge, their noise is most of the variance, and any
@@ -77,7 +77,7 @@ class Field:
         logs = self._nearby(np.log(np.where(self.filled, self.masses, 1)))
         typical = np.exp(self.filled * logs / self._nearby(np.sign(self.masses)).clip(1e-9))
         masses = np.minimum(self.masses, _HEAVIEST * typical)
-        return Field(self.sums * (masses / (self.masses + 1e-300)), masses, self.functions)
+        return ResidualField(self.sums * (masses / (self.masses + 1e-300)), masses, self.functions)
 
     def along(self, values: Floats | Booleans, axis: int) -> Floats:
         """The cells' values, summed over the other axes: (groups, side)."""

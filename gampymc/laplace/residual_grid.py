@@ -10,7 +10,7 @@ import numpy as np
 
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.spline import intervals
-from gampymc.laplace.residual_field import Field
+from gampymc.laplace.residual_field import ResidualField
 
 _CELLS_A_ROW = 3
 _MOST_ALONG, _MOST_A_GROUP, _MOST_CELLS = 2**12, 2**14, 2**17
@@ -59,9 +59,9 @@ class Grid:
         count = self.groups * self.side ** len(self.axes)
         return np.stack([np.bincount(cell, each, count) for each in (weights * residuals, weights)])
 
-    def field(self, tally: Floats) -> Field:
+    def field(self, tally: Floats) -> ResidualField:
         sums, masses = tally.reshape(2, self.groups, *[self.side] * len(self.axes))
-        return Field(sums, masses, tuple(axis.functions for axis in self.axes))
+        return ResidualField(sums, masses, tuple(axis.functions for axis in self.axes))
 
 
 def _cells(values: Floats, marks: Floats, side: int) -> Integers:

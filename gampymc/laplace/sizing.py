@@ -34,7 +34,7 @@ from gampymc.formula.summation import Summation
 from gampymc.formula.term import Size, Term, TermSpec
 from gampymc.formula.varying import By
 from gampymc.laplace.residual_detail import ResidualDetail, shortfall
-from gampymc.laplace.residual_field import Field
+from gampymc.laplace.residual_field import ResidualField
 from gampymc.laplace.residual_grid import Axis, Grid
 from gampymc.laplace.trial import worth_trying
 
@@ -149,7 +149,7 @@ class SizeTest:
         full = count + count // np.max(term.size) > most
         return term.size if missed is not None and (full or growth.max() == 1) else None
 
-    def fields(self, totals: tuple[Floats, ...]) -> list[Field]:
+    def fields(self, totals: tuple[Floats, ...]) -> list[ResidualField]:
         """The residuals on each grid. The first follows the knots."""
         return [probe.grid.field(total) for probe, total in zip(self.probes, totals, strict=True)]
 
@@ -162,7 +162,9 @@ class SizeTest:
         ]
         return replace(self, probes=(first, *margins) if len(margins) > 1 else (first,))
 
-    def guess(self, rows: Parts[Table], field: Field, sd: float, edf: Floats) -> Size | None:
+    def guess(
+        self, rows: Parts[Table], field: ResidualField, sd: float, edf: Floats
+    ) -> Size | None:
         """A larger size that is `worth_trying`, where `resize` found no reason for one.
 
         So is one for an adaptive curve that uses much of its basis somewhere.

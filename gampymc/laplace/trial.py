@@ -12,7 +12,7 @@ from scipy.special import chdtri
 
 from gampymc.arrays import Floats
 from gampymc.laplace.periodogram import noise_spectra
-from gampymc.laplace.residual_field import FALSE_ALARMS, Field
+from gampymc.laplace.residual_field import FALSE_ALARMS, ResidualField
 
 _LEAST_SHARE = 0.4  # of the variance, that must lie above the level of the finest waves
 _COVERED = 0.9  # of that excess, which the trial's waves must hold
@@ -24,7 +24,7 @@ _DEVIANCE = 7.0  # by which one spectrum must beat another
 _MARGIN = 0.02  # and by which for each wave, since no noise has just the spectrum that is tried
 
 
-def worth_trying(field: Field) -> Floats | None:
+def worth_trying(field: ResidualField) -> Floats | None:
     """How many times more functions along each axis would take most of the variance, if any."""
     field = field.capped()
     root, axes = np.sqrt(field.masses), range(len(field.functions))
@@ -47,7 +47,9 @@ def worth_trying(field: Field) -> Floats | None:
     return None if clumps[low:high].mean() > limit * clumps[high:].mean() else growth
 
 
-def confirmed(before: Field, fields: Sequence[Field], edf_before: float, edf_after: float) -> bool:
+def confirmed(
+    before: ResidualField, fields: Sequence[ResidualField], edf_before: float, edf_after: float
+) -> bool:
     """Whether the fit that left some `fields` found structure in the field `before`.
 
     The first of them has all the axes. Any others have one each, in finer cells.
@@ -71,7 +73,7 @@ def confirmed(before: Field, fields: Sequence[Field], edf_before: float, edf_aft
     return True
 
 
-def _spectra(field: Field, axis: int, low: int) -> tuple[float, float, int]:
+def _spectra(field: ResidualField, axis: int, low: int) -> tuple[float, float, int]:
     """Whittle's deviance for each wave, of the best white and red spectra, and the waves' number.
 
     The filled cells are taken in their order along the axis, from the frequency `low`.

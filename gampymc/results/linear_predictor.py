@@ -178,13 +178,9 @@ class PredictorBlock:
         return total - total.mean() + self.mean.sum()
 
     def _out_of_sample_draws(self, rows: Integers) -> Floats:
-        span, extras = (
-            self._table_rows(rows[0], rows[-1] + 1),
-            self.predictor.out_of_sample.values(),
-        )
-        return self.predictor.combine(reduce(np.add, (each.draws(span) for each in extras)))[
-            rows - rows[0]
-        ]
+        span = self._table_rows(rows[0], rows[-1] + 1)
+        total = reduce(np.add, (each.draws(span) for each in self.predictor.out_of_sample.values()))
+        return self.predictor.combine(total)[rows - rows[0]]
 
     def summary(self, probabilities: Floats = NO_QUANTILES, moments: bool = True) -> DrawSummary:
         """Each row's posterior. Its draws are formed in double precision only where need be."""

@@ -83,9 +83,6 @@ class _Shift:
         shares = self.bridges.mean_shares(rows)
         return self._carried(rows, shares, lambda trend: trend.mean()[:, None])[:, 0]
 
-    def variance(self, rows: Integers) -> Floats:
-        return np.zeros(len(rows))
-
     def _carried(
         self, rows: Integers, shares: Floats, of: Callable[[LinearPredictor], Floats]
     ) -> Floats:
@@ -116,9 +113,6 @@ class _LogSd:
     def mean(self, rows: Integers) -> Floats:
         left = self.bridges.mean_shares(rows)[2, :, 0]
         return np.log(np.mean(self.ensemble.values["sigma"] ** 2) * left) / 2
-
-    def variance(self, rows: Integers) -> Floats:
-        return np.zeros(len(rows))
 
 
 @dataclass(frozen=True, eq=False)
