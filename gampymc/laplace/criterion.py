@@ -16,12 +16,12 @@ from scipy.sparse import csr_array
 
 from gampymc.arrays import Floats
 from gampymc.laplace import kernel
+from gampymc.laplace.paths import Paths
 from gampymc.latent.hyperprior import Hyperprior, unpack
 from gampymc.latent.likelihood import Expansion, Likelihood, Quadratic
 from gampymc.latent.penalty import Penalty, Precision, expected_gradient
 from gampymc.latent.serial import SerialQuadratic
 from gampymc.linalg import Cholesky, Symmetric
-from gampymc.linalg.traces import pair_traces
 
 _MAX_HALVINGS = 40
 
@@ -147,29 +147,22 @@ class Criterion:
         slopes = [prior.first.get(i, []) for i in place]
         dphi = np.eye(len(logs))[free, self.family]
 
-        # û moves so that the gradient in u stays zero.
-        pushes = -f.mixed.T @ dphi.T
-        for push, pieces in zip(pushes.T, slopes, strict=True):
-            for piece in pieces:
-                push[piece.span] -= piece.times(u)
-        du = factor.solve(pushes).T
+        paths = Paths.through(self.likelihood, u, factor, slopes, dphi, f.mixed)
+        du = paths.jacobian()
         hessian = dphi @ (f.phi_hessian @ dphi.T + f.mixed @ du.T)
         hessian -= prior.hessian[np.ix_(free, free)] / 2
 
-        # The rest is ½ log|G + P|. The second derivatives of û enter through one adjoint.
-        bend = self.likelihood.hessian_derivatives(u, logs[self.family], factor.inverse, du, dphi)
-        adjoint = factor.solve(bend.gradient)
-        twice = bend.hessian - (bend.mixed @ adjoint) @ dphi.T
-        pairs = pair_traces(factor, list(zip(bend.changes, slopes, strict=True)))
-        for k, (change, pieces) in enumerate(zip(bend.changes, slopes, strict=True)):
-            twice[k] -= 0 if change is None else du @ (change @ adjoint)
+        # The rest is ½ log|G + P|, and what the change in P does to the path.
+        bend = paths.determinant(logs[self.family])
+        twice, pulled = bend.hessian, u - bend.adjoint
+        for row, pieces in zip(hessian, slopes, strict=True):
             for piece in pieces:
-                hessian[k] += du[:, piece.span] @ piece.times(u - adjoint)
+                row += du[:, piece.span] @ piece.times(pulled)
         for (i, j), pieces in prior.second.items():
             for piece in pieces if i in place and j in place else ():
-                term = factor.inverse.trace(piece) + (u - adjoint)[piece.span] @ piece.times(u)
+                term = factor.inverse.trace(piece) + pulled[piece.span] @ piece.times(u)
                 twice[place[i], place[j]] += term if i == j else 2 * term
-        hessian += (twice - pairs) / 2
+        hessian += twice / 2
 
         arrays = self.penalty.arrays, self.penalty.couplings_if_any, logs, point.prior
         gradient = expected_gradient(*arrays, u, factor.selected_inverse)[0][free]

@@ -44,8 +44,8 @@ class HessianDerivatives(NamedTuple):
         The gradient of tr(VG) in u.
     phi_gradient : (F,)
         Its gradient in φ.
-    hessian : (K, K)
-        Its second derivatives along the directions.
+    hessian : (K, size + F)
+        The derivative of both gradients along each direction.
     changes : K matrices, or None where one is zero
         The derivative of G along each direction.
     mixed : (K, F, size)
@@ -138,7 +138,7 @@ class Quadratic:
         return HessianDerivatives(
             gradient=np.zeros(len(u)),
             phi_gradient=-2 * trace * which,
-            hessian=4 * trace * np.outer(along, along),
+            hessian=np.hstack([np.zeros(du.shape), 4 * trace * np.outer(along, which)]),
             changes=tuple(-2 * tau * step * self.gram if step else None for step in along),
             mixed=np.zeros((*dphi.shape, len(u))),  # it only ever multiplies the zero gradient
         )
@@ -287,19 +287,22 @@ class RowLikelihood:
             moves[:, :d], moves[:, d:] = matrix.times(steps).swapaxes(0, 1), dphi[:, :, None]
             changes = np.einsum("aefn,kfn->kaen", third, moves)
             mixed = [matrix.transpose_times(c[:, e]) for c in changes for e in range(d, len(every))]
+            hessian = [
+                np.append(matrix.transpose_times(each[:d]), each[d:].sum(axis=-1))
+                for each in np.einsum("efn,kfn->ken", curve, moves)
+            ]
             return (
                 matrix.transpose_times(slope[:d]),
                 slope[d:].sum(axis=-1),
-                np.tensordot(np.einsum("efn,kfn->ken", curve, moves), moves, ([1, 2], [1, 2])),
+                np.reshape(hessian, (len(du), len(coefficients) + len(phi))),
                 tuple(matrix.gram(np.ascontiguousarray(change[:, :d])) for change in changes),
                 np.reshape(mixed, (*dphi.shape, len(coefficients))),
             )
 
         gradient, phi_gradient, hessian, changes, mixed = design.sum(sums)
+        gradient, hessian, mixed = map(design.lower, (gradient, hessian, mixed))
         changes = tuple(map(design.lower_gram, changes))
-        return HessianDerivatives(
-            design.lower(gradient), phi_gradient, hessian, changes, design.lower(mixed)
-        )
+        return HessianDerivatives(gradient, phi_gradient, hessian, changes, mixed)
 
 
 def _negated(jet: Jet, *axes: list[int]) -> Floats:

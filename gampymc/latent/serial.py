@@ -152,10 +152,11 @@ class SerialQuadratic(Quadratic):
     ) -> HessianDerivatives:
         grams = [float(np.exp(-2 * phi[0])) * each.gram for each in self._orders(phi)[0]]
         trace, slope, bend = (v.product_diagonal(gram).sum() for gram in grams)
+        hessian = dphi @ np.array([[4 * trace, -2 * slope], [-2 * slope, bend]])
         return HessianDerivatives(
             gradient=np.zeros(len(u)),
             phi_gradient=np.array([-2 * trace, slope]),
-            hessian=dphi @ np.array([[4 * trace, -2 * slope], [-2 * slope, bend]]) @ dphi.T,
+            hessian=np.hstack([np.zeros(du.shape), hessian]),
             changes=tuple(-2 * a * grams[0] + b * grams[1] if a or b else None for a, b in dphi),
             mixed=np.zeros((*dphi.shape, len(u))),
         )

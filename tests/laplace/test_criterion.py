@@ -5,9 +5,15 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import gampymc as gm
+from gampymc.laplace.criterion import Criterion
 from gampymc.laplace.lines import Line, penalised
 from gampymc.laplace.marginal import Marginal
 from gampymc.laplace.modes import minimise
+from gampymc.laplace.search import family_mask
+from gampymc.latent.likelihood import RowLikelihood
+from gampymc.latent.limits import build_within_limits
+from gampymc.latent.model import assemble
+from gampymc.latent.serial_errors import term_specs
 from tests.simulate import reference_data
 
 SMALL = "y ~ s(x0, k=8) + s(x2, k=12)"
@@ -174,3 +180,36 @@ def test_the_scan_reaches_a_mode_that_overlapping_columns_hide():
     step = gm.GAM(level + process(gm.x), "poisson").laplace(x, y)
     nearest = min(step.criterion([rho]) for rho in np.arange(-12.0, 0))
     assert step.criterion(step.rho_hat) < nearest - 200
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("y ~ g + s(x0, by=g, k=25)", "poisson"),
+        ("y ~ 0 + s(x0, by=g, k=25)", "bernoulli"),
+        ("y ~ x3 + s(x1, k=4) + re(g) + s(x0, by=g, k=21) + s(x2, by=g, k=21)", "gamma"),
+        (["y ~ g + s(x0, by=g, k=21)", "sigma ~ x1 + s(x2, by=g, k=21)"], "t"),
+    ],
+    ids=str,
+)
+def test_the_sds_of_many_levels_share_their_derivatives_of_the_rows(formula, family, monkeypatch):
+    data = reference_data(700, family).assign(g=[f"level {i % 10}" for i in range(700)])
+    model = gm.GAM(formula, family)
+    problem = model._pose(data, None, None)
+    built = assemble(problem, build_within_limits(term_specs(problem), problem.tables), {})
+    criterion = Criterion(built.likelihood, built.structure.penalty, built.structure.hyperprior)
+    prior, rng, h = criterion.hyperprior, np.random.default_rng(0), 1e-4
+    rho = prior.to_rho(prior.logs)
+    rho += 4 * ~family_mask(criterion) + rng.uniform(size=len(rho))
+    point, counts = criterion.at(rho, np.zeros(built.design.size)), []
+    plain = RowLikelihood.hessian_derivatives
+    monkeypatch.setattr(
+        RowLikelihood, "hessian_derivatives", lambda *a: counts.append(len(a[-1])) or plain(*a)
+    )
+    exact = criterion.derivatives(point)
+    assert counts[0] < len(rho)
+    for step in h * rng.normal(size=(2, len(rho))):
+        up, down = (criterion.at(rho + sign * step, point.latent) for sign in (1, -1))
+        bend = criterion.derivatives(up).gradient - criterion.derivatives(down).gradient
+        assert_allclose(exact.gradient @ step / h, (up.value - down.value) / (2 * h), atol=2e-4)
+        assert_allclose(exact.hessian @ step / h, bend / (2 * h), rtol=1e-5, atol=2e-6)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from gampymc.linalg import Entries, Symmetric
-from gampymc.linalg.traces import pair_traces
+from gampymc.linalg.traces import batched, pair_traces
 
 ROWS = np.arange(120)
 SHUFFLED = np.random.default_rng(0).permutation(ROWS)
@@ -61,8 +61,10 @@ def test_traces_are_those_of_the_dense_products(gram):
     pieces += [Entries(j, rng.normal(size=2)) for j in range(5, last, 7)]
     plain = [matrix.zeros().plus([piece]) @ np.eye(len(dense)) for piece in pieces]
     products = np.linalg.solve(dense, np.array([other + plain[1], *plain, sum(plain[:3])]))
-    changes = [(change, pieces[1:2]), *((None, [piece]) for piece in pieces), (None, pieces[:3])]
-    pairs = pair_traces(matrix.factor(), changes)
+    changes, factor = [pieces[1:2], *([piece] for piece in pieces), pieces[:3]], matrix.factor()
+    batches = batched(factor, changes, np.arange(len(changes)) == 0)
+    matrices = [(batch, change if batch.members == [0] else None) for batch in batches]
+    pairs = pair_traces(factor, changes, matrices, np.zeros((len(changes), *factor.head.shape)))
     assert_allclose(pairs, np.einsum("kij,lji->kl", products, products), atol=1e-12)
 
 
