@@ -4,10 +4,11 @@ Write the coordinates that have a default prior as z ~ Normal(0, I), and let the
 estimate them as ẑ, with the covariance S. A prior whose covariance is at least ẑẑ' + S moves no
 contrast by more than 0.36 of its standard error, so the default is raised to that where it is less.
 The default stays along a direction with no ẑ: one in which the data are separated, or which only
-a smooth's penalty holds in place.
+a smooth's penalty holds in place. It also stays for a parameter that may be at its limit, such as a
+`psi` of 1. The likelihood then has a plateau, and any ẑ is only a ripple at its edge.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -18,11 +19,12 @@ from scipy import sparse
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.laplace.criterion import Criterion, Point
 from gampymc.laplace.robust import Guess
-from gampymc.latent.likelihood import Expansion
+from gampymc.latent.likelihood import Expansion, RowLikelihood
 from gampymc.latent.model import LatentModel
 from gampymc.latent.parts import Part
 from gampymc.latent.structure import Structure
 from gampymc.linalg import Entries
+from gampymc.linalg.design import Block
 
 _PULL = 0.25  # in standard errors: a smaller shift is harmless
 _SHARE = 0.01  # of the precision. Against separated rows a prior has more, even if it hardly pulls.
@@ -31,6 +33,8 @@ _FLAT_SHARE = 0.003  # separation leaves any prior over 0.008 of the precision, 
 _PENALTY_SHARE = 0.5
 _RIGID = 1e100  # a precision that holds a coordinate at zero, in any units
 _LEAST_WALD = 0.05  # separated rows lose their curvature, so ẑ over its standard error tends to 0
+_LIMIT = 10.0  # a shift of a log or a logit that takes its parameter all but to the limit
+_RULED_OUT = 7.0  # a fall in the log-likelihood, which chance gives two coefficients once in 1,000
 _SPARE = 0.5  # added to the factor on a raised variance, so that the next search finds it enough
 
 
@@ -42,7 +46,8 @@ def widened(
     They may hold back the mode at `point`, or keep the search from a fit among `starts`. `again`
     says that they have been widened before.
     """
-    for defaults, moment in _needs(_Defaults(model), point, starts, again):
+    own = _Defaults(model, _on_plateau(model, point))
+    for defaults, moment in _needs(own, point, starts, again):
         if np.linalg.norm(moment, 2) > 1:
             # Parts and levels are independent a priori.
             # k blocks cover the whole if each is k times as large.
@@ -51,14 +56,37 @@ def widened(
     return None
 
 
-def default_coordinates(structure: Structure) -> Integers:
-    """The places in u that have the default prior of an unpenalised coefficient."""
+def _on_plateau(model: LatentModel, point: Point) -> list[str]:
+    """The modelled parameters for which the data do not rule out a limit of their range."""
+    rows, structure = model.likelihood, model.structure
+    modelled = (each for each in structure.family.parameters if each.name in structure.terms)
+    names = [each.name for each in modelled if each.link.name != "identity"]
+    if not (names and isinstance(rows, RowLikelihood)):
+        return []
+    phi = Criterion(rows, structure.penalty, structure.hyperprior).phi(point.rho)
+    shifts = _LIMIT * np.equal.outer(list(structure.terms), names)[:, :, None]
+
+    def sums(block: Block) -> tuple[Floats, Floats]:
+        eta = block.predictors(model.design.lift(point.latent))[:, None]
+        return rows.values(block, eta + shifts, phi), rows.values(block, eta - shifts, phi)
+
+    falls = np.fmin(*model.design.sum(sums)) - point.expansion.value
+    return [name for name, fall in zip(names, falls, strict=True) if fall < _RULED_OUT]
+
+
+def default_coordinates(structure: Structure, but: Collection[str] = ()) -> Integers:
+    """The places in u that have the default prior of an unpenalised coefficient.
+
+    Those of the predictors in `but` are left out.
+    """
     spans = zip(structure.parts, structure.latent_spans.values(), strict=True)
-    return np.concatenate([span.start + _own(structure, part) for part, span in spans])
+    return np.concatenate([span.start + _own(structure, part, but) for part, span in spans])
 
 
-def _own(structure: Structure, part: Part) -> Integers:
+def _own(structure: Structure, part: Part, but: Collection[str]) -> Integers:
     """A part's `default_coordinates`, counted from its first coordinate."""
+    if part.predictor in but:
+        return np.arange(0)
     if not part.linear:
         return np.flatnonzero(structure.by_label[part.labels[0]].shrinkage.free)
     span = structure.standard_spans.get(f"{part.name}_z", slice(0, 0))
@@ -130,23 +158,24 @@ class _Estimate:
 
 @dataclass(frozen=True)
 class _Defaults:
-    """A model, seen through its standardised default coordinates z."""
+    """A model, seen through its standardised default coordinates z, but for some predictors'."""
 
     model: LatentModel
+    but: Collection[str]
 
     @cached_property
     def places(self) -> list[list[Integers]]:
         """Each part's default coordinates, from its first: together, or level by level."""
         structure, places = self.model.structure, []
         for part, span in zip(structure.parts, structure.latent_spans.values(), strict=True):
-            own = _own(structure, part)
+            own = _own(structure, part, self.but)
             cuts = 1 + np.flatnonzero(np.diff(structure.penalty.levels[span][own]))
             places.append(np.split(own, cuts) if len(own) else [])
         return places
 
     @cached_property
     def index(self) -> Integers:
-        return default_coordinates(self.model.structure)
+        return default_coordinates(self.model.structure, self.but)
 
     @cached_property
     def bends(self) -> Booleans:
@@ -260,4 +289,5 @@ class _Defaults:
                 prior = replace(prior, root=root, fixed=fixed)
             parts.append(replace(part, shrinkage=prior))
         structure = replace(structure, parts=tuple(parts))
-        return _Defaults(LatentModel.of(self.model.problem, structure, self.model.aliased)), moved
+        model = LatentModel.of(self.model.problem, structure, self.model.aliased)
+        return replace(self, model=model), moved

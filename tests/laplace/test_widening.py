@@ -236,3 +236,23 @@ def test_a_far_row_cuts_a_weak_slope_off_at_zero(family, far):
     draws = fit.idata.posterior["x"].to_numpy().reshape(-1, 1)
     # The 0.1% point of Kolmogorov's statistic, at the least ESS that a fit accepts.
     assert np.abs(np.mean(draws < grid[:, 0, 1] + 0.001, axis=0) - cdf).max() < 1.95 / 1000**0.5
+
+
+@pytest.mark.parametrize(
+    ("family", "parameter"), [("zero_inflated_poisson", "psi"), ("negativebinomial", "alpha")]
+)
+def test_a_parameter_that_may_be_at_its_limit_keeps_the_default(family, parameter):
+    """The counts are plain Poisson. By chance, some samples still have a finite estimate."""
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        data = pd.DataFrame({"z": rng.normal(size=500), "y": rng.poisson(2.5, 500)})
+        model = gm.GAM(["y ~ 1", f"{parameter} ~ z"], family)
+        assert not model._solve(data, None, None).widened
+
+
+def test_a_steep_share_of_extra_zeros_is_not_held_back():
+    data = events(30, 2000)
+    data["count"] = data["y"] * np.random.default_rng(0).poisson(20, len(data))
+    fit = gm.GAM(["count ~ 1", "psi ~ x"], "zero_inflated_poisson").fit(data, progressbar=False)
+    estimate, error = binary_estimate(data["y"], [data["x"]], [0, 30])
+    assert_agrees(fit.idata.posterior["psi_x"].values, estimate[1], error[1])
