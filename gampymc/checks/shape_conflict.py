@@ -15,7 +15,7 @@ from gampymc.bases.shapes import SHAPES
 from gampymc.bases.spline import Spline
 from gampymc.checks.basis_size import term_specs
 from gampymc.checks.prior_conflict import refit
-from gampymc.formula.smooths import Smooth
+from gampymc.formula.shaped import ShapedSmooth
 from gampymc.formula.summation import smoother_of
 from gampymc.laplace.solution import Solution
 from gampymc.results.fitted import Fitted
@@ -36,7 +36,7 @@ def shape_conflict(fit: Fitted) -> tuple[pd.DataFrame, list[str]]:
     structure, rows, problems = fit.structure, [], []
     free = refit(fit, structure) if structure.shaped and fit.has_data else None
     for label in structure.shaped if free else ():
-        for shape in cast(Smooth, smoother_of(term_specs(fit)[label])).shapes:
+        for shape in cast(ShapedSmooth, smoother_of(term_specs(fit)[label])).shapes:
             assert free is not None
             move = max(_moves(free, label, shape), default=_Move(0.0, np.nan, np.nan))
             rows.append((label, shape, *move))

@@ -15,6 +15,7 @@ from gampymc.formula.call import Call
 from gampymc.formula.factor_smooths import FactorSmooth
 from gampymc.formula.predictor import TermRequest
 from gampymc.formula.processes import GaussianProcess
+from gampymc.formula.shaped import ShapedSmooth
 from gampymc.formula.smooths import Smooth, Smoother, Surface, Tensor
 from gampymc.formula.sphere import Sphere
 from gampymc.formula.variables import Variable
@@ -78,7 +79,7 @@ def _with_shapes(call: Call, term: Smoother) -> Smooth:
             raise unknown("shape", shape, SHAPES)
     if not shapes or len(signs := signs_of(shapes)) < len(shapes):
         raise call.error("give one shape, or a direction and a bend, as ('increasing', 'concave')")
-    return replace(term, shapes=shapes, order=max(signs) + 1)
+    return ShapedSmooth(**vars(term) | {"order": max(signs) + 1}, shapes=shapes)
 
 
 def has_group_margin(call: Call) -> bool:

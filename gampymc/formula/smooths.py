@@ -15,11 +15,9 @@ from gampymc.bases.composite import Product
 from gampymc.bases.knots import (
     Cloud,
     distinct_values,
-    parted_spline,
     quantile_spline,
     require_variation,
     spread_points,
-    without_gaps,
 )
 from gampymc.bases.penalties import (
     centred,
@@ -33,7 +31,6 @@ from gampymc.bases.penalties import (
     without_penalties,
 )
 from gampymc.bases.quantile_sketch import distinct_of, points_of
-from gampymc.bases.shapes import calmed, cone
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spline import Spline
 from gampymc.bases.thin_plate import ThinPlate
@@ -51,7 +48,6 @@ MARGIN_SIZES = {1: CURVE_SIZE, 2: 8, 3: 5}
 """The default size of a tensor's margins, by their number. More margins have the least, 3."""
 
 LARGEST_CURVE = 400
-LARGEST_SHAPED = 60  # NUTS draws it, at a cost that grows about as the cube of its size
 LARGEST_SURFACE = 600
 """A basis that sizes itself stops at these many functions."""
 
@@ -195,7 +191,7 @@ class Smooth(Smoother):
 
     `knots` are the breaks between its pieces, and the data's ends join them if they lie outside.
     Without them, the penalty is heavier where the input's values are unusually sparse. Another
-    `order` penalises that derivative, and if `fixed`, nothing is penalised. It has the `shapes`.
+    `order` penalises that derivative, and if `fixed`, nothing is penalised.
     """
 
     input: ArrayMapper
@@ -204,7 +200,6 @@ class Smooth(Smoother):
     period: float | None = None
     order: int = 2
     fixed: bool = False
-    shapes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.period is not None:
@@ -230,19 +225,10 @@ class Smooth(Smoother):
 
     @property
     def selectable(self) -> bool:
-        return not (self.fixed or self.shapes)  # A shape can vanish as it is.
+        return not self.fixed
 
     def largest(self, copies: int) -> int:
-        return min(super().largest(copies), LARGEST_SHAPED if self.shapes else LARGEST_CURVE)
-
-    def _prior(self, basis: Basis, sums: tuple[Sums, ...], uncentred: bool) -> Shrinkage:
-        if not self.shapes:
-            return super()._prior(basis, sums, uncentred)
-        closed = without_gaps(cast(Spline, basis))  # A shape cannot undo a swing over a wide gap.
-        return calmed(super()._prior(closed, sums, uncentred), sums[0].gram)
-
-    def cone(self, basis: Basis, prior: Shrinkage) -> csr_array | None:
-        return cone(cast(Spline, basis), self.shapes, prior) if self.shapes else None
+        return min(super().largest(copies), LARGEST_CURVE)
 
     def fewest(self, table: Table) -> int:
         if self.knots is not None:
@@ -256,11 +242,7 @@ class Smooth(Smoother):
         if self.knots is None:
             room = 0 if self.shrink else MOST_COEFFICIENTS // copies  # One of many candidates.
             default = max(GROUP_CURVE_SIZE, min(CURVE_SIZE, room))
-            count = self.k or cast(int, size) or default
-            if self.shapes and 6 < 3 * len(distinct) <= (self.k or 2 * default):
-                spline = parted_spline(self.input, distinct)
-            else:
-                spline = quantile_spline(self.input, distinct, count, self.period)
+            spline = self._spline(distinct, self.k or cast(int, size) or default, default)
         elif self.period:
             breaks = distinct_values(np.array(self.knots), self.period)
             spline = Spline.cyclic(self.input, breaks, self.period)
@@ -268,6 +250,9 @@ class Smooth(Smoother):
             ends = min(distinct[0], self.knots[0]), max(distinct[-1], self.knots[-1])
             spline = Spline.clamped(self.input, distinct_values(np.array([*self.knots, *ends])))
         return PlacedBasis(spline, spline.size)
+
+    def _spline(self, distinct: Floats, size: int, default: int) -> Spline:
+        return quantile_spline(self.input, distinct, size, self.period)
 
     def enlarged(self, size: Size, growth: Floats, rows: Parts[Table], copies: int = 1) -> int:
         distinct = len(distinct_of(rows, self.input, self.period))

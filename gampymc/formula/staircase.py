@@ -13,7 +13,8 @@ from gampymc.bases.shrinkage import Shrinkage
 from gampymc.bases.spline import Spline
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
-from gampymc.formula.smooths import PlacedBasis, Smooth
+from gampymc.formula.shaped import ShapedSmooth
+from gampymc.formula.smooths import PlacedBasis
 from gampymc.formula.term import Size
 
 _REACH = 2.0  # the sd of a jump, over its expected size
@@ -43,7 +44,7 @@ class Jumps(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Staircase(Smooth):
+class Staircase(ShapedSmooth):
     """Each increment of its coefficients is a smooth's plus a Normal jump, and is then rectified.
 
     As the chances of its `jumps` fade, it becomes the smooth.
@@ -79,7 +80,7 @@ class Staircase(Smooth):
         )
 
     def cone(self, basis: Basis, prior: Shrinkage) -> sparse.csr_array:
-        smooth = cast(sparse.csr_array, super().cone(basis, prior))
+        smooth = super().cone(basis, prior)
         own = 2 / abs(smooth).sum(axis=1)
         added = np.resize(_SOFTNESS * self._sds(basis) / self.jumps.unit, len(own))
         return sparse.csr_array(sparse.diags_array(own / (own + added)) @ smooth)

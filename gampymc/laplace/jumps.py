@@ -7,7 +7,7 @@ that moves one way only, and seldom. The forward-backward recursion sums over al
 """
 
 from collections.abc import Iterable
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -22,7 +22,8 @@ from gampymc.bases.quantile_sketch import distinct_of
 from gampymc.bases.shapes import signs_of
 from gampymc.bases.spline import Spline
 from gampymc.data.table import Table
-from gampymc.formula.smooths import CURVE_SIZE, LARGEST_SHAPED, Smooth
+from gampymc.formula.shaped import LARGEST_SHAPED, ShapedSmooth
+from gampymc.formula.smooths import CURVE_SIZE
 from gampymc.formula.staircase import Jumps, Staircase
 from gampymc.formula.term import Term, TermSpec
 from gampymc.formula.varying import By
@@ -77,7 +78,7 @@ def _curve(spec: TermSpec) -> Any:
 def _may_jump(solution: Solution, spec: TermSpec) -> bool:
     """Whether it is only monotone, with its basis and prior left open, and independent rows."""
     curve, structure = _curve(spec), solution.structure
-    if not (isinstance(curve, Smooth) and list(signs_of(curve.shapes)) == [1]):
+    if not (isinstance(curve, ShapedSmooth) and list(signs_of(curve.shapes)) == [1]):
         return False
     name = f"{structure.names[str(spec.label)]}_sd"
     default = any(h.name == name and isinstance(h.prior, DefaultPrior) for h in structure.hypers)
@@ -103,13 +104,12 @@ def _staircase(solution: Solution, spec: TermSpec) -> Term | None:
         jumps = _weigh(solution, part, curve, marks)[1]
     corners, located, elsewhere = _located(distinct, marks, expit(odds) * jumps)
     height, unit = rise / max(jumps.sum(), 1), scale(solution.problem, part.predictor)[1]
-    given = {field.name: getattr(curve, field.name) for field in fields(curve)}
-    stairs = Staircase(**given, jumps=Jumps(corners, located, marks, elsewhere, height, unit))
+    stairs = Staircase(**vars(curve), jumps=Jumps(corners, located, marks, elsewhere, height, unit))
     return (replace(spec, term=stairs) if isinstance(spec, By) else stairs).build(rows)
 
 
 def _weigh(
-    solution: Solution, part: Part, curve: Smooth, marks: Floats
+    solution: Solution, part: Part, curve: ShapedSmooth, marks: Floats
 ) -> tuple[float, Floats, float]:
     """The log odds of staircases, their jumps expected between the marks, and the whole rise."""
     structure, point = solution.structure, solution.mode.point
