@@ -91,6 +91,14 @@ def test_results_for_categories_have_one_for_each_level_even_if_it_is_empty(fami
     assert fit.residuals(data[:1].assign(y="fatal"))["observed"].item() == 4
 
 
+def test_a_term_of_unordered_categories_is_drawn_as_the_chance_of_its_own_category():
+    fit = gm.GAM(FORMULA, "categorical").fit(sample("categorical"), **QUICK)
+    for k, ax in enumerate(fit.plot(scale="response").axes, 1):
+        x, chance = ax.lines[0].get_data()
+        assert_allclose(chance, fit.predict({"x": x})[:, k], atol=1e-6)
+    assert k == 2
+
+
 def test_whole_numbers_are_their_own_scores_and_a_step_may_be_empty():
     data = sample("cumulative").query("y != 2").assign(y=lambda d: 10 * d.y - 30)
     fit = gm.GAM(FORMULA, "cumulative").fit(data, **QUICK)

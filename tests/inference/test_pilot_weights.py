@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import optimize, stats
 
 import gampymc as gm
 from gampymc.inference.certificate import NEGLIGIBLE
@@ -49,6 +50,20 @@ def test_fitted_weights_follow_the_exact_ones_at_new_draws(family, n):
     assert seen.missed == pytest.approx(missed.std(), rel=0.4)
     # Weighted draws are allowed the Monte Carlo error of a quarter of their number.
     assert largest_shift(missed, np.hstack([rho, u])) < seen.target.request.least_ess**-0.5
+
+
+def test_a_fit_on_fitted_weights_has_the_posterior_of_a_large_sample():
+    """Under a log link, a gamma's coefficients have the covariance (αX'X)⁻¹."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(4000, 30))).add_prefix("x")
+    x, y = np.column_stack([np.ones(len(data)), data]), rng.gamma(3, np.exp(data.x0 / 2) / 3)
+    fit = gm.GAM(f"y ~ {' + '.join(data)}", "gamma").fit(data.assign(y=y))
+    mode = optimize.root(lambda b: (y / np.exp(x @ b) - 1) @ x, np.zeros(31)).x
+    shape = stats.gamma.fit(y / np.exp(x @ mode), floc=0)[0]
+    sd, draws = np.linalg.inv(shape * x.T @ x)[1, 1] ** 0.5, fit.idata.posterior["x0"].values
+    assert "on weights fitted" in fit.posterior.reason
+    assert abs(draws.mean() - mode[1]) < 0.15 * sd  # over four errors at the least ESS
+    assert draws.std() == pytest.approx(sd, rel=0.1)
 
 
 def test_a_level_with_no_events_gets_the_whole_check_however_many_rows_there_are():
