@@ -18,7 +18,6 @@ from gampymc.linalg.design import Design
 
 _WORKING_STEPS = 15
 _MOST_STARTS, _MOST_HALVINGS = 6, 8
-_CLOSE_ANYWAY = 200_000  # rows, from which the working model's mode is within the tolerance
 _CONFLICT = 2.0  # in sds of the data
 _SLOW = 30.0  # how many times longer the errors are remembered than at the first start
 
@@ -182,7 +181,8 @@ def _approach(
         gain = step @ ((point.expansion.curvature + precision) @ step)
         logs, chain, cost = unpack(prior, rho)
         if gain < min(0.1, 1e-6 * rows) and not own.any():
-            return _corrected(criterion, working, point, spread, rows)
+            rho = marginal.descend(rho, _tolerance(rows) / 10, spread)
+            return rho, (working.at(rho, point.latent) or point).latent
         try:
             u, expansion = descend(
                 likelihood, logs[criterion.family], precision, u, expansion, step
@@ -214,24 +214,3 @@ def _family_step(
         if there.value + costs[0] < expansion.value + costs[1] + 1:
             return trial, there
     return rho, expansion
-
-
-def _corrected(
-    criterion: Criterion, working: Criterion, point: Point, spread: Floats, rows: int
-) -> tuple[Floats, Floats]:
-    """The working model's mode, allowing for what it lacks: log|G + P| changes with û, through G.
-
-    This pass has no products of columns, and spares Newton's method a step that has many.
-    """
-    model, rho, u = working.likelihood, point.rho, point.latent
-    assert isinstance(model, Quadratic)
-    if rows < _CLOSE_ANYWAY:
-        phi = working.hyperprior.logs[criterion.family]
-        still = np.empty((0, len(u))), np.empty((0, len(phi)))
-        slope = criterion.likelihood.hessian_derivatives(
-            u, phi, point.factor.inverse, *still
-        ).gradient
-        model = replace(model, score=model.score - slope / 2)
-    marginal = Marginal.from_criterion(replace(working, likelihood=model), rotate=False)
-    rho = marginal.descend(rho, _tolerance(rows) / 10, spread)
-    return rho, (working.at(rho, u) or point).latent
