@@ -25,6 +25,8 @@ _EVEN = 0.5  # an ESS a draw, from which the weights change too little to hide a
 _FINITE_VARIANCE = 0.5  # the k̂ below which an average's error has one
 _ROW_WORK = 300  # of one row's likelihood, in floating-point operations
 _GRADIENTS, _NUTS_START = 30, 1.5e7  # what a draw costs in joint NUTS, with its share of the set-up
+_DENSE_GRADIENTS = 10  # which are enough where no term is grouped
+_OVERRATED = 4  # times a batch's ESS a draw: that of a rehearsal, when it is low
 
 
 class JointCheck(NamedTuple):
@@ -40,15 +42,12 @@ def complete(rehearsal: Rehearsal, draws: Draws, needed: bool) -> tuple[Draws, J
 
     Unless they are `needed` whatever the verdict, none are drawn for a check that is bound to fail.
     """
-    proposal, spread, how = rehearsal.proposal, rehearsal.spread, rehearsal.how
+    proposal, how = rehearsal.proposal, rehearsal.how
     target, request = proposal.target, proposal.target.request
     if rehearsal.negligible:
         return _unweighted(proposal, draws), JointCheck(verdict=how)
-    # Log weights with this sd leave an ESS of exp(−sd²) of the draws, if their tail is no longer.
-    reach = _WIDER * _affordable(proposal)[0] * request.total * np.exp(-(spread**2))
-    if reach < request.least_ess and not needed:
-        verdict = f"the joint check failed (its log weights have an sd of {spread:.2g}{how})"
-        return draws, JointCheck(None, verdict, False)
+    if not needed and (failure := early_failure(rehearsal)):
+        return draws, failure
     batches, check = _weighed(proposal)
     if check is None:
         verdict = "the joint check found no feasible draws"
@@ -63,6 +62,22 @@ def complete(rehearsal: Rehearsal, draws: Draws, needed: bool) -> tuple[Draws, J
         passed, figures = False, "its weights lose a tail of the dispersion"
     verdict = f"the joint check {'passed' if passed else 'failed'} ({figures}{how})"
     return reweighted, JointCheck(check.k_hat, verdict, passed)
+
+
+def early_failure(rehearsal: Rehearsal) -> JointCheck | None:
+    """The failed check, if the rehearsal shows that it cannot pass with less work than NUTS."""
+    proposal, spread, share = rehearsal.proposal, rehearsal.spread, rehearsal.share
+    target, request = proposal.target, proposal.target.request
+    # Log weights with this sd leave an ESS of exp(−sd²) of the draws, if their tail is no longer.
+    reach = _WIDER * _affordable(proposal)[0] * request.total * np.exp(-(spread**2))
+    figures = f"its log weights have an sd of {spread:.2g}"
+    if reach >= request.least_ess:
+        batches = _nuts_work(target, _DENSE_GRADIENTS) / _plain_work(proposal)
+        enough = batches * request.total * share / _OVERRATED >= _SPARE * request.least_ess
+        if enough or target.solution.design.grouped or not _has_nuts(target):
+            return None
+        figures = f"its first draws have an ESS of {share:.0%}"
+    return JointCheck(None, f"the joint check failed ({figures}{rehearsal.how})", False)
 
 
 def _unweighted(proposal: JointProposal, draws: Draws) -> Draws:
@@ -114,8 +129,7 @@ def _judged(
     groups = [penalised(target.criterion, k) for k in range(target.dimension)]
     groups.append(np.arange(target.solution.design.size))
     k_hat = variance_k_hat([batch.latent for batch in batches], weights, groups)
-    problem = target.solution.problem
-    quick = problem.in_memory and problem.family.in_pymc and _nuts_work(target) < 2 * _NUTS_START
+    quick = _has_nuts(target) and _nuts_work(target) < 2 * _NUTS_START
     limit = _FINITE_VARIANCE if quick else K_HAT_LIMIT
     return k_hat <= limit, f"{figures}, k̂ = {k_hat:.2f} for variances against a limit of {limit}"
 
@@ -136,22 +150,28 @@ def _leaves_ridge(target: Target, drawn: Draws, reweighted: Draws) -> bool:
     return is_narrower(reweighted.rho[..., ridge.k].std(), drawn.rho[..., ridge.k].std())
 
 
-def _nuts_work(target: Target) -> float:
+def _has_nuts(target: Target) -> bool:
+    return target.solution.problem.in_memory and target.solution.problem.family.in_pymc
+
+
+def _nuts_work(target: Target, gradients: int = _GRADIENTS) -> float:
     rows = _ROW_WORK * target.solution.design.n_rows
-    return _GRADIENTS * (2 * rows + 10 * target.marginal.solve_work) + _NUTS_START
+    return gradients * (2 * rows + 10 * target.marginal.solve_work) + _NUTS_START
+
+
+def _plain_work(proposal: JointProposal) -> float:
+    marginal, rows = proposal.target.marginal, proposal.target.solution.design.n_rows
+    return proposal.passes * _ROW_WORK * rows + min(marginal.work, 20 * marginal.solve_work)
 
 
 def _affordable(proposal: JointProposal) -> tuple[int, tuple[int, ...]]:
     """How many batches take no more work than joint NUTS would, and their widths in turn."""
     target, most = proposal.target, proposal.most_batches
-    design, passes = target.solution.design, proposal.passes
-    rows, work = _ROW_WORK * design.n_rows, target.marginal.work
-    solve, nuts = target.marginal.solve_work, _nuts_work(target)
-    plain = passes * rows + min(work, 20 * solve)
-    wide = rows + 3 * work
-    if target.surrogate and passes == 1 and len(_WIDTHS) <= min(most, nuts / wide):
+    nuts = _nuts_work(target)
+    wide = _ROW_WORK * target.solution.design.n_rows + 3 * target.marginal.work
+    if target.surrogate and proposal.passes == 1 and len(_WIDTHS) <= min(most, nuts / wide):
         return int(min(most, nuts / wide)), _WIDTHS
-    return int(np.clip(nuts / plain, 1, most)), _PLAIN
+    return int(np.clip(nuts / _plain_work(proposal), 1, most)), _PLAIN
 
 
 def _weighed(proposal: JointProposal) -> tuple[list[JointSample], Certificate | None]:

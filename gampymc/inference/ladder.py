@@ -20,7 +20,7 @@ from gampymc.inference.certificate import (
     Tier,
 )
 from gampymc.inference.importance import importance
-from gampymc.inference.joint_check import JointCheck, complete
+from gampymc.inference.joint_check import JointCheck, complete, early_failure
 from gampymc.inference.joint_nuts import can_run, joint_nuts
 from gampymc.inference.nuts import nuts
 from gampymc.inference.plugin import plugin
@@ -46,6 +46,7 @@ METHODS: dict[str, tuple[Method, str]] = {
 _WITH_COEFFICIENTS = ("plugin", "joint_nuts")
 _EDF_POINTS, _EDF_WORK = (4, 128), 5e8
 _MASS_THAT_COUNTS = 0.01
+_ROUGHLY_RIGHT = 0.5  # the sd of an approximate criterion's errors
 
 _log = logging.getLogger("gampymc")
 _log.setLevel(logging.INFO)
@@ -124,7 +125,7 @@ def _run(solution: Solution, inference: str, request: Request) -> _Run:
     run = _over_rho(Target.from_solution(solution, request), inference)
     if inference in _WITH_COEFFICIENTS:
         run = run._replace(method=inference, draws=_draw(run.target, inference))
-    else:
+    elif run.check.passed:
         run = _with_coefficients(run, inference)
     target, method, draws, reasons, check = run
     if inference != "auto":
@@ -175,6 +176,13 @@ def _over_rho(target: Target, inference: str) -> _Run:
         approximate = replace(target, profiles=approximation.profiles)
         run = _climb(certify(approximate, proposals), inference)
         improved = approximation.improve(run.draws)
+    # A correction takes thousands of exact values, for which joint NUTS has no use.
+    plain = inference == "auto" and not target.gaussian and not target.solution.design.grouped
+    if plain and NEGLIGIBLE <= approximation.spread < _ROUGHLY_RIGHT:
+        rho = run.draws.rho.reshape(-1, target.dimension)
+        if check := early_failure(rehearse(run.target, rho)):
+            reasons = [*run.reasons, "the criterion was approximate", str(check.verdict)]
+            return run._replace(reasons=reasons, check=check)
     corrected, verdict = approximation.correct(run.draws, _further(approximate, run.method))
     if corrected is None:
         run = _climb(certify(target, proposals), inference, rejected=run)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.inference.annealing import RULES, Annealing
-from gampymc.inference.certificate import NEGLIGIBLE
+from gampymc.inference.certificate import NEGLIGIBLE, kish_ess
 from gampymc.inference.joint_proposal import JointProposal
 from gampymc.inference.level_proposal import LevelProposal
 from gampymc.inference.levels import largest_factor
@@ -37,6 +37,8 @@ class Rehearsal:
         Whether the weights can be left out.
     tilted : Hyperprior, optional
         The prior under which the surrogate must draw ρ again, to have that spread.
+    share : float
+        The ESS a draw of the plain proposal's few weights. So few of them overrate it.
     """
 
     proposal: JointProposal
@@ -44,6 +46,7 @@ class Rehearsal:
     how: str = ""
     negligible: bool = False
     tilted: Hyperprior | None = None
+    share: float = 1.0
 
 
 def rehearse(target: Target, rho: Floats) -> Rehearsal:
@@ -59,7 +62,8 @@ def rehearse(target: Target, rho: Floats) -> Rehearsal:
         if seen.missed < NEGLIGIBLE:
             plain = JointProposal(seen.target, rho)
             how = f", on weights fitted to within an sd of {seen.missed:.2g}"
-    first = best = Rehearsal(plain, _spread(seen.logs if seen else _few(plain)[1]), how)
+    logs = seen.logs if seen else _few(plain)[1]
+    first = best = Rehearsal(plain, _spread(logs), how, share=_share(logs))
     if target.ridge:  # where the plain draws' few heavy weights would not show in a spread
         first = best = replace(first, spread=np.inf)
     if first.spread > min(_WIDE, _NARROW * np.sqrt(plain.most_batches)):
@@ -108,6 +112,11 @@ def _spread(logs: Floats) -> float:
         return np.inf
     counted = logs[logs >= np.quantile(logs, 0.9) - _WEIGHTLESS]
     return float(np.ptp(np.quantile(counted, [0.5, 0.84])))
+
+
+def _share(logs: Floats) -> float:
+    finite = logs[np.isfinite(logs)]
+    return kish_ess(np.exp(finite - finite.max(initial=-np.inf))) / len(logs)
 
 
 def _tilted(prior: Hyperprior, rho: Floats, logs: Floats) -> tuple[Hyperprior, Floats]:
