@@ -156,7 +156,7 @@ class JointDensity:
         tape, frame, structure = self.tape, self.frame, self.structure
         for label, prior in structure.non_normal.items():
             if own[at := structure.user_prior_spans[label]].any():
-                mean = structure.coefficients(np.zeros(len(own)))[structure.spans[label]]
+                mean = structure.prior_mean(label)
                 sds = frame.sds[at]
                 raw = tape.affine(mean, sparse.diags_array(sds), self.v[at])
                 bent = steps.bend(tape, raw, *prior.support, frame.posterior_sds[at])

@@ -60,9 +60,9 @@ def declare_coefficients(
         for label in part.labels:
             if isinstance(prior := structure.user_priors.get(label), UserPrior):
                 coefficients[label] = declare(structure, structure.names[label], prior)
-                pieces.append(coefficients[label] - part.shrinkage.mean[spans[label]])
+                pieces.append(coefficients[label] - structure.prior_mean(label))
             elif isinstance(prior, np.ndarray):
-                coefficients[label] = pt.constant(part.shrinkage.mean[spans[label]])
+                coefficients[label] = pt.constant(structure.prior_mean(label))
         together = part_coefficients(part, pt.concatenate(pieces))
         for label in part.labels:
             if label not in coefficients:

@@ -81,10 +81,8 @@ class Frame:
     def working(self) -> tuple[Floats, Floats]:
         """Each row's slopes and curvatures (D, n) in its predictors, at the mode."""
         criterion, count = self.solution.criterion, len(self.fitted)
-        rows = criterion.likelihood
-        assert isinstance(rows, RowLikelihood)
         phi = criterion.phi(self.mode.rho)
-        _, first, second = rows.tensors(self.block.response, self.fitted, phi, 2)
+        _, first, second = criterion.rows.tensors(self.block.response, self.fitted, phi, 2)
         return first[:count], np.abs(second.diagonal().T[:count])
 
     @cached_property

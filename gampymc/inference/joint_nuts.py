@@ -63,7 +63,7 @@ def _whitening(target: Target, mode: Mode) -> Cholesky:
 
 def _log_variances(point: Point) -> Floats:
     """Of each coordinate on its own, and given all the others."""
-    precision = point.expansion.curvature + point.precision
+    precision = point.posterior_precision
     return np.log([point.factor.inverse.diagonal(), 1 / precision.diagonal()])
 
 

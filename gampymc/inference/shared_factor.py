@@ -24,7 +24,6 @@ from gampymc.inference.certificate import NEGLIGIBLE
 from gampymc.inference.interpolated_draws import interpolate
 from gampymc.laplace.criterion import Criterion
 from gampymc.laplace.marginal import Marginal
-from gampymc.latent.likelihood import Quadratic
 from gampymc.latent.serial import SerialQuadratic
 from gampymc.parallel import slices, thread_map
 from gampymc.progress import track
@@ -91,8 +90,7 @@ class SharedFactors:
     @cached_property
     def _corner(self) -> int:
         """How many of the first coordinates get each draw's own diagonal penalties."""
-        assert isinstance(self.criterion.likelihood, Quadratic)
-        gram = self.criterion.likelihood.gram
+        gram = self.criterion.sums.gram
         return len(gram.head) if len(gram.head) <= _LARGEST_CORNER and not gram.is_dense else 0
 
     @cached_property
@@ -103,8 +101,7 @@ class SharedFactors:
 
     def _penalty(self, rho: Floats) -> list[Floats]:
         """P/τ at each ρ: those weights, of which the first is 1/τ, and then each dense block."""
-        likelihood, penalty = self.criterion.likelihood, self.criterion.penalty
-        assert isinstance(likelihood, Quadratic)
+        likelihood, penalty = self.criterion.sums, self.criterion.penalty
         logs = self.criterion.hyperprior.to_logs(rho)
         variance = np.exp(2 * logs[:, self.criterion.family].sum(axis=1) * (likelihood.count > 0))
         weights = np.exp(-2 * logs[:, : len(penalty.strengths)])

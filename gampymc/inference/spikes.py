@@ -23,7 +23,7 @@ def refuse_missed_spikes(solution: Solution, latent: Floats) -> None:
     structure, point = solution.structure, solution.mode.point
     for label in structure.non_normal:
         tilted, span = Tilted.at(structure, point, label), structure.user_prior_spans[label]
-        origin = structure.coefficients(np.zeros(len(point.latent)))[structure.spans[label]]
+        origin = structure.prior_mean(label)
         masses = tilted.masses(_log_likelihood(solution, tilted.squares))
         for j, place in enumerate(range(span.start, span.stop)):
             grid, mass = tilted.grid[:, j] - origin[j], masses[:, j]

@@ -131,14 +131,12 @@ class Target:
     @property
     def quadratic(self) -> Quadratic:
         """The likelihood under which the coefficients are drawn."""
-        assert isinstance(self.criterion.likelihood, Quadratic)
-        return self.criterion.likelihood
+        return self.criterion.sums
 
     @property
     def rows(self) -> RowLikelihood:
         """The exact likelihood, where there is a surrogate."""
-        assert isinstance(self.solution.likelihood, RowLikelihood)
-        return self.solution.likelihood
+        return self.solution.criterion.rows
 
     @property
     def dimension(self) -> int:

@@ -18,7 +18,7 @@ from gampymc.arrays import Floats
 from gampymc.laplace import kernel
 from gampymc.laplace.paths import Paths
 from gampymc.latent.hyperprior import Hyperprior, unpack
-from gampymc.latent.likelihood import Expansion, Likelihood, Quadratic
+from gampymc.latent.likelihood import Expansion, Likelihood, Quadratic, RowLikelihood
 from gampymc.latent.penalty import Penalty, Precision, expected_gradient
 from gampymc.latent.serial import SerialQuadratic
 from gampymc.linalg import Cholesky, Symmetric
@@ -43,7 +43,12 @@ class Point:
 
     def sparse_hessian(self) -> csr_array:
         """G + P, in a form that does not depend on the solver."""
-        return (self.expansion.curvature + self.precision).to_sparse()
+        return self.posterior_precision.to_sparse()
+
+    @property
+    def posterior_precision(self) -> Symmetric:
+        """G + P."""
+        return self.expansion.curvature + self.precision
 
     def edf(self) -> Floats:
         """Each coordinate's effective degrees of freedom: the diagonal of I − (G + P)⁻¹P."""
@@ -71,6 +76,18 @@ class Criterion:
         """Where φ lies among the logs of the hyperparameters."""
         shapes = {index for block in self.penalty.coupled for index in block.shapes}
         return slice(len(self.penalty.strengths), len(self.hyperprior.logs) - len(shapes))
+
+    @property
+    def sums(self) -> Quadratic:
+        """The likelihood, where it is known to be quadratic."""
+        assert isinstance(self.likelihood, Quadratic)
+        return self.likelihood
+
+    @property
+    def rows(self) -> RowLikelihood:
+        """The likelihood, where it is known to be summed over the rows."""
+        assert isinstance(self.likelihood, RowLikelihood)
+        return self.likelihood
 
     def phi(self, rho: Floats) -> Floats:
         """The logs of the family's parameters, from ρ along the last axis."""

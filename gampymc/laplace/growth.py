@@ -174,7 +174,7 @@ def _under_best_prior(
 def _question(solution: Solution, test: SizeTest, *, doubted: bool) -> Question:
     """If the term's wiggles are `doubted`, rows that hold half of its penalty are counted."""
     structure, term = solution.structure, test.term
-    part = next(part for part in structure.parts if part.labels[0] == term.label)
+    part = structure.part_of(term.label)
     span = structure.latent_spans[part.name]
     half = solution.mode.point.edf()[span].sum() / copies(term.basis) / 2
     return Question(

@@ -46,8 +46,7 @@ class Marginal:
     @classmethod
     def from_criterion(cls, criterion: Criterion, rotate: bool = True) -> Self:
         """Rotating pays from some tens of evaluations on."""
-        f, penalty = criterion.likelihood, criterion.penalty
-        assert isinstance(f, Quadratic)
+        f, penalty = criterion.sums, criterion.penalty
         rotate &= f.gram.is_dense and not isinstance(f, SerialQuadratic)  # whose gram varies
         order, rotation, sds = np.arange(len(f.centre)), None, len(penalty.strengths) * rotate
         if len(block := max(map(penalty.exclusive, range(sds)), key=len, default=order[:0])):

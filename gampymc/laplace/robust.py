@@ -58,8 +58,7 @@ def robust_starts(
     Only the `free` coordinates are fitted. The prior of the `default` ones is ignored, since far
     rows have set its scale.
     """
-    rows, prior = criterion.likelihood, criterion.hyperprior
-    assert isinstance(rows, RowLikelihood)
+    rows, prior = criterion.rows, criterion.hyperprior
     units = (free[:, None] == np.arange(len(point.latent))).astype(float)
     sample, whole = _sample(rows, point, units), (point.precision @ units.T)[free]
     own = np.flatnonzero(sample.columns[0].any(axis=0))

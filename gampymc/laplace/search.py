@@ -12,7 +12,7 @@ from gampymc.laplace.modes import Mode, downhill, find_modes, leading, minimise
 from gampymc.laplace.robust import Guess
 from gampymc.laplace.scan import initial_rho, orthogonal_starts
 from gampymc.latent.hyperprior import unpack
-from gampymc.latent.likelihood import Expansion, Quadratic, RowLikelihood
+from gampymc.latent.likelihood import Expansion, Quadratic
 from gampymc.latent.serial import SerialQuadratic
 from gampymc.linalg.design import Design
 
@@ -31,8 +31,7 @@ def gaussian_modes(
     Where the residuals are tiny beside the response, cancellation spoils the first pass's sums,
     and they are taken again around the fit.
     """
-    sums = criterion.likelihood
-    assert isinstance(sums, Quadratic)
+    sums = criterion.sums
     starts = _gaussian_starts(criterion, sums)
     for _ in range(3):
         lifted = sums.lifted(max(floor, 1e-12 * sums.squares))
@@ -73,7 +72,6 @@ def general_modes(criterion: Criterion, rows: int) -> list[Mode]:
     An evaluation of this criterion costs several passes, so the long moves and the scan are made
     on the working model, the likelihood's quadratic expansion, and Newton's method finishes.
     """
-    assert isinstance(criterion.likelihood, RowLikelihood)
     prior, tolerance = criterion.hyperprior, _tolerance(rows)
     u = np.zeros(len(criterion.penalty.fixed))
     with np.errstate(all="ignore"):
@@ -178,7 +176,7 @@ def _approach(
             break
         step, precision = point.latent - u, point.precision
         rho[~own] = point.rho
-        gain = step @ ((point.expansion.curvature + precision) @ step)
+        gain = step @ (point.posterior_precision @ step)
         logs, chain, cost = unpack(prior, rho)
         if gain < min(0.1, 1e-6 * rows) and not own.any():
             rho = marginal.descend(rho, _tolerance(rows) / 10, spread)

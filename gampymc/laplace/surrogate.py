@@ -61,8 +61,7 @@ class Surrogate:
 
     def gap(self, rho: Floats, u: Floats) -> Floats:
         """The exact negative log-likelihood less the surrogate's, plus the prior cost of a move."""
-        rows, quadratic = self.exact.likelihood, self.quadratic.likelihood
-        assert isinstance(rows, RowLikelihood) and isinstance(quadratic, Quadratic)
+        rows, quadratic = self.exact.rows, self.quadratic.sums
         moved, cost = self.coupling.moved(rho := self.coupling.correlated(rho), u)
         return rows.totals(moved, self.exact.phi(rho)) + cost - quadratic.residual_squares(u) / 2
 
@@ -124,8 +123,7 @@ def _average(
     far_rows: bool,
 ) -> Quadratic:
     """Average each row's gradient and curvature over its predictors, by Gauss-Hermite."""
-    rows, previous = exact.likelihood, current.likelihood
-    assert isinstance(rows, RowLikelihood) and isinstance(previous, Quadratic)
+    rows, previous = exact.rows, current.sums
     design, d, mass = rows.design, rows.predictors, shares(modes)
     nodes, weights = hermegauss(5 if d == 1 and design.n_rows < 50_000 else 3)
     weights /= weights.sum()
@@ -199,8 +197,7 @@ def _family_marginals(exact: Criterion, mode: Mode, point: Point, coupling: Coup
     Each is summed over the one other parameter with which it is most correlated. The rest follow
     those two linearly, so the cost grows only as the number of parameters does.
     """
-    rows, prior, own = exact.likelihood, exact.hyperprior, np.flatnonzero(family_mask(exact))
-    assert isinstance(rows, RowLikelihood)
+    rows, prior, own = exact.rows, exact.hyperprior, np.flatnonzero(family_mask(exact))
     if not len(own):
         return prior
     sds = np.minimum(np.linalg.norm(mode.scale[own], axis=1), 1.0)

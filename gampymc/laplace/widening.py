@@ -212,7 +212,7 @@ class _Defaults:
         if own @ point.factor.inverse.diagonal() < _SHARE:  # the sum over all directions
             return True
         try:  # It stays positive definite only if no one direction has that share.
-            (point.expansion.curvature + point.precision).plus([Entries(0, -own / _SHARE)]).factor()
+            point.posterior_precision.plus([Entries(0, -own / _SHARE)]).factor()
         except np.linalg.LinAlgError:
             return False
         return True

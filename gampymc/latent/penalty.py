@@ -173,24 +173,21 @@ class Penalty:
     def standardise(self, logs: Floats, u: Floats) -> Floats:
         """The z, standard normal a priori, that give draws u (m, size) under logs (m, all)."""
         z = u * np.where(self.independent, np.sqrt(self.diagonal(logs)), 1)
-        if self.blocks:
-            _transform(self.couplings.blocks, np.ascontiguousarray(logs), z, True)
-        if self.fields:
-            fields.transform(
-                self.couplings.fields, self.whitener, np.ascontiguousarray(logs), z, True
-            )
-        return z
+        return self._through_couplings(logs, z, whiten=True)
 
     def unstandardise(self, logs: Floats, z: Floats) -> Floats:
         """The inverse of `standardise`."""
         u = z / np.where(self.independent, np.sqrt(self.diagonal(logs)), 1)
+        return self._through_couplings(logs, u, whiten=False)
+
+    def _through_couplings(self, logs: Floats, draws: Floats, whiten: bool) -> Floats:
+        """Whiten the draws of the blocks and the fields in place, or else do the reverse."""
+        logs = np.ascontiguousarray(logs)
         if self.blocks:
-            _transform(self.couplings.blocks, np.ascontiguousarray(logs), u, False)
+            _transform(self.couplings.blocks, logs, draws, whiten)
         if self.fields:
-            fields.transform(
-                self.couplings.fields, self.whitener, np.ascontiguousarray(logs), u, False
-            )
-        return u
+            fields.transform(self.couplings.fields, self.whitener, logs, draws, whiten)
+        return draws
 
     def precision(self, logs: Floats, like: Symmetric) -> tuple[Symmetric, float]:
         """P, on the pattern of another matrix, and log|P|."""

@@ -82,6 +82,10 @@ class Structure:
             )
         return self.by_label[match(label, self.by_label, "term")]
 
+    def part_of(self, label: str) -> Part:
+        """The part that holds a term's coordinates."""
+        return next(part for part in self.parts if label in part.labels)
+
     def is_errors(self, label: str) -> bool:
         """Whether the label is that of autocorrelated errors, and not of a term."""
         own = [self.errors.label] if self.errors else []
@@ -212,6 +216,11 @@ class Structure:
             roots.append(sparse.eye_array(part.size) if own is None else sparse.coo_array(own))
             places += [np.r_[self.spans[label]] for label in part.labels]
         return sparse.block_diag(roots, format="csr")[np.argsort(np.concatenate(places))]
+
+    def prior_mean(self, label: str) -> Floats:
+        """A term's coefficients where u is zero."""
+        part = self.part_of(label)
+        return part.shrinkage.mean[self.spans_in(part)[label]]
 
     def spans_in(self, part: Part) -> dict[str, slice]:
         """Each term's place among its part's coefficients."""

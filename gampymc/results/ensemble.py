@@ -180,7 +180,7 @@ class Ensemble:
     def coefficients(self, label: str, draws: slice = slice(None)) -> Floats:
         """The (S, size) draws, or some of them, of one term's coefficients."""
         structure = self.structure
-        part = next(part for part in structure.parts if label in part.labels)
+        part = structure.part_of(label)
         own = self._latent[draws, structure.latent_spans[part.name]]
         return part.coefficients(own)[:, structure.spans_in(part)[label]]
 

@@ -21,9 +21,8 @@ def prior_ensemble(structure: Structure, draws: int, rng: np.random.Generator) -
     rho = np.hstack([np.empty((draws, 0)), *free])
     logs, penalty = structure.hyperprior.to_logs(rho), structure.penalty
     latent = penalty.unstandardise(logs, rng.standard_normal((draws, len(penalty.fixed))))
-    origin = structure.coefficients(np.zeros(len(penalty.fixed)))
     for label, prior in structure.non_normal.items():
-        centre = origin[structure.spans[label]]
+        centre = structure.prior_mean(label)
         latent[:, structure.user_prior_spans[label]] = (
             prior.draw((draws, len(centre)), rng) - centre
         )
