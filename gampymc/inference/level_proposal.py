@@ -14,7 +14,9 @@ from scipy.optimize import minimize
 
 from gampymc.arrays import Floats, Integers
 from gampymc.inference.levels import Conditional, Levels
+from gampymc.inference.stacked import form, inverse_root, log_determinant, product
 from gampymc.laplace.search import family_mask
+from gampymc.latent.blocks import add_gradient
 from gampymc.latent.hyperprior import Hyperprior, unpack
 from gampymc.latent.hypers import SD_POWER
 from gampymc.parallel import slices, thread_map
@@ -34,7 +36,7 @@ class LevelProposal:
     Attributes
     ----------
     own : (W,)
-        Any sd that the levels have to themselves, and the family's parameters.
+        Any sds and correlations that the levels have to themselves, and the family's parameters.
     others
         The sds of other terms that are in no block.
     centre, unit : (W,)
@@ -57,11 +59,14 @@ class LevelProposal:
         """For the draws `rho` (m, K) from the surrogate."""
         target = levels.target
         criterion, size, rng = target.criterion, target.solution.design.size, target.request.rng
-        used, free = criterion.penalty.strengths > 0, criterion.hyperprior.free
+        penalty, free = criterion.penalty, criterion.hyperprior.free
+        used, inside = penalty.strengths > 0, np.isin(np.arange(size), np.r_[levels.span])
         ours, theirs = (
             np.isin(free, np.flatnonzero(used.any(axis=1) & ~used[:, ~within].any(axis=1)))
-            for within in (criterion.penalty.independent & ~levels.rest, levels.rest)
+            for within in (inside & ~penalty.in_field, levels.rest)
         )
+        if levels.prior_block is not None:
+            ours |= np.isin(free, penalty.blocks[levels.prior_block].shapes)
         own, others = np.flatnonzero(ours | family_mask(criterion)), np.flatnonzero(theirs)
         some = rho[np.linspace(0, len(rho) - 1, _FITTED_DRAWS + 8 * len(own)).astype(int)]
         u = target.draw(some, rng.standard_normal((len(some), size)))[0]
@@ -118,21 +123,21 @@ class LevelProposal:
 
     @np.errstate(all="ignore")
     def _redraw(self, rho: Floats, u: Floats, seed: int) -> tuple[Floats, Floats, Floats]:
-        levels, span, rng = self.levels, self.levels.span, np.random.default_rng(seed)
-        target, at = levels.target, levels.conditional(rho, u)
-        squares = np.vecdot(at.precision, (u[:, span] - at.mean) ** 2)
-        u[:, span] = at.mean
+        levels, rng = self.levels, np.random.default_rng(seed)
+        target, at, effects = levels.target, levels.conditional(rho, u), levels.within(u)
+        squares = form(at.precision, effects - at.mean).sum(axis=1)
+        effects[:] = at.mean
         drawn = _log_prior(levels, target.criterion.hyperprior, at, rho, u)
         drawn -= target.quadratic.residual_squares(u) / 2
-        prior = at.prior[:, span]
-        drawn += (np.log(prior / at.precision) - prior * at.mean**2).sum(axis=1) / 2
+        volume = log_determinant(at.root) - log_determinant(inverse_root(at.level_prior))
+        drawn += (volume - form(at.level_prior, at.mean) / 2).sum(axis=1)
 
         drawn -= levels.rest.sum() * (self.features(rho)[0] @ self.by_scale)  # the Jacobian
         rho, u[:] = self.moved(rho, u)
-        at, (shifts, picks) = levels.conditional(rho, u), rng.random((2, *prior.shape))
-        lattice = levels.lattice(rho, levels.predictors(u), at, shifts)
+        at, picks = levels.conditional(rho, u), rng.random(volume.shape)
+        lattice = levels.lattice(rho, levels.predictors(u), at, rng.random(effects.shape))
         for nodes, shares in zip(lattice.nodes, lattice.shares, strict=True):
-            np.copyto(u[:, span], nodes, where=picks >= 0)
+            np.copyto(effects, nodes, where=picks >= 0)
             picks -= shares
         exact = _log_prior(levels, target.solution.structure.hyperprior, at, rho, u)
         return rho, exact + lattice.log_integral.sum(axis=1) - drawn, squares
@@ -146,6 +151,15 @@ def _log_prior(
     return (np.log(prior) - prior * u**2).sum(axis=1) / 2 - hyperprior.tables(rho).sum(axis=1)
 
 
+def _covariance(at: Conditional) -> Floats:
+    return product(at.root, at.root.swapaxes(0, 1))
+
+
+def _centred(at: Conditional, squares: Floats) -> Floats:
+    """The last of `Levels.slopes`, from the prior and each level's expected outer product."""
+    return product(at.level_prior, squares) - np.eye(len(squares))[:, :, None, None]
+
+
 class _Objective:
     """The map's divergence from the posterior at the draws (ρ, u), in whitened parameters."""
 
@@ -154,10 +168,12 @@ class _Objective:
         levels, target = start.levels, start.levels.target
         self.factor, at = target.modes[0].point.factor, levels.conditional(rho, u)
         self.shifts = target.request.rng.random(at.mean.shape)
-        u[:, levels.span] = at.mean
+        levels.within(u)[:] = at.mean
         self.by_u = levels.pull(u) - at.prior * u
-        squares = at.mean**2 + 1 / at.precision
-        self.by_rho = self._by_rho(target.criterion.hyperprior, rho, at, u, squares, 0.0)
+        squares = at.mean[:, None] * at.mean + _covariance(at)
+        self.by_rho = self._by_rho(
+            target.criterion.hyperprior, rho, at, u, _centred(at, squares), 0.0
+        )
         edf = target.modes[0].point.edf()[levels.rest].sum()
         self.scale_unit = (1 + 2 * edf) ** -0.5
 
@@ -183,16 +199,28 @@ class _Objective:
         rho: Floats,
         at: Conditional,
         u: Floats,
-        squares: Floats,
+        by_matrix: Floats,
         by_phi: Floats | float,
     ) -> Floats:
-        """A log density's gradient in ρ, outside any block, from the levels' expected `squares`."""
-        criterion, span = self.start.levels.target.criterion, self.start.levels.span
+        """A log density's gradient in ρ, from that in a matrix that multiplies each level.
+
+        It leaves out the prior blocks of other terms.
+        """
+        levels = self.start.levels
+        criterion, penalty = levels.target.criterion, levels.target.criterion.penalty
         logs, chain, cost = map(np.array, zip(*(unpack(prior, row) for row in rho), strict=True))
-        strengths, by_logs, every = criterion.penalty.arrays.strengths, np.zeros(logs.shape), u**2
-        every[:, span] = squares
-        by_strengths = (every - 1 / at.prior) @ strengths.T
+        strengths, by_logs, excess = (
+            penalty.arrays.strengths,
+            np.zeros(logs.shape),
+            at.prior * u**2 - 1,
+        )
+        levels.within(excess)[:] = np.einsum("ii...->i...", by_matrix)
+        by_strengths = excess / at.prior @ strengths.T
         by_logs[:, : len(strengths)] = by_strengths * np.exp(-2 * logs[:, : len(strengths)])
+        if (b := levels.prior_block) is not None:
+            for total, own, out in zip(by_matrix.sum(axis=3).T, logs, by_logs, strict=True):
+                by_factor = np.linalg.solve(penalty.factor(b, own), total).T
+                add_gradient(penalty.couplings.blocks, b, own, np.ascontiguousarray(by_factor), out)
         by_logs[:, criterion.family] = by_phi
         return chain[:, 0] * by_logs[:, prior.free] - cost[:, 1]
 
@@ -204,14 +232,17 @@ class _Objective:
 
         def some(part: slice) -> tuple[Floats, Floats, Floats]:
             at, eta = levels.conditional(rho[part], u[part]), levels.predictors(u[part])
-            lattice = levels.lattice(rho[part], eta, at, self.shifts[part])
-            by_u, by_phi = levels.slopes(rho[part], eta, lattice)
-            squares = (lattice.shares * lattice.nodes**2).sum(axis=0)
+            lattice = levels.lattice(rho[part], eta, at, self.shifts[:, part])
+            by_u, by_phi, by_matrix = levels.slopes(rho[part], eta, lattice)
+            # Either form would do. Each is precise where the other's density is the narrower.
+            centred = _centred(at, lattice.moment(lattice.nodes, lattice.nodes))
+            shrinkage = product(at.level_prior, _covariance(at))
+            by_matrix = centred + product(shrinkage, by_matrix - centred)
             return (
                 lattice.log_integral.sum(axis=1)
                 + _log_prior(levels, prior, at, rho[part], u[part]),
                 by_u - at.prior * u[part],
-                self._by_rho(prior, rho[part], at, u[part], squares, by_phi),
+                self._by_rho(prior, rho[part], at, u[part], by_matrix, by_phi),
             )
 
         parts = slices(len(rho), max(4, _VALUES_AT_ONCE // len(levels.index)))

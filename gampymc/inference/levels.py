@@ -4,10 +4,14 @@ Given ρ and the other coefficients, the levels are independent. Where each has 
 a little skewed, and no Gaussian serves hundreds of them. So each is integrated by adaptive
 quadrature, and drawn from among its nodes. The nodes are a lattice with a random shift (Cranley and
 Patterson 1976). That makes the integral unbiased, so that the weights are exact with any number.
+
+A level has d coordinates: one, or an intercept and its slopes. Vectors and matrices over those have
+them as their first axes, as in `stacked`.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import product as choices
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,14 +21,23 @@ from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.families import Response
 from gampymc.families.counts import Poisson
 from gampymc.families.jet import Jet
+from gampymc.inference.stacked import (
+    diagonal_matrix,
+    form,
+    inverse_root,
+    log_determinant,
+    product,
+    times,
+)
 from gampymc.inference.target import Target
 from gampymc.jit import jit
 from gampymc.linalg.design import Block
 
-_COUNTS = (4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48)  # of nodes
+_COUNTS = (4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48)  # of nodes, doubled for each slope
+_WIDEST = 3  # coordinates a level
 _VARIANCE = 0.15  # that the quadrature may add to the log weights
 _NARROWEST = 0.3  # a stretch that the first nodes can still measure
-_SCALE = 0.5  # of the nodes' logistic density, in sds, over the root of their number
+_SCALE = 0.5  # of the nodes' logistic density, in sds, over the root of their number an axis
 
 
 class Conditional(NamedTuple):
@@ -34,35 +47,43 @@ class Conditional(NamedTuple):
     ----------
     prior : (m, size)
         The diagonal of the prior precision.
-    mean, precision : (m, levels)
-        Of each level, given all else.
+    level_prior : (d, d, m, levels or 1)
+        Each level's prior precision.
+    mean, precision, root : (d, m, levels) and (d, d, m, levels)
+        Of each level, given all else. The root is that of the covariance.
     """
 
     prior: Floats
+    level_prior: Floats
     mean: Floats
     precision: Floats
+    root: Floats
 
 
 class Lattice(NamedTuple):
-    """Each level's `nodes` and their `shares` (nodes, m, levels), and its log integral."""
+    """Each level's `nodes` (nodes, d, m, levels), their `shares`, and its log integral."""
 
     nodes: Floats
     shares: Floats
     log_integral: Floats
 
+    def moment(self, left: Floats, right: Floats) -> Floats:
+        """Each level's mean (d, d, m, levels) of the outer product of two values at its nodes."""
+        return np.einsum("kiml,kjml->ijml", self.shares[:, None] * left, right)
+
 
 @dataclass(frozen=True)
 class Levels:
-    """The coordinates `span`, of which each row has one at most, in one `predictor`.
+    """The coordinates `span`, of which each row has one level's at most, in one `predictor`.
 
     Attributes
     ----------
-    index, value : (n,)
-        Each row's level, and its entry for it. A row with none joins the first, with a zero.
+    index, value : (n,) and (d, n)
+        Each row's level, and its entries for it. A row with none joins the first, with zeros.
     count : int
         The number of nodes.
-    offset, stretch : (levels,)
-        The mean and sd of each exact conditional, in the units of the surrogate's.
+    offset, stretch : (d, 1, levels) and (d, d, 1, levels)
+        The mean and a root of the covariance of each exact conditional, in the surrogate's units.
     """
 
     target: Target
@@ -71,9 +92,9 @@ class Levels:
     predictor: int
     index: Integers
     value: Floats
-    count: int = _COUNTS[-2]
-    offset: Floats | float = 0.0
-    stretch: Floats | float = 1.0
+    count: int
+    offset: Floats
+    stretch: Floats
 
     @property
     def size(self) -> int:
@@ -91,8 +112,19 @@ class Levels:
         return list(self.target.rows.design.map(lambda block: block))
 
     @cached_property
+    def prior_block(self) -> int | None:
+        """The prior block that correlates each level's coordinates, if there is one."""
+        blocks = self.target.criterion.penalty.blocks
+        return next((b for b, block in enumerate(blocks) if block.span == self.span), None)
+
+    @cached_property
     def _information(self) -> Floats:
-        return self.target.quadratic.gram.diagonal()[self.span]
+        blocks = self.target.quadratic.gram.block(np.r_[self.span].reshape(-1, len(self.value)))
+        return np.ascontiguousarray(blocks.transpose(1, 2, 0)[:, :, None])
+
+    def within(self, u: Floats) -> Floats:
+        """A view (d, m, levels) of the levels' part of `u` (m, size)."""
+        return u[:, self.span].reshape(len(u), -1, len(self.value)).transpose(2, 0, 1)
 
     def pull(self, u: Floats) -> Floats:
         """The gradient (m, size) of the surrogate's log-likelihood."""
@@ -101,10 +133,18 @@ class Levels:
 
     def conditional(self, rho: Floats, u: Floats) -> Conditional:
         criterion = self.target.criterion
-        prior = criterion.penalty.diagonal(criterion.hyperprior.to_logs(rho))
-        precision = prior[:, self.span] + self._information
-        mean = (self.pull(u)[:, self.span] + self._information * u[:, self.span]) / precision
-        return Conditional(prior, mean, precision)
+        logs = criterion.hyperprior.to_logs(rho)
+        prior = criterion.penalty.diagonal(logs)
+        if self.prior_block is None:
+            own = diagonal_matrix(self.within(prior))
+        else:
+            whiteners = np.linalg.inv([criterion.penalty.factor(self.prior_block, x) for x in logs])
+            own = (whiteners.mT @ whiteners).transpose(1, 2, 0)[..., None]
+        root = inverse_root(precision := own + self._information)
+        score = self.within(self.pull(u)) + times(self._information, self.within(u))
+        return Conditional(
+            prior, own, times(root, times(root.swapaxes(0, 1), score)), precision, root
+        )
 
     def predictors(self, u: Floats) -> Floats:
         """(D, m, n), without the levels."""
@@ -127,60 +167,84 @@ class Levels:
         return self.target.criterion.phi(rho).T[:, :, None]
 
     def _with_levels(self, eta: Floats, levels: Floats) -> list[Floats]:
-        """The predictors with these `levels` (m, levels)."""
+        """The predictors with these `levels` (d, m, levels)."""
         moved = list(eta)
         moved[self.predictor] = _with_effects(moved[self.predictor], levels, self.index, self.value)
         return moved
 
     @np.errstate(all="ignore")
     def lattice(self, rho: Floats, eta: Floats, at: Conditional, shifts: Floats) -> Lattice:
-        """Integrate the likelihood times the levels' prior. `shifts` (m, levels) lie in (0, 1)."""
-        places = (np.arange(self.count)[:, None, None] + shifts) / self.count
-        sd, prior = at.precision**-0.5, at.prior[:, self.span]
-        scale = _SCALE * np.sqrt(self.count) * self.stretch * sd
-        nodes = at.mean + self.offset * sd + scale * np.log(places / (1 - places))
-        logs = nodes**2 * (prior / -2) - np.log(places * (1 - places))
+        """Integrate the likelihood times the levels' prior. `shifts` (d, m, levels) lie in (0, 1)."""
+        points = _lattice_points(self.count, len(shifts))
+        scale = product(at.root, _SCALE * self.count ** (0.5 / len(shifts)) * self.stretch)
+        centre, halved = at.mean + times(at.root, self.offset), at.level_prior / -2
+        nodes, logs = (
+            np.empty((self.count, *shifts.shape)),
+            np.empty((self.count, *shifts[0].shape)),
+        )
+        for k, point in enumerate(points):
+            places = shifts + point[:, None, None]
+            places -= np.floor(places)
+            others = 1 - places
+            np.add(centre, times(scale, np.log(places / others)), out=nodes[k])
+            logs[k] = form(halved, nodes[k]) - np.log((places * others).prod(axis=0))
         self._add_likelihoods(eta, self._phi(rho), nodes, logs)
         logs[np.isnan(logs)] = -np.inf
         top = logs.max(axis=0)
         shares = np.exp(logs - top)
         total = shares.sum(axis=0)
-        log_integral = top + np.log(total * scale * np.sqrt(prior) / self.count)
-        return Lattice(nodes, shares / total, log_integral)
+        volume = log_determinant(scale) - log_determinant(inverse_root(at.level_prior))
+        return Lattice(nodes, shares / total, top + np.log(total / self.count) + volume)
 
     def _add_likelihoods(self, eta: Floats, phi: Floats, nodes: Floats, logs: Floats) -> None:
         for own, log in zip(nodes, logs, strict=True):
             _add_by_level(self._each(self._with_levels(eta, own), phi), self.index, log)
 
-    def _row_slopes(self, eta: Floats, phi: Floats, lattice: Lattice) -> Floats:
-        """Each row's derivatives (D + F, m, n) in the predictors and φ, averaged over the nodes."""
+    def _row_slopes(self, eta: Floats, phi: Floats, lattice: Lattice, pulls: Floats) -> Floats:
+        """Each row's derivatives (D + F, m, n) in the predictors and φ, averaged over the nodes.
+
+        The likelihood's gradient at each node is added to `pulls`.
+        """
         total = np.zeros((len(eta) + len(phi), *eta.shape[1:]))
-        for nodes, shares in zip(lattice.nodes, lattice.shares, strict=True):
+        for nodes, shares, pull in zip(lattice.nodes, lattice.shares, pulls, strict=True):
             moved = self._with_levels(eta, nodes)
             seeds = [Jet.variable(value, i, 1) for i, value in enumerate([*moved, *phi])]
             jet = self._each(seeds[: len(eta)], seeds[len(eta) :])
             weights = shares.take(self.index, axis=1)
             first = np.array([jet.derivative(i) for i in range(len(seeds))])
             total += np.where(weights > 0, weights * first, 0)
+            for value, out in zip(self.value, pull, strict=True):
+                _add_by_level(value * first[self.predictor], self.index, out)
         return total
 
     @np.errstate(all="ignore")
-    def slopes(self, rho: Floats, eta: Floats, lattice: Lattice) -> tuple[Floats, Floats]:
-        """The log integral's derivatives in u (m, size) and in φ (m, F), by Fisher's identity."""
-        design, total = self.target.rows.design, self._row_slopes(eta, self._phi(rho), lattice)
+    def slopes(self, rho: Floats, eta: Floats, lattice: Lattice) -> tuple[Floats, Floats, Floats]:
+        """The log integral's derivatives, by Fisher's identity.
+
+        They are in u (m, size), in φ (m, F), and in a matrix (d, d, m, levels) that multiplies each
+        level's coordinates in the likelihood, where it is the identity.
+        """
+        design, pulls = self.target.rows.design, np.zeros(lattice.nodes.shape)
+        total = self._row_slopes(eta, self._phi(rho), lattice, pulls)
         ends = np.cumsum([len(block.response) for block in self._blocks])
         parts = zip(self._blocks, np.split(total[: len(eta)], ends, axis=2), strict=False)
-        by_u = [block.matrix.transpose_times(part) for block, part in parts]
-        return design.lower(np.sum(by_u, axis=0)), total[len(eta) :].sum(axis=2).T
+        by_u = design.lower(np.sum([block.matrix.transpose_times(p) for block, p in parts], axis=0))
+        by_matrix = lattice.moment(np.where(lattice.shares[:, None] > 0, pulls, 0), lattice.nodes)
+        return by_u, total[len(eta) :].sum(axis=2).T, by_matrix
 
+    @np.errstate(all="ignore")
     def resolved(self, rho: Floats, u: Floats) -> "Levels":
         """With nodes where these draws have their mass, and the fewest that integrate it well."""
         eta, at, rng = self.predictors(u), self.conditional(rho, u), self.target.request.rng
         nodes, shares, _ = self.lattice(rho, eta, at, rng.random(at.mean.shape))
-        z, shares = (nodes - at.mean) * np.sqrt(at.precision), np.nan_to_num(shares) / len(rho)
-        offset = (shares * z).sum(axis=(0, 1))
-        stretch = np.sqrt((shares * (z - offset) ** 2).sum(axis=(0, 1))).clip(_NARROWEST)
-        for count in _COUNTS:
+        whitener = product(at.root.swapaxes(0, 1), at.precision)
+        z, shares = np.einsum("ijml,kjml->kiml", whitener, nodes - at.mean), np.nan_to_num(shares)
+        offset = np.einsum("kml,kiml->il", shares, z)[:, None] / len(rho)
+        covariance = np.einsum("kml,kiml,kjml->lij", shares, z - offset, z - offset) / len(rho)
+        variances, axes = np.linalg.eigh(np.nan_to_num(covariance))
+        precision = axes / variances.clip(_NARROWEST**2)[:, None] @ axes.mT
+        stretch = inverse_root(precision.transpose(1, 2, 0)[:, :, None])
+        for count in _counts(len(self.value)):
             trial = replace(self, count=count, offset=offset, stretch=stretch)
             first, second = (
                 trial.lattice(rho, eta, at, shifts).log_integral
@@ -200,36 +264,61 @@ class PoissonLevels(Levels):
     @cached_property
     def _cells(self) -> tuple[Integers, Floats, Integers]:
         """The level and the value of each such set of rows, and the set of each row."""
-        (level, value), cell = np.unique([self.index, self.value], axis=1, return_inverse=True)
-        return level.astype(np.int64), value, cell
+        cells, cell = np.unique([self.index, *self.value], axis=1, return_inverse=True)
+        return cells[0].astype(np.int64), np.ascontiguousarray(cells[1:]), cell
+
+    def _totals(self, eta: Floats) -> tuple[Floats, Floats]:
+        """Each set's count, and its rate (m, sets) without the levels."""
+        response, (level, _, cell) = self._response, self._cells
+        rates = np.zeros((eta.shape[1], len(level)))
+        _add_by_level(response.weigh(np.exp(eta[0])), cell, rates)
+        return np.bincount(cell, response.weigh(response.y)), rates
 
     def _add_likelihoods(self, eta: Floats, phi: Floats, nodes: Floats, logs: Floats) -> None:
-        (level, value, cell), events = self._cells, self._response.weigh(self._response.y)
-        rates, counts = np.zeros((eta.shape[1], len(level))), np.bincount(cell, events)
-        _add_by_level(self._response.weigh(np.exp(eta[0])), cell, rates)
-        logs[:, :, 0] += eta[0] @ events  # the same at every node, so any level may carry it
+        (level, value, _), (counts, rates) = self._cells, self._totals(eta)
+        # This is the same at every node, so any level may carry it.
+        logs[:, :, 0] += eta[0] @ self._response.weigh(self._response.y)
         for own, log in zip(nodes, logs, strict=True):
-            effects = value * own.take(level, axis=1)
+            effects = _with_effects(np.zeros(rates.shape), own, level, value)
             _add_by_level(counts * effects - rates * np.exp(effects), level, log)
 
-    def _row_slopes(self, eta: Floats, phi: Floats, lattice: Lattice) -> Floats:
-        level, value, cell = self._cells
-        shares, factors = lattice.shares[..., level], np.exp(value * lattice.nodes[..., level])
-        means = np.where(shares > 0, shares * factors, 0).sum(axis=0)
+    def _row_slopes(self, eta: Floats, phi: Floats, lattice: Lattice, pulls: Floats) -> Floats:
+        (level, values, cell), (counts, rates) = self._cells, self._totals(eta)
+        means = np.zeros(rates.shape)
+        for nodes, shares, pull in zip(lattice.nodes, lattice.shares, pulls, strict=True):
+            factors = np.exp(_with_effects(np.zeros(rates.shape), nodes, level, values))
+            weights = shares.take(level, axis=1)
+            means += np.where(weights > 0, weights * factors, 0)
+            for value, out in zip(values, pull, strict=True):
+                _add_by_level(value * (counts - rates * factors), level, out)
         return self._response.weigh(self._response.y - np.exp(eta) * means.take(cell, axis=1))
 
 
-def largest_factor(target: Target) -> Levels | None:
-    """The grouped term with the most levels, of those with one independent coordinate a level.
+def _counts(width: int) -> list[int]:
+    return [count * 2 ** (width - 1) for count in _COUNTS]
 
-    A field may end in such coordinates, as a map does with each region's own part of its effect.
+
+@cache
+def _lattice_points(count: int, width: int) -> Floats:
+    """The lattice rule (count, width) of rank 1 whose points lie furthest apart."""
+    generators = np.array([(1, *rest) for rest in choices(range(count // 2 + 1), repeat=width - 1)])
+    points = generators[:, None] * np.arange(count)[:, None] % count / count
+    distances = np.linalg.norm(points - points.round(), axis=2)
+    return points[distances[:, 1:].min(axis=1).argmax()]
+
+
+def largest_factor(target: Target) -> Levels | None:
+    """The grouped term with the most coordinates, of those with independent, narrow levels.
+
+    A field may end in such levels, as a map does with each region's own part of its effect.
     """
     solution, structure = target.solution, target.solution.structure
     start, found = solution.design.size - solution.design.grouped, []
     for each in structure.grouped:
         span = slice(start, start := start + int(each.widths.sum()))
-        first = span.start + np.flatnonzero(~structure.penalty.unlinked[span]).max(initial=-1) + 1
-        if each.widths.max() == 1 and first < span.stop:
+        linked = structure.penalty.in_field[span] & ~structure.penalty.unlinked[span]
+        first = span.start + np.flatnonzero(linked).max(initial=-1) + 1
+        if each.widths.min() == each.widths.max() <= _WIDEST and first < span.stop:
             found.append((slice(int(first), span.stop), each))
     if not found:
         return None
@@ -241,16 +330,19 @@ def largest_factor(target: Target) -> Levels | None:
     )
     entries.eliminate_zeros()
     # Two regions that touch no others have a spatial part that is independent too. It is no level.
-    skipped = int(entries.col[:-1][np.diff(entries.row) == 0].max(initial=-1)) + 1
+    width = int(term.widths[0])
+    second = (np.diff(entries.row) == 0) & (np.diff(entries.col // width) > 0)
+    skipped = int(entries.col[:-1][second].max(initial=-1)) + 1
     span, entries = slice(span.start + skipped, span.stop), entries.tocsr()[:, skipped:].tocoo()
-    index, value = np.zeros(columns.shape[0], np.int64), np.zeros(columns.shape[0])
-    index[entries.row], value[entries.row] = entries.col, entries.data
+    index, value = np.zeros(columns.shape[0], np.int64), np.zeros((width, columns.shape[0]))
+    index[entries.row], value[entries.col % width, entries.row] = entries.col // width, entries.data
     predictor = [term.term.label in [t.label for t in own] for own in structure.terms.values()]
     poisson = (
         structure.family == Poisson("log") and not solution.problem.rows.sample.response.censoring
     )
+    nodes = _counts(width)[-2], np.zeros((width, 1, 1)), np.eye(width)[:, :, None, None]
     levels = (PoissonLevels if poisson else Levels)(
-        target, term.term.label, span, predictor.index(True), index, value
+        target, term.term.label, span, predictor.index(True), index, value, *nodes
     )
     return _with_reference(levels) if term.term.unpenalised and span.start else levels
 
@@ -262,7 +354,7 @@ def _with_reference(levels: Levels) -> Levels:
     u[0, span.start] = 1
     column = np.subtract(*levels.predictors(u)[levels.predictor])
     own = np.abs(column) > 1e-9 * np.abs(column).max()
-    if not own.any() or not np.array_equal(own, levels.value == 0):
+    if not own.any() or not np.array_equal(own, levels.value[0] == 0):
         return levels
     index, value = np.where(own, 0, levels.index + 1), np.where(own, column, levels.value)
     return replace(levels, span=span, index=index, value=value)
@@ -270,11 +362,12 @@ def _with_reference(levels: Levels) -> Levels:
 
 @jit()
 def _with_effects(eta: Floats, effects: Floats, index: Integers, value: Floats) -> Floats:
-    """`eta` (m, n) plus each row's `value` times its level's element of `effects` (m, levels)."""
-    out = np.empty(eta.shape)
+    """`eta` (m, n) plus each row's `value` times its level's part of `effects` (d, m, levels)."""
+    out = eta.copy()
     for s in range(len(eta)):
-        for i in range(len(index)):
-            out[s, i] = eta[s, i] + value[i] * effects[s, np.uint64(index[i])]
+        for j in range(len(value)):
+            for i in range(len(index)):
+                out[s, i] += value[j, i] * effects[j, s, np.uint64(index[i])]
     return out
 
 

@@ -160,7 +160,7 @@ def test_the_weights_undo_any_map():
     assert abs(first - second) < 5 * np.hypot(error, other) < 0.5
 
 
-@pytest.mark.parametrize("formula", ["y ~ g + x", "y ~ x + (0 + z|g)"])
+@pytest.mark.parametrize("formula", ["y ~ g + x", "y ~ x + (0 + z|g)", "y ~ x + (1 + z|g)"])
 def test_pooled_counts_have_the_integral_and_slopes_of_their_rows(formula):
     rng, g = np.random.default_rng(0), np.arange(360) % 60
     x, z, w = rng.uniform(size=360), rng.integers(-1, 3, 360), rng.integers(1, 4, 360)
@@ -171,11 +171,12 @@ def test_pooled_counts_have_the_integral_and_slopes_of_their_rows(formula):
     pooled, rho = largest_factor(target), np.tile(target.modes[0].rho, (3, 1))
     assert isinstance(pooled, PoissonLevels)
     u = target.draw(rho, rng.standard_normal((3, solution.design.size)))[0]
-    eta, at, shifts = pooled.predictors(u), pooled.conditional(rho, u), rng.random((3, pooled.size))
+    eta, at = pooled.predictors(u), pooled.conditional(rho, u)
+    shifts = rng.random(at.mean.shape)
 
     def found(levels):
         lattice = levels.lattice(rho, eta, at, shifts)
-        return lattice.shares, lattice.log_integral.sum(axis=1), levels.slopes(rho, eta, lattice)[0]
+        return lattice.shares, lattice.log_integral.sum(axis=1), *levels.slopes(rho, eta, lattice)
 
     by_rows = Levels(**{field.name: getattr(pooled, field.name) for field in fields(pooled)})
     for ours, expected in zip(found(pooled), found(by_rows), strict=True):
