@@ -134,11 +134,9 @@ class LevelProposal:
 
         drawn -= levels.rest.sum() * (self.features(rho)[0] @ self.by_scale)  # the Jacobian
         rho, u[:] = self.moved(rho, u)
-        at, picks = levels.conditional(rho, u), rng.random(volume.shape)
+        at = levels.conditional(rho, u)
         lattice = levels.lattice(rho, levels.predictors(u), at, rng.random(effects.shape))
-        for nodes, shares in zip(lattice.nodes, lattice.shares, strict=True):
-            np.copyto(effects, nodes, where=picks >= 0)
-            picks -= shares
+        effects[:] = lattice.drawn(rng)
         exact = _log_prior(levels, target.solution.structure.hyperprior, at, rho, u)
         return rho, exact + lattice.log_integral.sum(axis=1) - drawn, squares
 

@@ -34,10 +34,11 @@ from gampymc.jit import jit
 from gampymc.linalg.design import Block
 
 _COUNTS = (4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48)  # of nodes, doubled for each slope
-_WIDEST = 3  # coordinates a level
 _VARIANCE = 0.15  # that the quadrature may add to the log weights
 _NARROWEST = 0.3  # a stretch that the first nodes can still measure
-_SCALE = 0.5  # of the nodes' logistic density, in sds, over the root of their number an axis
+# The scale of the nodes' logistic density, in sds, over the root of their number an axis. It is
+# listed for each number of coordinates that a level may have.
+_SCALES = {1: 0.5, 2: 0.6, 3: 0.7}
 
 
 class Conditional(NamedTuple):
@@ -66,6 +67,14 @@ class Lattice(NamedTuple):
     nodes: Floats
     shares: Floats
     log_integral: Floats
+
+    def drawn(self, rng: np.random.Generator) -> Floats:
+        """One node (d, m, levels) of each level, by their shares."""
+        left, chosen = rng.random(self.log_integral.shape), np.zeros(self.log_integral.shape, int)
+        for shares in self.shares[:-1]:
+            left -= shares
+            chosen += left >= 0
+        return np.take_along_axis(self.nodes, chosen[None, None], axis=0)[0]
 
     def moment(self, left: Floats, right: Floats) -> Floats:
         """Each level's mean (d, d, m, levels) of the outer product of two values at its nodes."""
@@ -174,15 +183,13 @@ class Levels:
 
     @np.errstate(all="ignore")
     def lattice(self, rho: Floats, eta: Floats, at: Conditional, shifts: Floats) -> Lattice:
-        """Integrate the likelihood times the levels' prior. `shifts` (d, m, levels) lie in (0, 1)."""
-        points = _lattice_points(self.count, len(shifts))
-        scale = product(at.root, _SCALE * self.count ** (0.5 / len(shifts)) * self.stretch)
+        """Integrate the likelihood times the levels' prior, with `shifts` (d, m, levels) < 1."""
+        width = len(shifts)
+        scale = product(at.root, _SCALES[width] * self.count ** (0.5 / width) * self.stretch)
         centre, halved = at.mean + times(at.root, self.offset), at.level_prior / -2
-        nodes, logs = (
-            np.empty((self.count, *shifts.shape)),
-            np.empty((self.count, *shifts[0].shape)),
-        )
-        for k, point in enumerate(points):
+        nodes = np.empty((self.count, *shifts.shape))
+        logs = np.empty_like(nodes[:, 0])
+        for k, point in enumerate(_lattice_points(self.count, width)):
             places = shifts + point[:, None, None]
             places -= np.floor(places)
             others = 1 - places
@@ -318,7 +325,7 @@ def largest_factor(target: Target) -> Levels | None:
         span = slice(start, start := start + int(each.widths.sum()))
         linked = structure.penalty.in_field[span] & ~structure.penalty.unlinked[span]
         first = span.start + np.flatnonzero(linked).max(initial=-1) + 1
-        if each.widths.min() == each.widths.max() <= _WIDEST and first < span.stop:
+        if each.widths.min() == each.widths.max() <= max(_SCALES) and first < span.stop:
             found.append((slice(int(first), span.stop), each))
     if not found:
         return None
