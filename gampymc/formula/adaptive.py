@@ -18,8 +18,9 @@ from gampymc.formula.smooths import GROUP_CURVE_SIZE, PlacedBasis, Smooth
 from gampymc.formula.term import Size
 
 _ALONE, _BY_LEVEL = 75, 40  # functions at the start. Each level has sds of its own, which are dear.
-_FUNCTIONS_PER_SD = 10
-_SDS = 5, 9  # With more, the criterion of a large basis is too dear to interpolate.
+_FUNCTIONS_PER_SD = 6  # With more, one sd must serve a burst and the calm beside it.
+_SDS = 5, 12
+_LARGE, _SDS_IF_LARGE = 200, 9  # With more, the criterion of such a basis is too dear to sample.
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class AdaptiveSmooth(Smooth):
 
     def _prior(self, basis: Basis, sums: tuple[Sums, ...], uncentred: bool) -> Shrinkage:
         plain, gram = super()._prior(basis, sums, True), sums[0].gram
-        wanted = self.sds or int(np.clip(basis.size // _FUNCTIONS_PER_SD, *_SDS))
+        usual = int(np.clip(basis.size // _FUNCTIONS_PER_SD, *_SDS))
+        wanted = self.sds or (_SDS_IF_LARGE if basis.size > _LARGE else usual)
         count = min(wanted, basis.size // 2 - 1)  # Each has two turns or more.
         if count < 2 or not plain.rough:
             return super()._prior(basis, sums, uncentred)

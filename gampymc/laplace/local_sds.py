@@ -3,7 +3,7 @@
 Each sd sees few data, and a fast curve's sds lie decades above the usual median. Under independent
 priors each would pay for that distance, and a fit that smooths the detail away would win. So their
 common level is estimated first, as in empirical Bayes, and they pay only for differing. They may
-differ widely only where the evidence says that they do.
+differ widely unless the evidence is against it.
 """
 
 from collections.abc import Iterable
@@ -23,6 +23,7 @@ from gampymc.latent.pooled import Pooled
 from gampymc.latent.problem import Problem
 
 _WIDE, _NARROW = 2.5, 0.5  # the prior sd of a log sd
+_AGAINST = -0.5  # in log evidence. A plain curve has about −2, and a mild burst about 0.
 
 
 def solve_centred(
@@ -48,7 +49,7 @@ def solve_centred(
     if not adaptive:
         return even, 0.0
     solution = solve(_centred(term, even, _WIDE) for term in adaptive)
-    if (gain := solution.log_evidence - even.log_evidence) < 0:
+    if (gain := solution.log_evidence - even.log_evidence) < _AGAINST:
         solution = solve(_centred(term, even, _NARROW) for term in adaptive)
     return solution, gain
 

@@ -63,6 +63,10 @@ def test_few_rows_do_not_smooth_strong_detail_away(name, n):
     assert error(ADAPTIVE, curve(name, n, 100)) < 2  # mgcv's is 2.4 to 4.6
 
 
+def test_a_wide_bump_is_followed_among_spikes_of_one_row():
+    assert error(ADAPTIVE, curve("bumps", 256, 100)) < 5.2  # mgcv's is 5.4, and 5.2 with k=128
+
+
 def test_a_rough_level_leaves_a_calm_one_smooth():
     calm, rough = curve("line", 300, 100), curve("doppler", 300, 100)
     data = pd.concat([calm.assign(g="calm"), rough.assign(g="rough")])
