@@ -15,7 +15,7 @@ from gampymc.formula.algebra import Formula
 from gampymc.formula.completion import observe_completed, with_baseline
 from gampymc.formula.specification import Specification
 from gampymc.inference.certificate import DEFAULT_SEED, generator
-from gampymc.inference.ladder import METHODS, infer
+from gampymc.inference.ladder import check_inference, infer
 from gampymc.inference.target import Request
 from gampymc.laplace.growth import solve
 from gampymc.laplace.linearised import linearised
@@ -194,8 +194,7 @@ def _request(
     data: Any, inference: str, draws: int, chains: int, random_seed: Any, nuts_sampler: str
 ) -> Request:
     """The options of `fit`, checked before any work is done."""
-    if inference not in ("auto", *METHODS):
-        raise unknown("inference", inference, ["auto", *METHODS])
+    check_inference(inference)
     if nuts_sampler not in ("nutpie", "pymc"):
         raise unknown("nuts_sampler", nuts_sampler, ["nutpie", "pymc"])
     if inference == "joint_nuts":

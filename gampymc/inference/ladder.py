@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.errors import GAMError, warn
+from gampymc.errors import GAMError, unknown, warn
 from gampymc.inference.approximation import Approximation, economised, is_dear
 from gampymc.inference.basins import joined
 from gampymc.inference.certificate import (
@@ -62,6 +62,11 @@ class _Run(NamedTuple):
     draws: Draws
     reasons: list[str]
     check: JointCheck = JointCheck()
+
+
+def check_inference(inference: str) -> None:
+    if inference not in (known := ["auto", *METHODS]):
+        raise unknown("inference", inference, known)
 
 
 def infer(solution: Solution, inference: str, request: Request) -> Posterior:

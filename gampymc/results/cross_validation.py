@@ -16,12 +16,12 @@ from gampymc.data.column import Column, read_column
 from gampymc.data.observations import Screened
 from gampymc.data.source import open_source
 from gampymc.data.table import Table
-from gampymc.errors import GAMError, positive_count, unknown, warn
+from gampymc.errors import GAMError, positive_count, warn
 from gampymc.families import Response
 from gampymc.families.censored import read_response
 from gampymc.formula.completion import with_moments
 from gampymc.inference.certificate import generator
-from gampymc.inference.ladder import METHODS, infer
+from gampymc.inference.ladder import check_inference, infer
 from gampymc.inference.target import Request
 from gampymc.laplace.growth import solve
 from gampymc.latent.names import ROW
@@ -60,8 +60,7 @@ def cross_validate(
     from arviz_stats.utils import ELPDDataLOOKFold
 
     (y, weights), rng = given, generator(random_seed)
-    if inference not in ("auto", *METHODS):
-        raise unknown("inference", inference, ["auto", *METHODS])
+    check_inference(inference)
     if positive_count("folds", folds) < 2 and time is None:
         raise GAMError("folds is 1, which leaves no rows to fit. Give 2 or more.")
     if groups is not None and time is not None:
