@@ -75,9 +75,10 @@ class Paths:
         dphi, shared = dphi[[each.members[0] for each in batches]], np.zeros((count, z.shape[1]))
         pushes, common = -dphi @ mixed, np.zeros((len(batches), z.shape[1]))
         for i, (members, owners) in enumerate(batches):
-            for k, piece in ((k, piece) for k in members for piece in slopes[k]):
-                pushes[i, piece.span] -= (push := piece.times(u))
-                shared[k] -= 0 if owners is None else push @ z[piece.span]
+            for k in members:
+                for piece in slopes[k]:
+                    pushes[i, piece.span] -= (push := piece.times(u))
+                    shared[k] -= 0 if owners is None else push @ z[piece.span]
             common[i] = shared[members].sum(axis=0)
         directions = np.hstack([factor.solve(pushes.T).T - common @ z.T, dphi])
         return cls(likelihood, u, factor, slopes, batches, directions, shared)
@@ -132,11 +133,11 @@ def _paired(batches: Sequence[Batch], directions: Floats, responses: Floats, tai
     own = np.array([batch.members[0] for batch in batches], int)[lone]
     pairs = np.zeros((sum(len(batch.members) for batch in batches),) * 2)
     pairs[np.ix_(own, own)] = directions[lone] @ responses[lone].T
-    for i in np.flatnonzero(~lone):
+    for i in (several := np.flatnonzero(~lone).tolist()):
         members, t = batches[i].members, batches[i].parted(directions[i, tail])
         pairs[np.ix_(members, own)] = block = t @ responses[lone, tail].T
         pairs[np.ix_(own, members)] = block.T
-        for j in np.flatnonzero(~lone):
+        for j in several:
             other = batches[j].parted(responses[j, tail])
             pairs[np.ix_(members, batches[j].members)] = products(t, other)
     return pairs
