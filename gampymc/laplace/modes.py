@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf
 from scipy.special import softmax
 
 from gampymc.arrays import Floats
@@ -18,6 +19,7 @@ _TRIAL_STEPS = 20  # a trial whose coefficients need more to settle has gone too
 _LONGEST_STEP = 5.0  # in any element of ρ
 _TOLERANCE, _LOOSEST = 1e-7, 1e-3  # in ρ
 _DEAR = 5e8  # the work of a value, from which the loosest serves
+_FLATTEST = 1e-2  # curvature of a mode
 _SAME_MODE = 0.3  # posterior sds: far beyond a search's error, and too near for a valley between
 _DIP_DEPTH = 25.0  # a dip further above the best mode than this is not worth a restart
 # Laplace evidence understates a mode with a long tail, so this is well below the 1% that counts.
@@ -43,21 +45,29 @@ class Mode:
     @property
     def regular(self) -> bool:
         """Whether H is positive definite."""
-        return bool((np.linalg.eigvalsh(self.hessian) > 0).all())
+        return _exceeds(self.hessian, 0.0)
+
+    @cached_property
+    def _whitener(self) -> Floats:
+        """The inverse of `scale`."""
+        hessian = self.hessian
+        if not _exceeds(hessian, _FLATTEST):
+            values, vectors = np.linalg.eigh(hessian)
+            hessian = (vectors * np.maximum(np.abs(values), _FLATTEST)) @ vectors.T
+        return np.flip(np.linalg.cholesky(np.flip(hessian))).T.copy()
 
     @cached_property
     def scale(self) -> Floats:
         """L with LL' = H⁻¹. No direction is wider than the longest tail of a prior needs."""
-        values, vectors = np.linalg.eigh(self.hessian)
-        return np.linalg.cholesky((vectors / np.maximum(np.abs(values), 1e-2)) @ vectors.T)
+        return np.tril(np.linalg.inv(self._whitener))
 
     @property
     def log_evidence(self) -> float:
-        return float(np.log(self.scale.diagonal()).sum() - self.point.value)
+        return float(-np.log(self._whitener.diagonal()).sum() - self.point.value)
 
     def distance(self, rho: Floats) -> Floats:
         """How many posterior sds away ρ lies, along its last axis."""
-        return np.linalg.norm((rho - self.rho) @ np.linalg.inv(self.scale).T, axis=-1)
+        return np.linalg.norm((rho - self.rho) @ self._whitener.T, axis=-1)
 
     def is_at(self, rho: Floats) -> bool:
         return bool(self.distance(rho) <= _SAME_MODE)
@@ -86,8 +96,15 @@ def leading(modes: Sequence[Mode]) -> list[Mode]:
     ]
 
 
+def _exceeds(hessian: Floats, least: float) -> bool:
+    """Whether all its eigenvalues do. This takes a tenth of the time of finding them."""
+    return not dpotrf(hessian - least * np.eye(len(hessian)))[1] if len(hessian) else True
+
+
 def downhill(gradient: Floats, hessian: Floats) -> Floats:
     """Newton's step, turned round along any direction of negative curvature."""
+    if _exceeds(hessian, 1e-6):
+        return -np.linalg.solve(hessian, gradient)
     values, vectors = np.linalg.eigh(hessian)
     return -vectors @ (gradient @ vectors / np.maximum(np.abs(values), 1e-6))
 

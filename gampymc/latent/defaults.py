@@ -90,7 +90,7 @@ def choose_hypers(
         elif prior.field and (shape := prior.field.shape):
             name, default = f"{part.name}_{shape.name}", DefaultPrior(shape.prior, shape.arguments)
             shapes.append(Hyper.choose(name, 1.0, default, stated.get(name), limits=shape.limits))
-        rms = np.sqrt((prior.penalties > 0) @ variance)
+        rms = np.sqrt(np.einsum("kj,j->k", prior.penalties > 0, variance))
         typical = unit * prior.reach / np.where(rms > 1e-90, rms, 1.0)
         name, coordinates = sd_name(part.name, prior), prior.names if any(prior.names) else ()
         typical = typical if coordinates else typical[0]

@@ -3,16 +3,21 @@
 By default it is a g-prior: Xβ has an rms of `width` in every direction that the columns span,
 around a constant. So it does not change when a covariate is shifted or scaled, when a factor
 gets another reference level, or when columns are correlated.
+
+The columns of a factor with many levels are orthogonal already. The other columns are measured
+within its levels, so that no decomposition has the factor's size.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cached_property, reduce
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy import sparse
 
-from gampymc.arrays import Floats
+from gampymc.arrays import Booleans, Floats
+from gampymc.bases.levels import Levels
 from gampymc.bases.shrinkage import Shrinkage
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
@@ -31,94 +36,122 @@ def columns(terms: Sequence[Term], table: Table) -> Floats | sparse.csr_array:
     rows = [term.basis.rows(table) for term in terms]
     if sum(each.size - _SPARSE * each.value.shape[1] for each in rows) > 0:
         return sparse.hstack([sparse.csr_array(each.matrix()) for each in rows], format="csr")
-    return np.hstack([each.dense() for each in rows])
+    return np.hstack([np.empty((len(table), 0)), *(each.dense() for each in rows)])
 
 
-type _Scatter = tuple[float, Floats, Floats]  # the mass, the mean, and the products about it
+class _Scatter(NamedTuple):
+    """Each level's mass (levels, 1) and mean (levels, columns), and the products about those."""
+
+    masses: Floats
+    means: Floats
+    products: Floats
+
+    def pooled(self, other: "_Scatter") -> "_Scatter":
+        masses, shifts = self.masses + other.masses, other.means - self.means
+        share = other.masses / np.where(masses > 0, masses, 1)
+        means = np.where(self.masses > 0, self.means + share * shifts, other.means)
+        between = shifts.T @ (self.masses * share * shifts)
+        return _Scatter(masses, means, self.products + other.products + between)
 
 
 def _moments(
-    terms: Sequence[Term], rows: Parts[Batch], along: Floats | None = None
-) -> tuple[Floats, Floats]:
-    """The weighted mean and covariance of the columns, or of their product with `along`."""
-    size = sum(term.basis.size for term in terms)
+    terms: Sequence[Term], factor: Levels | None, rows: Parts[Batch], along: Floats | None = None
+) -> _Scatter:
+    """Of the columns, or of their product with `along`, for a total mass of one.
+
+    Without a `factor`, all the rows are of one level.
+    """
+    size, count = sum(term.basis.size for term in terms), len(factor.levels) if factor else 1
 
     def scatter(part: Batch, span: slice) -> _Scatter:
-        x, w = columns(terms, part.table.take(span)), part.response.weights[span]
+        table, w = part.table.take(span), part.response.weights[span]
+        x, codes = columns(terms, table), factor.codes(table) if factor else np.zeros(len(w), int)
         x = x if along is None else x @ along
-        # Measured from the heaviest row, little cancels, and sparse columns stay so.
-        origin = np.full(len(w), w.argmax())
-        first, x = np.ones(1) @ x[origin[:1]], x - x[origin]
-        shift, x = w @ x / w.sum(), x * np.sqrt(w)[:, None]
-        return w.sum(), first + shift, x.T @ x - w.sum() * np.outer(shift, shift)
+        # Measured from each level's heaviest row, little cancels, and sparse columns stay so.
+        members = sparse.csc_array((w, codes, np.arange(len(w) + 1)), (count, len(w)))
+        heaviest, origins = np.zeros(count), np.zeros(count, int)
+        np.maximum.at(heaviest, codes, w)
+        found = np.flatnonzero(w == heaviest[codes])
+        origins[codes[found]] = found
+        first, x = x[origins], x - x[origins[codes]]
+        masses = np.bincount(codes, w, count)[:, None]
+        shifts = (np.zeros(first.shape) + members @ x) / np.where(masses > 0, masses, 1)
+        x = x * np.sqrt(w)[:, None]
+        return _Scatter(masses, shifts + first, x.T @ x - shifts.T @ (masses * shifts))
 
     def of_part(part: Batch) -> _Scatter:
-        spans = slices(len(part), max(2**19 // size, 4096))
-        return reduce(_pooled, thread_map(lambda span: scatter(part, span), spans))
+        spans = slices(len(part), max(2**19 // max(size, 1), 4096))
+        return reduce(_Scatter.pooled, thread_map(lambda span: scatter(part, span), spans))
 
-    constant = not any(term.inputs for term in terms)
-    mass, mean, products = (
-        scatter(rows.sample, slice(1)) if constant else rows.fold(of_part, _pooled)
+    constant = not (factor or any(term.inputs for term in terms))
+    masses, means, products = (
+        scatter(rows.sample, slice(1)) if constant else rows.fold(of_part, _Scatter.pooled)
     )
-    return mean, products / mass
-
-
-def _pooled(first: _Scatter, second: _Scatter) -> _Scatter:
-    mass, shift = first[0] + second[0], second[1] - first[1]
-    between = np.outer(shift, shift) * (first[0] * second[0] / mass)
-    return mass, first[1] + shift * (second[0] / mass), first[2] + second[2] + between
+    return _Scatter(masses / masses.sum(), means, products / masses.sum())
 
 
 @dataclass(frozen=True)
 class Linear:
-    """Unpenalised terms, with a square root R of the weighted mean of [1, X]'[1, X]."""
+    """Unpenalised terms, of which one may be a `factor`. X holds the columns of the others.
+
+    Attributes
+    ----------
+    root
+        A square root R of the weighted mean of [1, X]'[1, X], less what the factor explains.
+    explained : (the factor's columns, 1 + X's)
+        The rows that the factor would add to R: each level's means, times its share's square root.
+    """
 
     terms: tuple[Term, ...]
+    factor: Term | None
     root: Floats
+    explained: Floats
     _whitened: dict[bytes, tuple[Floats, Floats, Floats]] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def measure(cls, terms: Sequence[Term], rows: Parts[Batch]) -> "Linear":
-        mean, covariance = _moments(terms, rows)
+    def measure(cls, terms: Sequence[Term], factor: Term | None, rows: Parts[Batch]) -> "Linear":
+        others = [term for term in terms if term is not factor]
+        levels = cast(Levels, factor.basis) if factor else None
+        shares, means, covariance = _moments(others, levels, rows)
         sds = np.sqrt(covariance.diagonal())
         scale = np.where(sds > 0, sds, 1.0)
         values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
         if (faint := values < _FAINT).sum() > (sds == 0).sum():
             # Squaring lost these directions, such as x:g beside g where x is far from zero.
-            _, closer = _moments(terms, rows, vectors[:, faint] / scale[:, None])
+            closer = _moments(others, levels, rows, vectors[:, faint] / scale[:, None]).products
             values[faint], turn = np.linalg.eigh(closer)
             vectors[:, faint] = vectors[:, faint] @ turn
-        root = np.zeros((len(mean) + 1, len(mean) + 1))
-        root[0] = 1, *mean
+        between = np.sqrt(shares) * np.hstack([np.ones_like(shares), means])
+        left_out, explained = np.split(between, [len(between) - (levels.size if levels else 0)])
+        root = np.zeros((len(sds) + 1, len(sds) + 1))
+        root[: len(left_out)] = left_out
         root[1:, 1:] = (vectors * np.sqrt(np.where(values > _ALIASED, values, 0))).T * sds
-        return cls(tuple(terms), root)
+        return cls(tuple(terms), factor, root, explained)
 
-    def _split(self, stated: Mapping[str, Normal]) -> np.ndarray:
-        """Which columns have the default prior."""
-        return np.concatenate([np.full(t.basis.size, t.label not in stated) for t in self.terms])
+    @cached_property
+    def _labels(self) -> np.ndarray:
+        """That of each column's term."""
+        return np.repeat([t.label for t in self.terms], [t.basis.size for t in self.terms])
 
-    def _owned(self, term: Term) -> np.ndarray:
-        """Which columns are a term's."""
-        return np.concatenate([np.full(t.basis.size, t is term) for t in self.terms])
+    @cached_property
+    def _in_x(self) -> Booleans:
+        return self._labels != (self.factor.label if self.factor else "")
 
-    def _levels_last(self, whitener: Floats, factor: Term) -> Floats:
-        """Turn orthonormal columns until the last are the factor's, which are orthogonal too.
+    def _split(self, stated: Mapping[str, Normal]) -> Booleans:
+        """Which columns of X have the default prior."""
+        return ~np.isin(self._labels[self._in_x], list(stated))
 
-        Before them comes what is left of the constant: the level that a contrast leaves out.
-        """
-        x, own = self.root[:, 1:], self._owned(factor)
-        levels = np.eye(len(own))[:, own] / np.linalg.norm(x[:, own], axis=0)
-        wanted = np.column_stack([x @ levels, self.root[:, 0]])
-        turn = np.linalg.qr((x @ whitener).T @ wanted, mode="complete").Q
-        return np.hstack([whitener @ turn[:, own.sum() :][:, ::-1], levels])
+    @cached_property
+    def _norms(self) -> Floats:
+        """The rms of each column of X, or one in place of zero."""
+        norms = np.linalg.norm(np.vstack([self.root, self.explained])[:, 1:], axis=0)
+        return np.where(norms > 0, norms, 1)
 
-    def _whiten(self, default: np.ndarray) -> tuple[Floats, Floats, Floats]:
+    def _whiten(self, default: Booleans) -> tuple[Floats, Floats, Floats]:
         """For those columns: W that makes them orthonormal, their pseudo-inverse, null vectors."""
         if (key := default.tobytes()) in self._whitened:
             return self._whitened[key]
-        root = self.root[:, 1:][:, default]
-        norms = np.linalg.norm(root, axis=0)
-        norms[norms == 0] = 1
+        root, norms = self.root[:, 1:][:, default], self._norms[default]
         left, values, right = np.linalg.svd(root / norms, full_matrices=False)
         seen = values > 1e-13
         whitener = right.T / np.where(seen, values, 1) / norms[:, None]
@@ -128,15 +161,15 @@ class Linear:
     def aliased(self, stated: Mapping[str, Normal]) -> list[str]:
         """The terms whose coefficients neither the data nor a stated prior can tell apart."""
         default = self._split(stated)
-        if not len(null := self._whiten(default)[2]):
-            return []
-        labels = np.repeat([t.label for t in self.terms], [t.basis.size for t in self.terms])
-        involved = (np.abs(null) > 1e-6).any(axis=0)
-        return list(dict.fromkeys(labels[default][involved].tolist()))
+        null = self._whiten(default)[2]
+        weights = np.zeros((len(self._labels), len(null)))
+        weights[np.flatnonzero(self._in_x)[default]] = null.T
+        weights[~self._in_x] = (self.explained[:, 1:] / self._norms)[:, default] @ null.T
+        return list(dict.fromkeys(self._labels[(np.abs(weights) > 1e-6).any(axis=1)].tolist()))
 
     def spread(self, term: Term) -> Floats:
         """The sd of each of a term's columns; of a constant one, its size."""
-        root = self.root[:, 1:][:, self._owned(term)]
+        root = self.root[:, 1:][:, self._labels[self._in_x] == term.label]
         sds = np.linalg.norm(root[1:], axis=0)
         return np.where(sds > 0, sds, np.abs(root[0]) + (root[0] == 0))
 
@@ -147,25 +180,21 @@ class Linear:
         return bool(np.linalg.norm(one - self.root[:, 1:] @ (inverse @ one)) < 1e-6)
 
     def shrinkage(
-        self,
-        stated: Mapping[str, Normal],
-        location: float,
-        unit: float,
-        width: float,
-        factor: Term | None = None,
+        self, stated: Mapping[str, Normal], location: float, unit: float, width: float
     ) -> Shrinkage:
         """The prior of all the columns: default coordinates first, then the stated ones in order.
 
         The default columns take up whatever part of the stated ones they can, so that a stated
-        slope on a calendar year does not fight the intercept's default. The levels of a `factor`
-        get the last default coordinates, one each.
+        slope on a calendar year does not fight the intercept's default. The levels of the `factor`
+        get the last coordinates, one each, and before them comes the level that it leaves out.
         """
         default, x = self._split(stated), self.root[:, 1:]
         given = [stated[term.label] for term in self.terms if term.label in stated]
         means, sds = (np.concatenate([np.empty(0), *(pair[i] for pair in given)]) for i in (0, 1))
         whitener, inverse, _ = self._whiten(default)
-        if factor is not None:
-            whitener = self._levels_last(whitener, factor)
+        if self.factor is not None:
+            constant = (x @ whitener).T @ self.root[:, :1]
+            whitener = whitener @ np.linalg.qr(constant, mode="complete").Q[:, ::-1]
         target = location * self.root[:, 0] - x[:, ~default] @ means
         mean = np.empty(len(default))
         mean[default], mean[~default] = inverse @ target, means
@@ -175,5 +204,19 @@ class Linear:
         root = np.zeros((len(default), count + len(loose)))
         root[default] = np.hstack([whitener, -inverse @ x[:, loose]])
         root[loose, count + np.arange(len(loose))] = 1
-        fixed = np.concatenate([np.full(count, width * np.hypot(unit, missed)), sds[sds > 0]]) ** -2
-        return Shrinkage(mean, root, fixed, np.empty((0, len(fixed))), (), np.empty(0))
+        default_sd, levels = width * np.hypot(unit, missed), len(self.explained)
+        fixed = np.repeat(
+            [default_sd, *sds[sds > 0], default_sd], [count, *[1] * len(loose), levels]
+        )
+        mean, root = self._with_levels(mean, root, location)
+        return Shrinkage(mean, root, fixed**-2, np.empty((0, len(fixed))), (), np.empty(0))
+
+    def _with_levels(self, mean: Floats, root: Floats, location: float) -> tuple[Floats, Floats]:
+        """X's prior mean and root, joined by the levels', which take up all that they can of X."""
+        norms, levels = self.explained[:, 0], np.flatnonzero(~self._in_x)
+        averages, count = self.explained[:, 1:] / norms[:, None], root.shape[1]
+        means, roots = np.empty(len(self._in_x)), np.zeros((len(self._in_x), count + len(levels)))
+        means[self._in_x], means[levels] = mean, location - averages @ mean
+        roots[self._in_x, :count], roots[levels, :count] = root, -averages @ root
+        roots[levels, count + np.arange(len(levels))] = 1 / norms
+        return means, roots

@@ -32,7 +32,7 @@ def worth_grouping(levels: int, size: int) -> bool:
 
 
 def is_grouped(term: Term) -> bool:
-    levels, prior = _leading(term.basis), term.shrinkage
+    levels, prior = leading(term.basis), term.shrinkage
     apart = not isinstance(prior.root, np.ndarray) and prior.correlation is None
     return prior.field is not None or (
         isinstance(levels, Levels)
@@ -49,7 +49,7 @@ def level_means(terms: Mapping[str, Sequence[Term]], stated: Collection[str] = (
     """
     factors = []
     for group in terms.values():
-        inputs = [_leading(term.basis).inputs for term in group if is_grouped(term)]
+        inputs = [leading(term.basis).inputs for term in group if is_grouped(term)]
         if not any(term.label in stated for term in group if term.unpenalised):
             plain = (term for term in group if term.unpenalised and isinstance(term.basis, Levels))
             factors += [
@@ -60,8 +60,8 @@ def level_means(terms: Mapping[str, Sequence[Term]], stated: Collection[str] = (
     return max(factors, key=lambda term: term.basis.size, default=None)
 
 
-def _leading(basis: Basis) -> Basis:
-    return _leading(basis.parts[0]) if isinstance(basis, Product) else basis
+def leading(basis: Basis) -> Basis:
+    return leading(basis.parts[0]) if isinstance(basis, Product) else basis
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Grouped:
 
     @property
     def factor(self) -> Levels:
-        levels = _leading(self.term.basis)
+        levels = leading(self.term.basis)
         assert isinstance(levels, Levels)
         return levels
 

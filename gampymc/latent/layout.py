@@ -44,8 +44,9 @@ def parts_of(
         if not term.unpenalised
     ]
     plain = [term for term in terms if term.unpenalised]
-    if plain and (key := tuple(map(id, plain))) not in problem.measured:
-        problem.measured[key] = Linear.measure(plain, problem.rows)
+    factor = next((term for term in plain if term is means), None)
+    if plain and (key := tuple(map(id, [*plain, factor]))) not in problem.measured:
+        problem.measured[key] = Linear.measure(plain, factor, problem.rows)
     linear: Linear | None = problem.measured[key] if plain else None
     for i, part in enumerate(parts):
         constant = part.shrinkage.constant
@@ -61,8 +62,7 @@ def parts_of(
         if term.label in stated
     }
     name = "linear" if predictor == "mu" else f"{predictor}_linear"
-    factor = next((term for term in linear.terms if term is means), None)
-    shrinkage = linear.shrinkage(normals, location, unit, width, factor)
+    shrinkage = linear.shrinkage(normals, location, unit, width)
     labels = tuple(term.label for term in plain)
     joint = Part(name, predictor, labels, shrinkage, True, factor.label if factor else None)
     return [joint, *parts], linear.aliased(normals)

@@ -14,12 +14,13 @@ from gampymc.formula.parametric import CodedInput, Parametric
 from gampymc.formula.smooths import Smoother
 from gampymc.formula.term import Term, TermSpec
 from gampymc.formula.varying import By
-from gampymc.latent.grouped import is_grouped, level_means, worth_grouping
+from gampymc.latent.grouped import is_grouped, leading, level_means, worth_grouping
 
 MOST_DERIVATIVES = 250_000_000
 """The most entries in the derivatives: for each sd, a matrix of the dense part, and vectors."""
 
-_VECTORS = 12  # of the grouped coordinates, that are held for each sd
+_VECTORS = 5  # of the grouped coordinates, that are held for each sd
+_BANDS = 20  # and for each change in X'WX, beside its dense columns
 
 type Terms = Mapping[str, Sequence[Term]]
 
@@ -88,9 +89,12 @@ def _levels(group: ArrayMapper, table: Table) -> int:
 
 
 def _too_large(
-    dense: Mapping[str, int], sds: int = 0, grouped: int = 0, by_rows: bool = False
+    dense: Mapping[str, int], sds: int = 0, grouped: int = 0, changes: int = 0
 ) -> str | None:
-    """What is wrong with terms of these `dense` sizes, beside so many `grouped` coordinates."""
+    """What is wrong with terms of these `dense` sizes, beside so many `grouped` coordinates.
+
+    `changes` counts the derivatives of X'WX that are taken.
+    """
     if (size := sum(dense.values())) > MOST_COEFFICIENTS:
         largest = ", ".join(sorted(dense, key=lambda label: -dense[label])[:3])
         return (
@@ -98,7 +102,7 @@ def _too_large(
             f"apart from grouped terms. Most are in {largest}. Use a smaller k, or re() for a "
             "factor with many levels."
         )
-    values = sds * (size**2 + grouped * (_VECTORS + by_rows * (_VECTORS + size)))
+    values = sds * (size**2 + grouped * _VECTORS) + changes * grouped * (_BANDS + size)
     if values > MOST_DERIVATIVES:
         return (
             f"The model has {sds:,} sds, whose derivatives need {values:,} values or more; the "
@@ -114,4 +118,7 @@ def _excess(terms: Terms, by_rows: bool, stated: Collection[str] = ()) -> str | 
     grouped = sum(len(term.shrinkage.fixed) for term in every) - sum(dense.values())
     sds = sum(len(t.shrinkage.penalties) for t in every)
     whitened = {t.label: t.basis.size for t in every if t.unpenalised}  # densely, grouped or not
-    return _too_large(whitened) or _too_large(dense, sds, grouped, by_rows)
+    # The levels of one factor share theirs, unless another grouped term links them.
+    apart = len({leading(t.basis).inputs for t in every if is_grouped(t) or t is means}) == 1
+    changes = min(sds, 2 * (sum(dense.values()) + len(every))) if apart else sds
+    return _too_large(whitened) or _too_large(dense, sds, grouped, by_rows * changes)

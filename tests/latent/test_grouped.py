@@ -90,3 +90,24 @@ def test_grouped_means_that_repeat_a_covariate_are_named():
     assert_allclose(
         step.predict(), gm.GAM("y ~ g + s(x, by=g, k=20)").laplace(data).predict(), atol=1e-3
     )
+
+
+@pytest.mark.parametrize("others", ["", "0 +", "z + C(b):x +", "0 + z + year + year:z +"])
+def test_the_prior_beside_a_large_factor_is_the_g_prior_of_the_dense_columns(others):
+    data = table(9000).assign(year=lambda rows: 2000 + rows.x, w=lambda rows: np.exp(3 * rows.z))
+    model = gm.GAM(f"y ~ {others} C(a)")
+    structure = model._solve(data.sort_values("a"), None, "w").structure
+    (part,), rows = structure.parts, model._pose(data, None, None).observations.table
+    x = np.hstack([structure.by_label[label].basis.rows(rows).dense() for label in part.labels])
+    assert part.factor
+    white = x @ part.shrinkage.root
+    assert_allclose(white.T * (data.w / data.w.sum()).values @ white, np.eye(part.size), atol=1e-7)
+    assert np.ptp(x @ part.shrinkage.mean) < 1e-7 and np.ptp(part.shrinkage.fixed) == 0
+
+
+def test_a_column_that_a_large_factor_determines_is_aliased_with_it():
+    data = table().assign(own=lambda rows: np.sqrt(rows.a + 1e3))
+    with pytest.warns(UserWarning, match="own"):
+        step = gm.GAM("y ~ z + own + C(a)").laplace(data)
+    assert step.solution.aliased == ["Intercept", "own", "C(a)"]
+    assert_allclose(step.predict(), gm.GAM("y ~ z + C(a)").laplace(data).predict(), atol=1e-6)
