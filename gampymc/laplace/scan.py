@@ -13,6 +13,10 @@ from gampymc.latent.blocks import EffectsBlock, ProcessBlock
 from gampymc.latent.hyperprior import unpack
 from gampymc.linalg import Symmetric
 
+LOW_BARRIER = 1.0
+"""A rise in the criterion that a chain crosses freely."""
+
+_MANY = 50  # hyperparameters, whose shallow dips combine into more modes than can be listed
 _STEPS = np.linspace(0, 1, 26)
 # Where a term's columns overlap on the data, its last degrees of freedom need a far larger sd
 # than the curvature's diagonal suggests.
@@ -69,7 +73,8 @@ def dips(criterion: Criterion, marginal: Marginal, point: Point) -> list[tuple[f
 
     A free Gaussian noise may also scale together with all the sds. The penalised misfit predicts
     what that gains, and each dip that shows with it or without is then evaluated both ways,
-    exactly: among many levels a `Line` is only close.
+    exactly: among many levels a `Line` is only close. Among many hyperparameters, the dips that a
+    chain leaves freely for the point are left out.
     """
     prior, found = criterion.hyperprior, []
     logs, here = prior.to_logs(point.rho), marginal.evaluate(point.rho[None])[1]
@@ -79,6 +84,7 @@ def dips(criterion: Criterion, marginal: Marginal, point: Point) -> list[tuple[f
     bends = prior.tables(point.rho + np.outer(_SHIFTS, scaling)) - cost - np.outer(_SHIFTS, slopes)
     free_noise = marginal.arrays.count and criterion.family.start in prior.free
     information, bend = point.expansion.curvature.diagonal(), bends.sum(axis=1)
+    depth = LOW_BARRIER * (len(point.rho) > _MANY)
     for k, index in enumerate(prior.free.tolist()):
         grid = _line(criterion, information, logs, index)
         if not len(grid):
@@ -91,13 +97,14 @@ def dips(criterion: Criterion, marginal: Marginal, point: Point) -> list[tuple[f
             values, misfit = point.value + rises, here + added
         else:
             values, misfit = marginal.evaluate(rho)
-        lowest, shift = _minima(values, len(grid)), np.zeros(len(rho))
+        rises, place = values - point.value, int(np.searchsorted(grid[:, 0, index], logs[index]))
+        lowest, shift = _minima(rises, len(grid), place, depth), np.zeros(len(rho))
         if free_noise:
             shift = np.log(np.fmax(misfit / here, 1e-12)) / 2
             costs = own.tables(moved + np.outer(shift, scaling[moving])) - own.tables(moved)
             change = (here - misfit) / 2 + (here - slopes[moving].sum()) * shift + costs.sum(axis=1)
             change += np.interp(shift, _SHIFTS, bend - bends[:, moving].sum(axis=1))
-            lowest |= _minima(values + np.fmin(change, 0), len(grid))
+            lowest |= _minima(rises + np.fmin(change, 0), len(grid), place, depth)
         for i in sorted(lowest):
             if abs((rho[i, k] - point.rho[k]) * prior.power[k]) > np.ptp(grid[:2, 0, index]):
                 choices = rho[i] + np.outer([0, shift[i]], scaling)
@@ -131,9 +138,14 @@ def _line(criterion: Criterion, information: Floats, logs: Floats, index: int) -
     return grid
 
 
-def _minima(values: Floats, steps: int) -> set[int]:
-    """The places of the local minima along the steps, each at its best choice."""
-    table = values.reshape(steps, -1)
-    best = table.argmin(axis=1) + np.arange(0, len(values), table.shape[1])
-    profile = np.concatenate([[np.inf], values[best], [np.inf]])
-    return set(best[(profile[1:-1] < profile[:-2]) & (profile[1:-1] <= profile[2:])].tolist())
+def _minima(rises: Floats, steps: int, place: int, depth: float) -> set[int]:
+    """The places of the local minima along the steps, each at its best choice.
+
+    The way from each to the point, which lies before step `place`, must climb by `depth`.
+    """
+    table = rises.reshape(steps, -1)
+    best = table.argmin(axis=1) + np.arange(0, len(rises), table.shape[1])
+    profile = np.concatenate([[np.inf], own := rises[best], [np.inf]])
+    lowest = np.flatnonzero((own < profile[:-2]) & (own <= profile[2:])).tolist()
+    ways = {i: own[min(i, place) : max(i + 1, place)] for i in lowest}
+    return {int(best[i]) for i, way in ways.items() if not way.max(initial=0) - own[i] < depth}

@@ -19,7 +19,7 @@ from gampymc.latent.grouped import is_grouped, leading, level_means, worth_group
 MOST_DERIVATIVES = 250_000_000
 """The most entries in the derivatives: for each sd, a matrix of the dense part, and vectors."""
 
-_VECTORS = 5  # of the grouped coordinates, that are held for each sd
+_VECTORS = 6  # of the grouped coordinates, that are held for each sd
 _BANDS = 20  # and for each change in X'WX, beside its dense columns
 
 type Terms = Mapping[str, Sequence[Term]]

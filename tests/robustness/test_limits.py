@@ -10,7 +10,7 @@ import gampymc as gm
 from gampymc.errors import GAMWarning
 from tests.robustness.samples import base
 
-ROWS = 20_000
+ROWS, LEVELS = 20_000, (5, 140, 500, 2000, 2500, 4000)
 GRID = np.linspace(0, 1, 30)
 
 
@@ -18,7 +18,7 @@ GRID = np.linspace(0, 1, 30)
 def data():
     rng = np.random.default_rng(0)
     numbers = pd.DataFrame(rng.uniform(size=(ROWS, 5)), columns=list("abcdy"))
-    return numbers.assign(**{f"g{n}": rng.permutation(ROWS) % n for n in (5, 140, 500, 2000, 4000)})
+    return numbers.assign(**{f"g{n}": rng.permutation(ROWS) % n for n in LEVELS})
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,7 @@ def test_terms_are_not_built_once_the_model_is_too_large(data):
 
 
 def test_too_many_sds_for_the_coefficients(data):
-    refused(lambda: gm.GAM("y ~ s(a, by=C(g2000))").fit(data), "250,000,000")
+    refused(lambda: gm.GAM("y ~ s(a, by=C(g2500))").fit(data), "250,000,000")
 
 
 def test_factors_that_cross_too_often():
