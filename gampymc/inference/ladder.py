@@ -97,6 +97,7 @@ def infer(solution: Solution, inference: str, request: Request) -> Posterior:
     if mean is None or solution.structure.shaped:
         mean = solution.structure.rectifier(draws.latent).mean(axis=(0, 1))
     edf = mode.point.edf() if method == "plugin" else masses @ [_edf(run) for run in runs]
+    precision = mode.point.posterior_precision if exact and method != "joint_nuts" else None
     if request.draws < request.length:
         # The middle of each stretch, since resampling puts too light a draw first in a chain.
         kept = middles(request.length, request.draws)
@@ -106,7 +107,7 @@ def infer(solution: Solution, inference: str, request: Request) -> Posterior:
         rho=draws.rho,
         latent=draws.latent,
         mean=mean,
-        exact=mode.point.sparse_hessian() if exact and method != "joint_nuts" else None,
+        exact=None if precision is None else precision.to_sparse(),
         edf=edf,
         stats=draws.stats,
         method=method,

@@ -54,9 +54,8 @@ class Coupling:
             ).mixed[np.arange(len(moved)), moved]
             ratios = np.vecdot(slopes[moved], further) / np.vecdot(slopes, mixed)[moved]
             bends[moved] = np.clip(ratios, -1 / sds[moved], 1 / sds[moved])
-        spreads = np.linalg.norm(mode.scale, axis=1)
-        linked = np.flatnonzero(family_mask(exact) & (spreads < _NEARLY_NORMAL))
-        spreads = spreads[linked, None]
+        linked = np.flatnonzero(family_mask(exact) & (mode.sds < _NEARLY_NORMAL))
+        spreads = mode.sds[linked, None]
         axes, lengths, _ = np.linalg.svd(mode.scale[linked] / spreads, full_matrices=False)
         mixing = (axes * lengths) @ axes.T * (spreads / spreads.T)
         return cls(exact, centre, slopes, bends, linked, mode.rho[linked], mixing)

@@ -12,7 +12,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from gampymc.arrays import Floats
 from gampymc.laplace import kernel
@@ -40,10 +39,6 @@ class Point:
     precision: Symmetric
     expansion: Expansion
     prior: Precision
-
-    def sparse_hessian(self) -> csr_array:
-        """G + P, in a form that does not depend on the solver."""
-        return self.posterior_precision.to_sparse()
 
     @property
     def posterior_precision(self) -> Symmetric:

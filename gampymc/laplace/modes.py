@@ -62,6 +62,11 @@ class Mode:
         return np.tril(np.linalg.inv(self._whitener))
 
     @property
+    def sds(self) -> Floats:
+        """Of each element of ρ, by the Laplace approximation."""
+        return np.linalg.norm(self.scale, axis=1)
+
+    @property
     def log_evidence(self) -> float:
         return float(-np.log(self._whitener.diagonal()).sum() - self.point.value)
 
@@ -76,7 +81,7 @@ class Mode:
         """Whether `other` is this mode again. At one ρ, u too may have several modes."""
         point, step = self.point, other.rho - self.rho
         move = other.point.latent - point.latent - step @ self.jacobian
-        apart = move @ ((point.expansion.curvature + point.precision) @ move)
+        apart = move @ (point.posterior_precision @ move)
         return bool(self.is_at(other.rho) and apart <= 1)
 
 
@@ -147,8 +152,7 @@ def find_modes(
     criterion: Criterion, starts: Sequence[Floats], found: Sequence[Mode] = ()
 ) -> list[Mode]:
     """All modes of a quadratic criterion that hold some mass, heaviest first."""
-    assert isinstance(criterion.likelihood, Quadratic)
-    centre, marginal = criterion.likelihood.centre, Marginal.from_criterion(criterion)
+    centre, marginal = criterion.sums.centre, Marginal.from_criterion(criterion)
     known = list(found)
     tolerance = float(np.clip(_LOOSEST * (marginal.work / _DEAR) ** 2, _TOLERANCE, _LOOSEST))
 

@@ -85,6 +85,6 @@ def _followed(
             return
         rho[~held], u = found.rho, found.point.latent
         own = prior.tables(rho[None])[0, k]
-        yield rho, np.insert(np.linalg.norm(found.scale, axis=1), k, 1), own - found.log_evidence
+        yield rho, np.insert(found.sds, k, 1), own - found.log_evidence
         if own + found.point.value > mode.point.value + _FAR:
             return

@@ -200,9 +200,9 @@ def _family_marginals(exact: Criterion, mode: Mode, point: Point, coupling: Coup
     rows, prior, own = exact.rows, exact.hyperprior, np.flatnonzero(family_mask(exact))
     if not len(own):
         return prior
-    sds = np.minimum(np.linalg.norm(mode.scale[own], axis=1), 1.0)
+    sds = np.minimum(mode.sds[own], 1.0)
     axes = mode.rho[own, None] + sds[:, None] * _OFFSETS
-    directions = mode.scale[own] / np.linalg.norm(mode.scale[own], axis=1, keepdims=True)
+    directions = mode.scale[own] / mode.sds[own, None]
     partners = (np.abs(directions @ directions.T) - 2 * np.eye(len(own))).argmax(axis=1)
     pairs = [tuple(sorted({*pair})) for pair in enumerate(partners.tolist())]
     if len(coupling.linked) == len(own):  # then all of them follow each one linearly

@@ -110,7 +110,7 @@ def test_sparse_terms_are_whitened_as_dense_ones_would_be(terms):
     assert_allclose([ours, z.T @ z], [gram, gram], atol=1e-10 * gram.max())
     spread = design.lift_covariance(point.factor.inverse)
     leverage = np.concatenate([*whitened.map(lambda block: block.matrix.leverage(spread)[0, 0])])
-    exact = np.vecdot(z @ np.linalg.inv(point.sparse_hessian().toarray()), z)
+    exact = np.vecdot(z @ np.linalg.inv(point.posterior_precision.to_sparse().toarray()), z)
     assert_allclose(leverage, exact, rtol=1e-6)
 
 
