@@ -13,7 +13,7 @@ from gampymc.inference.certificate import K_HAT_LIMIT, Certificate, kish_ess, ps
 from gampymc.inference.joint_proposal import JointProposal, JointSample
 from gampymc.inference.lost_tails import is_narrower, variance_k_hat
 from gampymc.inference.posterior import Draws
-from gampymc.inference.rehearsal import Rehearsal
+from gampymc.inference.rehearsal import Rehearsal, reconsidered
 from gampymc.inference.target import Request, Target, resample
 from gampymc.laplace.lines import penalised
 from gampymc.progress import bar
@@ -48,8 +48,13 @@ def complete(rehearsal: Rehearsal, draws: Draws, needed: bool) -> tuple[Draws, J
         return _unweighted(proposal, draws), JointCheck(verdict=how)
     if not needed and (failure := early_failure(rehearsal)):
         return draws, failure
-    batches, check = _weighed(proposal)
-    if check is None:
+    batches = [proposal.draw(0)]
+    first = psis(proposal.log_weights(batches).ravel())
+    promising = first and first.passes(request.least_ess)
+    if first and not promising and (better := reconsidered(proposal, first)):
+        del batches
+        return complete(better, draws, needed)
+    if first is None or (check := _joined(proposal, batches, first)) is None:
         verdict = "the joint check found no feasible draws"
         return _unweighted(proposal, draws), JointCheck(np.inf, verdict, False)
 
@@ -57,6 +62,9 @@ def complete(rehearsal: Rehearsal, draws: Draws, needed: bool) -> tuple[Draws, J
     for batch, own in zip(batches, weights.T, strict=True):
         batch.latent[own == 0] = 0  # an infeasible draw may not be finite
     passed, figures = _judged(proposal, batches, check)
+    if promising and not passed and (better := reconsidered(proposal, first)):
+        del batches, batch
+        return complete(better, draws, needed)
     reweighted = _resampled(request, draws, batches, weights)
     if passed and _leaves_ridge(target, draws, reweighted):
         passed, figures = False, "its weights lose a tail of the dispersion"
@@ -174,20 +182,22 @@ def _affordable(proposal: JointProposal) -> tuple[int, tuple[int, ...]]:
     return int(np.clip(nuts / _plain_work(proposal), 1, most)), _PLAIN
 
 
-def _weighed(proposal: JointProposal) -> tuple[list[JointSample], Certificate | None]:
-    """One batch from the surrogate, joined by more unless it passes with ESS to spare.
+def _joined(
+    proposal: JointProposal, batches: list[JointSample], first: Certificate
+) -> Certificate | None:
+    """Add to the one batch in `batches`, unless its check passes with ESS to spare.
 
     Only the ESS decides that enough have joined it, so k̂ has one more chance at most to pass.
     """
-    least, batches = proposal.target.request.least_ess, [proposal.draw(0)]
-    check = psis(proposal.log_weights(batches).ravel())
-    if check is None or check.passes(_SPARE * least):
-        return batches, check
+    least = proposal.target.request.least_ess
+    if first.passes(_SPARE * least):
+        return first
     most, widths = _affordable(proposal)
-    if proposal.target.profiles and check.passes(_SPARE * least / most):
+    if proposal.target.profiles and first.passes(_SPARE * least / most):
         widths = _PLAIN  # Wider ones are not needed, and take thousands of dear exact values.
-    if widths == _PLAIN and _reach(check, most, widths) < least:
-        return batches, check
+    if widths == _PLAIN and _reach(first, most, widths) < least:
+        return first
+    check: Certificate | None = first
     with bar(most - 1, "More draws for the joint check, at most") as update:
         for count in range(2, most + 1):
             batches.append(proposal.draw(widths[len(batches) % len(widths)]))
@@ -199,7 +209,7 @@ def _weighed(proposal: JointProposal) -> tuple[list[JointSample], Certificate | 
                 break
             if _reach(check, most / count, widths) < least:
                 break
-    return batches, check
+    return check
 
 
 def _reach(check: Certificate, times: float, widths: tuple[int, ...]) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.inference.annealing import RULES, Annealing
-from gampymc.inference.certificate import NEGLIGIBLE, kish_ess
+from gampymc.inference.certificate import NEGLIGIBLE, Certificate, kish_ess
 from gampymc.inference.joint_proposal import JointProposal
 from gampymc.inference.level_proposal import LevelProposal
 from gampymc.inference.levels import largest_factor
@@ -77,10 +77,7 @@ def rehearse(target: Target, rho: Floats) -> Rehearsal:
 def _dearer(plain: Rehearsal) -> Iterator[Rehearsal]:
     """The other proposals that the model allows, from the cheapest on."""
     target, rho = plain.proposal.target, plain.proposal.rho
-    surrogate, solution = target.surrogate, target.solution
-    if surrogate is None or not (solution.design.grouped and solution.problem.in_memory):
-        return
-    if surrogate.known_gap is None:
+    if _has_groups(target) and target.surrogate and target.surrogate.known_gap is None:
         annealing = Annealing.around(target, target.ridge.moved(rho) if target.ridge else rho)
         for kicks in RULES[1:] if target.ridge else RULES:  # a dispersion errs at frequency 2
             proposal = JointProposal(target, rho, annealing=replace(annealing, kicks=kicks))
@@ -89,10 +86,33 @@ def _dearer(plain: Rehearsal) -> Iterator[Rehearsal]:
             if target.dimension and np.isfinite(logs).all():
                 tilted, left = _tilted(target.criterion.hyperprior, some, logs)
                 yield Rehearsal(proposal, _spread(left), f"{how} with ρ recentred", tilted=tilted)
-    if levels := largest_factor(target):
-        proposal = JointProposal(target, rho, LevelProposal.fit(levels, rho))
-        how = f", with the levels of {levels.label} integrated by quadrature"
-        yield Rehearsal(proposal, _spread(_few(proposal)[1]), how)
+    if integrated := _integrated(plain.proposal):
+        yield integrated
+
+
+def reconsidered(failed: JointProposal, first: Certificate) -> Rehearsal | None:
+    """The levels integrated, if they caused most of the spread in the weights of the `first` batch.
+
+    A rehearsal is too short to meet the rare heavy weights that skewed levels give. Any other cause
+    would remain, and must not get one more chance to pass.
+    """
+    integrated = None if failed.levels else _integrated(failed)
+    spread = np.sqrt(np.log(first.n_samples / first.ess))
+    return integrated if integrated and integrated.spread < spread / 2 else None
+
+
+def _has_groups(target: Target) -> bool:
+    solution = target.solution
+    return bool(target.surrogate and solution.design.grouped and solution.problem.in_memory)
+
+
+def _integrated(other: JointProposal) -> Rehearsal | None:
+    target, rho = other.target, other.rho
+    if not (levels := _has_groups(target) and largest_factor(target)):
+        return None
+    proposal = JointProposal(target, rho, LevelProposal.fit(levels, rho))
+    how = f", with the levels of {levels.label} integrated by quadrature"
+    return Rehearsal(proposal, _spread(_few(proposal)[1]), how)
 
 
 @np.errstate(all="ignore")
