@@ -46,6 +46,15 @@ def binary_groups(groups=10_000):
     return pd.DataFrame({"x": x, "g": g, "y": rng.binomial(1, chance)})
 
 
+def visits(family, subjects):
+    """Five for each subject, whose intercept and slope are correlated."""
+    rng, (g, x) = np.random.default_rng(0), np.divmod(np.arange(5 * subjects), 5)
+    level, slope = rng.multivariate_normal([-0.5, 0.5], [[1.5, 0.3], [0.3, 0.6]], subjects)[g].T
+    eta = level + slope * (x / 2 - 1)
+    y = rng.poisson(np.exp(eta)) if family == "poisson" else rng.binomial(1, expit(eta))
+    return pd.DataFrame({"x": x, "g": g, "y": y})
+
+
 def piecewise():
     """A row for each subject in each interval between events, with the time at risk as offset."""
     rng, subjects = np.random.default_rng(0), 290
@@ -120,6 +129,12 @@ def _counts(formula, data, goal):
     return Case(formula, "poisson", data, "g", peer, goal)
 
 
+def _slopes(family, subjects):
+    formula = "y ~ x + (1 + x | g)"
+    peer = f"glmer({formula}, d, {family.replace('bernoulli', 'binomial')})"
+    return Case(formula, family, partial(visits, family, subjects), "g", peer, 20)
+
+
 TOENAIL = "y ~ time * treatment + (1 | patientID)"
 TICKS = "TICKS ~ YEAR + cHEIGHT + (1 | BROOD) + (1 | INDEX) + (1 | LOCATION)"
 SEPARATED = Case("y ~ g + s(x, by=g)", "bernoulli", separated, "g", None, 10)
@@ -142,6 +157,10 @@ CASES = {
         "glmer(y ~ bs(x, df = 9) + (1 | g), d, binomial, nAGQ = 25)",
         1,
     ),
+    "binary_slopes": _slopes("bernoulli", 300),
+    "count_slopes": _slopes("poisson", 300),
+    "2,000 binary slopes": _slopes("bernoulli", 2000),
+    "2,000 count slopes": _slopes("poisson", 2000),
     "grouseticks": Case(
         TICKS,
         "poisson",
