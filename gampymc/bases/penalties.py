@@ -18,9 +18,8 @@ ROUGHNESS_REACH = 0.3
 AMPLITUDE_REACH = 1.0
 """The sd of a group effect or of a Gaussian process is close to its rms."""
 
-SELECTED_SHARE = 0.1
-"""Times the usual reach, and over √rows, it is the reach of a smooth that may vanish."""
-
+_RELEVANT = 3  # the number of smooths that are expected to survive selection
+_BENT = 0.15  # Under selection, the reach of the bends over that of the slope.
 _EVERYWHERE = 1e-10  # The measure's share that is not on the data, which keeps it definite.
 
 
@@ -144,14 +143,15 @@ def penalised_straight(prior: Shrinkage, which: Booleans, name: str, reach: floa
     )
 
 
-def selected(prior: Shrinkage, n_rows: int) -> Shrinkage:
+def selected(prior: Shrinkage, n_rows: int, candidates: int) -> Shrinkage:
     """A smooth's prior under which all of it can vanish (Marra and Wood 2011).
 
-    The sds' medians lie below what the rows can detect, as for a horseshoe (Piironen and Vehtari
-    2017), so that they rise only for an effect that the data show.
+    As for a horseshoe (Piironen and Vehtari 2017), the sds' medians are what the rows can detect,
+    times the prior odds that this one of the `candidates` matters.
     """
-    prior = penalised_straight(prior, prior.free, "slope", ROUGHNESS_REACH)
-    return replace(prior, reach=prior.reach * SELECTED_SHARE / np.sqrt(n_rows), rough=True)
+    share = _RELEVANT / max(candidates - _RELEVANT, 1) / np.sqrt(n_rows)
+    prior = replace(prior, reach=prior.reach * _BENT * share, rough=True)
+    return penalised_straight(prior, prior.free, "slope", ROUGHNESS_REACH * share)
 
 
 def split(prior: Shrinkage, count: int) -> Shrinkage:

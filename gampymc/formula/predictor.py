@@ -12,7 +12,7 @@ from gampymc.formula.factor_smooths import FactorSmooth
 from gampymc.formula.groups import CorrelatedEffects, RandomEffect
 from gampymc.formula.parametric import CodedInput, Parametric
 from gampymc.formula.smooths import Smoother, Tensor
-from gampymc.formula.summation import require_plain, summed
+from gampymc.formula.summation import Summation, require_plain, smoother_of, summed
 from gampymc.formula.term import TermSpec
 from gampymc.formula.variables import Variable
 from gampymc.formula.varying import By
@@ -94,7 +94,9 @@ class Predictor:
         if self.subset:
             interactions = [tuple(v for v in own if _varies(v, table)) for own in interactions]
         overall = {_domain(spec) for _, spec in asked if isinstance(spec, Smoother)}
-        penalised = (_beside(spec, overall, select) for _, spec in asked)
+        smooths = filter(None, (smoother_of(spec) for _, spec in asked))
+        candidates = sum(select or each.shrink for each in smooths)
+        penalised = (_beside(spec, overall, select, candidates) for _, spec in asked)
         return (*parametric(interactions, table), *penalised)
 
 
@@ -102,13 +104,15 @@ def _varies(variable: Variable, table: Table) -> bool:
     return not variable.is_factor(table) or len(table.factor(variable.input).categories) > 1
 
 
-def _beside(spec: TermSpec, overall: set[Hashable], select: bool) -> TermSpec:
+def _beside(spec: TermSpec, overall: set[Hashable], select: bool, candidates: int) -> TermSpec:
     """The term in a predictor whose plain smooths have the domains `overall`."""
     if isinstance(spec, By):
-        departure = spec.factor and _domain(spec.term) in overall
-        term = replace(spec.term, shrink=spec.term.shrink or select)
-        return replace(spec, term=term, departure=departure)
-    return replace(spec, shrink=True) if select and isinstance(spec, Smoother) else spec
+        spec = replace(spec, departure=spec.factor and _domain(spec.term) in overall)
+    if isinstance(spec, By | Summation):
+        return replace(spec, term=_beside(spec.term, overall, select, candidates))
+    if isinstance(spec, Smoother) and (select or spec.shrink):
+        return replace(spec, shrink=True, candidates=candidates)
+    return spec
 
 
 def _domain(term: Smoother) -> Hashable:

@@ -79,6 +79,8 @@ class Smoother(ABC):
         Where it is zero, if it is not centred over the rows.
     shrink
         Whether its straight part is penalised too, so that it can vanish.
+    candidates
+        How many smooths of its predictor can vanish.
     bends_only
         Whether its straight part is left out.
     id
@@ -89,6 +91,7 @@ class Smoother(ABC):
     _: KW_ONLY
     point: tuple[float, ...] | None = None
     shrink: bool = False
+    candidates: int = 1
     bends_only: bool = False
     id: Any = None
 
@@ -170,7 +173,7 @@ class Smoother(ABC):
                 )
             prior = restricted(prior, ~prior.free)
         if self.shrink and self.selectable:
-            prior = selected(prior, rows.n_rows)
+            prior = selected(prior, rows.n_rows, self.candidates)
         centre = np.zeros(basis.size)
         covariates = describe(basis, rows.sample.entries(*basis.inputs), by)
         size, cone = placed.size, self.cone(placed.basis, prior)

@@ -60,10 +60,7 @@ class Summation(Smoother):
         return self.term.enlarged(size, growth, rows.sample.entries(*self.inputs))
 
     def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
-        table, term = (
-            rows.sample,
-            replace(self.term, label=self.label, shrink=self.term.shrink or self.shrink),
-        )
+        table, term = rows.sample, replace(self.term, label=self.label)
         entries, placed = table.entries(*self.inputs), self.place(rows, size)
         by = () if self.by is None else (self.by,)
         for each in by:

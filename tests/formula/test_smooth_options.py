@@ -131,7 +131,18 @@ def test_null_terms_vanish_and_the_others_stay(basis, select):
     fit = gm.GAM(formula, select=select).laplace(data.assign(y=truth + rng.normal(0, 0.3, 400)))
     wave, line, *null = list(fit.edf.values())[1:]
     assert wave > 4 and line > 0.9
-    assert np.mean(null) < 0.5  # Without selection each has at least 1.
+    assert np.mean(null) < 0.511  # mgcv's, by REML. Without selection each has at least 1.
+
+
+def test_selection_among_a_few_smooths_keeps_moderate_effects():
+    """Each slope has z = 2.5, of which REML keeps 1 − 1/z² = 0.84."""
+    columns = np.random.default_rng(0).random((100, 8))
+    columns[:, 0] = 1
+    _, *inputs, noise = np.linalg.qr(columns)[0].T
+    signal = 2.5 * np.sum(inputs, axis=0)
+    data = dict(zip("abcdef", inputs, strict=True)) | {"y": signal + np.sqrt(93) * noise}
+    fit = gm.GAM("y ~ s(a) + s(b) + s(c) + s(d) + s(e) + s(f)", select=True).laplace(data)
+    assert fit.predict(data) @ signal / (signal @ signal) == pytest.approx(0.84, abs=0.15)
 
 
 def test_a_point_beyond_the_data_holds_when_the_basis_grows():
