@@ -10,6 +10,7 @@ from gampymc.backend import conditionals, steps
 from gampymc.backend.field_conditionals import sequential, sequential_back
 from gampymc.backend.likelihood import CompiledLikelihood
 from gampymc.backend.scaled import Frame
+from gampymc.backend.support import Support
 from gampymc.backend.tape import Tape, records, span
 from gampymc.families.parameter import Parameter
 from gampymc.linalg import as_sparse
@@ -34,7 +35,7 @@ class JointDensity:
         self.frame, self.likelihood, self.structure = frame, likelihood, frame.solution.structure
         mode, size = frame.mode, len(frame.sds)
         self.tape = tape = Tape(len(mode.rho) + size)
-        self.rho = steps.within_mode(tape, mode.rho, mode.scale, partition)
+        self.rho = tape.affine(mode.rho, mode.scale, tape.position[: len(mode.rho)])
         self.logs = steps.hyperparameters(tape, self.structure.hyperprior, self.rho)
         self.eta = tape.new(likelihood.rows[0][None] if likelihood.rows else frame.block.offset)
         self.stated = tape.new(np.zeros(len(self._bent)))
@@ -45,6 +46,10 @@ class JointDensity:
             self._condition(frame.owner == d, mean=d == 0)
             self._bend(frame.owner == d)
             self._predict(d)
+        support = Support(tape, frame, self.rho, self.v, self._arguments, self._columns)
+        support.enter()
+        self.rho, self.v = support.rho, support.v
+        steps.within_mode(tape, self.rho, partition)
         likelihood.add_to(tape, self.eta, self.logs, self.stated)
 
     def outward(self, positions: Floats) -> tuple[Floats, Floats]:
@@ -111,10 +116,19 @@ class JointDensity:
         """The mean's coordinates jointly, from the working weights and response at the mode."""
         frame, (slopes, weights) = self.frame, (each[0].copy() for each in self.frame.working)
         pull = weights * (frame.fitted[0] - frame.block.offset[0]) - slopes
-        columns = (self._designs[0] @ self._lift @ frame.axes[:, own]).toarray(order="C")
+        columns = self._columns(0)[:, own].toarray(order="C")
         kept = self.tape.new(np.zeros(columns.shape[1] ** 2))
         arrays = self.each[own], columns, weights, pull, span(sharpness), span(kept)
         self.tape.step(conditionals.together, arrays, conditionals.together_back)
+
+    @cached_property
+    def _arguments(self) -> dict[str, Integers]:
+        """The places of η and of the family's linked parameters, in its order."""
+        structure = self.structure
+        places = {name: self.logs[own] for name, own in structure.hyper_spans.items()}
+        places |= zip(structure.terms, self.eta, strict=True)
+        names = ["mu", *(each.name for each in structure.family.parameters)]
+        return {name: places[name] for name in names}
 
     @cached_property
     def _dispersion(self) -> Parameter | None:
@@ -137,12 +151,11 @@ class JointDensity:
 
     def _log_sharpness(self, dispersion: Parameter) -> Integers:
         """The log of the rows' precisions on the mean, over those at the mode."""
-        if dispersion.name in self.structure.terms:
-            d = list(self.structure.terms).index(dispersion.name)
-            places, before = self.eta[d], self.frame.fitted[d]
+        places = self._arguments[name := dispersion.name]
+        if name in self.structure.terms:
+            before = self.frame.fitted[list(self.structure.terms).index(name)]
         else:
-            own = self.structure.hyper_spans[dispersion.name]
-            places, before = self.logs[own], self.frame.logs[own]
+            before = self.frame.logs[self.structure.hyper_spans[name]]
         matrix = sparse.eye_array(len(places)) / dispersion.power
         return self.tape.affine(-(matrix @ before), matrix, places)
 
@@ -177,6 +190,9 @@ class JointDensity:
         if self.likelihood.rows:
             return sparse.eye_array(design.size, format="csr")
         return sparse.block_diag([*design.roots, sparse.eye_array(design.grouped)], "csr")
+
+    def _columns(self, d: int) -> sparse.csr_array:
+        return self._designs[d] @ self._lift @ self.frame.axes
 
     def _predict(self, d: int) -> None:
         tape, rectifier, own = self.tape, self.structure.rectifier, self.frame.owner == d

@@ -203,6 +203,12 @@ class Frame:
         return np.sqrt(self.factor.inverse.diagonal())
 
     @cached_property
+    def predictor_sds(self) -> Floats:
+        """The posterior sds (D, n) of the rows' predictors, at ρ̂."""
+        covariance = self.solution.design.lift_covariance(self.factor.inverse)
+        return np.sqrt(self.block.matrix.leverage(covariance).diagonal().T)
+
+    @cached_property
     def upper(self) -> tuple[sparse.csr_array, Integers]:
         """`as_sparse.upper` of the posterior precision, without the entries that barely whiten."""
         matrix, order = as_sparse.upper(self.factor)

@@ -11,12 +11,10 @@ from gampymc.latent import fields
 from gampymc.latent.hyperprior import Hyperprior, unpack
 
 
-def within_mode(tape: Tape, centre: Floats, scale: Floats, mode_partition: Floats) -> Integers:
-    """ρ, from the first of the position, less logsumexp(mode_partition @ [ρ, 1]); see `chains`."""
-    rho = tape.affine(centre, scale, tape.position[: len(centre)])
+def within_mode(tape: Tape, rho: Integers, mode_partition: Floats) -> None:
+    """Take logsumexp(mode_partition @ [ρ, 1]) from the density; see `chains`."""
     if len(mode_partition) > 1:
         tape.step(_partition, tape.affine(mode_partition[:, -1], mode_partition[:, :-1], rho))
-    return rho
 
 
 @stamped

@@ -52,11 +52,11 @@ def apart(modes: Sequence[Mode], criterion: Callable[[Floats], Floats]) -> list[
 def _start(target: Target, mode: Mode, mode_partition: Floats) -> Callable[[NUTSOptions], Draws]:
     tape, sharpness = Tape(target.dimension), np.linalg.norm(np.linalg.inv(mode.scale), axis=0)
     scale = mode.scale * (np.abs(mode.scale.T) * sharpness > _SLIGHT / np.sqrt(len(mode.rho))).T
-    rho = span(within_mode(tape, mode.rho, scale, mode_partition))
+    within_mode(tape, rho := tape.affine(mode.rho, scale, tape.position), mode_partition)
     if target.profiles is None:
-        tape.step(_exact, (target.marginal.arrays, target.marginal.hyperprior, rho))
+        tape.step(_exact, (target.marginal.arrays, target.marginal.hyperprior, span(rho)))
     else:
-        tape.step(_profiled, (target.profiles, rho))
+        tape.step(_profiled, (target.profiles, span(rho)))
     sampler = native_sampler(tape, target.request)
 
     def run(options: NUTSOptions) -> Draws:

@@ -37,6 +37,10 @@ MODELS = {
     ),
     "stated priors": gm.GAM(["y ~ x + z", "sigma ~ x"], priors=BOUNDED),
     "shapes": gm.GAM(["y ~ s(x, k=5, shape='concave')", "sigma ~ s(z, k=4, shape='increasing')"]),
+    "an end": gm.GAM("y ~ s(x, k=4) + z", "gev"),
+    "a modelled end": gm.GAM(["y ~ z", "sigma ~ 0 + pair", "xi ~ x"], "gev"),
+    "an edge": gm.GAM("count ~ z + s(x, k=4)", "poisson", link="identity"),
+    "two edges": gm.GAM("event ~ pair + z", "bernoulli", link="identity"),
     "sums": gm.GAM("y ~ s(x, k=4, by=pair, shape=('increasing', 'concave')) + re(g)"),
 }
 
@@ -48,7 +52,8 @@ def table(rows=90):
     g, mean = np.arange(rows) % 50, np.sin(3 * x) + z
     columns = {"x": x, "z": z, "g": pd.Categorical(g), "pair": pd.Categorical(g % 2)}
     y = rng.normal(mean + g % 3 / 4, 0.2 + z / 3)
-    return pd.DataFrame(columns | {"y": y, "count": rng.poisson(np.exp(mean))})
+    count = rng.poisson(np.exp(mean))
+    return pd.DataFrame(columns | {"y": y, "count": count, "event": count > 3})
 
 
 def jacobian(function, position, step=1e-5):
@@ -65,7 +70,7 @@ def case(request):
     rng, count = np.random.default_rng(1), len(solution.mode.rho)
     partition = rng.normal(size=(2, count + 1))
     joint = JointDensity(frame, likelihood, partition)
-    assert joint.together == (request.param == "together")
+    assert joint.together == (request.param in ("together", "a modelled end"))
     assert bool(solution.design.grouped) == bool(
         re.search(r"g\)|mrf", str(MODELS[request.param].formula))
     )
@@ -100,6 +105,18 @@ def test_the_density_is_the_joint_models_with_its_jacobian(case):
         return joint.tape.log_density(position)[0] - expected
 
     assert np.ptp([gap(position) for position in positions]) < 1e-4
+
+
+@pytest.mark.parametrize("name", ["an end", "a modelled end", "an edge"])
+def test_no_position_is_beyond_a_wall(name):
+    solution = MODELS[name]._solve(table(), None, None)
+    frame, count = (
+        Frame(solution, solution.mode, solution.mode.point.factor),
+        len(solution.mode.rho),
+    )
+    tape = JointDensity(frame, compile_likelihood(solution), np.zeros((1, count + 1))).tape
+    positions = np.random.default_rng(0).normal(0, 3, (200, len(tape.position)))
+    assert np.isfinite([tape.log_density(position)[0] for position in positions]).all()
 
 
 @pytest.mark.filterwarnings("error::numba.NumbaWarning")
