@@ -83,7 +83,7 @@ def _dearer(plain: Rehearsal) -> Iterator[Rehearsal]:
             proposal = JointProposal(target, rho, annealing=replace(annealing, kicks=kicks))
             some, logs = _few(proposal)
             yield Rehearsal(proposal, _spread(logs), how := ", on annealed draws")
-            if target.dimension and np.isfinite(logs).all():
+            if 0 < target.dimension < len(logs) / 2 and np.isfinite(logs).all():
                 tilted, left = _tilted(target.criterion.hyperprior, some, logs)
                 yield Rehearsal(proposal, _spread(left), f"{how} with ρ recentred", tilted=tilted)
     if integrated := _integrated(plain.proposal):
@@ -143,11 +143,13 @@ def _tilted(prior: Hyperprior, rho: Floats, logs: Floats) -> tuple[Hyperprior, F
     """The prior times the weights' trend in ρ, and the log weights without that trend.
 
     The surrogate's bias in ρ stays as a map grows, while the posterior narrows. The trend levels
-    off, so that the prior stays proper.
+    off, so that the prior stays proper. Each draw's trend is that of the others, since with many
+    hyperparameters a fit to its own noise would promise what fresh draws do not keep.
     """
     centre, sd = rho.mean(axis=0), rho.std(axis=0)
     features = np.tanh((rho - centre) / (_TILT_REACH * sd))
-    slopes = np.linalg.lstsq(features - features.mean(axis=0), logs - logs.mean())[0]
+    inverse = np.linalg.pinv(features := features - features.mean(axis=0))
+    slopes, leverage = inverse @ (logs := logs - logs.mean()), np.vecdot(features, inverse.T)
 
     def cost(k: int, values: Floats) -> Floats:
         own = prior.holding(np.arange(len(sd)) != k, centre).tables(values[:, None])[:, 0]
@@ -155,4 +157,4 @@ def _tilted(prior: Hyperprior, rho: Floats, logs: Floats) -> tuple[Hyperprior, F
 
     ends = centre[:, None] + sd[:, None] * [-_TABLE_REACH, _TABLE_REACH]
     costs = {k: (partial(cost, k), own) for k, own in enumerate(ends)}
-    return prior.replacing(costs), logs - features @ slopes
+    return prior.replacing(costs), (logs - features @ slopes) / (1 - leverage)

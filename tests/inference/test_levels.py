@@ -1,6 +1,7 @@
 """Many levels with little data each, against posteriors found by plain quadrature on a grid."""
 
 from dataclasses import fields, replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -190,3 +191,12 @@ def test_weights_that_lose_a_tail_of_the_dispersion_do_not_pass():
     data = pd.DataFrame({"t": range(300), "y": rng.gamma(12, np.exp(process))})
     with pytest.warns(gm.GAMWarning, match="the joint check failed"):
         gm.GAM("y ~ ar(t)", "gamma").fit(data, inference="nuts")
+
+
+def test_a_trend_in_many_hyperparameters_is_not_credited_with_the_noise_that_it_fits():
+    """Fresh draws would have a variance of 1 + 60 / 66. The fit's own residuals have 0.53."""
+    rng = np.random.default_rng(0)
+    prior = SimpleNamespace(replacing=lambda costs: None)
+    noise = (rng.normal(size=(128, 61)) for _ in range(20))
+    left = [rehearsal._tilted(prior, each[:, 1:], each[:, 0])[1] for each in noise]
+    assert np.var(left) == pytest.approx(1.9, abs=0.3)
