@@ -1,6 +1,8 @@
 """Indicators of a factor's levels."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -40,12 +42,15 @@ class Levels(OneInput):
     def names(self) -> tuple[str, ...]:
         return tuple(str(level) for level in self.levels[-self.size :])
 
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        return {level: i for i, level in enumerate(self.levels)}
+
     def codes(self, table: Table) -> Integers:
         """Each row's position in `levels`. Each unseen level has a negative number of its own."""
         factor = table.factor(self.input)
         present = factor.categories.tolist()
-        position = {level: i for i, level in enumerate(self.levels)}
-        found = np.array([position.get(level, ~i) for i, level in enumerate(present)], np.int32)
+        found = np.fromiter(map(self._positions.get, present, count(-1, -1)), np.int32)
         codes = found[factor.codes]
         if self.coding != "random" and (codes < 0).any():
             raise unknown(f"level of {self.input}:", present[~codes.min()], self.levels)

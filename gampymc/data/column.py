@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta, tzinfo
 from decimal import Decimal
 from functools import cached_property
+from itertools import compress
 from numbers import Real
 from typing import Any, Literal
 
@@ -70,7 +71,7 @@ class Column:
         present = np.bincount(self.values, minlength=len(self.levels)) > 0
         if present.all():
             return self
-        levels = tuple(self.levels[position] for position in np.flatnonzero(present).tolist())
+        levels = tuple(compress(self.levels, present.tolist()))
         codes = (np.cumsum(present) - 1).astype(self.values.dtype)[self.values]
         return replace(self, values=codes, levels=levels)
 

@@ -33,7 +33,7 @@ _HIGHEST_DEGREE = 20  # beyond which powers of M lose their digits
 _LARGEST_BLOCK = 40  # of the prior, since each draw takes its eigenvalues
 _LARGEST_CORNER = 160  # of the factor, since each draw factorises and inverts it
 _FARTHEST_MEND = 20.0  # a log ratio of penalties, beyond which the corner loses its digits
-_VALUES_AT_ONCE, _FEWEST_AT_ONCE = 2**19, 16  # of coefficients, and of draws
+_VALUES_AT_ONCE, _FEWEST_AT_ONCE = 2**18, 16  # of coefficients, and of draws
 _LEAST_WORK = 1e6  # of a factorisation that is worth sharing, in floating-point operations
 _PYTHON_WORK = 2e7  # of an anchor, beside its factorisation
 

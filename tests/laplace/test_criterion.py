@@ -9,6 +9,7 @@ from gampymc.laplace.criterion import Criterion
 from gampymc.laplace.lines import Line, penalised
 from gampymc.laplace.marginal import Marginal
 from gampymc.laplace.modes import minimise
+from gampymc.laplace.scan import _minima
 from gampymc.laplace.search import family_mask
 from gampymc.latent.likelihood import RowLikelihood
 from gampymc.latent.limits import build_within_limits
@@ -213,3 +214,10 @@ def test_the_sds_of_many_levels_share_their_derivatives_of_the_rows(formula, fam
         bend = criterion.derivatives(up).gradient - criterion.derivatives(down).gradient
         assert_allclose(exact.gradient @ step / h, (up.value - down.value) / (2 * h), atol=2e-4)
         assert_allclose(exact.hessian @ step / h, bend / (2 * h), rtol=1e-5, atol=2e-6)
+
+
+@pytest.mark.parametrize(("depth", "expected"), [(0.0, {0, 2, 4, 6}), (1.0, {0, 4})])
+def test_a_scan_can_leave_out_the_dips_that_a_chain_leaves_freely(depth, expected):
+    """The point, at 0, lies after the third step. The dips are deep, its own, lower and shallow."""
+    rises = np.array([3, 4.5, 0.1, 0.2, -2, 0.3, 0.25, 5])
+    assert _minima(rises, len(rises), 3, depth) == expected
