@@ -17,8 +17,8 @@ from gampymc.inference.target import Target
 from gampymc.jit import stamped
 from gampymc.laplace.kernel import differentiate
 from gampymc.laplace.modes import Mode
+from gampymc.laplace.scan import LOW_BARRIER
 
-_LOW_BARRIER = 1.0  # in the criterion, above the lighter mode
 _SLIGHT = 0.1  # of an element's sd given the others: what whitening may leave out, to be sparse
 _PATH = 8  # values between two modes
 _ATTEMPTS = (
@@ -44,7 +44,7 @@ def apart(modes: Sequence[Mode], criterion: Callable[[Floats], Floats]) -> list[
     for i, mode in enumerate(modes[1:], 1):
         nearest = min((each.rho for each in modes[:i]), key=lambda rho: float(mode.distance(rho)))
         values = criterion(np.vstack([mode.rho, mode.rho + along * (nearest - mode.rho)]))
-        if not values.max() - values[0] < _LOW_BARRIER:
+        if not values.max() - values[0] < LOW_BARRIER:
             kept.append(mode)
     return kept
 
