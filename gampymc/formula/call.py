@@ -6,7 +6,7 @@ from typing import Any
 
 from gampymc.data.expression import ArrayMapper
 from gampymc.errors import GAMError, unknown
-from gampymc.formula.foreign import BASES_INSTEAD, OPTIONS_INSTEAD
+from gampymc.formula.foreign import instead_of_basis, instead_of_option
 from gampymc.formula.options import OPTIONS
 from gampymc.formula.syntax import Side
 from gampymc.formula.variables import Variable, combination, constant
@@ -22,8 +22,8 @@ class Call:
         given: dict[str, Any] = {}
         for keyword in sorted(node.keywords, key=lambda each: side.token(each).text != "bs"):
             name = side.token(keyword).text
-            if name not in known and name in OPTIONS_INSTEAD:
-                raise self.error(f"{name!r} is not an option here. {OPTIONS_INSTEAD[name]}")
+            if name not in known and (advice := instead_of_option(f"{self.function}:{name}")):
+                raise self.error(f"{name!r} is not an option here. {advice}")
             if name not in known:
                 raise unknown(f"{self.function}() option", name, known)
             if name in given:
@@ -38,8 +38,8 @@ class Call:
 
     def _refuse_lacking(self, bases: Any) -> None:
         for basis in bases if isinstance(bases, tuple) else [bases]:
-            if basis in BASES_INSTEAD:
-                raise self.error(f"bs={basis!r} is not supported. {BASES_INSTEAD[basis]}")
+            if advice := instead_of_basis(str(basis)):
+                raise self.error(f"bs={basis!r} is not supported. {advice}")
 
     def error(self, fault: str) -> GAMError:
         return GAMError(f"In {self.text}, {fault}.")

@@ -9,9 +9,11 @@ import ast
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from gampymc.errors import GAMError
+from gampymc.formula.foreign import instead_of_function
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 100
@@ -21,7 +23,7 @@ UNSEEN = (".1", ".2")
 
 _WIDTH = 4
 _TOKEN = re.compile(
-    r"""(?P<space>\s+)
+    r"""(?P<space>\s+|[A-Za-z]\w*::(?=[\w.]+\())  # R's package before a function means nothing
       | (?P<number>([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?)L?
       | (?P<name>(\.|[^\W\d]|[^\x00-\x7f\s])([\w.]|[^\x00-\x7f\s])*)
       | `(?P<quoted>[^`]+)`
@@ -40,6 +42,9 @@ _AS_PYTHON = {
     "|": "or",
     "||": "or",
     "!": "not",
+}
+_FIXES = dict.fromkeys("'\"`", "Close the quote.") | {
+    "%in%": "Write a:b for nesting, or I(g == 'a' | g == 'b') for some levels."
 }
 
 
@@ -97,6 +102,10 @@ def split(formula: str, others: Sequence[str] = UNSEEN) -> tuple[Side | None, Si
     if len(formula) > MAX_LENGTH:
         raise GAMError(f"The formula has {len(formula):,} characters; the limit is {MAX_LENGTH:,}.")
     tokens = _tokenize(formula)
+    for name, after in pairwise(tokens):  # First, since their arguments may not be readable.
+        called = (name.kind, after.kind, after.text) == ("name", "operator", "(")
+        if called and (advice := instead_of_function(name.text)):
+            raise GAMError(f"The function {name.text!r} is not supported. {advice}")
     tildes = [i for i, t in enumerate(tokens) if (t.kind, t.text) == ("operator", "~")]
     if len(tildes) > 1:
         raise GAMError(f"{_quote(formula)} has several '~'. Give a list of formulas instead.")
@@ -125,7 +134,7 @@ def _tokenize(formula: str) -> tuple[Token, ...]:
     for match in _TOKEN.finditer(formula):
         kind = str(match.lastgroup)
         if kind == "other":
-            fix = "Close the quote." if match[0] in "'\"`" else "Put odd column names in backticks."
+            fix = _FIXES.get(match[0], "Put odd column names in backticks.")
             raise GAMError(
                 f"{_quote(formula)} cannot hold {match[0]!r} (character {match.start() + 1}). {fix}"
             )

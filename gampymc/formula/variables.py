@@ -15,7 +15,6 @@ from gampymc.errors import GAMError, unknown
 from gampymc.formula import options
 from gampymc.formula.algebra import Formula
 from gampymc.formula.constants import FrozenMapping
-from gampymc.formula.foreign import FUNCTIONS_INSTEAD
 from gampymc.formula.syntax import MAX_DEPTH, Side
 
 TERM_FUNCTIONS = (*options.OPTIONS, "offset")
@@ -262,7 +261,8 @@ def _expression(side: Side, node: ast.expr, depth: int = 0) -> ArrayMapper | flo
             if function == "scale":
                 return _scaled(side, node)
             ufunc = _ufunc(function)
-            return apply(ufunc, *arguments(side, node, getattr(np, ufunc).nin))
+            fix = " Write log2(x), log10(x) or I(log(x) / log(base))." * (ufunc == "log")
+            return apply(ufunc, *arguments(side, node, getattr(np, ufunc).nin, fix))
     raise GAMError(
         f"{side.text(node)[:200]} is not allowed here. A formula takes columns, numbers, "
         "arithmetic, comparisons and functions such as log; compute anything else beforehand."
@@ -275,6 +275,4 @@ def _ufunc(function: str) -> str:
         return _FUNCTIONS[name]
     if function in (*TERM_FUNCTIONS, *_FACTOR_MARKS, "poly"):
         raise GAMError(f"{function}() cannot be used inside a transform, a smooth or the response.")
-    if function in FUNCTIONS_INSTEAD:
-        raise GAMError(f"The function {function!r} is not supported. {FUNCTIONS_INSTEAD[function]}")
     raise unknown("function", function, (*TERM_FUNCTIONS, "C", "I", "scale", "poly", *_FUNCTIONS))

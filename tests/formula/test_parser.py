@@ -216,6 +216,19 @@ def test_responses(left, outcome):
     assert parse(f"{left} ~ 1")[0] == outcome
 
 
+@pytest.mark.parametrize(
+    ("addition", "advice"), [("cens", "censored"), ("rate", "offset"), ("resp_se", "se\\*\\*2")]
+)
+def test_each_addition_of_brms_has_its_own_answer(addition, advice):
+    with pytest.raises(GAMError, match=advice):
+        parse(f"y | {addition}(b) ~ a")
+
+
+def test_a_package_before_a_function_is_left_out():
+    assert parse("survival::Surv(a, b) ~ 1")[0] == parse("Surv(a, b) ~ 1")[0]
+    assert [term.label for term in terms("b:stats::poly(a, 2)")][-1].endswith("poly(a, 2)")
+
+
 def test_offsets():
     predictor = parse("y ~ offset(log(a)) + offset(b)")[1]
     assert predictor.offsets == predictor.inputs == (np.log(A), B)
@@ -239,6 +252,15 @@ def test_offsets():
         ("s(a, g, bs='fs', pc=0)", "pc= is not supported"),
         ("corAR1(a)", r"ar\(t\)"),
         ("varIdent(g)", "sigma ~ g"),
+        ("corAR1(form=~1|g)", r"ar\(t\)"),
+        ("nlme::varPower(form=~a)", "sigma ~ g"),
+        ("SSmicmen(a, b, g)", "nonlinear parameters"),
+        ("ar(a, gr=g)", r"ar\(t, by=g\)"),
+        ("s(a, by=g, bs='mpdBy')", "shape='decreasing'"),
+        ("te(a, b, bs='tedmi')", "a whole curve"),
+        ("te(a, b, shape='convex')", "Only a curve"),
+        ("a %in% g", "a:b for nesting"),
+        ("log(a, 2)", "log2"),
         ("s(a, perod=2)", "'perod'.*Did you mean 'period'"),
         ("s(a, sp=2)", "'sp'"),
         ("gp(a, kernel='matern')", "Did you mean 'matern"),
