@@ -10,7 +10,9 @@ from tests.benchmarks.cliffs import CASES
 from tests.studies.cliffs import quantities
 
 
-@pytest.mark.parametrize("name", ["separated", "hidden_tail", "surfaces"])
+@pytest.mark.parametrize(
+    "name", ["separated", "hidden_tail", "surfaces", "binary_slopes", "count_slopes"]
+)
 def test_a_skewed_posterior_is_that_of_long_nuts(name):
     data = CASES[name].typed(CASES[name].data())
     fit = CASES[name].model().fit(data, progressbar=False)

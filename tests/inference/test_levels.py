@@ -1,6 +1,7 @@
 """Many levels with little data each, against posteriors found by plain quadrature on a grid."""
 
 from dataclasses import fields, replace
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
@@ -182,6 +183,39 @@ def test_pooled_counts_have_the_integral_and_slopes_of_their_rows(formula):
     by_rows = Levels(**{field.name: getattr(pooled, field.name) for field in fields(pooled)})
     for ours, expected in zip(found(pooled), found(by_rows), strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("effects", "width"), [("1 + x|g", 2), ("1 + x||g", 2), ("1 + x + z|g", 3)]
+)
+def test_levels_with_slopes_have_unbiased_integrals_and_draws(effects, width):
+    rng, g = np.random.default_rng(0), np.random.default_rng(1).permutation(300) % 60
+    x, z = rng.uniform(-1, 1, (2, 300))
+    y = rng.binomial(1, expit(rng.normal(size=60)[g] * (1 + x) + rng.normal(size=60)[g] * z))
+    data = pd.DataFrame({"y": y, "x": x, "z": z, "g": pd.Categorical(g)})
+    solution = gm.GAM(f"y ~ x + ({effects})", "bernoulli")._solve(data, None, None)
+    target = Target.from_solution(solution, Request(1000, 4, rng, "nutpie"))
+    levels, criterion, design = largest_factor(target), target.criterion, solution.design
+    assert levels.size == 60 * width
+    rho, u = rng.uniform(-0.5, 1, (1, target.dimension)), target.modes[0].point.latent[None]
+
+    # Gauss-Hermite over the prior, with the model's own design and prior.
+    nodes, weights = (np.array(list(product(each, repeat=width))) for each in hermegauss(14))
+    logs = criterion.hyperprior.to_logs(rho.repeat(len(nodes), axis=0))
+    noise = np.hstack([np.zeros((len(nodes), levels.span.start)), np.tile(nodes, 60)])
+    grid = criterion.penalty.unstandardise(logs, noise) + u * levels.rest
+    eta = next(design.map(lambda block: block.predictors(design.lift(grid))))[0]
+    masses = (
+        np.exp(stats.bernoulli.logpmf(y, expit(eta)) @ np.eye(60)[g]) * weights.prod(1)[:, None]
+    )
+    moments = (masses[:, :, None] * grid[:, levels.span].reshape(-1, 60, width)).sum(axis=0)
+
+    few, rho, u = replace(levels, count=8), rho.repeat(2000, axis=0), u.repeat(2000, axis=0)
+    at = few.conditional(rho, u)
+    lattice = few.lattice(rho, few.predictors(u), at, rng.random(at.mean.shape))
+    ours = np.exp(lattice.log_integral) * [np.ones(at.mean.shape[1:]), *lattice.drawn(rng)]
+    error = ours.mean(axis=1) - [masses.sum(axis=0), *moments.T]
+    assert np.all(np.abs(error) < 5 * stats.sem(ours, axis=1) + 1e-3 * masses.sum(axis=0))
 
 
 def test_weights_that_lose_a_tail_of_the_dispersion_do_not_pass():
