@@ -73,7 +73,7 @@ class JointProposal:
     def passes(self) -> int:
         """How many passes over the rows a draw takes."""
         if self.levels:
-            return self.levels.levels.count
+            return self.levels.levels.rule.nodes
         return 1 + len(self.annealing.kicks) if self.annealing else 1
 
     def draw(self, width: int) -> JointSample:

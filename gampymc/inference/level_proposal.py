@@ -60,7 +60,7 @@ class LevelProposal:
         target = levels.target
         criterion, size, rng = target.criterion, target.solution.design.size, target.request.rng
         penalty, free = criterion.penalty, criterion.hyperprior.free
-        used, inside = penalty.strengths > 0, np.isin(np.arange(size), np.r_[levels.span])
+        used, inside = penalty.strengths > 0, np.isin(np.arange(size), levels.places)
         ours, theirs = (
             np.isin(free, np.flatnonzero(used.any(axis=1) & ~used[:, ~within].any(axis=1)))
             for within in (inside & ~penalty.in_field, levels.rest)
@@ -124,9 +124,9 @@ class LevelProposal:
     @np.errstate(all="ignore")
     def _redraw(self, rho: Floats, u: Floats, seed: int) -> tuple[Floats, Floats, Floats]:
         levels, rng = self.levels, np.random.default_rng(seed)
-        target, at, effects = levels.target, levels.conditional(rho, u), levels.within(u)
-        squares = form(at.precision, effects - at.mean).sum(axis=1)
-        effects[:] = at.mean
+        target, at = levels.target, levels.conditional(rho, u)
+        squares = form(at.precision, levels.within(u) - at.mean).sum(axis=1)
+        levels.put(u, at.mean)
         drawn = _log_prior(levels, target.criterion.hyperprior, at, rho, u)
         drawn -= target.quadratic.residual_squares(u) / 2
         volume = log_determinant(at.root) - log_determinant(inverse_root(at.level_prior))
@@ -135,8 +135,8 @@ class LevelProposal:
         drawn -= levels.rest.sum() * (self.features(rho)[0] @ self.by_scale)  # the Jacobian
         rho, u[:] = self.moved(rho, u)
         at = levels.conditional(rho, u)
-        lattice = levels.lattice(rho, levels.predictors(u), at, rng.random(effects.shape))
-        effects[:] = lattice.drawn(rng)
+        lattice = levels.lattice(rho, levels.predictors(u), at, rng.random(at.mean.shape))
+        levels.put(u, lattice.drawn(rng))
         exact = _log_prior(levels, target.solution.structure.hyperprior, at, rho, u)
         return rho, exact + lattice.log_integral.sum(axis=1) - drawn, squares
 
@@ -166,7 +166,7 @@ class _Objective:
         levels, target = start.levels, start.levels.target
         self.factor, at = target.modes[0].point.factor, levels.conditional(rho, u)
         self.shifts = target.request.rng.random(at.mean.shape)
-        levels.within(u)[:] = at.mean
+        levels.put(u, at.mean)
         self.by_u = levels.pull(u) - at.prior * u
         squares = at.mean[:, None] * at.mean + _covariance(at)
         self.by_rho = self._by_rho(
@@ -212,7 +212,7 @@ class _Objective:
             np.zeros(logs.shape),
             at.prior * u**2 - 1,
         )
-        levels.within(excess)[:] = np.einsum("ii...->i...", by_matrix)
+        levels.put(excess, np.einsum("ii...->i...", by_matrix))
         by_strengths = excess / at.prior @ strengths.T
         by_logs[:, : len(strengths)] = by_strengths * np.exp(-2 * logs[:, : len(strengths)])
         if (b := levels.prior_block) is not None:

@@ -15,11 +15,9 @@ from itertools import product as choices
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.families import Response
-from gampymc.families.counts import Poisson
 from gampymc.families.jet import Jet
 from gampymc.inference.stacked import (
     diagonal_matrix,
@@ -38,7 +36,7 @@ _VARIANCE = 0.15  # that the quadrature may add to the log weights
 _NARROWEST = 0.3  # a stretch that the first nodes can still measure
 # The scale of the nodes' logistic density, in sds, over the root of their number an axis. It is
 # listed for each number of coordinates that a level may have.
-_SCALES = {1: 0.5, 2: 0.6, 3: 0.7}
+SCALES = {1: 0.5, 2: 0.6, 3: 0.7}
 
 
 class Conditional(NamedTuple):
@@ -59,6 +57,20 @@ class Conditional(NamedTuple):
     mean: Floats
     precision: Floats
     root: Floats
+
+
+class Rule(NamedTuple):
+    """How many nodes each level has, and where.
+
+    Attributes
+    ----------
+    offset, stretch : (d, 1, levels) and (d, d, 1, levels)
+        The mean and a root of the covariance of each exact conditional, in the surrogate's units.
+    """
+
+    nodes: int
+    offset: Floats
+    stretch: Floats
 
 
 class Lattice(NamedTuple):
@@ -83,37 +95,41 @@ class Lattice(NamedTuple):
 
 @dataclass(frozen=True)
 class Levels:
-    """The coordinates `span`, of which each row has one level's at most, in one `predictor`.
+    """Coordinates of which each row has one level's at most, in one `predictor`.
 
     Attributes
     ----------
+    places : (d, levels)
+        Where they lie in u.
     index, value : (n,) and (d, n)
         Each row's level, and its entries for it. A row with none joins the first, with zeros.
-    count : int
-        The number of nodes.
-    offset, stretch : (d, 1, levels) and (d, d, 1, levels)
-        The mean and a root of the covariance of each exact conditional, in the surrogate's units.
+    resolution : Rule, optional
+        That which was fitted to them.
     """
 
     target: Target
     label: str
-    span: slice
+    places: Integers
     predictor: int
     index: Integers
     value: Floats
-    count: int
-    offset: Floats
-    stretch: Floats
+    resolution: Rule | None = None
 
     @property
     def size(self) -> int:
-        return int(self.span.stop - self.span.start)
+        return self.places.size
+
+    @property
+    def rule(self) -> Rule:
+        d = len(self.places)
+        plain = Rule(_counts(d)[-2], np.zeros((d, 1, 1)), np.eye(d)[:, :, None, None])
+        return self.resolution or plain
 
     @cached_property
     def rest(self) -> Booleans:
         """The other coordinates, but for those of a prior block."""
         rest = self.target.criterion.penalty.independent.copy()
-        rest[self.span] = False
+        rest[self.places] = False
         return rest
 
     @cached_property
@@ -124,16 +140,20 @@ class Levels:
     def prior_block(self) -> int | None:
         """The prior block that correlates each level's coordinates, if there is one."""
         blocks = self.target.criterion.penalty.blocks
-        return next((b for b, block in enumerate(blocks) if block.span == self.span), None)
+        return next((b for b, block in enumerate(blocks) if block.start == self.places[0, 0]), None)
 
     @cached_property
     def _information(self) -> Floats:
-        blocks = self.target.quadratic.gram.block(np.r_[self.span].reshape(-1, len(self.value)))
+        blocks = self.target.quadratic.gram.block(self.places.T)
         return np.ascontiguousarray(blocks.transpose(1, 2, 0)[:, :, None])
 
     def within(self, u: Floats) -> Floats:
-        """A view (d, m, levels) of the levels' part of `u` (m, size)."""
-        return u[:, self.span].reshape(len(u), -1, len(self.value)).transpose(2, 0, 1)
+        """The levels' part (d, m, levels) of `u` (m, size)."""
+        return np.array([u.take(own, axis=1) for own in self.places])
+
+    def put(self, u: Floats, effects: Floats) -> None:
+        """Set that part."""
+        u[:, self.places] = effects.swapaxes(0, 1)
 
     def pull(self, u: Floats) -> Floats:
         """The gradient (m, size) of the surrogate's log-likelihood."""
@@ -158,7 +178,7 @@ class Levels:
     def predictors(self, u: Floats) -> Floats:
         """(D, m, n), without the levels."""
         coefficients = u.copy()
-        coefficients[:, self.span] = 0
+        coefficients[:, self.places] = 0
         coefficients = self.target.rows.design.lift(coefficients)
         each = [block.predictors(coefficients) for block in self._blocks]
         return np.concatenate(
@@ -184,24 +204,24 @@ class Levels:
     @np.errstate(all="ignore")
     def lattice(self, rho: Floats, eta: Floats, at: Conditional, shifts: Floats) -> Lattice:
         """Integrate the likelihood times the levels' prior, with `shifts` (d, m, levels) < 1."""
-        width = len(shifts)
-        scale = product(at.root, _SCALES[width] * self.count ** (0.5 / width) * self.stretch)
-        centre, halved = at.mean + times(at.root, self.offset), at.level_prior / -2
-        nodes = np.empty((self.count, *shifts.shape))
+        width, (count, offset, stretch) = len(shifts), self.rule
+        scale = product(at.root, SCALES[width] * count ** (0.5 / width) * stretch)
+        centre, halved = at.mean + times(at.root, offset), at.level_prior / -2
+        nodes = np.empty((count, *shifts.shape))
         logs = np.empty_like(nodes[:, 0])
-        for k, point in enumerate(_lattice_points(self.count, width)):
-            places = shifts + point[:, None, None]
-            places -= np.floor(places)
-            others = 1 - places
-            np.add(centre, times(scale, np.log(places / others)), out=nodes[k])
-            logs[k] = form(halved, nodes[k]) - np.log((places * others).prod(axis=0))
+        for k, point in enumerate(_lattice_points(count, width)):
+            below = shifts + point[:, None, None]
+            below -= np.floor(below)
+            above = 1 - below
+            np.add(centre, times(scale, np.log(below / above)), out=nodes[k])
+            logs[k] = form(halved, nodes[k]) - np.log((below * above).prod(axis=0))
         self._add_likelihoods(eta, self._phi(rho), nodes, logs)
         logs[np.isnan(logs)] = -np.inf
         top = logs.max(axis=0)
         shares = np.exp(logs - top)
         total = shares.sum(axis=0)
         volume = log_determinant(scale) - log_determinant(inverse_root(at.level_prior))
-        return Lattice(nodes, shares / total, top + np.log(total / self.count) + volume)
+        return Lattice(nodes, shares / total, top + np.log(total / count) + volume)
 
     def _add_likelihoods(self, eta: Floats, phi: Floats, nodes: Floats, logs: Floats) -> None:
         for own, log in zip(nodes, logs, strict=True):
@@ -252,7 +272,7 @@ class Levels:
         precision = axes / variances.clip(_NARROWEST**2)[:, None] @ axes.mT
         stretch = inverse_root(precision.transpose(1, 2, 0)[:, :, None])
         for count in _counts(len(self.value)):
-            trial = replace(self, count=count, offset=offset, stretch=stretch)
+            trial = replace(self, resolution=Rule(count, offset, stretch))
             first, second = (
                 trial.lattice(rho, eta, at, shifts).log_integral
                 for shifts in rng.random((2, *at.mean.shape))
@@ -312,59 +332,6 @@ def _lattice_points(count: int, width: int) -> Floats:
     points = generators[:, None] * np.arange(count)[:, None] % count / count
     distances = np.linalg.norm(points - points.round(), axis=2)
     return points[distances[:, 1:].min(axis=1).argmax()]
-
-
-def largest_factor(target: Target) -> Levels | None:
-    """The grouped term with the most coordinates, of those with independent, narrow levels.
-
-    A field may end in such levels, as a map does with each region's own part of its effect.
-    """
-    solution, structure = target.solution, target.solution.structure
-    start, found = solution.design.size - solution.design.grouped, []
-    for each in structure.grouped:
-        span = slice(start, start := start + int(each.widths.sum()))
-        linked = structure.penalty.in_field[span] & ~structure.penalty.unlinked[span]
-        first = span.start + np.flatnonzero(linked).max(initial=-1) + 1
-        if each.widths.min() == each.widths.max() <= max(_SCALES) and first < span.stop:
-            found.append((slice(int(first), span.stop), each))
-    if not found:
-        return None
-    span, term = max(found, key=lambda pair: pair[0].stop - pair[0].start)
-    columns = term.term.basis.rows(solution.problem.rows.sample.table).matrix()
-    columns = columns if term.prior.root is None else columns @ term.prior.root
-    entries = sparse.coo_array(
-        sparse.csr_array(columns)[:, span.start - span.stop :].sorted_indices()
-    )
-    entries.eliminate_zeros()
-    # Two regions that touch no others have a spatial part that is independent too. It is no level.
-    width = int(term.widths[0])
-    second = (np.diff(entries.row) == 0) & (np.diff(entries.col // width) > 0)
-    skipped = int(entries.col[:-1][second].max(initial=-1)) + 1
-    span, entries = slice(span.start + skipped, span.stop), entries.tocsr()[:, skipped:].tocoo()
-    index, value = np.zeros(columns.shape[0], np.int64), np.zeros((width, columns.shape[0]))
-    index[entries.row], value[entries.col % width, entries.row] = entries.col // width, entries.data
-    predictor = [term.term.label in [t.label for t in own] for own in structure.terms.values()]
-    poisson = (
-        structure.family == Poisson("log") and not solution.problem.rows.sample.response.censoring
-    )
-    nodes = _counts(width)[-2], np.zeros((width, 1, 1)), np.eye(width)[:, :, None, None]
-    levels = (PoissonLevels if poisson else Levels)(
-        target, term.term.label, span, predictor.index(True), index, value, *nodes
-    )
-    return _with_reference(levels) if term.term.unpenalised and span.start else levels
-
-
-def _with_reference(levels: Levels) -> Levels:
-    """With the coordinate before them too, if it is the level that their contrast leaves out."""
-    span = slice(levels.span.start - 1, levels.span.stop)
-    u = np.zeros((2, levels.target.rows.design.size))
-    u[0, span.start] = 1
-    column = np.subtract(*levels.predictors(u)[levels.predictor])
-    own = np.abs(column) > 1e-9 * np.abs(column).max()
-    if not own.any() or not np.array_equal(own, levels.value[0] == 0):
-        return levels
-    index, value = np.where(own, 0, levels.index + 1), np.where(own, column, levels.value)
-    return replace(levels, span=span, index=index, value=value)
 
 
 @jit()

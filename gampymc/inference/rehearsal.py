@@ -10,8 +10,8 @@ from gampymc.arrays import Floats
 from gampymc.inference.annealing import RULES, Annealing
 from gampymc.inference.certificate import NEGLIGIBLE, Certificate, kish_ess
 from gampymc.inference.joint_proposal import JointProposal
+from gampymc.inference.largest_factor import largest_factor
 from gampymc.inference.level_proposal import LevelProposal
-from gampymc.inference.levels import largest_factor
 from gampymc.inference.pilot_weights import PILOT_DRAWS, pilot
 from gampymc.inference.target import Target
 from gampymc.latent.hyperprior import Hyperprior

@@ -21,8 +21,8 @@ import gampymc as gm
 from gampymc.inference import ladder
 from gampymc.inference.annealing import RULES, Annealing
 from gampymc.inference.joint_proposal import JointProposal
+from gampymc.inference.largest_factor import largest_factor
 from gampymc.inference.level_proposal import LevelProposal
-from gampymc.inference.levels import largest_factor
 from gampymc.inference.target import Request, Target
 from gampymc.laplace.marginal import Marginal
 from gampymc.latent.variables import named_draws
@@ -234,7 +234,9 @@ def test_two_regions_apart_from_the_rest_have_their_own_parts_integrated_alone()
     levels = largest_factor(target)
     u = np.random.default_rng(0).normal(size=(1, target.solution.design.size))
     whole = next(target.solution.design.map(lambda b: b.predictors(target.rows.design.lift(u))))
-    assert_allclose(levels.predictors(u) + levels.value * u[0, levels.span][levels.index], whole)
+    assert_allclose(
+        levels.predictors(u) + levels.value * u[0, levels.places[0]][levels.index], whole
+    )
 
 
 @pytest.mark.parametrize("propose", [integrated, *(partial(annealed, kicks=k) for k in RULES)])

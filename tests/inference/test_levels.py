@@ -16,8 +16,9 @@ import gampymc as gm
 from gampymc.inference import rehearsal
 from gampymc.inference.importance import importance
 from gampymc.inference.joint_proposal import JointProposal
+from gampymc.inference.largest_factor import largest_factor
 from gampymc.inference.level_proposal import LevelProposal
-from gampymc.inference.levels import Levels, PoissonLevels, largest_factor
+from gampymc.inference.levels import Levels, PoissonLevels
 from gampymc.inference.proposal import Proposal
 from gampymc.inference.target import Request, Target, certify
 
@@ -202,15 +203,17 @@ def test_levels_with_slopes_have_unbiased_integrals_and_draws(effects, width):
     # Gauss-Hermite over the prior, with the model's own design and prior.
     nodes, weights = (np.array(list(product(each, repeat=width))) for each in hermegauss(14))
     logs = criterion.hyperprior.to_logs(rho.repeat(len(nodes), axis=0))
-    noise = np.hstack([np.zeros((len(nodes), levels.span.start)), np.tile(nodes, 60)])
+    noise = np.zeros((len(nodes), design.size))
+    noise[:, levels.places] = nodes[:, :, None]
     grid = criterion.penalty.unstandardise(logs, noise) + u * levels.rest
     eta = next(design.map(lambda block: block.predictors(design.lift(grid))))[0]
     masses = (
         np.exp(stats.bernoulli.logpmf(y, expit(eta)) @ np.eye(60)[g]) * weights.prod(1)[:, None]
     )
-    moments = (masses[:, :, None] * grid[:, levels.span].reshape(-1, 60, width)).sum(axis=0)
+    moments = (masses[:, :, None] * grid[:, levels.places.T]).sum(axis=0)
 
-    few, rho, u = replace(levels, count=8), rho.repeat(2000, axis=0), u.repeat(2000, axis=0)
+    few = replace(levels, resolution=levels.rule._replace(nodes=8))
+    rho, u = rho.repeat(2000, axis=0), u.repeat(2000, axis=0)
     at = few.conditional(rho, u)
     lattice = few.lattice(rho, few.predictors(u), at, rng.random(at.mean.shape))
     ours = np.exp(lattice.log_integral) * [np.ones(at.mean.shape[1:]), *lattice.drawn(rng)]
