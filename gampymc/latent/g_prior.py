@@ -204,12 +204,10 @@ class Linear:
         root = np.zeros((len(default), count + len(loose)))
         root[default] = np.hstack([whitener, -inverse @ x[:, loose]])
         root[loose, count + np.arange(len(loose))] = 1
-        default_sd, levels = width * np.hypot(unit, missed), len(self.explained)
-        fixed = np.repeat(
-            [default_sd, *sds[sds > 0], default_sd], [count, *[1] * len(loose), levels]
-        )
+        own = np.full(count + len(self.explained), width * np.hypot(unit, missed))
+        fixed = np.insert(own, count, sds[sds > 0]) ** -2
         mean, root = self._with_levels(mean, root, location)
-        return Shrinkage(mean, root, fixed**-2, np.empty((0, len(fixed))), (), np.empty(0))
+        return Shrinkage(mean, root, fixed, np.empty((0, len(fixed))), (), np.empty(0))
 
     def _with_levels(self, mean: Floats, root: Floats, location: float) -> tuple[Floats, Floats]:
         """X's prior mean and root, joined by the levels', which take up all that they can of X."""
