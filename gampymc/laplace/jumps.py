@@ -36,13 +36,16 @@ from gampymc.latent.parts import Part
 from gampymc.priors import DefaultPrior
 
 _CELLS, _LEVELS = 500, 400
+_FEW_VALUES = 8  # Over so few, any curve is a staircase, and the smooth follows it as well.
 _JUMPS = 12.0  # a rate, at which a staircase has two or three jumps on average
-# Prior log odds against a staircase. Noise about a flat curve should not be read as small steps.
-_SMOOTH_ODDS, _FLAT_ODDS = 2.5, 6.0
+# Log odds against a staircase, by the smooth's `_resolution`. A faint curve often rivals a
+# staircase by chance, and a clear one hardly ever, so it needs no such guard.
+_RESOLUTIONS, _SMOOTH_ODDS = (16.5, 18.5), (2.5, -0.5)
+_FLAT_ODDS = 6.0  # Noise about a flat curve should not be read as small steps.
 _LEAST_ODDS = -1.0  # below which it is left as a smooth
 _WORTH_KNOTS = 0.25  # a chance
 _CORNERS = np.array([0.02, 0.3, 0.7, 0.98])  # quantiles of a jump's place
-_CLOSE = 0.005  # of the values, on either side
+_CLOSE = 0.005, 0.03  # of the values, on either side: the least and the most
 _MOST_JUMPS = (LARGEST_SHAPED - CURVE_SIZE) // 4
 
 
@@ -86,10 +89,10 @@ def _may_jump(solution: Solution, spec: TermSpec) -> bool:
 
 
 def _staircase(solution: Solution, spec: TermSpec) -> Term | None:
-    """The term as a staircase, if its odds are worth it, and it has more values than knots."""
+    """The term as a staircase, if its odds are worth it."""
     curve, rows = _curve(spec), solution.problem.tables
     distinct = distinct_of(rows, curve.input)
-    if len(distinct) <= CURVE_SIZE:
+    if len(distinct) <= _FEW_VALUES:
         return None
     part = next(part for part in solution.structure.parts if part.labels[0] == spec.label)
     marks = quantiles(distinct, min(len(distinct), _CELLS))
@@ -146,7 +149,7 @@ def _located(distinct: Floats, marks: Floats, chances: Floats) -> tuple[Floats, 
     """
     places = distinct.searchsorted(marks) / (len(distinct) - 1)
     middles = places[:-1] + np.diff(places) / 2
-    close = np.abs(middles - middles[:, None]) <= max(_CLOSE, 1.5 / len(distinct))
+    close = np.abs(middles - middles[:, None]) <= np.clip(1.5 / len(distinct), *_CLOSE)
     left, free, corners = chances.copy(), np.ones(len(chances), bool), []
     located: list[float] = []
     while len(located) < _MOST_JUMPS and (near := free * (close @ left)).max() > _WORTH_KNOTS:
@@ -182,9 +185,15 @@ def _against_smooth(
     trend = _trend(fitted, weights)
     raised = levels + trend[:, None]
     sloped, fewer = change_points(pulls[:, None] * raised - weights[:, None] * raised**2 / 2)
-    if sloped - np.log1p(weights @ trend**2) / 2 - _SMOOTH_ODDS > stairs:
+    doubt = np.interp(_resolution(fitted, weights), _RESOLUTIONS, _SMOOTH_ODDS)
+    if sloped - np.log1p(weights @ trend**2) / 2 - doubt > stairs:
         jumps = fewer
-    return stairs - max(smooth + _SMOOTH_ODDS, flat + _FLAT_ODDS), jumps
+    return stairs - max(smooth + doubt, flat + _FLAT_ODDS), jumps
+
+
+def _resolution(fitted: Floats, weights: Floats) -> float:
+    """Σ (weight × rise²)^⅓ over the cells. A staircase needs steps in proportion, to mimic it."""
+    return float(np.cbrt(weights * np.gradient(fitted) ** 2).sum())
 
 
 def _trend(fitted: Floats, weights: Floats) -> Floats:

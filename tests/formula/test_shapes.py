@@ -227,7 +227,7 @@ def test_a_forced_method_keeps_the_shape_and_warns_where_that_binds(method):
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_exact_weights_agree_with_joint_nuts_where_the_shape_barely_binds(family):
-    data = simulate(lambda d: 2 + d.x**2 / 2 + d.x / 4, 80, 0.3)
+    data = simulate(lambda d: 2 + d.x**2 / 2 + d.x / 4, 80, 0.3 * (family == "gaussian"))
     if family == "poisson":
         data["y"] = np.random.default_rng(1).poisson(np.exp(data.y))
     model = gm.GAM("y ~ s(x, k=6, shape='increasing')", family, priors={"s(x)": 0.03})

@@ -87,6 +87,24 @@ def test_very_clear_steps_are_drawn_without_a_warning(rows, noise):
     assert np.std((fit.predict() - steps(data))[far]) < 6 * noise / np.sqrt(rows)
 
 
+@pytest.mark.parametrize("values", [12, 18])
+def test_a_jump_falls_between_two_of_a_few_values(values):
+    """Least squares with the true jumps has an error of 0.018, and each value's own mean 0.04."""
+    data = simulate(lambda d: 0 * d.x, 600, 0.25).assign(x=np.resize(range(values), 600) / values)
+    found = gm.GAM(RISING).laplace(data.assign(y=data.y + steps(data))).predict()
+    assert np.std(found - steps(data)) < 0.03
+
+
+def test_steps_the_size_of_the_noise_are_mostly_found():
+    """The best line errs by 0.07, and exact averaging over staircases by 0.04."""
+    errors = []
+    for rng in map(np.random.default_rng, range(10)):
+        truth = np.floor(5 * (x := rng.random(600))) / 4
+        found = gm.GAM(RISING).laplace({"x": x, "y": rng.normal(truth, 0.25)}).predict()
+        errors.append(np.std(found - truth))
+    assert np.median(errors) < 0.05
+
+
 def test_a_jump_on_a_slope_keeps_the_slope():
     """Least squares with the true jump has an error of 0.004."""
     data = simulate(lambda d: d.x + 0.6 * (d.x > 0.5), 2000, 0.1)

@@ -5,7 +5,7 @@
 Donoho and Johnstone's functions have 7 times the noise's sd. The plain curves have the noise's sd,
 and five times as many seeds. The error is the rms distance from the truth, or for mcycle, from
 held-out rows in five folds. mgcv has its default k, and a generous one. Our defaults were chosen on
-seeds below 10, and at most 700 rows.
+seeds below 300, and at most 700 rows.
 """
 
 import argparse
@@ -21,7 +21,7 @@ import pandas as pd
 import gampymc as gm
 from tests.fields import CURVES, curve
 
-FIRST_SEED = 10
+FIRST_SEED = 300
 MGCV = """
 suppressMessages(library(mgcv))
 all <- read.csv(file("stdin"))

@@ -1,4 +1,4 @@
-"""Increasing curves beside scam's, on truths that played no part in the defaults. It needs R.
+"""Increasing curves beside scam's, on data that played no part in the defaults. It needs R.
 
     python -m tests.studies.shapes [--seeds 8]
 
@@ -28,10 +28,11 @@ TRUTHS = {
     "four": lambda x: np.floor(5 * x) / 4,
     "sloped": lambda x: 0.5 * x + 0.5 * (x > 0.55),
     "steep": lambda x: expit(30 * (x - 0.45)),
+    "three": lambda x: 0.3 * (x > 0.22) + 0.25 * (x > 0.48) + 0.35 * (x > 0.81),
 }
 CASES = [((name,), n) for name in TRUTHS for n in (150, 600)]
 CASES.append((("plateau", "sigmoid", "line"), 2000))
-NOISE = 0.25
+NOISE, FIRST_SEED = 0.25, 1000
 
 SCAM = """suppressMessages(library(scam)); all <- read.csv("stdin")
 for (d in split(all, all$seed)) {
@@ -75,7 +76,7 @@ def main():
     logging.getLogger("gampymc").setLevel(logging.WARNING)
     ours(["steps"], simulate(["steps"], 100, 0))  # It loads the code.
     for names, n in CASES:
-        sets = [simulate(names, n, seed) for seed in range(100, 100 + seeds)]
+        sets = [simulate(names, n, seed) for seed in range(FIRST_SEED, FIRST_SEED + seeds)]
         own, peer = np.mean([ours(names, data) for data in sets], axis=0), scam(names, sets)
         print(
             f"{' + '.join(names):25}{n:5}  RMSE ratio {own[0] / peer[0]:.2f}  coverage {own[1]:.2f}"
