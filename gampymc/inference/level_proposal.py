@@ -149,6 +149,11 @@ def _log_prior(
     return (np.log(prior) - prior * u**2).sum(axis=1) / 2 - hyperprior.tables(rho).sum(axis=1)
 
 
+def _without_rotation(by_rho: Floats) -> Floats:
+    """The divergence barely changes as ρ turns, so that the draws' noise would turn it far."""
+    return np.vstack([by_rho[0], (by_rho[1:] + by_rho[1:].T) / 2])
+
+
 def _covariance(at: Conditional) -> Floats:
     return product(at.root, at.root.swapaxes(0, 1))
 
@@ -187,7 +192,7 @@ class _Objective:
         return replace(
             self.start,
             by_scale=by_scale[:, 0] * self.scale_unit,
-            by_rho=by_rho * self.start.unit,
+            by_rho=_without_rotation(by_rho) * self.start.unit,
             by_latent=self.factor.colour(by_latent),
         )
 
@@ -261,7 +266,7 @@ class _Objective:
         by_own[1:] += np.linalg.pinv(shear).T - np.eye(len(shear))
         gradients = (
             x.T @ by_scale * self.scale_unit / len(x),
-            by_own,
+            _without_rotation(by_own),
             self.factor.root(x.T @ (by_u * scale) / len(x)),
         )
         return -np.nan_to_num(value, nan=-np.inf), -np.column_stack(gradients).ravel()
