@@ -34,6 +34,7 @@ from gampymc.linalg.design import Block
 _COUNTS = (4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48)  # of nodes, doubled for each slope
 _VARIANCE = 0.15  # that the quadrature may add to the log weights
 _NARROWEST = 0.3  # a stretch that the first nodes can still measure
+_REACH, _MOST_WIDENINGS = 1.0, 4  # a log stretch beyond which the nodes may have missed some mass
 # The scale of the nodes' logistic density, in sds, over the root of their number an axis. It is
 # listed for each number of coordinates that a level may have.
 SCALES = {1: 0.5, 2: 0.6, 3: 0.7}
@@ -259,20 +260,19 @@ class Levels:
         by_matrix = lattice.moment(np.where(lattice.shares[:, None] > 0, pulls, 0), lattice.nodes)
         return by_u, total[len(eta) :].sum(axis=2).T, by_matrix
 
-    @np.errstate(all="ignore")
     def resolved(self, rho: Floats, u: Floats) -> "Levels":
         """With nodes where these draws have their mass, and the fewest that integrate it well."""
         eta, at, rng = self.predictors(u), self.conditional(rho, u), self.target.request.rng
-        nodes, shares, _ = self.lattice(rho, eta, at, rng.random(at.mean.shape))
-        whitener = product(at.root.swapaxes(0, 1), at.precision)
-        z, shares = np.einsum("ijml,kjml->kiml", whitener, nodes - at.mean), np.nan_to_num(shares)
-        offset = np.einsum("kml,kiml->il", shares, z)[:, None] / len(rho)
-        covariance = np.einsum("kml,kiml,kjml->lij", shares, z - offset, z - offset) / len(rho)
-        variances, axes = np.linalg.eigh(np.nan_to_num(covariance))
-        precision = axes / variances.clip(_NARROWEST**2)[:, None] @ axes.mT
-        stretch = inverse_root(precision.transpose(1, 2, 0)[:, :, None])
+        rule = self.rule
+        for _ in range(_MOST_WIDENINGS):
+            lattice = replace(self, resolution=rule).lattice(
+                rho, eta, at, rng.random(at.mean.shape)
+            )
+            before, rule = rule, _matched(lattice, at)
+            if np.all(log_determinant(rule.stretch) - log_determinant(before.stretch) < _REACH):
+                break
         for count in _counts(len(self.value)):
-            trial = replace(self, resolution=Rule(count, offset, stretch))
+            trial = replace(self, resolution=rule._replace(nodes=count))
             first, second = (
                 trial.lattice(rho, eta, at, shifts).log_integral
                 for shifts in rng.random((2, *at.mean.shape))
@@ -319,6 +319,19 @@ class PoissonLevels(Levels):
             for value, out in zip(values, pull, strict=True):
                 _add_by_level(value * (counts - rates * factors), level, out)
         return self._response.weigh(self._response.y - np.exp(eta) * means.take(cell, axis=1))
+
+
+@np.errstate(all="ignore")
+def _matched(lattice: Lattice, at: Conditional) -> Rule:
+    """As many nodes, with each level's mean and covariance over all the draws."""
+    whitener = product(at.root.swapaxes(0, 1), at.precision)
+    z = np.einsum("ijml,kjml->kiml", whitener, lattice.nodes - at.mean)
+    shares = np.nan_to_num(lattice.shares) / z.shape[2]
+    offset = np.einsum("kml,kiml->il", shares, z)[:, None]
+    covariance = np.einsum("kml,kiml,kjml->lij", shares, z - offset, z - offset)
+    variances, axes = np.linalg.eigh(np.nan_to_num(covariance))
+    precision = axes / variances.clip(_NARROWEST**2)[:, None] @ axes.mT
+    return Rule(len(z), offset, inverse_root(precision.transpose(1, 2, 0)[:, :, None]))
 
 
 def _counts(width: int) -> list[int]:
