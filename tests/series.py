@@ -18,6 +18,15 @@ def noise(rng, times, phi):
     return values
 
 
+def panel(rng, subjects, visits, phi):
+    """Short series with an effect for each subject, which a strong correlation can stand in for."""
+    g, t = np.divmod(np.arange(subjects * visits), visits)
+    errors = np.concatenate([noise(rng, np.arange(visits), phi) for _ in range(subjects)])
+    x = rng.uniform(size=len(g))
+    y = np.sin(6 * x) + 0.5 * rng.normal(size=subjects)[g] + errors
+    return {"x": x, "t": t, "g": g, "y": y}
+
+
 def conditional(covariance, known, y):
     """The mean and covariance of a centred Normal's other values, given its first `known`."""
     weights = np.linalg.solve(covariance[:known, :known], covariance[:known, known:]).T

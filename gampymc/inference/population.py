@@ -2,12 +2,16 @@
 
 It follows a bent ridge, as of two variances whose sum alone is known, for a tenth of the exact
 values that NUTS takes. See Cappé, Douc, Guillin, Marin and Robert (2008), Adaptive importance
-sampling in general mixture classes.
+sampling in general mixture classes. While it adapts, the largest √n of n weights are clipped, so
+that many draws shape the mixture however poor it is (Koblents and Míguez 2015).
 """
 
+from collections import deque
 from dataclasses import replace
+from math import isqrt
 
 import numpy as np
+from scipy.special import logsumexp, softmax
 
 from gampymc.arrays import Floats
 from gampymc.inference.certificate import psis
@@ -21,7 +25,7 @@ POPULATION = "population Monte Carlo"
 
 _MOST_ELEMENTS = 12  # of ρ, beyond which the mixture has too many parameters
 _COMPONENTS, _ROUNDS, _BATCH = 10, 10, 2000
-_KEPT = 3  # batches, to which the mixture is fitted in as many steps
+_KEPT, _STEPS = 3, 3  # the last batches, to which the mixture is fitted, and the steps of that
 _EXCURSION = 3.0  # in posterior sds. With none, a tail beyond a bend is lost and k̂ still passes.
 _MOST_FINAL = 4  # times the draws wanted
 
@@ -47,26 +51,37 @@ def population(target: Target, start: Draws) -> tuple[Draws, str] | None:
 
 
 def _adapted(target: Target, start: Draws) -> Proposal | None:
-    """The mixture, after a fixed number of rounds: none is judged by its k̂."""
-    rng, rho = target.request.rng, start.rho.reshape(-1, target.dimension)
-    centres = np.vstack([*(mode.rho for mode in target.modes), rng.choice(rho, _COMPONENTS)])
-    scale = np.linalg.cholesky(np.atleast_2d(np.cov(rho.T)))
-    equal = np.full(len(centres), 1 / len(centres))
-    mixture = Proposal(centres, np.tile(scale, (len(centres), 1, 1)), equal)
-    mixture, weights = _fitted(mixture, rho, np.ones(len(rho))), np.zeros(len(rho))
+    """The mixture, after a fixed number of rounds: none is judged by its k̂.
+
+    It starts at the modes too, since draws of a rejected approximation may lie anywhere.
+    """
+    rng, rough = target.request.rng, start.rho.reshape(-1, target.dimension)
+    centres = np.array([*(mode.rho for mode in target.modes), rough.mean(axis=0)])
+    scales = np.array([*(mode.scale for mode in target.modes), _scale(rough)])
+    mixture = Proposal(centres, scales, np.full(len(centres), 1 / len(centres))).with_excursions()
+    batches = deque[tuple[Proposal, Floats, Floats]](maxlen=_KEPT)
     for _ in track(range(_ROUNDS), _ROUNDS, "Population Monte Carlo"):
         fresh = mixture.sample(_BATCH, rng)
-        if (check := psis(-target.values(fresh) - mixture.log_density(fresh))) is None:
+        batches.append((mixture, fresh, target.values(fresh)))
+        mixtures, draws, values = zip(*batches, strict=True)
+        rho = np.concatenate(draws)
+        logs = -np.concatenate(values) - logsumexp([m.log_density(rho) for m in mixtures], axis=0)
+        if not np.isfinite(ceiling := np.sort(logs)[-isqrt(len(logs))]):
             return None
-        rho = np.vstack([rho, fresh])[-_KEPT * _BATCH :]
-        weights = np.append(weights / 2, check.weights)[-len(rho) :]
-        mixture = _fitted(mixture, rho, weights)
+        mixture = _fitted(rho, softmax(np.minimum(logs, ceiling)), rng)
     return mixture
 
 
-def _fitted(mixture: Proposal, rho: Floats, weights: Floats) -> Proposal:
-    weights = weights / weights.sum()
-    for _ in range(_KEPT):
+def _fitted(rho: Floats, weights: Floats, rng: np.random.Generator) -> Proposal:
+    """From new centres each round, so that components follow the mass as it is found."""
+    centres = rng.choice(rho, _COMPONENTS, replace=False, p=weights)
+    scales = np.tile(_scale(rho, weights), (_COMPONENTS, 1, 1))
+    mixture = Proposal(centres, scales, np.full(_COMPONENTS, 1 / _COMPONENTS))
+    for _ in range(_STEPS):
         mixture = mixture.heavier(rho, weights)
-    sds = weighted_sds(rho, weights)
-    return replace(mixture, excursions=np.tile(_EXCURSION * sds, (len(mixture.shares), 1)))
+    reach = _EXCURSION * weighted_sds(rho, weights)
+    return replace(mixture, excursions=np.tile(reach, (_COMPONENTS, 1)))
+
+
+def _scale(rho: Floats, weights: Floats | None = None) -> Floats:
+    return np.linalg.cholesky(np.atleast_2d(np.cov(rho.T, aweights=weights)))

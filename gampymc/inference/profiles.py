@@ -150,7 +150,13 @@ def _curve(prior: Hyperprior, centre: Floats, axis: Floats, at: Floats, heights:
         return moving.tables(centre[axis != 0] + np.outer(offsets, axis[axis != 0])).sum(axis=1)
 
     spline = CubicSpline(np.sort(at), (heights - cost(at))[np.argsort(at)])
-    return lambda offsets: spline(offsets) + cost(offsets)
+
+    def curve(offsets: Floats) -> Floats:
+        """Past its last point the spline may not fall, or the approximation could be improper."""
+        within = np.clip(offsets, at.min(), at.max())
+        return np.maximum(spline(offsets), spline(within)) + cost(offsets)
+
+    return curve
 
 
 @jit()

@@ -22,6 +22,7 @@ from gampymc.inference.population import population
 from gampymc.inference.posterior import Draws
 from gampymc.inference.target import Request, Target
 from gampymc.laplace.marginal import Marginal
+from tests.series import panel
 
 LEVELS = 40, 30
 NAMES = "re(a)_sd", "re(b)_sd", "sigma"
@@ -147,20 +148,31 @@ def test_a_rejected_approximation_starts_population_monte_carlo(monkeypatch, cap
     assert_right(fit, 0)
 
 
-def test_population_monte_carlo_finds_the_tails_beyond_a_bend():
-    """Only the sum of two variances is known, and the start shows just the middle of the ridge."""
+@pytest.mark.parametrize(("width", "astray"), [(0.05, 0), (0.02, 30)])
+def test_population_monte_carlo_finds_the_tails_beyond_a_bend(width, astray):
+    """Only the sum of two variances is known. The start shows the ridge's middle, or misses it."""
 
     def values(rho):
-        return (np.logaddexp(*rho.T) / 0.05) ** 2 / 2 - rho.sum(axis=1) / 2
+        return (np.logaddexp(*rho.T) / width) ** 2 / 2 - rho.sum(axis=1) / 2
 
     rng, middle = np.random.default_rng(0), np.log([0.5, 0.5])
-    request, modes = Request(1000, 4, rng, "nutpie"), [SimpleNamespace(rho=middle)]
+    request = Request(1000, 4, rng, "nutpie")
+    modes = [SimpleNamespace(rho=middle, scale=0.1 * np.eye(2))]
     target = SimpleNamespace(values=values, dimension=2, request=request, modes=modes)
-    rho = population(target, Draws(rng.normal(middle, 0.1, (4, 1000, 2))))[0].rho
+    rho = population(target, Draws(rng.normal(middle + astray, 0.1, (4, 1000, 2))))[0].rho
     # The first one's share is then Beta(½, ½), whose logit has the sd π.
     logits = rho[..., 0] - rho[..., 1]
     assert abs(logits.mean()) < 4 * az.mcse(logits)
     assert abs(logits.std() - np.pi) < 4 * az.mcse(logits, method="sd")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_approximation_is_proper_where_a_profile_ends_on_a_plateau(seed):
+    data = panel(np.random.default_rng(seed), 1000, 5, 0.85)
+    target = target_of(gm.GAM("y ~ s(x) + re(g) + ar(t, by=g)"), data)
+    found, axes = approximation.Approximation(target).profiles, np.eye(target.dimension)
+    for axis in (*axes, *-axes):
+        assert np.diff(found.values(target.modes[0].rho + np.outer([50, 100], axis))) > 0
 
 
 def test_a_mode_that_the_approximation_has_lost_rejects_it():
