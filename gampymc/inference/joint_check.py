@@ -130,7 +130,7 @@ def _judged(
     target, weights = proposal.target, check.weights.reshape(-1, len(batches))
     figures = f"k̂ = {check.k_hat:.2f}, ESS {check.ess:.0f}"
     if target.dimension:
-        figures += f" and {_ess_of_rho(proposal.rho, weights):.0f} for ρ"
+        figures += f" and {_ess_of_rho(proposal.rho, weights):.0f} for rho"
     passed = check.passes(target.request.least_ess)
     if not passed or check.ess >= _EVEN * check.n_samples:
         return passed, figures

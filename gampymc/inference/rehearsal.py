@@ -85,7 +85,7 @@ def _dearer(plain: Rehearsal) -> Iterator[Rehearsal]:
             yield Rehearsal(proposal, _spread(logs), how := ", on annealed draws")
             if 0 < target.dimension < len(logs) / 2 and np.isfinite(logs).all():
                 tilted, left = _tilted(target.criterion.hyperprior, some, logs)
-                yield Rehearsal(proposal, _spread(left), f"{how} with ρ recentred", tilted=tilted)
+                yield Rehearsal(proposal, _spread(left), f"{how} with rho recentred", tilted=tilted)
     if integrated := _integrated(plain.proposal):
         yield integrated
 

@@ -15,5 +15,5 @@ def test_batches_that_share_their_draws_of_rho_do_not_multiply_its_ess():
     x = rng.uniform(size=60)
     data = pd.DataFrame({"x": x, "y": rng.binomial(1, 0.5 + 0.3 * np.sin(6 * x))})
     reason = gm.GAM("y ~ s(x)", "bernoulli").fit(data, inference="importance").posterior.reason
-    joint, of_rho = map(int, re.search(r"ESS (\d+) and (\d+) for ρ", reason).groups())
+    joint, of_rho = map(int, re.search(r"ESS (\d+) and (\d+) for rho", reason).groups())
     assert of_rho < min(joint, 4000)
