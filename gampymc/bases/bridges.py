@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.bases.gp_conditional import keyed_normals
 from gampymc.bases.series import Autoregression, Neighbours, Timeline
 
-_STRATA = 32  # quantiles of the parameter, over which a mean's weights are averaged
+_STRATA = 32
 
 
 def bridge(before: Floats, after: Floats) -> Floats:
@@ -47,10 +48,19 @@ class Bridges:
         """`bridge`, (3, m, S)."""
         return self._shares(rows, self.values)
 
-    def mean_shares(self, rows: Integers) -> Floats:
-        """Their means (3, m, 1)."""
-        strata = np.quantile(self.values, (np.arange(_STRATA) + 0.5) / _STRATA)
-        return self._shares(rows, strata).mean(axis=-1, keepdims=True)
+    @cached_property
+    def strata(self) -> csr_array:
+        """The (K, S) matrix that averages draws within each of a few ranges of the parameter.
+
+        A mean is taken over these, since what the shares weigh can depend much on the parameter.
+        """
+        count = len(self.values)
+        stratum = np.arange(count) * min(_STRATA, count) // count
+        return csr_array((1 / np.bincount(stratum)[stratum], (stratum, np.argsort(self.values))))
+
+    def stratum_shares(self, rows: Integers) -> Floats:
+        """`bridge` in each of the `strata`, (3, m, K)."""
+        return self._shares(rows, self.strata @ self.values)
 
     def _shares(self, rows: Integers, values: Floats) -> Floats:
         gaps = self.known.gaps[:, rows]

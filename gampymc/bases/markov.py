@@ -109,10 +109,9 @@ class NewTimes:
         return (self.bridges.shares(rows)[:2] * ends).sum(0) + self.sd * self.bridges.noise(rows)
 
     def mean(self, rows: Integers) -> Floats:
-        """The weights and the values that they weigh are taken to be independent."""
-        ends = self._average[self.bridges.known.rows[:, rows]]
-        return (self.bridges.mean_shares(rows)[:2, :, 0] * ends).sum(axis=0)
+        ends = self._averages[self.bridges.known.rows[:, rows]]
+        return (self.bridges.stratum_shares(rows)[:2] * ends).sum(axis=0).mean(axis=1)
 
     @cached_property
-    def _average(self) -> Floats:
-        return self.coefficients.mean(axis=0)
+    def _averages(self) -> Floats:
+        return (self.bridges.strata @ self.coefficients).T

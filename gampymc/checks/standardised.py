@@ -30,10 +30,21 @@ _FARTHEST = 8.0  # the normal quantile beyond which a cdf is rounded to 1
 
 
 def few_draws(fit: Fitted) -> Ensemble:
-    """A few of the draws, which are enough for leverages."""
-    whole = fit.ensemble
+    """A few of the draws, which are enough for leverages, at the mean of any dispersion.
+
+    Where effects can take the noise's place, a far row's η moves much with the dispersion. That is
+    no leverage, and would make the row seem an outlier, so it is regressed out.
+    """
+    whole, family = fit.ensemble, fit.structure.family
     step = slice(None, None, 1 + whole.count // _DRAWS)
-    return replace(whole, rho=whole.rho[:, step], latent=whole.latent[:, step])
+    few = replace(whole, rho=whole.rho[:, step], latent=whole.latent[:, step])
+    linked = [p.link.apply(few.values[p.name]) for p in family.parameters if p.name in few.values]
+    if not linked or not family.link_gives_mean:
+        return few
+    latent, changes = few.latent.reshape(few.count, -1), np.hstack([v - v[0] for v in linked])
+    changes -= changes.mean(axis=0)
+    held = latent - changes @ (np.linalg.pinv(changes) @ latent)
+    return replace(few, latent=held.reshape(few.latent.shape))
 
 
 @dataclass(frozen=True, eq=False)

@@ -207,6 +207,10 @@ class Ensemble:
         """The (P,) average of the draws."""
         return self.structure.coefficients(self._latent_average)
 
+    def deviations_of(self, averaging: csr_array) -> Floats:
+        """The (P, K) averages that a (K, S) matrix takes of the draws, less that of them all."""
+        return (self.structure.coefficients(averaging @ self._latent) - self.average).T.copy()
+
     def spread(self, rows: Rows, shared: Integers | None = None) -> Floats:
         """The (m, S) draws at some rows, less their average. All may have the `shared` columns."""
         if self._deviations is None:

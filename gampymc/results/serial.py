@@ -18,7 +18,7 @@ from gampymc.data.table import Table
 from gampymc.families import Response
 from gampymc.parallel import slices
 from gampymc.results.ensemble import Ensemble, once
-from gampymc.results.linear_predictor import WINDOW, LinearPredictor
+from gampymc.results.linear_predictor import WINDOW, PredictorBlock
 from gampymc.results.predictive import Predictive
 
 type Given = Literal["past", "others", "nothing"]
@@ -75,24 +75,30 @@ class _Shift:
         return np.isfinite(self.bridges.known.gaps).any(axis=0)
 
     def draws(self, rows: Integers) -> Floats:
-        shares = self.bridges.shares(rows)
-        return self._carried(rows, shares, lambda trend: trend.block(slice(0, len(rows))).draws())
+        return self._carried(rows, self.bridges.shares(rows), PredictorBlock.draws)
 
     def mean(self, rows: Integers) -> Floats:
-        """The correlation and the trend are taken to be independent."""
-        shares = self.bridges.mean_shares(rows)
-        return self._carried(rows, shares, lambda trend: trend.mean()[:, None])[:, 0]
+        def by_stratum(trend: PredictorBlock) -> Floats:
+            return trend.mean[:, None] + trend.rows.matrix() @ self._deviations
+
+        return self._carried(rows, self.bridges.stratum_shares(rows), by_stratum).mean(axis=1)
+
+    @once
+    def _deviations(self) -> Floats:
+        return self.ensemble.deviations_of(self.bridges.strata)
 
     def _carried(
-        self, rows: Integers, shares: Floats, of: Callable[[LinearPredictor], Floats]
+        self, rows: Integers, shares: Floats, of: Callable[[PredictorBlock], Floats]
     ) -> Floats:
         """The neighbours' residuals from some form `of` the trend, in these shares."""
         history, total = self.history, np.zeros(shares.shape[1:])
         for side in self.bridges.sides(rows):
             there = self.bridges.known.rows[side, rows]
-            trend = of(Predictive.at(self.ensemble, history.table.take(there)).mu)
+            trend = Predictive.at(self.ensemble, history.table.take(there)).mu.block(
+                slice(0, len(rows))
+            )
             ratio = np.sqrt(history.response.weights[there] / self.weights[rows])
-            total += shares[side] * ratio[:, None] * (history.response.y[there, None] - trend)
+            total += shares[side] * ratio[:, None] * (history.response.y[there, None] - of(trend))
         return total
 
 
@@ -111,8 +117,8 @@ class _LogSd:
         return np.log(self.ensemble.values["sigma"].T ** 2 * self.bridges.shares(rows)[2]) / 2
 
     def mean(self, rows: Integers) -> Floats:
-        left = self.bridges.mean_shares(rows)[2, :, 0]
-        return np.log(np.mean(self.ensemble.values["sigma"] ** 2) * left) / 2
+        left = np.log(self.bridges.stratum_shares(rows)[2]).mean(axis=1)
+        return np.log(self.ensemble.values["sigma"]).mean() + left / 2
 
 
 @dataclass(frozen=True, eq=False)
