@@ -104,7 +104,7 @@ def _varies(variable: Variable, table: Table) -> bool:
     return not variable.is_factor(table) or len(table.factor(variable.input).categories) > 1
 
 
-def _beside(spec: TermSpec, overall: set[Hashable], select: bool, candidates: int) -> TermSpec:
+def _beside[T: TermSpec](spec: T, overall: set[Hashable], select: bool, candidates: int) -> T:
     """The term in a predictor whose plain smooths have the domains `overall`."""
     if isinstance(spec, By):
         spec = replace(spec, departure=spec.factor and _domain(spec.term) in overall)

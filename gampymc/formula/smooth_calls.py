@@ -79,7 +79,7 @@ def _with_shapes(call: Call, term: Smoother) -> Smooth:
             raise unknown("shape", shape, SHAPES)
     if not shapes or len(signs := signs_of(shapes)) < len(shapes):
         raise call.error("give one shape, or a direction and a bend, as ('increasing', 'concave')")
-    return ShapedSmooth(**vars(term) | {"order": max(signs) + 1}, shapes=shapes)
+    return ShapedSmooth(**vars(replace(term, order=max(signs) + 1)), shapes=shapes)
 
 
 def has_group_margin(call: Call) -> bool:
