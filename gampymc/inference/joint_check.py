@@ -11,7 +11,7 @@ import numpy as np
 from gampymc.arrays import Floats
 from gampymc.inference.certificate import K_HAT_LIMIT, Certificate, kish_ess, psis
 from gampymc.inference.joint_proposal import JointProposal, JointSample
-from gampymc.inference.lost_tails import is_narrower, variance_k_hat
+from gampymc.inference.lost_tails import is_narrower, kept_width, variance_k_hat
 from gampymc.inference.posterior import Draws
 from gampymc.inference.rehearsal import Rehearsal, reconsidered
 from gampymc.inference.target import Request, Target, resample
@@ -23,6 +23,7 @@ _SPARE = 2  # times the least ESS, from which no more batches are drawn
 _WIDER = 3  # times the ESS in proportion, which more batches of mixed widths may reach
 _EVEN = 0.5  # an ESS a draw, from which the weights change too little to hide a tail
 _FINITE_VARIANCE = 0.5  # the k̂ below which an average's error has one
+_LEAST_KEPT = 0.93  # of an exact sd: three Monte Carlo errors at the least ESS
 _ROW_WORK = 300  # of one row's likelihood, in floating-point operations
 _GRADIENTS, _NUTS_START = 30, 1.5e7  # what a draw costs in joint NUTS, with its share of the set-up
 _DENSE_GRADIENTS = 10  # which are enough where no term is grouped
@@ -68,6 +69,8 @@ def complete(rehearsal: Rehearsal, draws: Draws, needed: bool) -> tuple[Draws, J
     reweighted = _resampled(request, draws, batches, weights)
     if passed and _leaves_ridge(target, draws, reweighted):
         passed, figures = False, "its weights lose a tail of the dispersion"
+    if passed and (width := kept_width(target.exact, reweighted)) < _LEAST_KEPT:
+        passed, figures = False, f"its draws have {width:.0%} of an unpenalised coefficient's sd"
     verdict = f"the joint check {'passed' if passed else 'failed'} ({figures}{how})"
     return reweighted, JointCheck(check.k_hat, verdict, passed)
 

@@ -6,14 +6,20 @@ Such a tail has little mass and much of the variance, so the signs are in the va
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import softmax
 
 from gampymc.arrays import Floats, Integers
 from gampymc.inference.certificate import psis
+from gampymc.inference.posterior import Draws, middles
+from gampymc.laplace.solution import Solution
+from gampymc.laplace.widening import default_coordinates
 from gampymc.parallel import slices
 
 _LEAST_WIDTH = 0.85  # a ratio of sds that is beyond their Monte Carlo error
 _VALUES_AT_ONCE = 2**20
 _JUDGED = 4  # groups, since the largest k̂ of very many would exceed the limit by chance
+_PRIOR_SHARE = 0.01  # of the precision, below which the data hold both tails
+_LINES, _STEPS = 7, np.linspace(-7.5, 7.5, 25)  # along each axis, and on each in sds
 
 
 def weighted_sds(values: Floats, weights: Floats) -> Floats:
@@ -46,3 +52,32 @@ def variance_k_hat(batches: Sequence[Floats], weights: Floats, groups: Sequence[
 
     ranked = sorted(filter(len, groups), key=lambda own: np.mean(heavy[own] / variances[own]))
     return max(map(k_hat, ranked[-_JUDGED:]))
+
+
+@np.errstate(all="ignore")
+def kept_width(solution: Solution, draws: Draws) -> float:
+    """The least ratio of the draws' sd to the exact density's, on lines through a few of them.
+
+    The lines follow the axes on which the default priors count most. A level with no events has the
+    prior's tail there, which a proposal can miss whatever its k̂. A line holds all else fixed, so
+    on average it is no wider than the posterior, and a ratio above one is usual.
+    """
+    assert draws.latent is not None
+    structure, latent = solution.structure, draws.latent.reshape(-1, solution.design.size)
+    index = default_coordinates(structure)
+    scale = np.sqrt(structure.penalty.fixed[index])
+    z = latent[:, index] * scale
+    z -= z.mean(axis=0)
+    variances, axes = np.linalg.eigh(z.T @ z / len(z))
+    if not len(wide := np.flatnonzero(variances > _PRIOR_SHARE)[-_JUDGED:]):
+        return 1.0
+    axes, some = axes[:, wide].T, middles(len(z), _LINES)
+    steps = np.sqrt(variances[wide, None]) * _STEPS - (z[some] @ axes.T)[..., None]
+    u = np.repeat(latent[some], steps[0].size, axis=0)
+    u[:, index] += (steps[..., None] * axes[:, None]).reshape(len(u), -1) / scale
+    rho = np.repeat(draws.rho.reshape(len(z), draws.rho.shape[-1])[some], steps[0].size, axis=0)
+    costs = solution.likelihood.totals(structure.rectifier(u), solution.criterion.phi(rho))
+    costs += u[:, index] ** 2 @ scale**2 / 2
+    lines = softmax(-np.nan_to_num(costs, nan=np.inf).reshape(-1, len(_STEPS)), axis=1)
+    sds = np.reshape([weighted_sds(_STEPS, line) for line in lines], steps.shape[:2])
+    return float(1 / np.median(sds, axis=0).max())
