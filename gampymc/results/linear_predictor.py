@@ -1,6 +1,6 @@
 """The posterior of a sum of terms at some rows, a block of rows at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import combinations
@@ -144,10 +144,14 @@ class PredictorBlock:
 
     @cached_property
     def mean(self) -> Floats:
-        mean = self._times(self.predictor.ensemble.mean)
-        for extra in self.predictor.out_of_sample.values():
-            mean += self.predictor.combine(extra.mean(self._table_rows(0, len(self))))
-        return mean
+        """What a term adds from its draws can nearly cancel the rest, which must use them too."""
+        predictor, mean = self.predictor, self._times(self.predictor.ensemble.mean)
+        extras = predictor.out_of_sample.values()
+        drawn = [each for each in extras if not each.independent and each is not predictor.errors]
+        if drawn:
+            mean = np.where(self._touched(drawn), self._average, mean)
+        rows = self._table_rows(0, len(self))
+        return sum((predictor.combine(each.mean(rows)) for each in extras), mean)
 
     @cached_property
     def variance(self) -> Floats:
@@ -226,8 +230,11 @@ class PredictorBlock:
     @cached_property
     def _beyond_fit(self) -> Booleans:
         """The rows to which `out_of_sample` adds anything."""
+        return self._touched(self.predictor.out_of_sample.values())
+
+    def _touched(self, extras: Iterable[OutOfSample]) -> Booleans:
         beyond = np.zeros(len(self), bool)
-        for extra in self.predictor.out_of_sample.values():
+        for extra in extras:
             touched = extra.rows[self._table_rows(0, len(self))]
             beyond |= touched.reshape(len(self), len(self.predictor.stencil)).any(axis=1)
         return beyond

@@ -326,3 +326,13 @@ def test_cached_products_run_on_one_blas_thread():
 
     with threadpool_limits(2):
         assert Probe().threads == {1}
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_beyond_its_data_a_process_has_the_mean_of_its_draws(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(size=100)
+    fit = gm.GAM("y ~ gp(x)").fit({"x": x, "y": 3 * x + rng.normal(0, 0.3, 100)})
+    new = {"x": np.linspace(1, 2, 30)}
+    draws = fit.predict_draws(new).to_numpy().reshape(-1, 30)
+    assert np.all(np.abs(fit.predict(new) - draws.mean(axis=0)) < 5 * draws.std(axis=0) / 4000**0.5)
