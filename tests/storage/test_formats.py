@@ -23,7 +23,8 @@ def archive(version):
 @pytest.mark.parametrize("version", [*range(1, schema.VERSION + 1), "2_further"])
 def test_saved_fits_still_predict_what_they_did(version, tmp_path):
     with archive(version) as saved:
-        assert_as_expected(saved, tmp_path)
+        # Those releases took the mean under `ar` wrongly from the draws, which must still be equal.
+        assert_as_expected(saved, tmp_path, [("errors", "mean")] * (version in (4, 5)))
 
 
 def test_the_fits_of_the_next_fixture_are_saved_whole(tmp_path):
@@ -36,7 +37,7 @@ def test_the_fits_of_the_next_fixture_are_saved_whole(tmp_path):
     assert not no_rows.has_data
 
 
-def assert_as_expected(saved, folder):
+def assert_as_expected(saved, folder, wrong=()):
     saved.extractall(folder)
     paths = sorted(folder.glob("*.nc"))
     assert paths
@@ -44,7 +45,8 @@ def assert_as_expected(saved, folder):
         fit = fixtures.load(path)
         found = fixtures.expectations(fit)
         for name, expected in json.loads(path.with_suffix(".json").read_text()).items():
-            np.testing.assert_allclose(found[name], expected, 1e-6, 1e-9, err_msg=path.stem)
+            if (path.stem, name) not in wrong:
+                np.testing.assert_allclose(found[name], expected, 1e-6, 1e-9, err_msg=path.stem)
         assert all(label in str(fit.summary()) for label in fit.labels)
         assert np.isfinite(fit.predict_interval(fixtures.new_rows()).to_numpy()).all()
         fit.save(path)
