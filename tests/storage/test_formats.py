@@ -23,7 +23,7 @@ def archive(version):
 @pytest.mark.parametrize("version", [*range(1, schema.VERSION + 1), "2_further"])
 def test_saved_fits_still_predict_what_they_did(version, tmp_path):
     with archive(version) as saved:
-        # Those releases took the mean under `ar` wrongly from the draws, which must still be equal.
+        # These hold a mean under `ar` that took the correlation as independent. Their draws count.
         assert_as_expected(saved, tmp_path, [("errors", "mean")] * (version in (4, 5)))
 
 
