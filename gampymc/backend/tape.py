@@ -21,13 +21,16 @@ from gampymc.arrays import Floats, Integers
 from gampymc.backend.pointers import DOUBLES, borrow, call
 from gampymc.compiler import Callback
 from gampymc.jit import jit, stamped
-from gampymc.linalg.simd import add_to, dot, load, scaled
+from gampymc.linalg.simd import add_to, dot, load, plus, scaled, times
 
 type Kernel = Callable[[Any, Any, Any], float]
 type Program = tuple[Floats, Integers]
 """The first values of x, and the addresses (steps, 2) of each function and its `own`."""
 
 _LANES = 4
+_ONES = np.ones(_LANES)
+_FEW_RUNS = 2000  # which take a microsecond
+_TILE_SPEED = 1.6  # over that of runs, for each entry
 
 
 class Tape:
@@ -56,14 +59,19 @@ class Tape:
         """x[outputs] += matrix @ x[inputs], a row at a time, so that rows may read earlier ones."""
         entries = sparse.coo_array(matrix)
         entries.eliminate_zeros()
-        if entries.nnz:
-            rows, row = np.unique(entries.row, return_inverse=True)
-            shape = len(rows), sum(map(len, self._start))
-            placed = sparse.csr_array((entries.data, (row, inputs[entries.col])), shape)
-            runs = placed.tobsr((1, _LANES))
-            columns = (_LANES * runs.indices).astype(np.uint32)
-            own = outputs[rows], runs.indptr.astype(np.uint64), columns, runs.data.astype(float)
-            self.step(_product, own, _product_back)
+        if not entries.nnz:
+            return
+        rows, row = np.unique(entries.row, return_inverse=True)
+        rows, shape = outputs[rows], (len(rows), sum(map(len, self._start)))
+        placed = sparse.csr_array((entries.data, (row, inputs[entries.col])), shape)
+        runs, kernels = placed.tobsr((1, _LANES)), (_product, _product_back)
+        if len(runs.indices) > _FEW_RUNS and not np.isin(placed.indices, rows).any():
+            tiled, tiles = _in_tiles(rows, placed)
+            if tiles.data.size < _TILE_SPEED * runs.data.size:
+                rows, runs, kernels = tiled, tiles, (_tile_product, _tile_product_back)
+        columns = (_LANES * runs.indices).astype(np.uint32)
+        own = rows, runs.indptr.astype(np.uint64), columns, runs.data.astype(float)
+        self.step(kernels[0], own, kernels[1])
 
     def affine(self, constant: Any, matrix: Any, inputs: Integers) -> Integers:
         """The places of constant + matrix @ x[inputs]."""
@@ -95,6 +103,15 @@ class Tape:
         for draw in np.ndindex(positions.shape[:-1]):
             values[draw] = evaluate(self.program, np.array(positions[draw], float))[1][places]
         return values
+
+
+def _in_tiles(rows: Integers, matrix: sparse.csr_array) -> tuple[Integers, sparse.bsr_array]:
+    """The rows in fours, with like ones together, so that they share their reads and writes."""
+    order = np.argsort((matrix != 0) @ np.arange(matrix.shape[1]) / np.diff(matrix.indptr))
+    rows, matrix = rows[order], matrix[order]
+    rows = np.pad(rows, (0, -len(rows) % _LANES), "edge")
+    matrix.resize(len(rows), matrix.shape[1])
+    return rows, matrix.tobsr((_LANES, _LANES))
 
 
 def records(**fields: Any) -> np.ndarray:
@@ -157,6 +174,37 @@ def _product_back(own: Any, x: Any, by: Any) -> float:
         scale = by[rows[i]]
         for e in range(starts[i], starts[i + 1]):
             add_to(every, columns[e], scaled(scale, load(values, _LANES * np.int64(e))))
+    return 0.0
+
+
+@stamped
+def _tile_product(own: Any, x: Any, by: Any) -> float:
+    (rows, starts, columns, values), every = own[0], carray(x, 0)
+    ones = load(_ONES, 0)
+    for i in range(len(starts) - 1):
+        a = b = c = d = scaled(0.0, ones)
+        for e in range(starts[i], starts[i + 1]):
+            read, at = load(every, columns[e]), 16 * np.int64(e)
+            a = plus(a, times(read, load(values, at)))
+            b = plus(b, times(read, load(values, at + 4)))
+            c = plus(c, times(read, load(values, at + 8)))
+            d = plus(d, times(read, load(values, at + 12)))
+        for r, total in enumerate((dot(a, ones), dot(b, ones), dot(c, ones), dot(d, ones))):
+            x[rows[4 * i + r]] += total
+    return 0.0
+
+
+@stamped
+def _tile_product_back(own: Any, x: Any, by: Any) -> float:
+    (rows, starts, columns, values), every = own[0], carray(by, 0)
+    for i in range(len(starts) - 2, -1, -1):
+        a, b = by[rows[4 * i]], by[rows[4 * i + 1]]
+        c, d = by[rows[4 * i + 2]], by[rows[4 * i + 3]]
+        for e in range(starts[i], starts[i + 1]):
+            at = 16 * np.int64(e)
+            upper = plus(scaled(a, load(values, at)), scaled(b, load(values, at + 4)))
+            lower = plus(scaled(c, load(values, at + 8)), scaled(d, load(values, at + 12)))
+            add_to(every, columns[e], plus(upper, lower))
     return 0.0
 
 

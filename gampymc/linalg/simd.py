@@ -76,6 +76,12 @@ def plus(typing: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
+def times(typing: Any, left: Any, right: Any) -> Any:
+    """left * right"""
+    return left(left, right), lambda _, builder, __, pair: builder.fmul(*pair, flags=_FUSED)
+
+
+@intrinsic
 def scaled(typing: Any, scale: Any, vector: Any) -> Any:
     """scale * vector"""
 

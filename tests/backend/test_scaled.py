@@ -9,10 +9,11 @@ import pymc as pm
 import pytensor
 import pytest
 from pytensor.graph import Constant, ancestors
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 from scipy.stats import poisson
 
 import gampymc as gm
+from gampymc.backend import steps
 from gampymc.backend.density import JointDensity
 from gampymc.backend.likelihood import compile_likelihood
 from gampymc.backend.scaled import Frame
@@ -129,6 +130,19 @@ def test_a_long_response_is_not_built_into_the_code():
     value, gradient = tape.log_density(eta)
     assert value == pytest.approx(poisson.logpmf(counts, np.exp(eta)).sum())
     np.testing.assert_allclose(gradient, counts - np.exp(eta), atol=1e-12)
+
+
+@pytest.mark.parametrize("levels", [1, 3, 400])
+def test_a_product_and_its_transpose_are_numpy_s_however_they_are_stored(levels):
+    rng, tape = np.random.default_rng(0), Tape(3 + 21 * levels)
+    level = rng.integers(levels, size=(1001, 1))
+    matrix = rng.normal(size=(1001, len(tape.position))) * ((tape.position + 18) // 21 == level + 1)
+    outputs, position = tape.affine(0.5, matrix, tape.position), rng.normal(size=matrix.shape[1])
+    steps.within_mode(tape, outputs, np.eye(1001, 1002))
+    values = 0.5 + matrix @ position
+    np.testing.assert_allclose(tape.read(outputs, position), values, atol=1e-12)
+    gradient = tape.log_density(position)[1]
+    np.testing.assert_allclose(gradient, -softmax(values) @ matrix, atol=1e-12)
 
 
 def test_the_joint_model_holds_no_correlation_table_as_a_constant():
