@@ -34,6 +34,7 @@ _OWN_SHARE = 0.2
 _RECTIFIED_SHARE = 0.1
 _CORNER = 3.0  # a precision: however sharp the data, a flat difference is free below the corner
 _LEEWAY = 8.0  # units of a predictor, by which even a row with no curvature lets it move
+_ALONE = 1.5  # the weight of what the data say of a field's coordinate if no other offsets it
 _PROBES = 64  # draws from which the information on a field's coordinates is estimated
 
 
@@ -148,12 +149,17 @@ class Frame:
         return np.minimum(np.abs(each), _CORNER) @ (rectifier.differences @ self.axes).power(2)
 
     def _on_fields(self) -> Floats:
-        """1 / var(y) − 1 for y = Tu, which is the slope of T⁻ᵀGu on y among posterior draws."""
+        """1 / var(y) − 1 for y = Tu, which is the slope of T⁻ᵀGu on y among posterior draws.
+
+        That is near zero for a coordinate that others can offset, such as a series' first value.
+        But if it alone followed ρ, it would move every row. The mean square of T⁻ᵀGu measures that.
+        """
         point, rng = self.mode.point, np.random.default_rng(0)
         u = point.factor.colour(rng.standard_normal((_PROBES, len(self.sds)))).T
         pull = spsolve_triangular(self.whitening.T, point.expansion.curvature @ u, lower=False)
         y = self.whitening @ u
-        return np.maximum(np.vecdot(y, pull), 0) / np.vecdot(y, y)
+        own = np.maximum(np.vecdot(y, pull), 0) / np.vecdot(y, y)
+        return own + _ALONE * np.mean(pull**2, axis=1)
 
     @cached_property
     def block(self) -> Block:
