@@ -40,6 +40,7 @@ from gampymc.laplace.sizing import SizeTest, at_limit, copies, fixed_kernel, unr
 from gampymc.laplace.solution import NoModeError, Solution, solve_terms
 from gampymc.laplace.stretches import with_short_stretches
 from gampymc.laplace.trial import confirmed
+from gampymc.laplace.vanishing import has_vanished, lifted, with_floor
 from gampymc.laplace.working import Question, tally
 from gampymc.latent.limits import build_within_limits, has_room, replaced
 from gampymc.latent.pooled import Pooled
@@ -65,7 +66,10 @@ class _Wish(NamedTuple):
 def solve(problem: Problem) -> Solution:
     """Take the Laplace step, and warn of what the user should change."""
     rows, specs = problem.tables, term_specs(problem)
-    solution, _ = solve_centred(problem, build_within_limits(specs, rows), chain(*specs.values()))
+    terms, floor = build_within_limits(specs, rows), problem.start.floor
+    solution, _ = solve_centred(problem, terms, chain(*specs.values()))
+    if vanished := has_vanished(solution):
+        solution, _ = solve_centred(lifted(solution), terms, chain(*specs.values()))
     solution = first = with_short_stretches(solution)
     problem = solution.problem
     wanted, no_room = _too_small(solution, specs), set()
@@ -113,7 +117,7 @@ def solve(problem: Problem) -> Solution:
             "columns are constant, empty or combinations of others. Only the prior splits their "
             "joint effect. Drop one of them."
         )
-    return solution
+    return with_floor(solution, floor) if vanished else solution
 
 
 def _grown(

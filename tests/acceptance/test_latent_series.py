@@ -1,5 +1,6 @@
 """`ar` as a latent process and `gp(kernel="ou")`, against dense process regression."""
 
+import arviz as az
 import dask.dataframe as dd
 import matplotlib.pyplot as plt
 import numpy as np
@@ -8,9 +9,11 @@ import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.special import softmax
 
 import gampymc as gm
 from gampymc.formula import autoregression
+from tests.acceptance.agreement import MEAN_TOLERANCE, SD_TOLERANCE, moments
 from tests.series import conditional, correlation, noise
 
 RNG = np.random.default_rng(0)
@@ -113,3 +116,36 @@ def test_additive_has_the_prior_of_the_process_and_goes_on_from_it():
         both = [terms.prior("f"), terms.conditional("new", {"t": times[4:]})]
         draws = np.hstack(pm.draw(both, 1500, random_seed=0, mode="FAST_COMPILE"))
     assert_allclose(np.cov(draws.T) / 4, correlation(times, 0.6), atol=4.5 * np.sqrt(2 / 1500))
+
+
+def test_a_modelled_noise_beside_a_process_that_could_take_all_of_it():
+    """Against a Kalman filter, with importance sampling over the three free parameters."""
+    rng, t = np.random.default_rng(0), np.arange(300)
+    z = rng.uniform(-1, 1, len(t))
+    y = noise(rng, t, 0.9) + rng.normal(0, 0.35 * np.exp(z / 2))
+    priors = {
+        "Intercept": pm.Normal.dist(0, 1e-3),
+        "sigma_Intercept": pm.Normal.dist(0, 3),
+        "sigma_z": pm.Normal.dist(0, 3),
+        "gp(t)": pm.LogNormal.dist(0, 1),
+    }
+    model = gm.GAM(["y ~ gp(t, kernel='ou', corrlen=10)", "sigma ~ z"], priors=priors)
+    fit = model.fit({"t": t, "z": z, "y": y})
+
+    proposal = stats.multivariate_t([-1, 0.5, 0], 0.1 * np.eye(3), df=4, seed=0)
+    at, phi = proposal.rvs(20_000).clip(-20, 20), np.exp(-1 / 10)
+    logs = stats.norm.logpdf(at, 0, [3, 3, 1]).sum(axis=1) - proposal.logpdf(at)
+    mean, variance = 0.0, (stationary := np.exp(2 * at[:, 2]))
+    for value, x in zip(y, z, strict=True):
+        own = np.exp(2 * (at[:, 0] + x * at[:, 1]))
+        total, error = variance + own, value - mean
+        logs -= (error**2 / total + np.log(total)) / 2
+        mean = phi * (mean + variance / total * error)
+        variance = phi**2 * variance * own / total + (1 - phi**2) * stationary
+    weights, drawn = softmax(logs), fit.idata.posterior
+    exact = {"mean": weights @ at, "sd": np.sqrt(weights @ (at - weights @ at) ** 2)}
+    ours = np.dstack([drawn["sigma_Intercept"], drawn["sigma_z"], np.log(drawn["gp(t)_sd"])])
+    assert fit.posterior.problem is None
+    for key, tolerance in {"mean": MEAN_TOLERANCE, "sd": SD_TOLERANCE}.items():
+        error = az.mcse(ours, method=key, chain_axis=0, draw_axis=1)
+        assert np.all(np.abs(moments(ours)[key] - exact[key]) < tolerance * exact["sd"] + 2 * error)
