@@ -21,6 +21,7 @@ from gampymc.laplace.scan import LOW_BARRIER
 
 _SLIGHT = 0.1  # of an element's sd given the others: what whitening may leave out, to be sparse
 _PATH = 8  # values between two modes
+_CROSSED = 3.0  # a barrier that a chain still crosses, though it leaves a quarter of the ESS
 _ATTEMPTS = (
     NUTSOptions(0.8, 200, 1, 7),
     NUTSOptions(0.95, 400, 2, 8),
@@ -38,13 +39,14 @@ def apart(modes: Sequence[Mode], criterion: Callable[[Floats], Floats]) -> list[
     """The modes, heaviest first, without those that a chain leaves freely for a heavier one.
 
     It then visits them in proportion to their mass. Each faint term that may vanish makes such a
-    pair of modes, so their number can double with every term.
+    pair of modes, so their number can double with every term. So each further run must be earned
+    by a higher barrier.
     """
     kept, along = [modes[0]], np.linspace(0, 1, _PATH + 2)[1:-1, None]
     for i, mode in enumerate(modes[1:], 1):
         nearest = min((each.rho for each in modes[:i]), key=lambda rho: float(mode.distance(rho)))
         values = criterion(np.vstack([mode.rho, mode.rho + along * (nearest - mode.rho)]))
-        if not values.max() - values[0] < LOW_BARRIER:
+        if not values.max() - values[0] < min(LOW_BARRIER * len(kept), _CROSSED):
             kept.append(mode)
     return kept
 
