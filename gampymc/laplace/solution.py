@@ -10,6 +10,7 @@ from scipy.special import logsumexp
 from gampymc.arrays import Integers
 from gampymc.bases.basis import MOST_COEFFICIENTS
 from gampymc.errors import GAMError
+from gampymc.families import Family
 from gampymc.formula.term import Term
 from gampymc.laplace.criterion import Criterion
 from gampymc.laplace.matched_normal import Tilted
@@ -93,12 +94,7 @@ def solve_model(model: LatentModel) -> Solution:
     else:
         criterion, modes = gaussian_modes(criterion, design, structure.floor)
     if not modes:
-        family = problem.family
-        raise NoModeError(
-            f"The {family.name} model with the {family.link.name} link has no finite mode for "
-            "these data. Check that the link keeps the mean valid and that pinned values and "
-            "priors are in the data's units."
-        )
+        raise _no_mode(problem.family)
     starts: list[Guess] = []
     for _ in range(_ROBUST_ROUNDS * problem.family.heavy_tailed):
         best = modes[0]
@@ -118,3 +114,17 @@ def _refitted(structure: Structure) -> tuple[Integers, Integers]:
     random = np.repeat(np.equal(kinds, "group"), [part.size for part in structure.parts])
     free = (structure.penalty.levels < 0) | (~random & ((~random).sum() <= MOST_COEFFICIENTS))
     return np.flatnonzero(free), default_coordinates(structure)
+
+
+def _no_mode(family: Family) -> NoModeError:
+    (lower, upper), (least, most) = family.location_bounds, family.link.bounds
+    advice = "Check that pinned values and priors are in the data's units."
+    if (least < lower or most > upper) and family.link_name != family.links[0]:
+        advice = (
+            "That link allows impossible means, and the best fit may put one on the edge. Use "
+            f"link={family.links[0]!r}, and `contrast` for a difference or a ratio. {advice}"
+        )
+    return NoModeError(
+        f"The {family.name} model with the {family.link.name} link has no finite mode for these "
+        f"data. {advice}"
+    )
