@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pytest
 from scipy import special, stats
 
 import gampymc as gm
@@ -47,3 +48,9 @@ def test_a_mean_near_zero_under_the_identity_link():
     axes = {"Intercept": np.linspace(0, 2.5, 200), "x": np.linspace(-0.2, 0.8, 200)}
     model = gm.GAM("y ~ x", "poisson", link="identity", priors=priors)
     assert_agrees(model, {"x": x, "y": y}, axes, log_posterior)
+
+
+def test_a_best_fit_on_the_edge_is_refused_with_the_link_to_use():
+    data = {"x": np.arange(40.0), "y": (np.arange(40) % 4 == 0) | (np.arange(40) > 20)}
+    with pytest.raises(gm.GAMError, match=r"on the edge\. Use link='logit'"):
+        gm.GAM("y ~ x", "bernoulli", link="log").laplace(data)
