@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
+import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
 from numba import config
 from numba.core.compiler_lock import global_compiler_lock
@@ -130,12 +131,15 @@ def one_core() -> Iterator[None]:
 
 
 def thread_map[T, R](function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """`map` on all cores, in order. It pays where `function` releases the GIL."""
+    """`map` on all cores, in order, under the caller's `np.errstate`.
+
+    It pays where `function` releases the GIL.
+    """
     if len(items) <= 1 or _alone.get():
         yield from map(function, items)
         return
     with one_blas_thread():
-        yield from _pool().map(function, items)
+        yield from _pool().map(np.errstate(**np.geterr())(function), items)
 
 
 def slices(length: int, most: int) -> list[slice]:

@@ -6,6 +6,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from numba import njit
 from numba.core.compiler_lock import global_compiler_lock
@@ -75,3 +76,8 @@ def test_a_child_forked_beside_a_thread_that_compiles_keeps_one_blas_thread_and_
     child.join(60)
     child.kill()
     assert child.exitcode == 0
+
+
+def test_threads_keep_the_callers_floating_point_settings():
+    with np.errstate(over="ignore", divide="raise"):
+        assert list(thread_map(lambda _: np.geterr(), range(3))) == [np.geterr()] * 3

@@ -76,6 +76,7 @@ class JointProposal:
             return self.levels.levels.rule.nodes
         return 1 + len(self.annealing.kicks) if self.annealing else 1
 
+    @np.errstate(all="ignore")  # An annealed draw can overflow, and then has no weight.
     def draw(self, width: int) -> JointSample:
         rng, rho = self.target.request.rng, self._stretched(width)
         noise = self.target.request.noise(len(rho), self.target.solution.design.size)
