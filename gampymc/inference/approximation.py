@@ -31,6 +31,8 @@ _IMPROVABLE = 10.0  # an sd of the errors, beyond which the draws are nowhere ne
 _QUICKLY_IMPROVABLE = 2.0  # and beyond which more exact values serve better, unless they are slow
 _LEAST_ESS = 0.8  # of exact weights, as a share of the draws that are kept
 _MOST_RUNS = 10  # that are weighed, for about a tenth of the work of NUTS on the exact criterion
+_TAIL, _BEYOND = 0.01, 1.5  # a share of the draws, and times their distance: 4 sds of a Normal
+_EMPTY = 7.0  # a rise of the criterion, beyond which a tail holds little of the variance
 _PIECE = 250  # draws of each further chain that are weighed at a time
 
 
@@ -55,7 +57,7 @@ class Approximation:
     """The `profiles` of a target, the exact values that are known, and the last errors measured."""
 
     def __init__(self, target: Target) -> None:
-        self.target, self.errors = target, np.empty(0)
+        self.target, self.errors, self.cut_short = target, np.empty(0), False
         self.rho = np.array([mode.rho for mode in target.modes])
         self.values = np.array([mode.point.value for mode in target.modes])
         self.checks = list(_CHECKS if target.dimension <= _MOST_INTERPOLATED else _CHECKS[:1])
@@ -103,10 +105,27 @@ class Approximation:
             if self.spread < NEGLIGIBLE / 2:  # by chance, once in 1,000 if it is not negligible
                 break
         improvable = _QUICKLY_IMPROVABLE if self.target.marginal.work < _SLOW else _IMPROVABLE
-        if not (self.checks and NEGLIGIBLE <= self.spread < improvable):
+        uneven = NEGLIGIBLE <= self.spread < improvable
+        if len(self.profiles.nodes) and not (self.checks and uneven):
+            self.cut_short = self._cuts_a_tail(every)
+        if not (self.checks and (uneven or self.cut_short)):
             return False
         self._interpolate(np.unique(every, axis=0), count)
         return True
+
+    def _cuts_a_tail(self, draws: Floats) -> bool:
+        """Whether the exact density is twice the approximate one, just beyond an end of the draws.
+
+        Interpolation is right only near its nodes. Where a ridge bends, the draws can end with the
+        nodes, and then show no error.
+        """
+        order, count = draws.argsort(axis=0), int(np.ceil(_TAIL * len(draws)))
+        ends, mean = draws[np.hstack([order[:count], order[-count:]])].mean(axis=0), draws.mean(0)
+        rho, empty = mean + _BEYOND * (ends - mean), self.values[0] + _EMPTY
+        values = self.target.marginal.values(rho)
+        cut = values < np.minimum(self.profiles.values(rho) - np.log(2), empty)
+        self.rho, self.values = np.vstack([self.rho, rho[cut]]), np.append(self.values, values[cut])
+        return bool(cut.any())
 
     def _interpolate(self, draws: Floats, count: int) -> None:
         """Fit the profiles to all exact values, with more at the `draws` where they say least."""
@@ -129,6 +148,8 @@ class Approximation:
             f"an approximate criterion, from {len(self.values) - fresh} exact values, erred by an "
             f"sd of {self.spread:.2g} at {fresh} more"
         )
+        if self.cut_short:
+            return None, f"{verdict}, but cut a tail short, and was rejected for the exact one"
         if self.spread < NEGLIGIBLE:
             return economised(self.target, draws), f"{verdict}, which is negligible"
         if reweighted := self._reweighted(draws, further):

@@ -14,7 +14,7 @@ from tests.studies.cliffs import quantities
 
 
 @pytest.mark.parametrize(
-    "name", ["separated", "hidden_tail", "surfaces", "binary_slopes", "count_slopes"]
+    "name", ["separated", "hidden_tail", "surfaces", "binary_slopes", "count_slopes", "ripples"]
 )
 def test_a_skewed_posterior_is_that_of_long_nuts(name):
     data = CASES[name].typed(CASES[name].data())
