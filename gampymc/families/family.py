@@ -124,6 +124,12 @@ class Family:
         support = self.support
         return (support.lower, support.upper) if self.link_gives_mean else self.link.bounds
 
+    @property
+    def link_has_edge(self) -> bool:
+        """Whether some η gives an impossible mean, as the identity can for counts."""
+        (lower, upper), (least, most) = self.location_bounds, self.link.bounds
+        return least < lower or most > upper
+
     def overrides(self, method: str) -> bool:
         """Whether the family's class has its own version of an optional method."""
         return getattr(type(self), method) is not getattr(Family, method)

@@ -117,9 +117,8 @@ def _refitted(structure: Structure) -> tuple[Integers, Integers]:
 
 
 def _no_mode(family: Family) -> NoModeError:
-    (lower, upper), (least, most) = family.location_bounds, family.link.bounds
     advice = "Check that pinned values and priors are in the data's units."
-    if (least < lower or most > upper) and family.link_name != family.links[0]:
+    if family.link_has_edge and family.link_name != family.links[0]:
         advice = (
             "That link allows impossible means, and the best fit may put one on the edge. Use "
             f"link={family.links[0]!r}, and `contrast` for a difference or a ratio. {advice}"

@@ -15,7 +15,7 @@ from gampymc.data.column import read_column
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.source import open_source
 from gampymc.data.table import Table
-from gampymc.errors import GAMError, unknown
+from gampymc.errors import GAMError, unknown, warn
 from gampymc.families.response import is_count
 from gampymc.formula.term import Term
 from gampymc.inference.certificate import DEFAULT_SEED, generator
@@ -212,7 +212,21 @@ def at_data(
             sizes["trials"] = sizes["weights"]
     seed = seed_of(random_seed)
     model = Predictive.at(fit.ensemble, rows.table, kept.terms, sizes, seed, kept.offsets)
+    if kind in ("mean", "observation") and structure.family.link_has_edge:
+        _warn_of_impossible_means(model, rows)
     return fit.conditioned(model) if kept.errors else model, rows
+
+
+def _warn_of_impossible_means(model: Predictive, rows: NewRows) -> None:
+    family, (lower, upper) = model.family, model.family.location_bounds
+    with np.errstate(all="ignore"):
+        means = family.link.inverse(model.mu.mean())
+    if len(wrong := np.flatnonzero(rows.complete)[(means < lower) | (means > upper)]):
+        warn(
+            f"The {family.link.name} link gives an impossible mean at {len(wrong)} of "
+            f"{len(rows.complete)} rows, first at row {wrong[0]}. The model predicts nothing "
+            "there: stay nearer to the data, or use the default link."
+        )
 
 
 def _require_time(time: str, needed: tuple[str, ...], data: Any) -> None:

@@ -54,3 +54,12 @@ def test_a_best_fit_on_the_edge_is_refused_with_the_link_to_use():
     data = {"x": np.arange(40.0), "y": (np.arange(40) % 4 == 0) | (np.arange(40) > 20)}
     with pytest.raises(gm.GAMError, match=r"on the edge\. Use link='logit'"):
         gm.GAM("y ~ x", "bernoulli", link="log").laplace(data)
+
+
+@pytest.mark.parametrize(("link", "x"), [("identity", -3.0), ("inverse", 4.0)])
+def test_a_prediction_beyond_the_edge_warns(link, x):
+    near = np.linspace(0, 1, 60)
+    data = {"x": near, "y": np.random.default_rng(0).gamma(20, (1 + near) / 20)}
+    fit = gm.GAM("y ~ x", "gamma", link=link).fit(data, inference="plugin", progressbar=False)
+    with pytest.warns(gm.GAMWarning, match="impossible mean at 1 of 3 rows, first at row 2"):
+        assert fit.predict({"x": [np.nan, 0.5, x]})[2] < 0
