@@ -108,6 +108,7 @@ def test_a_new_group_keeps_the_log_normals_mean(lab):
     assert means.mean() == pytest.approx(np.exp(1.5), rel=4 * np.sqrt((np.e - 1) / 400_000))
 
 
+@pytest.mark.filterwarnings("ignore:The inverse link gives an impossible mean")
 def test_draws_near_the_pole_of_the_inverse_link_leave_no_spikes(lab):
     x = np.linspace(0, 0.9, 30)
     data = {"x": x, "y": np.random.default_rng(2).gamma(2, 0.5 / (1.1 - x))}
