@@ -108,9 +108,18 @@ class JointDensity:
         weights = self.structure.penalty.couplings.fields.weights
         ratios = steps.field_ratios(self.tape, weights, self.logs, self.frame.weights)
         starts, columns, values, weight_of = self.frame.whitener
-        kept, starts = np.repeat(own, np.diff(starts)), np.append(0, np.diff(starts)[own].cumsum())
-        rows = starts, self.each["v"][columns[kept]], values[kept], ratios[weight_of[kept]]
-        self.tape.step(sequential, (self.each[own], *rows), sequential_back)
+        row, last = np.arange(len(own)).repeat(np.diff(starts)), starts[1:][own] - 1
+        v, ratio, y = self.each["v"][columns], ratios[weight_of], self.tape.new(np.zeros(len(last)))
+        below = own[row] & (columns < row)
+        other = below & (ratio != ratio[starts[row + 1] - 1])
+
+        def firsts(kept: Booleans) -> np.ndarray:
+            return np.searchsorted(row[kept], [*np.flatnonzero(own), len(own)]).astype(np.uint64)
+
+        rows = records(diagonal=values[last], y=y, ratio=ratio[last])
+        entries = firsts(below), v[below].astype(np.uint32), values[below]
+        others = firsts(other), records(value=values[other], v=v[other], ratio=ratio[other])
+        self.tape.step(sequential, (self.each[own], rows, entries, others), sequential_back)
 
     def _together(self, own: Booleans, sharpness: Integers) -> None:
         """The mean's coordinates jointly, from the working weights and response at the mode."""

@@ -36,6 +36,7 @@ MODELS = {
     "map": gm.GAM(
         "y ~ x + mrf(g, graph=W)", "t", constants={"W": [(i, i // 3) for i in range(52)]}
     ),
+    "series": gm.GAM("count ~ gp(z, kernel='ou')", "poisson"),
     "stated priors": gm.GAM(["y ~ x + z", "sigma ~ x"], priors=BOUNDED),
     "shapes": gm.GAM(["y ~ s(x, k=5, shape='concave')", "sigma ~ s(z, k=4, shape='increasing')"]),
     "an end": gm.GAM("y ~ s(x, k=4) + z", "gev"),
