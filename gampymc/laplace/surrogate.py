@@ -149,6 +149,10 @@ def _average(
             mean, root = _spread(rows, block, modes[0].point)
             left_out = walls(rows, block, exact.phi(modes[0].rho), mean[0], root[:, 0, 0])
             gradient[:, left_out] = curvature[:, :, left_out] = 0
+        # A level's few rows may not outweigh an outlier's negative curvature. To make their sum
+        # definite afterwards would pin down the coefficients that the level shares with others.
+        if d == 1 and design.grouped:
+            curvature = curvature.clip(0)
         return block.matrix.transpose_times(gradient), block.matrix.gram(curvature)
 
     gradient, curvature = design.sum(sums)

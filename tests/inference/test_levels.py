@@ -221,6 +221,17 @@ def test_levels_with_slopes_have_unbiased_integrals_and_draws(effects, width):
     assert np.all(np.abs(error) < 5 * stats.sem(ours, axis=1) + 1e-3 * masses.sum(axis=0))
 
 
+def test_outliers_in_small_levels_leave_the_surrogate_as_wide_as_the_posterior():
+    rng = np.random.default_rng(0)
+    g, (x, z) = rng.integers(400, size=1200), rng.uniform(-1, 1, (2, 1200))
+    y = z + 2 * rng.normal(size=400)[g] + 0.7 * rng.standard_t(3, 1200)
+    data = pd.DataFrame({"y": y, "x": x, "z": z, "g": pd.Categorical(g)})
+    solution = gm.GAM("y ~ z + (1 + x|g)", "t")._solve(data, None, None)
+    target = Target.from_solution(solution, Request(1000, 4, rng, "nutpie"))
+    ours, laplace = (each.modes[0].point.factor.inverse.head for each in (target, solution))
+    np.testing.assert_allclose(ours.diagonal() ** 0.5, laplace.diagonal() ** 0.5, rtol=0.25)
+
+
 def test_weights_that_lose_a_tail_of_the_dispersion_do_not_pass():
     """The shape grows without bound as the process takes over the noise."""
     rng = np.random.default_rng(0)
