@@ -64,13 +64,13 @@ class Tape:
         rows, row = np.unique(entries.row, return_inverse=True)
         rows, shape = outputs[rows], (len(rows), sum(map(len, self._start)))
         placed = sparse.csr_array((entries.data, (row, inputs[entries.col])), shape)
-        runs, kernels = placed.tobsr((1, _LANES)), (_product, _product_back)
-        if len(runs.indices) > _FEW_RUNS and not np.isin(placed.indices, rows).any():
+        (starts, columns, values), kernels = _runs(placed), (_product, _product_back)
+        if len(columns) > _FEW_RUNS and not np.isin(placed.indices, rows).any():
             tiled, tiles = _in_tiles(rows, placed)
-            if tiles.data.size < _TILE_SPEED * runs.data.size:
-                rows, runs, kernels = tiled, tiles, (_tile_product, _tile_product_back)
-        columns = (_LANES * runs.indices).astype(np.uint32)
-        own = rows, runs.indptr.astype(np.uint64), columns, runs.data.astype(float)
+            if tiles.data.size < _TILE_SPEED * values.size:
+                rows, kernels = tiled, (_tile_product, _tile_product_back)
+                starts, columns, values = tiles.indptr, _LANES * tiles.indices, tiles.data
+        own = rows, starts.astype(np.uint64), columns.astype(np.uint32), values.astype(float)
         self.step(kernels[0], own, kernels[1])
 
     def affine(self, constant: Any, matrix: Any, inputs: Integers) -> Integers:
@@ -112,6 +112,23 @@ def _in_tiles(rows: Integers, matrix: sparse.csr_array) -> tuple[Integers, spars
     rows = np.pad(rows, (0, -len(rows) % _LANES), "edge")
     matrix.resize(len(rows), matrix.shape[1])
     return rows, matrix.tobsr((_LANES, _LANES))
+
+
+def _runs(matrix: sparse.csr_array) -> tuple[Integers, Integers, Floats]:
+    """Each row as vectors of adjacent entries: the rows' starts, and the columns and values.
+
+    A vector starts at any column, so that a B-spline's row takes one. It stops within the padding
+    of its last entry's places, since other values may not be finite.
+    """
+    columns, entry = matrix.indices, np.arange(matrix.nnz)
+    apart = np.diff(columns, prepend=0) != 1
+    apart[matrix.indptr[:-1]] = True
+    first = (entry - np.maximum.accumulate(entry * apart)) % _LANES == 0
+    run, last = first.cumsum() - 1, np.roll(first, -1)
+    lowest = np.minimum(columns[first], columns[last] // _LANES * _LANES)
+    values = np.zeros((len(lowest), _LANES))
+    values[run, columns - lowest[run]] = matrix.data
+    return np.append(run, len(lowest))[matrix.indptr], lowest, values
 
 
 def records(**fields: Any) -> np.ndarray:
