@@ -11,7 +11,8 @@ from gampymc.backend.field_conditionals import sequential, sequential_back
 from gampymc.backend.likelihood import CompiledLikelihood
 from gampymc.backend.scaled import Frame
 from gampymc.backend.support import Support
-from gampymc.backend.tape import Tape, records, span
+from gampymc.backend.tape import Tape, evaluate, records, span
+from gampymc.backend.transport import Transport
 from gampymc.families.parameter import Parameter
 from gampymc.linalg import as_sparse
 
@@ -23,6 +24,8 @@ class JointDensity:
 
     Attributes
     ----------
+    position : (K + size,)
+        The tape's own, after any `Transport`.
     logs, eta, stated : (all,), (D, n) and (s,)
         The likelihood's inputs; see `CompiledLikelihood`.
     each : (size,)
@@ -31,11 +34,18 @@ class JointDensity:
         The coordinates of the `Frame`, once bent into the supports of their priors.
     """
 
-    def __init__(self, frame: Frame, likelihood: CompiledLikelihood, partition: Floats) -> None:
+    def __init__(
+        self,
+        frame: Frame,
+        likelihood: CompiledLikelihood,
+        partition: Floats,
+        transport: Transport | None = None,
+    ) -> None:
         self.frame, self.likelihood, self.structure = frame, likelihood, frame.solution.structure
-        mode, size = frame.mode, len(frame.sds)
+        mode, size, self.partition = frame.mode, len(frame.sds), partition
         self.tape = tape = Tape(len(mode.rho) + size)
-        self.rho = tape.affine(mode.rho, mode.scale, tape.position[: len(mode.rho)])
+        self.position = transport.add_to(tape) if transport else tape.position
+        self.rho = tape.affine(mode.rho, mode.scale, self.position[: len(mode.rho)])
         self.logs = steps.hyperparameters(tape, self.structure.hyperprior, self.rho)
         self.eta = tape.new(likelihood.rows[0][None] if likelihood.rows else frame.block.offset)
         self.stated = tape.new(np.zeros(len(self._bent)))
@@ -58,10 +68,19 @@ class JointDensity:
         rho, v = np.split(values, [len(self.rho)], axis=-1)
         return rho, (v.reshape(-1, v.shape[-1]) @ self.frame.axes.T).reshape(v.shape)
 
+    def refitted(self, positions: Floats) -> "JointDensity":
+        """With the `Transport` that these draws (m, K + size) of it call for."""
+        x, gradients = np.empty((2, *positions.shape))
+        for i, position in enumerate(positions):
+            _, values, by = evaluate(self.tape.program, np.array(position))
+            x[i], gradients[i] = values[self.position], by[self.position]
+        transport = Transport.fit(x, gradients, len(self.rho))
+        return JointDensity(self.frame, self.likelihood, self.partition, transport)
+
     def _coordinates(self) -> np.ndarray:
         """At ρ̂, u is its mode plus L⁻ᵀ position, where LL' is its posterior precision."""
         tape, frame, prior = self.tape, self.frame, self.structure.penalty.arrays
-        (upper, order), position = frame.upper, tape.position[len(self.rho) :]
+        (upper, order), position = frame.upper, self.position[len(self.rho) :]
         scale = sparse.diags_array(1 / upper.diagonal())
         move = tape.affine(0.0, scale, position)
         earlier = scale @ (sparse.diags_array(upper.diagonal()) - upper)

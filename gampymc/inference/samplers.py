@@ -42,6 +42,7 @@ class NUTSOptions(NamedTuple):
     max_depth: int
     patient: bool = True
     split: bool = False
+    length: int | None = None  # of each chain, in place of the request's
 
 
 class Diverged(Exception):
@@ -67,7 +68,8 @@ def _nutpie(compiled: Any, request: Request, options: NUTSOptions) -> Chains:
     import nutpie
     import pyarrow
 
-    draws, reports = request.length * options.thin, deque[list[Any]]([[]], maxlen=1)
+    draws = (options.length or request.length) * options.thin
+    reports = deque[list[Any]]([[]], maxlen=1)
     running = nutpie.sample(
         compiled,
         draws=draws,
@@ -123,7 +125,7 @@ class _Finished(Exception):
 def _pymc(model: Any, request: Request, options: NUTSOptions) -> Chains:
     import pymc as pm
 
-    draws, seen = request.length * options.thin, []
+    draws, seen = (options.length or request.length) * options.thin, []
     total = request.chains * (options.tune + draws)
     with bar(total, "NUTS") as update, suppress(_Finished):
 

@@ -19,6 +19,7 @@ from gampymc.backend.likelihood import compile_likelihood
 from gampymc.backend.scaled import Frame
 from gampymc.backend.sufficient import sufficient_likelihood
 from gampymc.backend.tape import Tape
+from gampymc.backend.transport import Transport
 from gampymc.latent.variables import named_draws
 
 BOUNDED = {
@@ -71,12 +72,16 @@ def case(request):
     assert bool(likelihood.rows) == (request.param == "sums")
     rng, count = np.random.default_rng(1), len(solution.mode.rho)
     partition = rng.normal(size=(2, count + 1))
-    joint = JointDensity(frame, likelihood, partition)
+    size = count + solution.design.size
+    skewed = rng.exponential(0.5, (100, size)) - 0.5  # whose map is checked with all the rest
+    transport = Transport.fit(skewed, rng.normal(0, 4, skewed.shape), count)
+    assert transport and transport.directions[count:].any()
+    joint = JointDensity(frame, likelihood, partition, transport)
     assert joint.together == (request.param in ("together", "a modelled end"))
     assert bool(solution.design.grouped) == bool(
         re.search(r"g\)|mrf", str(MODELS[request.param].formula))
     )
-    positions = rng.normal(0, 0.7, (3, count + solution.design.size))
+    positions = rng.normal(0, 0.7, (3, size))
     return MODELS[request.param], partition, joint, positions
 
 
