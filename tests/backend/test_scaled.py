@@ -79,7 +79,7 @@ def case(request):
     joint = JointDensity(frame, likelihood, partition, transport)
     assert joint.together == (request.param in ("together", "a modelled end"))
     assert bool(solution.design.grouped) == bool(
-        re.search(r"g\)|mrf", str(MODELS[request.param].formula))
+        re.search(r"g\)|mrf|'ou'", str(MODELS[request.param].formula))
     )
     positions = rng.normal(0, 0.7, (3, size))
     return MODELS[request.param], partition, joint, positions
