@@ -21,7 +21,7 @@ import pandas as pd
 import gampymc as gm
 from tests.fields import CURVES, curve
 
-FIRST_SEED = 300
+FIRST_SEED = 7000
 MGCV = """
 suppressMessages(library(mgcv))
 all <- read.csv(file("stdin"))

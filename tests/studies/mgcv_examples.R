@@ -17,7 +17,7 @@ record <- function(formula, family = gaussian(), data = list(), ..., select = FA
   formulas <- if (is.list(formula)) formula else list(formula)
   if (is.character(family)) family <- get(family)
   if (is.function(family)) family <- family()
-  lines <- c(page, family$family[1], family$link[1], select, vapply(formulas, text, ""))
+  lines <- c(page, family$family[1], c(family$link, "")[1], select, vapply(formulas, text, ""))
   key <- paste(lines[-1], collapse = "\n")
   if (key %in% seen) return(NULL)
   seen <<- c(seen, key)
@@ -42,12 +42,20 @@ record <- function(formula, family = gaussian(), data = list(), ..., select = FA
   for (name in names(others)) {
     write.csv(others[[name]], paste(stem, "constant", name, "csv", sep = "~"), row.names = FALSE)
   }
-  apart({
-    setTimeLimit(cpu = 1.5)
-    fit <- mgcv::gam(formula, family, columns, method = "REML", select = select)
-    eta <- lapply(predict(fit, columns, se.fit = TRUE), function(each) as.matrix(each)[, 1])
-    write.csv(data.frame(eta), paste0(stem, ".fit"), row.names = FALSE)
-  })
+  fitted <- function(formula, family, data, suffix) apart({
+    setTimeLimit(cpu = 3)
+    fit <- mgcv::gam(formula, family, data, method = "REML", select = select)
+    eta <- lapply(predict(fit, data, se.fit = TRUE), function(each) as.matrix(each)[, 1])
+    write.csv(data.frame(c(eta, data[names(data) == "stand_in"])), paste0(stem, suffix))
+    eta$fit
+  })[[1]]
+  eta <- fitted(formula, family, columns, ".fit")
+  if (family$family[1] == "gaussian" && is.numeric(eta)) return(NULL)
+  signal <- if (is.numeric(eta)) c(scale(eta)) else 0
+  columns$stand_in <- signal + rnorm(length(rows))
+  terms <- formulas[[1]]
+  terms[[2]] <- quote(stand_in)
+  fitted(terms, gaussian(), columns, ".stand-in")
   NULL
 }
 

@@ -4,10 +4,10 @@
 
 `mgcv_examples.R` fills the folder, unless it is there, with each model's formula, up to 400 rows of
 its data, and mgcv's REML fit. The R variables that a formula names go to `constants=`. A formula
-is tried on its own response where R gave one and the family is in FAMILIES, and otherwise on
-Gaussian noise, which tests the terms alone. It agrees if the two predictors differ by less than
-mgcv's standard error, in rms. Where `k` is too small for the data, each basis misses in its own
-way, and mgcv's own bases disagree as much.
+is tried on its own response where R gave one and the family is in FAMILIES, and otherwise on a
+stand-in, which tests the first formula's terms alone: mgcv's predictor, if any, plus noise. It
+agrees if the two predictors differ by less than mgcv's standard error, in rms. Where `k` is too
+small for the data, each basis misses in its own way, and mgcv's own bases disagree as much.
 """
 
 import argparse
@@ -25,6 +25,8 @@ from gampymc.families import get_family
 
 FAMILIES = {"gaussian": "gaussian", "poisson": "poisson", "binomial": "bernoulli"}
 FAMILIES |= {"Gamma": "gamma", "negative binomial": "negativebinomial", "Beta regression": "beta"}
+FAMILIES |= {"Negative Binomial": "negativebinomial", "Tweedie": "tweedie", "scaled t": "t"}
+FAMILIES |= {"inverse.gaussian": "wald"}
 
 
 def read(stem):
@@ -46,21 +48,27 @@ def read(stem):
 
 
 def attempt(stem, family, link, select, formula):
-    """The distance from mgcv's predictor in its standard errors, or NaN if that is unknown."""
+    """The distance from mgcv's predictor in its standard errors, and whether the family is its own.
+
+    The distance is NaN if mgcv gave no fit.
+    """
     data, constants = read(stem)
     options = {"constants": constants, "select": select == "TRUE"}
-    response = data.get(formula.split("~")[0].strip())
-    binary = family != "binomial" or np.isin(response, (0, 1)).all()
-    if family not in FAMILIES or response is None or not binary:
-        noise = np.random.default_rng(0).normal(size=len(next(iter(data.values()))))
-        gm.GAM(formula.split("~")[1], **options).laplace(data, noise)
-        return np.nan
-    fit = gm.GAM(formula, FAMILIES[family], link=link, **options).laplace(data)
-    if not Path(f"{stem}.fit").exists():
-        return np.nan
-    eta, se = pd.read_csv(f"{stem}.fit").to_numpy().T
-    ours = get_family(FAMILIES[family], link).link.apply(fit.predict(data))
-    return np.sqrt(np.nanmean((ours - eta) ** 2) / np.nanmean(se**2))
+    response, family = data.get(formula.split("~")[0].strip()), FAMILIES.get(family.split("(")[0])
+    binary = family != "bernoulli" or np.isin(response, (0, 1)).all()
+    own = bool(family and response is not None and binary and Path(f"{stem}.fit").exists())
+    path = Path(f"{stem}.fit" if own else f"{stem}.stand-in")
+    rows = len(next(iter(data.values())))
+    peer = pd.read_csv(path) if path.exists() else None
+    if own:
+        fit = gm.GAM(formula, family, link=link, **options).laplace(data)
+        ours = get_family(family, link).link.apply(fit.predict(data))
+    else:
+        y = np.random.default_rng(0).normal(size=rows) if peer is None else peer.stand_in
+        ours = gm.GAM(formula.split("~")[1], **options).laplace(data, y).predict(data)
+    if peer is None:
+        return np.nan, own
+    return np.sqrt(np.nanmean((ours - peer.fit) ** 2) / np.nanmean(peer["se.fit"] ** 2)), own
 
 
 if __name__ == "__main__":
@@ -75,17 +83,19 @@ if __name__ == "__main__":
     paths = sorted(given.folder.glob("*.Rd-*.txt"))
     paths = [path for path in paths if any(given.folder.glob(f"{path.stem}~column~*"))]
     models = {tuple(path.read_text().splitlines()[1:5]): path.with_suffix("") for path in paths}
-    distances, refusals = [], Counter()
+    results, refusals = [], Counter()
     for model, stem in models.items():
         try:
-            distances.append(outcome := attempt(stem, *model))
+            results.append(attempt(stem, *model))
+            outcome = results[-1][0]
         except gm.GAMError as error:
             refusals[outcome := re.sub(r"^In .*?\), ", "", str(error))[:70]] += 1
         if given.verbose and (isinstance(outcome, str) or outcome > 1):
             print(stem.name, model[-1], outcome, sep=" | ", flush=True)
-    known = np.array(distances)[np.isfinite(distances)]
+    distances, own = map(np.array, zip(*results, strict=True))
     print(f"{len(distances)} of {len(models)} formulas run unchanged.")
-    print(f"{np.sum(known < 1)} of the {len(known)} that can be compared agree.")
-    print(f"Their median distance is {np.median(known):.2f} standard errors.")
+    print(f"{np.sum(distances[own] < 1)} of {own.sum()} agree on their own response.")
+    print(f"{np.sum(distances[~own] < 1)} of {np.sum(~own)} agree on a stand-in.")
+    print(f"The median distance is {np.nanmedian(distances):.2f} standard errors.")
     for reason, count in refusals.most_common():
         print(count, reason)

@@ -67,7 +67,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", gm.GAMWarning)
     for name, (family, n, noise) in CASES.items():
         scores = []
-        for rng in map(np.random.default_rng, range(given.seeds)):
+        for rng in map(np.random.default_rng, range(7000, 7000 + given.seeds)):
             train, test = simulate(rng, family, n, noise), simulate(rng, family, 1000, noise)
             scores.append([ours(train, test, family, given.inference), mgcv(train, test, family)])
         columns = ["rmse", "null edf", "null rms"]

@@ -32,7 +32,7 @@ TRUTHS = {
 }
 CASES = [((name,), n) for name in TRUTHS for n in (150, 600)]
 CASES.append((("plateau", "sigmoid", "line"), 2000))
-NOISE, FIRST_SEED = 0.25, 1000
+NOISE, FIRST_SEED = 0.25, 7000
 
 SCAM = """suppressMessages(library(scam)); all <- read.csv("stdin")
 for (d in split(all, all$seed)) {

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import expit
 from scipy.stats import expon, norm
 
-from tests.studies.shapes import NOISE, scam, simulate
+from tests.studies.shapes import FIRST_SEED, NOISE, scam, simulate
 
 LEVELS, STEP = np.linspace(-0.5, 1.5, 200, retstep=True)
 JUMPS, HEIGHT = 4, 0.25
@@ -70,7 +70,7 @@ def scores(data, name):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=100)
-    seeds = range(100, 100 + parser.parse_args().seeds)
+    seeds = range(FIRST_SEED, FIRST_SEED + parser.parse_args().seeds)
     for n in 150, 600:
         sets = {name: [simulate([name], n, seed) for seed in seeds] for name in ("four", "line")}
         four, lines = (np.mean([list(scores(d, k)) for d in sets[k]], axis=0) for k in sets)
