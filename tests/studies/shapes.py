@@ -1,6 +1,6 @@
 """Increasing curves beside scam's, on data that played no part in the defaults. It needs R.
 
-    python -m tests.studies.shapes [--seeds 8]
+    python -m tests.studies.shapes [--seeds 32]
 
 For each case it prints the RMSE over scam's, the coverage of each one's 95% bands, the CPU seconds,
 the share of ours that chains spend in parallel, and the shares of our fits that took joint NUTS and
@@ -70,17 +70,18 @@ def ours(names, data):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=8)
+    parser.add_argument("--seeds", type=int, default=32)
     seeds = parser.parse_args().seeds
     warnings.simplefilter("ignore", gm.GAMWarning)
     logging.getLogger("gampymc").setLevel(logging.WARNING)
     ours(["steps"], simulate(["steps"], 100, 0))  # It loads the code.
     for names, n in CASES:
         sets = [simulate(names, n, seed) for seed in range(FIRST_SEED, FIRST_SEED + seeds)]
-        own, peer = np.mean([ours(names, data) for data in sets], axis=0), scam(names, sets)
+        each, peer = np.array([ours(names, data) for data in sets]), scam(names, sets)
+        own, error = each.mean(axis=0), each[:, 1].std(ddof=1) / np.sqrt(seeds)
         print(
-            f"{' + '.join(names):25}{n:5}  RMSE ratio {own[0] / peer[0]:.2f}  coverage {own[1]:.2f}"
-            f" ({peer[1]:.2f})  seconds {own[2]:.1f} ({peer[2]:.2f})"
+            f"{' + '.join(names):25}{n:5}  RMSE ratio {own[0] / peer[0]:.2f}  coverage {own[1]:.3f}"
+            f" ± {error:.3f} ({peer[1]:.2f})  seconds {own[2]:.1f} ({peer[2]:.2f})"
             f"  parallel {1 - own[3] / own[2]:.2f}  joint NUTS {own[4]:.2f}  warned {own[5]:.2f}",
             flush=True,
         )
