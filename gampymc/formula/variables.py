@@ -159,7 +159,10 @@ def _options(side: Side, node: ast.Call, *names: str) -> dict[str, Any]:
     given = dict(zip(names, node.args[1:], strict=False))
     given |= {side.token(keyword).text: keyword.value for keyword in node.keywords}
     if len(given) != len(node.args) - 1 + len(node.keywords) or not set(given) <= set(names):
-        raise GAMError(f"{side.text(node)} takes one variable, and then {' and '.join(names)}.")
+        raise GAMError(
+            f"{side.text(node)} takes one variable, and then {' and '.join(names)}. "
+            "Write one call for each variable."
+        )
     return {name: constant(side, value) for name, value in given.items()}
 
 
