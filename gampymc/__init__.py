@@ -6,8 +6,7 @@ from gampymc.data.expression import ArrayMapper, x
 from gampymc.errors import GAMError, GAMWarning
 from gampymc.families import Family
 from gampymc.fit import Fit, load
-from gampymc.formula.algebra import Flatten, Formula, Kron, Sum, kron
-from gampymc.formula.constructors import (
+from gampymc.formula.algebra.constructors import (
     BSpline1d,
     FlippedReLU,
     Function,
@@ -16,7 +15,8 @@ from gampymc.formula.constructors import (
     ReLU,
     Scalar,
 )
-from gampymc.formula.kernels1d import (
+from gampymc.formula.algebra.formulas import Flatten, Formula, Kron, Sum, kron
+from gampymc.formula.algebra.kernels1d import (
     ExpSineSquared1d,
     ExpSquared1d,
     Matern1d,

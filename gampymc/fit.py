@@ -18,16 +18,17 @@ from gampymc.inference.certificate import DEFAULT_SEED, Certificate
 from gampymc.latent.names import ROW
 from gampymc.plot import term_plot
 from gampymc.progress import showing_progress
-from gampymc.results import contrasts, effects, residuals, survival
+from gampymc.results import contrasts, effects, survival
 from gampymc.results.categories import by_category
-from gampymc.results.cross_validation import cross_validate
-from gampymc.results.draw_summaries import NO_QUANTILES
+from gampymc.results.draws.summaries import NO_QUANTILES
 from gampymc.results.fitted import Fitted
 from gampymc.results.grid import prediction_grid
 from gampymc.results.idata import inference_data
 from gampymc.results.lazy import lazy_prediction
-from gampymc.results.loo import loo
 from gampymc.results.request import Labels, at_data, beside, level, probabilities_of, tails
+from gampymc.results.scores import residuals
+from gampymc.results.scores.cross_validation import cross_validate
+from gampymc.results.scores.loo import loo
 from gampymc.results.summary import Summary, summarise
 from gampymc.storage import netcdf
 from gampymc.storage.without_data import without_data

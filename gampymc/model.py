@@ -11,8 +11,8 @@ from gampymc.data.source import is_dask
 from gampymc.errors import GAMError, positive_count, unknown
 from gampymc.families import Family, get_family
 from gampymc.fit import Fit
-from gampymc.formula.algebra import Formula
-from gampymc.formula.completion import observe_completed, with_baseline
+from gampymc.formula.algebra.formulas import Formula
+from gampymc.formula.parsing.completion import observe_completed, with_baseline
 from gampymc.formula.specification import Specification
 from gampymc.inference.certificate import DEFAULT_SEED, generator
 from gampymc.inference.ladder import check_inference, infer

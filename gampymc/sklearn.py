@@ -27,9 +27,9 @@ from gampymc.errors import GAMError, unknown
 from gampymc.families import get_family
 from gampymc.families.categories import Categorical, Categories
 from gampymc.fit import Fit
-from gampymc.formula.completion import with_columns
-from gampymc.formula.smooths import CURVE_SIZE
+from gampymc.formula.parsing.completion import with_columns
 from gampymc.formula.specification import Specification
+from gampymc.formula.terms.smooths import CURVE_SIZE
 from gampymc.inference.certificate import DEFAULT_SEED
 from gampymc.inference.ladder import METHODS
 from gampymc.model import GAM

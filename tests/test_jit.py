@@ -13,7 +13,8 @@ import pytest
 import gampymc as gm
 from gampymc.backend import conditionals, field_conditionals, steps, sufficient, tape
 from gampymc.compiler import Kernel
-from gampymc.inference import native, nuts
+from gampymc.inference.nuts import native
+from gampymc.inference.nuts import over_rho as nuts
 
 PACKAGE = Path(gm.__file__).parent
 

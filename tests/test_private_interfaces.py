@@ -19,12 +19,12 @@ from numba import cfunc, njit, typeof, types
 
 import gampymc as gm
 from gampymc.backend.pointers import _store, borrow
-from gampymc.inference import native
+from gampymc.inference.nuts import native
 from gampymc.priors import default_transform
 
 PACKAGE = Path(gm.__file__).parent
 HOMES = {
-    r"nutpie\.compile_pymc": "inference/native.py",
+    r"nutpie\.compile_pymc": "inference/nuts/native.py",
     r"_nrt=": "backend/pointers.py",
     r"\.vm\.jit_fn": "backend/likelihood.py",
     r"numba\.core\.compiler_lock": "parallel.py",

@@ -16,12 +16,12 @@ from gampymc.data.observations import Observations
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.families import get_family
-from gampymc.formula.algebra import Formula
-from gampymc.formula.autoregression import with_priors
-from gampymc.formula.completion import with_columns, with_moments
+from gampymc.formula.algebra.formulas import Formula
+from gampymc.formula.parsing.completion import with_columns, with_moments
+from gampymc.formula.parsing.syntax import split, summands
 from gampymc.formula.specification import Specification
-from gampymc.formula.syntax import split, summands
 from gampymc.formula.term import Term
+from gampymc.formula.terms.autoregression import with_priors
 from gampymc.latent.model import assemble
 from gampymc.latent.problem import Problem
 from gampymc.latent.structure import Structure

@@ -12,8 +12,8 @@ from gampymc.checks.distribution import ResidualTest
 from gampymc.checks.misfit import TOO_NARROW, Misfit
 from gampymc.checks.subsample import hashes
 from gampymc.data.table import Table
-from gampymc.formula.autoregression import MOST_TIMES
 from gampymc.formula.term import Term
+from gampymc.formula.terms.autoregression import MOST_TIMES
 from gampymc.priors import DefaultPrior
 from gampymc.results.fitted import Fitted
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from gampymc.formula.autoregression import Autoregressive
-from gampymc.formula.summation import smoother_of
 from gampymc.formula.term import Term, TermSpec
-from gampymc.laplace.sizing import SizeTest, at_limit
+from gampymc.formula.terms.autoregression import Autoregressive
+from gampymc.formula.terms.summation import smoother_of
+from gampymc.laplace.basis_size.sizing import SizeTest, at_limit
 from gampymc.results.fitted import Fitted
-from gampymc.results.residuals import working
+from gampymc.results.scores.residuals import working
 
 
 def basis_sizes(fit: Fitted) -> tuple[pd.DataFrame, list[str]]:

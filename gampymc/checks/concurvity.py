@@ -6,9 +6,9 @@ import pandas as pd
 from gampymc.checks.basis_size import noise_processes
 from gampymc.formula.term import Term
 from gampymc.inference.certificate import DEFAULT_SEED
+from gampymc.results.draws.linear_predictor import LinearPredictor
 from gampymc.results.fitted import Fitted
 from gampymc.results.hazards import baseline_terms
-from gampymc.results.linear_predictor import LinearPredictor
 
 MOST_CONCURVITY = 0.8
 

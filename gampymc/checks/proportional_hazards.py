@@ -5,9 +5,9 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from gampymc.arrays import Floats, Integers
+from gampymc.results.draws.linear_predictor import LinearPredictor
+from gampymc.results.draws.predictive import Predictive
 from gampymc.results.fitted import Fitted
-from gampymc.results.linear_predictor import LinearPredictor
-from gampymc.results.predictive import Predictive
 
 _LEVEL = 0.01  # shared among the terms
 _LEAST_CHANGE = 0.1  # in the log hazard, for one sd of a term

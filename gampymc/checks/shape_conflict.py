@@ -15,8 +15,8 @@ from gampymc.bases.shapes import SHAPES
 from gampymc.bases.spline import Spline
 from gampymc.checks.basis_size import term_specs
 from gampymc.checks.prior_conflict import refit
-from gampymc.formula.shaped import ShapedSmooth
-from gampymc.formula.summation import smoother_of
+from gampymc.formula.terms.shaped import ShapedSmooth
+from gampymc.formula.terms.summation import smoother_of
 from gampymc.laplace.solution import Solution
 from gampymc.results.fitted import Fitted
 from gampymc.results.report import number

@@ -12,12 +12,12 @@ from gampymc.families import Family, Jet, Response
 from gampymc.families.start import Batch
 from gampymc.inference.certificate import DEFAULT_SEED
 from gampymc.parallel import slices
-from gampymc.results.ensemble import Ensemble
+from gampymc.results.draws.ensemble import Ensemble
+from gampymc.results.draws.linear_predictor import LinearPredictor
+from gampymc.results.draws.predictive import Predictive, sizes_of
+from gampymc.results.draws.quadrature_rule import location_at
 from gampymc.results.fitted import Fitted
-from gampymc.results.linear_predictor import LinearPredictor
-from gampymc.results.predictive import Predictive, sizes_of
-from gampymc.results.quadrature_rule import location_at
-from gampymc.results.residuals import cdf_bounds
+from gampymc.results.scores.residuals import cdf_bounds
 
 LEVEL = 0.002
 """The chance that one kind of test fails on a right model, at most."""

@@ -7,15 +7,15 @@ from functools import partial
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
-from gampymc.formula.expansion import full_rank
-from gampymc.formula.factor_smooths import FactorSmooth
-from gampymc.formula.groups import CorrelatedEffects, RandomEffect
-from gampymc.formula.parametric import CodedInput, Parametric
-from gampymc.formula.smooths import Smoother, Tensor
-from gampymc.formula.summation import Summation, require_plain, smoother_of, summed
+from gampymc.formula.parsing.expansion import full_rank
+from gampymc.formula.parsing.variables import Variable
 from gampymc.formula.term import TermSpec
-from gampymc.formula.variables import Variable
-from gampymc.formula.varying import By
+from gampymc.formula.terms.factor_smooths import FactorSmooth
+from gampymc.formula.terms.groups import CorrelatedEffects, RandomEffect
+from gampymc.formula.terms.parametric import CodedInput, Parametric
+from gampymc.formula.terms.smooths import Smoother, Tensor
+from gampymc.formula.terms.summation import Summation, require_plain, smoother_of, summed
+from gampymc.formula.terms.varying import By
 
 type Interaction = tuple[Variable, ...]
 """A product of variables, each of which may be a factor. With none, the intercept."""

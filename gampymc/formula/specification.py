@@ -17,12 +17,12 @@ from gampymc.data.prediction import read_like
 from gampymc.data.source import is_dask
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
-from gampymc.formula.algebra import Formula
-from gampymc.formula.constants import read_constants
-from gampymc.formula.parser import algebra_terms, parse
+from gampymc.formula.algebra.formulas import Formula
+from gampymc.formula.parsing.constants import read_constants
+from gampymc.formula.parsing.parser import algebra_terms, parse
 from gampymc.formula.predictor import Predictor
-from gampymc.formula.summation import smoother_of
 from gampymc.formula.term import TermSpec
+from gampymc.formula.terms.summation import smoother_of
 
 UNNAMED = "~"
 """What starts the key of a further formula that names no parameter."""

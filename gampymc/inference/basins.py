@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from gampymc.arrays import Floats, Integers
-from gampymc.inference.joint_proposal import JointProposal
+from gampymc.inference.joint.proposal import JointProposal
 from gampymc.inference.posterior import Draws
 from gampymc.inference.proposal import Proposal
 from gampymc.inference.target import Target, resample

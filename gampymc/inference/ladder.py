@@ -9,7 +9,8 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.errors import GAMError, unknown, warn
-from gampymc.inference.approximation import Approximation, economised, is_dear
+from gampymc.inference.approximate.approximation import Approximation, economised, is_dear
+from gampymc.inference.approximate.population import population
 from gampymc.inference.basins import joined
 from gampymc.inference.certificate import (
     K_HAT_LIMIT,
@@ -20,15 +21,14 @@ from gampymc.inference.certificate import (
     Tier,
 )
 from gampymc.inference.importance import importance
-from gampymc.inference.joint_check import JointCheck, complete, early_failure
-from gampymc.inference.joint_nuts import can_run, joint_nuts
-from gampymc.inference.nuts import nuts
+from gampymc.inference.joint.check import JointCheck, complete, early_failure
+from gampymc.inference.joint.rehearsal import rehearse
+from gampymc.inference.nuts.joint import can_run, joint_nuts
+from gampymc.inference.nuts.over_rho import nuts
 from gampymc.inference.plugin import plugin
-from gampymc.inference.population import population
 from gampymc.inference.posterior import Draws, Posterior, middles
 from gampymc.inference.proposal import Proposal
 from gampymc.inference.quadrature import quadrature
-from gampymc.inference.rehearsal import rehearse
 from gampymc.inference.spikes import refuse_missed_spikes
 from gampymc.inference.target import Method, Request, Target, certify, check_drawn
 from gampymc.laplace.linearised import linearised

@@ -8,9 +8,9 @@ import numpy as np
 
 from gampymc.arrays import Floats, Integers
 from gampymc.errors import GAMError
+from gampymc.inference.approximate.profiles import Profiles
 from gampymc.inference.certificate import Certificate, psis
 from gampymc.inference.posterior import Draws
-from gampymc.inference.profiles import Profiles
 from gampymc.inference.proposal import Proposal
 from gampymc.inference.shared_factor import draw_latent
 from gampymc.laplace.criterion import Criterion

@@ -29,19 +29,19 @@ from gampymc.bases.trend import with_trends
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import warn
-from gampymc.formula.adaptive import AdaptiveSmooth
-from gampymc.formula.smooths import Tensor
-from gampymc.formula.summation import smoother_of
 from gampymc.formula.term import Size, Term, TermSpec
-from gampymc.laplace.jumps import with_jumps
+from gampymc.formula.terms.adaptive import AdaptiveSmooth
+from gampymc.formula.terms.smooths import Tensor
+from gampymc.formula.terms.summation import smoother_of
+from gampymc.laplace.basis_size.jumps import with_jumps
+from gampymc.laplace.basis_size.residual_field import ResidualField
+from gampymc.laplace.basis_size.sizing import SizeTest, at_limit, copies, fixed_kernel, unresolved
+from gampymc.laplace.basis_size.stretches import with_short_stretches
+from gampymc.laplace.basis_size.trial import confirmed
+from gampymc.laplace.basis_size.working import Question, tally
 from gampymc.laplace.local_sds import solve_centred
-from gampymc.laplace.residual_field import ResidualField
-from gampymc.laplace.sizing import SizeTest, at_limit, copies, fixed_kernel, unresolved
 from gampymc.laplace.solution import NoModeError, Solution, solve_terms
-from gampymc.laplace.stretches import with_short_stretches
-from gampymc.laplace.trial import confirmed
 from gampymc.laplace.vanishing import has_vanished, lifted, with_floor
-from gampymc.laplace.working import Question, tally
 from gampymc.latent.limits import build_within_limits, has_room, replaced
 from gampymc.latent.pooled import Pooled
 from gampymc.latent.problem import Problem

@@ -13,9 +13,9 @@ from itertools import chain
 
 import numpy as np
 
-from gampymc.formula.adaptive import AdaptiveSmooth, curves_of, tied
-from gampymc.formula.summation import smoother_of
 from gampymc.formula.term import Term, TermSpec
+from gampymc.formula.terms.adaptive import AdaptiveSmooth, curves_of, tied
+from gampymc.formula.terms.summation import smoother_of
 from gampymc.laplace.solution import Solution, solve_terms
 from gampymc.latent.limits import replaced
 from gampymc.latent.names import bare

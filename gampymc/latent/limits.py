@@ -9,11 +9,11 @@ from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
-from gampymc.formula.factor_smooths import FactorSmooth
-from gampymc.formula.parametric import CodedInput, Parametric
-from gampymc.formula.smooths import Smoother
 from gampymc.formula.term import Term, TermSpec
-from gampymc.formula.varying import By
+from gampymc.formula.terms.factor_smooths import FactorSmooth
+from gampymc.formula.terms.parametric import CodedInput, Parametric
+from gampymc.formula.terms.smooths import Smoother
+from gampymc.formula.terms.varying import By
 from gampymc.latent.grouped import is_grouped, leading, level_means, worth_grouping
 
 MOST_DERIVATIVES = 250_000_000

@@ -16,7 +16,7 @@ from gampymc.families import Family, Response, Start
 from gampymc.families.censored import read_response, require_bounded
 from gampymc.families.start import Batch
 from gampymc.formula.specification import Specification
-from gampymc.formula.summation import require_plain
+from gampymc.formula.terms.summation import require_plain
 from gampymc.latent.predictors import for_family
 from gampymc.priors import UserPrior
 

@@ -5,8 +5,8 @@ import numpy as np
 from gampymc.arrays import Floats
 from gampymc.bases.series import Autoregression
 from gampymc.errors import GAMError
-from gampymc.formula.autoregression import Autoregressive, with_priors
 from gampymc.formula.term import TermSpec
+from gampymc.formula.terms.autoregression import Autoregressive, with_priors
 from gampymc.latent.hypers import Hyper
 from gampymc.latent.problem import Problem
 from gampymc.latent.serial import Series

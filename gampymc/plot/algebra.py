@@ -11,7 +11,7 @@ import numpy as np
 
 from gampymc.arrays import Floats
 from gampymc.errors import GAMError
-from gampymc.formula.algebra import Formula
+from gampymc.formula.algebra.formulas import Formula
 from gampymc.latent.variables import reported
 from gampymc.plot.canvas import against, caption, layout, shortened
 from gampymc.plot.panels import date_axes, draw

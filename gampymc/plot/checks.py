@@ -12,18 +12,18 @@ from gampymc.errors import GAMError
 from gampymc.families.response import BINARY
 from gampymc.inference.certificate import DEFAULT_SEED
 from gampymc.plot.canvas import INK, against, caption, dots, interval, key, layout, shortened
-from gampymc.results.agreement import (
+from gampymc.results.fitted import Fitted
+from gampymc.results.hazards import risk_scores
+from gampymc.results.panels import scale_of, thinned
+from gampymc.results.request import level
+from gampymc.results.scores.agreement import (
     calibration,
     event_totals,
     frequencies,
     normal_quantiles,
     trend,
 )
-from gampymc.results.fitted import Fitted
-from gampymc.results.hazards import risk_scores
-from gampymc.results.panels import scale_of, thinned
-from gampymc.results.request import level
-from gampymc.results.residuals import residual_table
+from gampymc.results.scores.residuals import residual_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

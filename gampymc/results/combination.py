@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 
 from gampymc.arrays import Floats
-from gampymc.results.linear_predictor import WINDOW, LinearPredictor
-from gampymc.results.link_bands import IDENTITY, band_of, bounded
-from gampymc.results.predictive import CACHED_ROWS, Predictive, PredictiveBlock, gather_draws
-from gampymc.results.robust import plain_band, robust_band
+from gampymc.results.draws.linear_predictor import WINDOW, LinearPredictor
+from gampymc.results.draws.link_bands import IDENTITY, band_of, bounded
+from gampymc.results.draws.predictive import CACHED_ROWS, Predictive, PredictiveBlock, gather_draws
+from gampymc.results.draws.robust import plain_band, robust_band
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,12 +11,12 @@ from gampymc.arrays import Floats
 from gampymc.data.source import open_source
 from gampymc.errors import GAMError, unknown
 from gampymc.results.combination import Combination
+from gampymc.results.draws.link_bands import band_of
+from gampymc.results.draws.robust import robust_band
 from gampymc.results.fitted import Fitted
 from gampymc.results.grid import interleave
 from gampymc.results.hazards import baseline_terms
-from gampymc.results.link_bands import band_of
 from gampymc.results.request import COLUMNS, Labels, NewRows, at_data, listed, tails
-from gampymc.results.robust import robust_band
 
 
 def contrast(

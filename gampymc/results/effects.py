@@ -21,10 +21,10 @@ from gampymc.formula.term import Covariate, Term
 from gampymc.inference.certificate import DEFAULT_SEED
 from gampymc.results.categories import of_category
 from gampymc.results.combination import Combination
+from gampymc.results.draws.linear_predictor import LinearPredictor
+from gampymc.results.draws.predictive import Predictive
 from gampymc.results.fitted import Fitted
 from gampymc.results.grid import held_at, interleave, is_rough, numeric_axes, term_grid, with_values
-from gampymc.results.linear_predictor import LinearPredictor
-from gampymc.results.predictive import Predictive
 from gampymc.results.request import NewRows, Selection, seed_of, tails
 
 # Central differences by the order of the derivative: the shifts, their weights, and the step as a

@@ -16,9 +16,9 @@ from gampymc.inference.posterior import Posterior
 from gampymc.latent.grouped import levels_of
 from gampymc.latent.structure import Structure
 from gampymc.linalg import Symmetric
-from gampymc.results.ensemble import Ensemble
-from gampymc.results.predictive import Predictive, sizes_of
-from gampymc.results.serial import Given, History
+from gampymc.results.draws.ensemble import Ensemble
+from gampymc.results.draws.predictive import Predictive, sizes_of
+from gampymc.results.draws.serial import Given, History
 
 
 def needs_rows(what: str) -> GAMError:

@@ -9,9 +9,9 @@ from gampymc.data.expression import ArrayMapper
 from gampymc.families import Response
 from gampymc.families.cox import Cox, grouping_term
 from gampymc.families.jet import Jet
+from gampymc.results.draws.linear_predictor import LinearPredictor
+from gampymc.results.draws.predictive import Predictive
 from gampymc.results.fitted import Fitted
-from gampymc.results.linear_predictor import LinearPredictor
-from gampymc.results.predictive import Predictive
 
 
 @dataclass(frozen=True)

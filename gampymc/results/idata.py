@@ -19,14 +19,14 @@ from gampymc.latent.structure import Structure
 from gampymc.linalg.design import CACHE_BYTES
 from gampymc.parallel import one_blas_thread
 from gampymc.priors import UserPrior
-from gampymc.results.ensemble import Ensemble, once
+from gampymc.results.draws.ensemble import Ensemble, once
+from gampymc.results.draws.predictive import Predictive, PredictiveBlock, sizes_of
+from gampymc.results.draws.prior import PRIOR_DRAWS, prior_ensemble
+from gampymc.results.draws.serial import History
 from gampymc.results.fitted import Fitted
 from gampymc.results.hazards import Hazards
 from gampymc.results.jacobian import log_jacobian
-from gampymc.results.predictive import Predictive, PredictiveBlock, sizes_of
-from gampymc.results.prior import PRIOR_DRAWS, prior_ensemble
 from gampymc.results.request import seed_of
-from gampymc.results.serial import History
 
 if TYPE_CHECKING:
     from xarray import Dataset, DataTree

@@ -15,12 +15,12 @@ from gampymc.errors import GAMError
 from gampymc.families.categories import Categories
 from gampymc.laplace.solution import Solution
 from gampymc.latent.variables import reported
-from gampymc.results.ensemble import Ensemble
+from gampymc.results.draws.ensemble import Ensemble
+from gampymc.results.draws.predictive import Predictive
+from gampymc.results.draws.serial import History
 from gampymc.results.fitted import needs_rows
 from gampymc.results.lazy import lazily
-from gampymc.results.predictive import Predictive
 from gampymc.results.request import Labels, NewRows, Selection
-from gampymc.results.serial import History
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -17,12 +17,13 @@ from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.families.categories import Categorical, Categories
 from gampymc.families.response import BINARY
-from gampymc.formula.sphere import EAST, NORTH
 from gampymc.formula.term import Term
+from gampymc.formula.terms.sphere import EAST, NORTH
+from gampymc.results.draws.linear_predictor import LinearPredictor
+from gampymc.results.draws.predictive import Predictive, parameter_links
 from gampymc.results.effects import EffectOptions, effect_at
 from gampymc.results.fitted import Fitted
 from gampymc.results.grid import every_level, held_at, with_values
-from gampymc.results.linear_predictor import LinearPredictor
 from gampymc.results.plot_grids import (
     PanelAxis,
     PlotGrid,
@@ -31,9 +32,8 @@ from gampymc.results.plot_grids import (
     read_limits,
     surface_grids,
 )
-from gampymc.results.predictive import Predictive, parameter_links
 from gampymc.results.request import NewRows, Selection, per_row, tails
-from gampymc.results.residuals import on_link_scale
+from gampymc.results.scores.residuals import on_link_scale
 
 MOST_DOTS = 3_000
 """The most rows that a panel shows."""

@@ -21,8 +21,8 @@ from gampymc.formula.term import Term
 from gampymc.inference.certificate import DEFAULT_SEED, generator
 from gampymc.latent.names import ROW
 from gampymc.latent.structure import Structure
+from gampymc.results.draws.predictive import KINDS, Predictive, parameter_links, sizes_of
 from gampymc.results.fitted import Fitted
-from gampymc.results.predictive import KINDS, Predictive, parameter_links, sizes_of
 
 if TYPE_CHECKING:
     from xarray import DataArray

@@ -11,16 +11,16 @@ from gampymc.arrays import Floats
 from gampymc.console import printable
 from gampymc.families.categories import Categories
 from gampymc.formula.term import Term
+from gampymc.inference.approximate.population import POPULATION
 from gampymc.inference.certificate import Tier
-from gampymc.inference.population import POPULATION
 from gampymc.inference.posterior import Posterior
 from gampymc.latent.hypers import Hyper
 from gampymc.latent.variables import correlations, reported
 from gampymc.priors import UserPrior
-from gampymc.results.deviance import deviance_explained
 from gampymc.results.fitted import Fitted
 from gampymc.results.report import Report, Section, number, percent
 from gampymc.results.request import COLUMNS, tails
+from gampymc.results.scores.deviance import deviance_explained
 from gampymc.results.term_sizes import term_sizes
 
 _TIERS = {

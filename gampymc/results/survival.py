@@ -14,13 +14,13 @@ from gampymc.data.expression import x
 from gampymc.errors import GAMError
 from gampymc.families.cox import Cox
 from gampymc.parallel import slices, thread_map
+from gampymc.results.draws.predictive import Predictive, PredictiveBlock
+from gampymc.results.draws.quadrature_rule import values_at
+from gampymc.results.draws.robust import plain_band
 from gampymc.results.fitted import Fitted
 from gampymc.results.grid import held_at
 from gampymc.results.hazards import Hazards
-from gampymc.results.predictive import Predictive, PredictiveBlock
-from gampymc.results.quadrature_rule import values_at
 from gampymc.results.request import COLUMNS, Labels, NewRows, Selection, at_data, seed_of, tails
-from gampymc.results.robust import plain_band
 from gampymc.results.summary import coefficient_names
 
 _DEFAULT_TIMES = 101

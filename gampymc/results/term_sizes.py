@@ -11,8 +11,8 @@ from gampymc.data.parts import Parts, add
 from gampymc.data.table import Table
 from gampymc.formula.term import Term
 from gampymc.parallel import slices, thread_map
+from gampymc.results.draws.linear_predictor import centred_rows
 from gampymc.results.fitted import Fitted
-from gampymc.results.linear_predictor import centred_rows
 
 _BLOCK = 8192
 

@@ -33,9 +33,9 @@ from gampymc.data.table import Table
 from gampymc.data.wide import WideColumn
 from gampymc.errors import GAMError
 from gampymc.families import Response
-from gampymc.formula import algebra_priors
-from gampymc.formula.algebra import AlgebraTerm, Formula
-from gampymc.formula.constants import FrozenMapping
+from gampymc.formula.algebra import priors as algebra_priors
+from gampymc.formula.algebra.formulas import AlgebraTerm, Formula
+from gampymc.formula.parsing.constants import FrozenMapping
 from gampymc.formula.specification import Specification
 from gampymc.formula.term import Covariate, Term
 from gampymc.inference.certificate import Certificate

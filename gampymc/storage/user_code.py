@@ -16,7 +16,7 @@ from gampymc.bases.eigenbasis import Eigenbasis
 from gampymc.bases.kernels import UserKernel
 from gampymc.errors import GAMError
 from gampymc.families import FAMILIES, Response
-from gampymc.formula.algebra import Formula
+from gampymc.formula.algebra.formulas import Formula
 from gampymc.results.fitted import Fitted
 from gampymc.storage.records import functions_of
 

@@ -12,7 +12,7 @@ from scipy import stats
 from scipy.special import softmax
 
 import gampymc as gm
-from gampymc.formula import autoregression
+from gampymc.formula.terms import autoregression
 from tests.acceptance.agreement import MEAN_TOLERANCE, SD_TOLERANCE, moments
 from tests.series import conditional, correlation, noise
 

@@ -19,10 +19,10 @@ from scipy.special import logsumexp, softmax
 
 import gampymc as gm
 from gampymc.inference import ladder
-from gampymc.inference.annealing import RULES, Annealing
-from gampymc.inference.joint_proposal import JointProposal
-from gampymc.inference.largest_factor import largest_factor
-from gampymc.inference.level_proposal import LevelProposal
+from gampymc.inference.joint.annealing import RULES, Annealing
+from gampymc.inference.joint.largest_factor import largest_factor
+from gampymc.inference.joint.level_proposal import LevelProposal
+from gampymc.inference.joint.proposal import JointProposal
 from gampymc.inference.target import Request, Target
 from gampymc.laplace.marginal import Marginal
 from gampymc.latent.variables import named_draws

@@ -6,14 +6,14 @@ import pytest
 from gampymc.bases.out_of_sample import TermDraws
 from gampymc.data.expression import x
 from gampymc.data.table import Table
-from gampymc.formula.algebra import Kron
-from gampymc.formula.constructors import BSpline1d
-from gampymc.formula.factor_smooths import FactorSmooth
-from gampymc.formula.groups import RandomEffect
-from gampymc.formula.kernels1d import ExpSquared1d, create_from_kernel1d
-from gampymc.formula.processes import GaussianProcess
-from gampymc.formula.smooths import Smooth
-from gampymc.formula.varying import By
+from gampymc.formula.algebra.constructors import BSpline1d
+from gampymc.formula.algebra.formulas import Kron
+from gampymc.formula.algebra.kernels1d import ExpSquared1d, create_from_kernel1d
+from gampymc.formula.terms.factor_smooths import FactorSmooth
+from gampymc.formula.terms.groups import RandomEffect
+from gampymc.formula.terms.processes import GaussianProcess
+from gampymc.formula.terms.smooths import Smooth
+from gampymc.formula.terms.varying import By
 
 S = 8_000
 ERROR = 5 * np.sqrt(2 / S)  # Five standard errors of a covariance, relative to the variances.

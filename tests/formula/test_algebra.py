@@ -12,9 +12,8 @@ from scipy.special import gamma, kv
 from gampymc.data.expression import x
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
-from gampymc.formula import kernels1d
-from gampymc.formula.algebra import Flatten, Formula, Kron, Sum
-from gampymc.formula.constructors import (
+from gampymc.formula.algebra import kernels1d
+from gampymc.formula.algebra.constructors import (
     BSpline1d,
     FlippedReLU,
     Function,
@@ -23,7 +22,8 @@ from gampymc.formula.constructors import (
     ReLU,
     Scalar,
 )
-from gampymc.formula.kernels1d import (
+from gampymc.formula.algebra.formulas import Flatten, Formula, Kron, Sum
+from gampymc.formula.algebra.kernels1d import (
     ExpSineSquared1d,
     ExpSquared1d,
     Matern1d,

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gampymc as gm
 from gampymc import x
-from gampymc.formula.constants import read_constants
+from gampymc.formula.parsing.constants import read_constants
 from gampymc.sklearn import GAMRegressor
 
 FEW = {"inference": "plugin", "draws": 4, "chains": 2}

@@ -12,12 +12,12 @@ from gampymc.data.expression import ArrayMapper, x
 from gampymc.data.observations import Outcome
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
-from gampymc.formula.factor_smooths import FactorSmooth
-from gampymc.formula.groups import RandomEffect
-from gampymc.formula.parser import parse
-from gampymc.formula.processes import GaussianProcess
-from gampymc.formula.smooths import Smooth, Surface, Tensor
-from gampymc.formula.varying import By
+from gampymc.formula.parsing.parser import parse
+from gampymc.formula.terms.factor_smooths import FactorSmooth
+from gampymc.formula.terms.groups import RandomEffect
+from gampymc.formula.terms.processes import GaussianProcess
+from gampymc.formula.terms.smooths import Smooth, Surface, Tensor
+from gampymc.formula.terms.varying import By
 
 A, B, G, H = x["a"], x["b"], x["g"], x["h"]
 DATA = {

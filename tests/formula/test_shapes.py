@@ -14,7 +14,7 @@ from scipy.special import softmax
 
 import gampymc as gm
 from gampymc.latent.model import unfitted
-from gampymc.results.prior import prior_ensemble
+from gampymc.results.draws.prior import prior_ensemble
 
 DIRECTIONS, BENDS = {"increasing": 1, "decreasing": -1}, {"convex": 1, "concave": -1}
 SHAPES = [*((one,) for one in DIRECTIONS | BENDS), *((a, b) for a in DIRECTIONS for b in BENDS)]

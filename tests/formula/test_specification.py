@@ -11,7 +11,7 @@ import gampymc as gm
 from gampymc.data.expression import x
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
-from gampymc.formula.parser import parse
+from gampymc.formula.parsing.parser import parse
 from gampymc.formula.predictor import TermRequest
 from gampymc.formula.specification import Specification
 

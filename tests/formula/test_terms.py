@@ -13,12 +13,12 @@ from scipy.spatial.distance import cdist
 from gampymc.data.expression import x
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
-from gampymc.formula.factor_smooths import FactorSmooth
-from gampymc.formula.groups import RandomEffect
-from gampymc.formula.parametric import CodedInput, Parametric
-from gampymc.formula.processes import GaussianProcess
-from gampymc.formula.smooths import Smooth, Surface, Tensor
-from gampymc.formula.varying import By
+from gampymc.formula.terms.factor_smooths import FactorSmooth
+from gampymc.formula.terms.groups import RandomEffect
+from gampymc.formula.terms.parametric import CodedInput, Parametric
+from gampymc.formula.terms.processes import GaussianProcess
+from gampymc.formula.terms.smooths import Smooth, Surface, Tensor
+from gampymc.formula.terms.varying import By
 
 A, B, G = x["a"], x["b"], x["g"]
 RNG = np.random.default_rng(0)

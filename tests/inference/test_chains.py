@@ -5,16 +5,16 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from gampymc.inference.chains import _mix, run_from_modes
+from gampymc.inference.nuts.chains import _mix, run_from_modes
+from gampymc.inference.nuts.samplers import Diverged, NUTSOptions
 from gampymc.inference.posterior import Draws
-from gampymc.inference.samplers import Diverged, NUTSOptions
 
 ATTEMPTS = [NUTSOptions(0.9, 200, thin, 8) for thin in (1, 2, 3)]
 
 
 def sample(monkeypatch, offsets):
     """Each run has one chain off by its offset, or diverges if it has none."""
-    monkeypatch.setattr("gampymc.inference.chains.shares", lambda modes: [1.0])
+    monkeypatch.setattr("gampymc.inference.nuts.chains.shares", lambda modes: [1.0])
     rng, thins = np.random.default_rng(0), []
 
     def run(options):

@@ -15,10 +15,11 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.special import softmax
 
 import gampymc as gm
-from gampymc.inference import approximation, interpolated_draws, ladder, profiles, shared_factor
-from gampymc.inference.kriging import Kriging
-from gampymc.inference.nuts import nuts
-from gampymc.inference.population import population
+from gampymc.inference import interpolated_draws, ladder, shared_factor
+from gampymc.inference.approximate import approximation, profiles
+from gampymc.inference.approximate.kriging import Kriging
+from gampymc.inference.approximate.population import population
+from gampymc.inference.nuts.over_rho import nuts
 from gampymc.inference.posterior import Draws
 from gampymc.inference.target import Request, Target
 from gampymc.laplace.marginal import Marginal

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from gampymc.inference import ladder
-from gampymc.inference.approximation import Approximation
-from gampymc.inference.joint_check import early_failure
-from gampymc.inference.joint_proposal import JointProposal
-from gampymc.inference.rehearsal import Rehearsal, _share
+from gampymc.inference.approximate.approximation import Approximation
+from gampymc.inference.joint.check import early_failure
+from gampymc.inference.joint.proposal import JointProposal
+from gampymc.inference.joint.rehearsal import Rehearsal, _share
 from gampymc.inference.target import Request, Target
 from tests.benchmarks.cliffs import CASES
 

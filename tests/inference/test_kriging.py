@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from gampymc.inference.kriging import Kriging
+from gampymc.inference.approximate.kriging import Kriging
 
 
 def correlation(kriging, left, right):

@@ -13,12 +13,12 @@ from scipy import signal, stats
 from scipy.special import expit, logsumexp, softmax
 
 import gampymc as gm
-from gampymc.inference import rehearsal
 from gampymc.inference.importance import importance
-from gampymc.inference.joint_proposal import JointProposal
-from gampymc.inference.largest_factor import largest_factor
-from gampymc.inference.level_proposal import LevelProposal
-from gampymc.inference.levels import Levels, PoissonLevels
+from gampymc.inference.joint import rehearsal
+from gampymc.inference.joint.largest_factor import largest_factor
+from gampymc.inference.joint.level_proposal import LevelProposal
+from gampymc.inference.joint.levels import Levels, PoissonLevels
+from gampymc.inference.joint.proposal import JointProposal
 from gampymc.inference.proposal import Proposal
 from gampymc.inference.target import Request, Target, certify
 

@@ -8,7 +8,7 @@ from scipy import optimize, stats
 import gampymc as gm
 from gampymc.inference.certificate import NEGLIGIBLE
 from gampymc.inference.importance import importance
-from gampymc.inference.pilot_weights import pilot
+from gampymc.inference.joint.pilot_weights import pilot
 from gampymc.inference.proposal import Proposal
 from gampymc.inference.target import Request, Target, certify
 from tests.simulate import reference_data

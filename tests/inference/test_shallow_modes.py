@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from gampymc.inference.nuts import apart
+from gampymc.inference.nuts.over_rho import apart
 
 
 @pytest.mark.parametrize(

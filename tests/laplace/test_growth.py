@@ -6,7 +6,7 @@ import pytest
 
 import gampymc as gm
 from gampymc.errors import GAMWarning
-from gampymc.laplace.working import working_values
+from gampymc.laplace.basis_size.working import working_values
 from tests.fields import curve
 from tests.misfit import simulate
 from tests.simulate import reference_data, reference_formula

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy.special import expit, logsumexp
 
 import gampymc as gm
-from gampymc.laplace.jumps import change_points
+from gampymc.laplace.basis_size.jumps import change_points
 from tests.formula.test_shapes import BEYOND, QUIET, assert_shape, simulate
 
 RISING = "y ~ s(x, shape='increasing')"

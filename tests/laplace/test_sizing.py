@@ -5,13 +5,13 @@ import pytest
 
 from gampymc.data.expression import x
 from gampymc.data.table import Table
-from gampymc.formula.constructors import Polynomial
-from gampymc.formula.factor_smooths import FactorSmooth
-from gampymc.formula.kernels1d import ExpSquared1d
-from gampymc.formula.processes import GaussianProcess
-from gampymc.formula.smooths import Smooth, Surface, Tensor
-from gampymc.formula.varying import By
-from gampymc.laplace.sizing import SizeTest
+from gampymc.formula.algebra.constructors import Polynomial
+from gampymc.formula.algebra.kernels1d import ExpSquared1d
+from gampymc.formula.terms.factor_smooths import FactorSmooth
+from gampymc.formula.terms.processes import GaussianProcess
+from gampymc.formula.terms.smooths import Smooth, Surface, Tensor
+from gampymc.formula.terms.varying import By
+from gampymc.laplace.basis_size.sizing import SizeTest
 
 A, B, G = x["a"], x["b"], x["g"]
 CURVE = Smooth("s(a)", A)

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import gampymc as gm
-from gampymc.results.agreement import normal_quantiles
+from gampymc.results.scores.agreement import normal_quantiles
 
 T = np.linspace(0, 1, 200)
 DATA = {"t": T, "y": np.sin(6 * T) + np.random.default_rng(0).normal(0, 0.2, 200)}

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import gampymc as gm
-from gampymc.results.agreement import calibration, frequencies, trend
+from gampymc.results.scores.agreement import calibration, frequencies, trend
 
 pytestmark = pytest.mark.filterwarnings("ignore::gampymc.GAMWarning")
 

@@ -3,7 +3,7 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy.special import logsumexp
 
-from gampymc.results.loo import pointwise
+from gampymc.results.scores.loo import pointwise
 
 
 def test_draws_of_many_rows_are_those_of_each_row(lab):

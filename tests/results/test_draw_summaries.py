@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from gampymc.results.draw_summaries import DEGREE, DrawSummary, tiled
-from gampymc.results.quadrature_rule import QuadratureRule
+from gampymc.results.draws.quadrature_rule import QuadratureRule
+from gampymc.results.draws.summaries import DEGREE, DrawSummary, tiled
 
 SAMPLERS = [
     lambda rng, size: rng.normal(size=size),

@@ -9,9 +9,9 @@ import xarray as xr
 from scipy import stats
 
 import gampymc as gm
-from gampymc.results import loo
 from gampymc.results.idata import GROUPS
-from gampymc.results.loo import pointwise
+from gampymc.results.scores import loo
+from gampymc.results.scores.loo import pointwise
 
 
 @pytest.fixture(scope="module")

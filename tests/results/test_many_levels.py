@@ -102,7 +102,7 @@ def test_a_variable_that_is_read_on_demand_behaves_as_any_other(monkeypatch, tmp
 def test_intervals_are_those_of_the_coefficients_draws_whether_or_not_a_copy_fits(
     cache, monkeypatch
 ):
-    monkeypatch.setattr("gampymc.results.ensemble.CACHE_BYTES", cache)
+    monkeypatch.setattr("gampymc.results.draws.ensemble.CACHE_BYTES", cache)
     data = panel(150)
     for formula in ("y ~ x + fs(x, g, k=30)", "y ~ re(g) + re(h)"):
         fit = gm.GAM(formula).fit(data, inference="plugin", draws=300)

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import gampymc as gm
 from gampymc import x
-from gampymc.results.ensemble import once
+from gampymc.results.draws.ensemble import once
 
 NEW = pd.DataFrame({"x": [0.1, 0.45, 0.8, 1.0, 1.1, 1.3], "g": "b", "t": 2.0, "trials": 400})
 KINDS = ["mean", "link", "observation"]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from gampymc.results.robust import robust_band
+from gampymc.results.draws.robust import robust_band
 
 ENDS = np.array([0.055, 0.945])
 SCORES = np.random.default_rng(0).permutation(stats.norm.ppf((np.arange(4000) + 0.5) / 4000))

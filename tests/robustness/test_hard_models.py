@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 import gampymc as gm
 from gampymc.inference.importance import importance
-from gampymc.inference.joint_proposal import JointProposal
+from gampymc.inference.joint.proposal import JointProposal
 from gampymc.inference.proposal import Proposal
 from gampymc.inference.target import Request, Target, certify
 from gampymc.laplace import solution as solving

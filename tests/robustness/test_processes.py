@@ -23,7 +23,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import gampymc as gm
-from gampymc.inference import samplers
+from gampymc.inference.nuts import samplers
 from gampymc.parallel import one_blas_thread, thread_map
 from tests.robustness.samples import base, sample
 

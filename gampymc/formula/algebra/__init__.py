@@ -1,0 +1,1 @@
+"""Formulas as Python values, with gammy's names."""

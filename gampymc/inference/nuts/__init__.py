@@ -1,0 +1,1 @@
+"""NUTS, over ρ or on the joint model."""

@@ -1,0 +1,1 @@
+"""Whether a fitted basis is too small, judged from its working residuals."""
