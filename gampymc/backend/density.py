@@ -10,6 +10,7 @@ from gampymc.backend import conditionals, steps
 from gampymc.backend.field_conditionals import sequential, sequential_back
 from gampymc.backend.likelihood import CompiledLikelihood
 from gampymc.backend.scaled import Frame
+from gampymc.backend.series_conditional import is_series, links_of, series, series_back
 from gampymc.backend.support import Support
 from gampymc.backend.tape import Tape, evaluate, records, span
 from gampymc.backend.transport import Transport
@@ -93,7 +94,7 @@ class JointDensity:
             centre=frame.centre,
             score=frame.score,
             normal=~np.isin(np.arange(len(w)), self._bent),
-            w=np.where(self.together & (frame.owner == 0), position, w),
+            w=np.where(self.together & (frame.owner == 0) | self.in_series, position, w),
             precision=tape.affine(prior.fixed * units, (prior.strengths * units).T, strengths),
             gain=tape.new(frame.information),
             v=tape.new(np.zeros(len(w))),
@@ -103,8 +104,8 @@ class JointDensity:
     def _condition(self, own: Booleans, mean: bool) -> None:
         """Write v for one predictor's coordinates."""
         tape, frame, each, penalty = self.tape, self.frame, self.each, self.structure.penalty
-        if mean and self._dispersion:
-            logs = self._log_sharpness(self._dispersion)
+        if mean and self._dispersion and not self.in_series.any():
+            logs = self._log_sharpness()
             if self.together:
                 return self._together(own, steps.exp(tape, logs))
             average = np.full((1, len(logs)), 1 / len(logs))
@@ -114,7 +115,9 @@ class JointDensity:
         for b, block in enumerate(penalty.blocks):
             if own[block.start]:
                 self._block(b, each[block.span].reshape(block.copies, -1), frame.sds[block.span])
-        if (own & frame.in_field).any():
+        if (own & self.in_series).any():
+            self._series(own & ~self.in_series)
+        elif (own & frame.in_field).any():
             self._fields(own & frame.in_field)
 
     def _block(self, b: int, copies: np.ndarray, sds: Floats) -> None:
@@ -124,9 +127,7 @@ class JointDensity:
         self.tape.step(conditionals.correlated, arrays, conditionals.correlated_back)
 
     def _fields(self, own: Booleans) -> None:
-        weights = self.structure.penalty.couplings.fields.weights
-        ratios = steps.field_ratios(self.tape, weights, self.logs, self.frame.weights)
-        starts, columns, values, weight_of = self.frame.whitener
+        ratios, (starts, columns, values, weight_of) = self._ratios, self.frame.whitener
         row, last = np.arange(len(own)).repeat(np.diff(starts)), starts[1:][own] - 1
         v, ratio, y = self.each["v"][columns], ratios[weight_of], self.tape.new(np.zeros(len(last)))
         below = own[row] & (columns < row)
@@ -140,14 +141,36 @@ class JointDensity:
         others = firsts(other), records(value=values[other], v=v[other], ratio=ratio[other])
         self.tape.step(sequential, (self.each[own], rows, entries, others), sequential_back)
 
+    def _series(self, others: Booleans) -> None:
+        """The series, given the mean's `others`."""
+        tape, own, columns = self.tape, self.in_series, self._columns(0)
+        rows = records(
+            link=columns[:, own].argmax(axis=1) + 1,
+            weight=self._working[0],
+            pull=self._working[1],
+            sharpness=steps.exp(tape, self._log_sharpness()),
+            rest=tape.affine(0.0, columns[:, others], self.each["v"][others]),
+        )
+        links = links_of(tape, self.frame.whitener, self._ratios, self.each, own)
+        tape.step(series, (links, rows), series_back)
+
     def _together(self, own: Booleans, sharpness: Integers) -> None:
-        """The mean's coordinates jointly, from the working weights and response at the mode."""
-        frame, (slopes, weights) = self.frame, (each[0].copy() for each in self.frame.working)
-        pull = weights * (frame.fitted[0] - frame.block.offset[0]) - slopes
+        """The mean's coordinates jointly."""
         columns = self._columns(0)[:, own].toarray(order="C")
         kept = self.tape.new(np.zeros(columns.shape[1] ** 2))
-        arrays = self.each[own], columns, weights, pull, span(sharpness), span(kept)
+        arrays = self.each[own], columns, *self._working, span(sharpness), span(kept)
         self.tape.step(conditionals.together, arrays, conditionals.together_back)
+
+    @cached_property
+    def _working(self) -> tuple[Floats, Floats]:
+        """The rows' working weights on the mean at the mode, and those times their response."""
+        frame, (slopes, weights) = self.frame, (each[0].copy() for each in self.frame.working)
+        return weights, weights * (frame.fitted[0] - frame.block.offset[0]) - slopes
+
+    @cached_property
+    def _ratios(self) -> Integers:
+        weights = self.structure.penalty.couplings.fields.weights
+        return steps.field_ratios(self.tape, weights, self.logs, self.frame.weights)
 
     @cached_property
     def _arguments(self) -> dict[str, Integers]:
@@ -165,20 +188,34 @@ class JointDensity:
         return None if family.discrete else next(positive, None)
 
     @cached_property
-    def together(self) -> bool:
-        """Whether the dispersion is modelled, and the mean's coordinates can follow it jointly."""
-        structure, owner = self.structure, self.frame.owner
+    def _follows(self) -> bool:
+        """Whether the dispersion is modelled, and the mean is linear with Normal priors."""
+        structure = self.structure
         if not (self._dispersion and self._dispersion.name in structure.terms):
             return False
-        special = [*(block.start for block in structure.penalty.blocks), *self._bent]
-        special += [
+        cones = [
             structure.latent_spans[p.name].start for p in structure.parts if p.cone is not None
         ]
-        plain = not structure.grouped and all(owner[special])
-        return plain and self.eta.shape[1] * int(np.sum(owner == 0)) ** 2 < _JOINT_WORK
+        return all(self.frame.owner[[*self._bent, *cones]])
 
-    def _log_sharpness(self, dispersion: Parameter) -> Integers:
+    @cached_property
+    def together(self) -> bool:
+        """Whether the mean's coordinates follow the dispersion jointly."""
+        structure, owner = self.structure, self.frame.owner
+        plain = not structure.grouped and all(owner[b.start] for b in structure.penalty.blocks)
+        small = self.eta.shape[1] * int(np.sum(owner == 0)) ** 2 < _JOINT_WORK
+        return self._follows and plain and small
+
+    @cached_property
+    def in_series(self) -> Booleans:
+        """The mean's fields, if they follow the dispersion as one series."""
+        own = self.frame.in_field & (self.frame.owner == 0)
+        return own & (self._follows and is_series(self.frame.whitening, self._columns(0), own))
+
+    def _log_sharpness(self) -> Integers:
         """The log of the rows' precisions on the mean, over those at the mode."""
+        dispersion = self._dispersion
+        assert dispersion is not None
         places = self._arguments[name := dispersion.name]
         if name in self.structure.terms:
             before = self.frame.fitted[list(self.structure.terms).index(name)]

@@ -38,6 +38,7 @@ MODELS = {
         "y ~ x + mrf(g, graph=W)", "t", constants={"W": [(i, i // 3) for i in range(52)]}
     ),
     "series": gm.GAM("count ~ gp(z, kernel='ou')", "poisson"),
+    "series and spread": gm.GAM(["y ~ s(x, k=5) + gp(step, kernel='ou')", "sigma ~ z"]),
     "stated priors": gm.GAM(["y ~ x + z", "sigma ~ x"], priors=BOUNDED),
     "shapes": gm.GAM(["y ~ s(x, k=5, shape='concave')", "sigma ~ s(z, k=4, shape='increasing')"]),
     "an end": gm.GAM("y ~ s(x, k=4) + z", "gev"),
@@ -56,7 +57,7 @@ def table(rows=90):
     columns = {"x": x, "z": z, "g": pd.Categorical(g), "pair": pd.Categorical(g % 2)}
     y = rng.normal(mean + g % 3 / 4, 0.2 + z / 3)
     count = rng.poisson(np.exp(mean))
-    return pd.DataFrame(columns | {"y": y, "count": count, "event": count > 3})
+    return pd.DataFrame(columns | {"y": y, "count": count, "event": count > 3, "step": g**1.2})
 
 
 def jacobian(function, position, step=1e-5):
@@ -78,6 +79,7 @@ def case(request):
     assert transport and transport.directions[count:].any()
     joint = JointDensity(frame, likelihood, partition, transport)
     assert joint.together == (request.param in ("together", "a modelled end"))
+    assert joint.in_series.any() == (request.param == "series and spread")
     assert bool(solution.design.grouped) == bool(
         re.search(r"g\)|mrf|'ou'", str(MODELS[request.param].formula))
     )
