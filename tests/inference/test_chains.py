@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from gampymc.inference.nuts.chains import _mix, run_from_modes
+from gampymc.inference.nuts.chains import _flaw, _mix, run_from_modes
 from gampymc.inference.nuts.samplers import Diverged, NUTSOptions
 from gampymc.inference.posterior import Draws
 
@@ -47,6 +47,15 @@ def test_only_a_run_that_was_too_short_is_pooled(monkeypatch, offsets, thins, ke
 
 def test_chains_that_stay_apart_are_reported(monkeypatch):
     assert "R-hat" in sample(monkeypatch, [0.36] * 3)[0].flaw
+
+
+@pytest.mark.parametrize("stuck", [0, 1, 502, 999])
+def test_one_coefficient_in_a_thousand_that_has_not_mixed_is_reported(stuck):
+    latent = np.random.default_rng(0).normal(size=(4, 1000, 1000))
+    draws = Draws(np.empty((4, 1000, 0)), {"diverging": np.zeros((4, 1000), bool)}, latent=latent)
+    assert _flaw(draws, SimpleNamespace(chains=4)) is None
+    latent[0, :, stuck] += 0.5
+    assert "R-hat" in _flaw(draws, SimpleNamespace(chains=4))
 
 
 def test_a_divergence_at_a_light_mode_is_not_lost_in_the_mixture():

@@ -20,6 +20,7 @@ from gampymc.inference.target import Request
 from gampymc.laplace.modes import Mode, shares
 
 R_HAT_LIMIT = 1.01
+_MOST_JUDGED = 100  # coefficients
 _WORTH_A_RUN = 0.003  # of the mass
 _SEPARATION = 20.0  # −log r_m at the nearest other mode
 
@@ -107,13 +108,20 @@ def _pooled(first: Draws, second: Draws) -> Draws:
     return Draws(joined(first.rho, second.rho), stats, latent=joined(first.latent, second.latent))
 
 
+def _least_mixed(latent: Floats) -> Floats:
+    """The coefficients whose half chains differ most, since R-hat must sort each that it judges."""
+    halves = [half for chain in latent for half in np.array_split(chain, 2)]
+    between = np.var([half.mean(axis=0) for half in halves], axis=0)
+    within = np.mean([half.var(axis=0) for half in halves], axis=0)
+    return latent[:, :, np.argsort(np.arctan2(between, within))[-_MOST_JUDGED:]]
+
+
 def _flaw(draws: Draws, request: Request) -> str | None:
     from arviz_stats.base import array_stats
 
     values = draws.rho
-    if draws.latent is not None:  # a spread of the coefficients, since R-hat sorts each one
-        step = -(-draws.latent.shape[2] // 100)
-        values = np.concatenate([values, draws.latent[:, :, ::step]], axis=2)
+    if draws.latent is not None:
+        values = np.concatenate([values, _least_mixed(draws.latent)], axis=2)
     if request.chains == 1:
         values = values[:, : request.length // 2 * 2].reshape(2, -1, values.shape[2])
     r_hat = np.max(array_stats.rhat(values, chain_axis=0, draw_axis=1))
