@@ -41,7 +41,7 @@ from gampymc.laplace.basis_size.trial import confirmed
 from gampymc.laplace.basis_size.working import Question, tally
 from gampymc.laplace.local_sds import solve_centred
 from gampymc.laplace.solution import NoModeError, Solution, solve_terms
-from gampymc.laplace.vanishing import has_vanished, lifted, with_floor
+from gampymc.laplace.vanishing import with_floor, with_some_noise
 from gampymc.latent.limits import build_within_limits, has_room, replaced
 from gampymc.latent.pooled import Pooled
 from gampymc.latent.problem import Problem
@@ -67,10 +67,11 @@ def solve(problem: Problem) -> Solution:
     """Take the Laplace step, and warn of what the user should change."""
     rows, specs = problem.tables, term_specs(problem)
     terms, floor = build_within_limits(specs, rows), problem.start.floor
-    solution, _ = solve_centred(problem, terms, chain(*specs.values()))
-    if vanished := has_vanished(solution):
-        solution, _ = solve_centred(lifted(solution), terms, chain(*specs.values()))
-    solution = first = with_short_stretches(solution)
+
+    def solved(posed: Problem) -> Solution:
+        return solve_centred(posed, terms, chain(*specs.values()))[0]
+
+    solution = first = with_short_stretches(with_some_noise(problem, solved))
     problem = solution.problem
     wanted, no_room = _too_small(solution, specs), set()
     tried: set[tuple[str | None, Size]] = set()
@@ -117,7 +118,7 @@ def solve(problem: Problem) -> Solution:
             "columns are constant, empty or combinations of others. Only the prior splits their "
             "joint effect. Drop one of them."
         )
-    return with_floor(solution, floor) if vanished else solution
+    return solution if problem.start.floor == floor else with_floor(solution, floor)
 
 
 def _grown(

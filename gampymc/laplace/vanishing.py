@@ -9,12 +9,13 @@ mean, as in an EM step. The dispersion is then near its restricted maximum likel
 An efficient algorithm for REML in heteroscedastic regression). The posterior has the true floor.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from gampymc.laplace.solution import Solution, solve_model
-from gampymc.latent.likelihood import RowLikelihood
+from gampymc.laplace.solution import NoModeError, Solution
 from gampymc.latent.problem import Problem
 from gampymc.linalg.design import Block
 
@@ -22,37 +23,44 @@ _NEARLY_ALL = 0.95  # the mean's edf a row
 _STEPS, _SETTLED = 8, 0.15  # in the log of the floor
 
 
-def has_vanished(solution: Solution) -> bool:
-    rows = solution.likelihood
-    modelled = isinstance(rows, RowLikelihood) and rows.floor and rows.modelled[0]
-    return bool(modelled and _leverage(solution) > _NEARLY_ALL)
+def with_some_noise(problem: Problem, solve: Callable[[Problem], Solution]) -> Solution:
+    """Solve, under a higher floor if the noise vanishes, or takes the search down with it."""
+    first = next(iter(problem.family.parameters), None)
+    if not (problem.start.floor and first and first.name in problem.specification.predictors):
+        return solve(problem)
+    with suppress(NoModeError):
+        if _leverage(solution := solve(problem)) <= _NEARLY_ALL:
+            return solution
+    return _lifted(problem, solve, problem.start.values[first.name])
 
 
-def lifted(solution: Solution) -> Problem:
-    """The problem with a floor that is the same share of the noise as the mean takes up.
+def _lifted(problem: Problem, solve: Callable[[Problem], Solution], dispersion: float) -> Solution:
+    """Under a floor that is the same share of the noise as the mean takes up.
 
     Each step equates the two shares' odds (MacKay 1992, Bayesian interpolation).
     """
-    problem, first = solution.problem, solution.structure.family.parameters[0]
-    floor = 0.25 / problem.family.precision(np.log(problem.start.values[first.name]))
+    floor = 0.25 / problem.family.precision(np.log(dispersion))
     for _ in range(_STEPS):
-        solution = solve_model(with_floor(solution, floor))
+        solution = solve(_floored(problem, floor))
         shares = np.clip([_leverage(solution), _floor_share(solution)], 0.01, _NEARLY_ALL)
         step = -np.diff(np.log(shares / (1 - shares))).item()
         floor *= np.exp(step)
         if abs(step) < _SETTLED:
             break
-    return with_floor(solution, floor).problem
+    return solution
+
+
+def _floored(problem: Problem, floor: float) -> Problem:
+    return replace(problem, start=replace(problem.start, floor=floor))
 
 
 def with_floor(solution: Solution, floor: float) -> Solution:
     """Under another floor, with the first mode left where it is."""
-    problem, rows = solution.problem, solution.criterion.rows
     return replace(
         solution,
-        problem=replace(problem, start=replace(problem.start, floor=floor)),
+        problem=_floored(solution.problem, floor),
         structure=replace(solution.structure, floor=floor * solution.design.n_rows),
-        likelihood=replace(rows, floor=floor),
+        likelihood=replace(solution.criterion.rows, floor=floor),
         modes=solution.modes[:1],
     )
 

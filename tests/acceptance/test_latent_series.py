@@ -118,11 +118,12 @@ def test_additive_has_the_prior_of_the_process_and_goes_on_from_it():
     assert_allclose(np.cov(draws.T) / 4, correlation(times, 0.6), atol=4.5 * np.sqrt(2 / 1500))
 
 
-def test_a_modelled_noise_beside_a_process_that_could_take_all_of_it():
-    """Against a Kalman filter, with importance sampling over the three free parameters."""
+@pytest.mark.parametrize("sd", [0.35, 0.15])
+def test_a_modelled_noise_beside_a_process_that_could_take_all_of_it(sd):
+    """Against a Kalman filter, on a dense grid of the three free parameters."""
     rng, t = np.random.default_rng(0), np.arange(300)
     z = rng.uniform(-1, 1, len(t))
-    y = noise(rng, t, 0.9) + rng.normal(0, 0.35 * np.exp(z / 2))
+    y = noise(rng, t, 0.9) + rng.normal(0, sd * np.exp(z / 2))
     priors = {
         "Intercept": pm.Normal.dist(0, 1e-3),
         "sigma_Intercept": pm.Normal.dist(0, 3),
@@ -132,9 +133,8 @@ def test_a_modelled_noise_beside_a_process_that_could_take_all_of_it():
     model = gm.GAM(["y ~ gp(t, kernel='ou', corrlen=10)", "sigma ~ z"], priors=priors)
     fit = model.fit({"t": t, "z": z, "y": y})
 
-    proposal = stats.multivariate_t([-1, 0.5, 0], 0.1 * np.eye(3), df=4, seed=0)
-    at, phi = proposal.rvs(20_000).clip(-20, 20), np.exp(-1 / 10)
-    logs = stats.norm.logpdf(at, 0, [3, 3, 1]).sum(axis=1) - proposal.logpdf(at)
+    at, phi = np.mgrid[-12:0:0.125, -8:8:0.125, -0.4:0.5:0.06].reshape(3, -1).T, np.exp(-1 / 10)
+    logs = stats.norm.logpdf(at, 0, [3, 3, 1]).sum(axis=1)
     mean, variance = 0.0, (stationary := np.exp(2 * at[:, 2]))
     for value, x in zip(y, z, strict=True):
         own = np.exp(2 * (at[:, 0] + x * at[:, 1]))
@@ -146,6 +146,18 @@ def test_a_modelled_noise_beside_a_process_that_could_take_all_of_it():
     exact = {"mean": weights @ at, "sd": np.sqrt(weights @ (at - weights @ at) ** 2)}
     ours = np.dstack([drawn["sigma_Intercept"], drawn["sigma_z"], np.log(drawn["gp(t)_sd"])])
     assert fit.posterior.problem is None
+    assert az.ess(ours, chain_axis=0, draw_axis=1).min() > 400
     for key, tolerance in {"mean": MEAN_TOLERANCE, "sd": SD_TOLERANCE}.items():
         error = az.mcse(ours, method=key, chain_axis=0, draw_axis=1)
         assert np.all(np.abs(moments(ours)[key] - exact[key]) < tolerance * exact["sd"] + 2 * error)
+
+
+def test_a_smooth_noise_that_vanishes_in_the_search_is_still_found():
+    rng, t = np.random.default_rng(0), np.arange(300)
+    z, x = rng.uniform(-1, 1, (2, len(t)))
+    truth = noise(rng, t, 0.9)
+    y = truth + rng.normal(0, 0.4 * np.exp(z / 2))
+    model = gm.GAM(["y ~ s(x) + s(t) + gp(t, kernel='ou')", "sigma ~ s(z)"])
+    found = model.laplace({"t": t, "x": x, "z": z, "y": y})
+    # With no noise the ratio is 1. A Kalman smoother that knows the parameters gives about 0.65.
+    assert np.std(found.predict() - truth) / np.std(y - truth) < 0.85
