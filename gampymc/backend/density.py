@@ -103,21 +103,26 @@ class JointDensity:
 
     def _condition(self, own: Booleans, mean: bool) -> None:
         """Write v for one predictor's coordinates."""
-        tape, frame, each, penalty = self.tape, self.frame, self.each, self.structure.penalty
-        if mean and self._dispersion and not self.in_series.any():
-            logs = self._log_sharpness()
+        tape, frame, each = self.tape, self.frame, self.each
+        if mean and self._dispersion:
+            logs = self._log_sharpness(self._dispersion)
             if self.together:
                 return self._together(own, steps.exp(tape, logs))
+            if self.in_series.any():
+                return self._series(own & ~self.in_series, steps.exp(tape, logs))
             average = np.full((1, len(logs)), 1 / len(logs))
             typical = steps.exp(tape, tape.affine(0.0, average, logs))
             each["gain"][own] = tape.affine(0.0, frame.information[own, None], typical)
+        self._apart(own)
+
+    def _apart(self, own: Booleans) -> None:
+        """Each coordinate, prior block and field from its own conditional."""
+        tape, frame, each, penalty = self.tape, self.frame, self.each, self.structure.penalty
         tape.step(conditionals.single, each[own & penalty.independent], conditionals.single_back)
         for b, block in enumerate(penalty.blocks):
             if own[block.start]:
                 self._block(b, each[block.span].reshape(block.copies, -1), frame.sds[block.span])
-        if (own & self.in_series).any():
-            self._series(own & ~self.in_series)
-        elif (own & frame.in_field).any():
+        if (own & frame.in_field).any():
             self._fields(own & frame.in_field)
 
     def _block(self, b: int, copies: np.ndarray, sds: Floats) -> None:
@@ -141,14 +146,15 @@ class JointDensity:
         others = firsts(other), records(value=values[other], v=v[other], ratio=ratio[other])
         self.tape.step(sequential, (self.each[own], rows, entries, others), sequential_back)
 
-    def _series(self, others: Booleans) -> None:
-        """The series, given the mean's `others`."""
+    def _series(self, others: Booleans, sharpness: Integers) -> None:
+        """The mean's `others`, and then the series given them."""
+        self._apart(others)
         tape, own, columns = self.tape, self.in_series, self._columns(0)
         rows = records(
             link=columns[:, own].argmax(axis=1) + 1,
             weight=self._working[0],
             pull=self._working[1],
-            sharpness=steps.exp(tape, self._log_sharpness()),
+            sharpness=sharpness,
             rest=tape.affine(0.0, columns[:, others], self.each["v"][others]),
         )
         links = links_of(tape, self.frame.whitener, self._ratios, self.each, own)
@@ -212,10 +218,8 @@ class JointDensity:
         own = self.frame.in_field & (self.frame.owner == 0)
         return own & (self._follows and is_series(self.frame.whitening, self._columns(0), own))
 
-    def _log_sharpness(self) -> Integers:
+    def _log_sharpness(self, dispersion: Parameter) -> Integers:
         """The log of the rows' precisions on the mean, over those at the mode."""
-        dispersion = self._dispersion
-        assert dispersion is not None
         places = self._arguments[name := dispersion.name]
         if name in self.structure.terms:
             before = self.frame.fitted[list(self.structure.terms).index(name)]

@@ -113,7 +113,8 @@ def _least_mixed(latent: Floats) -> Floats:
     halves = [half for chain in latent for half in np.array_split(chain, 2)]
     between = np.var([half.mean(axis=0) for half in halves], axis=0)
     within = np.mean([half.var(axis=0) for half in halves], axis=0)
-    return latent[:, :, np.argsort(np.arctan2(between, within))[-_MOST_JUDGED:]]
+    order = np.argsort(np.arctan2(between, within))  # of their ratio, even for a constant
+    return latent[:, :, order[-_MOST_JUDGED:]]
 
 
 def _flaw(draws: Draws, request: Request) -> str | None:
