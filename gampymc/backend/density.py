@@ -14,6 +14,7 @@ from gampymc.backend.series_conditional import is_series, links_of, series, seri
 from gampymc.backend.support import Support
 from gampymc.backend.tape import Tape, evaluate, records, span
 from gampymc.backend.transport import Transport
+from gampymc.backend.walls import recede
 from gampymc.families.parameter import Parameter
 from gampymc.linalg import as_sparse
 
@@ -56,6 +57,8 @@ class JointDensity:
         for d in [*range(1, len(self.eta)), 0]:
             self._condition(frame.owner == d, mean=d == 0)
             self._bend(frame.owner == d)
+            if frame.walls:
+                self.v = recede(tape, frame, self.each, self.v, self._columns(d))
             self._predict(d)
         support = Support(tape, frame, self.rho, self.v, self._arguments, self._columns)
         support.enter()

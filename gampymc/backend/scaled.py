@@ -8,6 +8,7 @@ dispersion; see `conditionals`. Then those and ρ are whitened at the mode.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -38,16 +39,26 @@ _ALONE = 1.5  # the weight of what the data say of a field's coordinate if no ot
 _PROBES = 64  # draws from which the information on a field's coordinates is estimated
 
 
+class Wall(NamedTuple):
+    """A row whose likelihood is flat until `sign` · η passes `sign` · `edge`; see `walls`."""
+
+    row: int
+    sign: int
+    edge: float
+
+
 @dataclass(frozen=True)
 class Frame:
     """Coordinates v with u = axes @ v, whose prior sds are all 1 at the mode. A field keeps u.
 
-    `factor` is that of the posterior precision of u at the mode's ρ, and whitens u.
+    `factor` is that of the posterior precision of u at the mode's ρ, and whitens u. The `mode`
+    and the factor are those of the model without the rows of any `walls`.
     """
 
     solution: Solution
     mode: Mode
     factor: Cholesky
+    walls: tuple[Wall, ...] = ()
 
     @cached_property
     def logs(self) -> Floats:
@@ -100,6 +111,7 @@ class Frame:
         units = np.array([scale(solution.problem, key)[1] for key in solution.structure.terms])
         least = np.minimum((_LEEWAY * units) ** -2, weights.mean(axis=1))
         added = np.maximum(least[:, None] - weights, 0) * np.eye(len(weights))[:, :, None]
+        added[..., [wall.row for wall in self.walls]] = 0
         return curvature + solution.design.lower_gram(self.block.matrix.gram(added))
 
     @cached_property

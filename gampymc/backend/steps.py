@@ -64,6 +64,51 @@ def _exp(own: Any, x: Any, by: Any) -> float:
     return 0.0
 
 
+def power(tape: Tape, inputs: Integers, exponent: float) -> Integers:
+    return _elementwise(tape, _power, inputs, exponent=exponent)
+
+
+@stamped
+def _power(own: Any, x: Any, by: Any) -> float:
+    for at in own[0]:
+        x[at.output] = x[at.input] ** at.exponent
+        x[at.slope] = at.exponent * x[at.output] / x[at.input]
+    return 0.0
+
+
+def product(tape: Tape, left: Integers, right: Integers) -> Integers:
+    """Of each place on the left with its own on the right, or with a single one."""
+    outputs = tape.new(np.zeros(len(left)))
+    slopes = {"by_left": tape.slopes(outputs, left), "by_right": tape.slopes(outputs, right)}
+    tape.step(_product, records(output=outputs, left=left, right=right, **slopes))
+    return outputs
+
+
+@stamped
+def _product(own: Any, x: Any, by: Any) -> float:
+    for at in own[0]:
+        x[at.by_left], x[at.by_right] = x[at.right], x[at.left]
+        x[at.output] = x[at.left] * x[at.right]
+    return 0.0
+
+
+def normal_ratio(tape: Tape, before: Integers, after: Integers, precisions: Integers) -> None:
+    """Take Normal priors at the places `after`, where the density has them `before`."""
+    tape.step(_normal_ratio, records(before=before, after=after, precision=precisions))
+
+
+@stamped
+def _normal_ratio(own: Any, x: Any, by: Any) -> float:
+    density = 0.0
+    for at in own[0]:
+        gain, precision = (x[at.before] ** 2 - x[at.after] ** 2) / 2, x[at.precision]
+        density += precision * gain
+        by[at.before] += precision * x[at.before]
+        by[at.after] -= precision * x[at.after]
+        by[at.precision] += gain
+    return density
+
+
 def softplus(tape: Tape, inputs: Integers) -> Integers:
     return _elementwise(tape, _softplus, inputs)
 

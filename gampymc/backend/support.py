@@ -103,7 +103,7 @@ class Support:
         tape.add(self.arguments[name], (columns @ way)[:, None], shift)
         before, self.v = self.v[free], self.v.copy()
         self.v[free] = self._moved(before, way, shift)
-        tape.step(_normal_ratio, records(before=before, after=self.v[free]))
+        steps.normal_ratio(tape, before, self.v[free], tape.new(np.ones(len(way))))
 
     def _shift_constant(self, name: str, needs: Integers) -> None:
         """Through its element of ρ, if it has one of which its log is a multiple."""
@@ -152,13 +152,3 @@ def _log_reach(own: Any, x: Any, by: Any) -> float:
         if xi * below > 0:
             x[at.need], x[at.by_eta], x[at.by_xi] = np.log(xi * below), 1 / below, 1 / xi
     return 0.0
-
-
-@stamped
-def _normal_ratio(own: Any, x: Any, by: Any) -> float:
-    density = 0.0
-    for at in own[0]:
-        density += (x[at.before] ** 2 - x[at.after] ** 2) / 2
-        by[at.before] += x[at.before]
-        by[at.after] -= x[at.after]
-    return density

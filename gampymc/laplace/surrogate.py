@@ -22,7 +22,7 @@ from gampymc.laplace.criterion import Criterion, Point
 from gampymc.laplace.modes import Mode, shares
 from gampymc.laplace.ridge import Ridge
 from gampymc.laplace.search import family_mask
-from gampymc.laplace.walls import STEEP, walls
+from gampymc.laplace.walls import STEEP, is_far, walls
 from gampymc.latent.hyperprior import Cost, Hyperprior
 from gampymc.latent.likelihood import Quadratic, RowLikelihood
 from gampymc.linalg import Symmetric
@@ -31,7 +31,6 @@ from gampymc.linalg.design import Block
 _SWEEPS = 12
 _OFFSETS = np.array([-11, -6.5, -4, -2.6, -1.6, -0.8, 0, 0.8, 1.6, 2.6, 4, 6.5, 11])  # in sds
 _MOST_GAIN = 50.0  # that of a count whose predictor has an sd of about 3
-_FAR = 5.0  # a row's posterior sd, over the one that nine rows in ten stay below
 
 
 @dataclass(frozen=True)
@@ -181,8 +180,7 @@ def _trust(
         np.abs(slope * sds).sum(axis=0) + np.abs(bend * sds * sds[:, None]).sum(axis=(0, 1))
         for slope, bend in (plain, change)
     )
-    far = (sds > _FAR * np.quantile(sds, 0.9, axis=1, keepdims=True)).any(axis=0)
-    most = np.where(far & far_rows, 1, _MOST_GAIN * own + 1e-200)
+    most = np.where(is_far(sds).any(axis=0) & far_rows, 1, _MOST_GAIN * own + 1e-200)
     return most / np.maximum(size, most)
 
 

@@ -12,8 +12,14 @@ from gampymc.latent.likelihood import RowLikelihood
 from gampymc.linalg.design import Block
 
 STEEP = 10.0  # the posterior sd of a predictor with no units, beside which a link's bend is a step
+_FAR = 5.0  # a row's posterior sd, over the one that nine rows in ten stay below
 _LEAST_SHARE = 0.1  # of the draws, that all the walls together must leave
 _NODES = ndtri((np.arange(64) + 0.5) / 64)[:, None]
+
+
+def is_far(sds: Floats) -> Booleans:
+    """Whether each row's predictor is far less certain than most, by sds along the last axis."""
+    return sds > _FAR * np.quantile(sds, 0.9, axis=-1, keepdims=True)
 
 
 @np.errstate(all="ignore")

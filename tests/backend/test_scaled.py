@@ -20,6 +20,7 @@ from gampymc.backend.scaled import Frame
 from gampymc.backend.sufficient import sufficient_likelihood
 from gampymc.backend.tape import Tape
 from gampymc.backend.transport import Transport
+from gampymc.backend.walls import without_walls
 from gampymc.latent.variables import named_draws
 
 BOUNDED = {
@@ -45,6 +46,7 @@ MODELS = {
     "a modelled end": gm.GAM(["y ~ z", "sigma ~ 0 + pair", "xi ~ x"], "gev"),
     "an edge": gm.GAM("count ~ z + s(x, k=4)", "poisson", link="identity"),
     "two edges": gm.GAM("event ~ pair + z", "bernoulli", link="identity"),
+    "far rows": gm.GAM("event ~ s(far, k=6) + z + re(g)", "bernoulli"),
     "sums": gm.GAM("y ~ s(x, k=4, by=pair, shape=('increasing', 'concave')) + re(g)"),
 }
 
@@ -57,6 +59,8 @@ def table(rows=90):
     columns = {"x": x, "z": z, "g": pd.Categorical(g), "pair": pd.Categorical(g % 2)}
     y = rng.normal(mean + g % 3 / 4, 0.2 + z / 3)
     count = rng.poisson(np.exp(mean))
+    columns["far"] = x.copy()
+    columns["far"][np.argsort(count)[[0, 1, -1]]] = -20, -45, 30
     return pd.DataFrame(columns | {"y": y, "count": count, "event": count > 3, "step": g**1.2})
 
 
@@ -68,7 +72,8 @@ def jacobian(function, position, step=1e-5):
 @pytest.fixture(scope="module", params=MODELS)
 def case(request):
     solution = MODELS[request.param]._solve(table(), None, None)
-    frame = Frame(solution, solution.mode, solution.mode.point.factor)
+    frame = without_walls(Frame(solution, solution.mode, solution.mode.point.factor))
+    assert sorted(wall.sign for wall in frame.walls) == [-1, 1, 1] * (request.param == "far rows")
     likelihood = sufficient_likelihood(solution) or compile_likelihood(solution)
     assert bool(likelihood.rows) == (request.param == "sums")
     rng, count = np.random.default_rng(1), len(solution.mode.rho)

@@ -89,8 +89,10 @@ def _start(
     """
     from gampymc.backend.density import JointDensity
     from gampymc.backend.scaled import Frame
+    from gampymc.backend.walls import without_walls
 
-    frame, request = Frame(target.exact, mode, _whitening(target, mode)), target.request
+    frame = without_walls(Frame(target.exact, mode, _whitening(target, mode)))
+    request = target.request
     density = plain = JointDensity(frame, likelihood, mode_partition)
     pilot = _PILOT._replace(length=-(-_PILOT_DRAWS // request.chains))
     seen = _some(native_sampler(plain.tape, request)(pilot)[0])
