@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from gampymc.inference.nuts.chains import least_mixed
 from gampymc.results.fitted import Fitted
 
 MOST_R_HAT = 1.01
@@ -16,7 +17,10 @@ def sampler_health(fit: Fitted) -> tuple[pd.DataFrame, list[str]]:
     from arviz_stats.base import array_stats
 
     posterior, certificate = fit.posterior, fit.posterior.certificate
-    latent = posterior.latent[..., :: 1 + posterior.latent.shape[-1] // _MONITORED]
+    if posterior.method == "joint_nuts":
+        latent = least_mixed(posterior.latent)
+    else:  # They are drawn afresh for each ρ, so the worst of thousands would be so by chance.
+        latent = posterior.latent[..., :: 1 + posterior.latent.shape[-1] // _MONITORED]
     draws = np.concatenate([posterior.rho, latent], axis=-1).transpose(2, 0, 1)
     draws = draws[np.ptp(draws, axis=(1, 2)) > 0]
     chains, length = fit.ensemble.shape

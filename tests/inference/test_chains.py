@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from gampymc.checks.sampler_health import sampler_health
 from gampymc.inference.nuts.chains import _flaw, _mix, run_from_modes
 from gampymc.inference.nuts.samplers import Diverged, NUTSOptions
 from gampymc.inference.posterior import Draws
@@ -56,6 +57,18 @@ def test_one_coefficient_in_a_thousand_that_has_not_mixed_is_reported(stuck):
     assert _flaw(draws, SimpleNamespace(chains=4)) is None
     latent[0, :, stuck] += 0.5
     assert "R-hat" in _flaw(draws, SimpleNamespace(chains=4))
+
+
+def test_the_check_of_joint_nuts_reports_its_slowest_coefficient():
+    rng = np.random.default_rng(0)
+    latent = rng.normal(size=(4, 1000, 1000))
+    latent[:, :, 501] = rng.normal(size=(4, 50)).repeat(20, axis=1)  # 200 distinct values
+    drawn = {"rho": latent[:, :, :0], "latent": latent, "stats": {}, "method": "joint_nuts"}
+    posterior = SimpleNamespace(**drawn, certificate=None, problem=None)
+    fit = SimpleNamespace(posterior=posterior, ensemble=SimpleNamespace(shape=(4, 1000)))
+    table, problems = sampler_health(fit)
+    assert 130 < table["ess"].item() < 300
+    assert "effective sample size" in problems[0]
 
 
 def test_a_divergence_at_a_light_mode_is_not_lost_in_the_mixture():

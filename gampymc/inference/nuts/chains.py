@@ -108,7 +108,7 @@ def _pooled(first: Draws, second: Draws) -> Draws:
     return Draws(joined(first.rho, second.rho), stats, latent=joined(first.latent, second.latent))
 
 
-def _least_mixed(latent: Floats) -> Floats:
+def least_mixed(latent: Floats) -> Floats:
     """The coefficients whose half chains differ most, since R-hat must sort each that it judges."""
     halves = [half for chain in latent for half in np.array_split(chain, 2)]
     between = np.var([half.mean(axis=0) for half in halves], axis=0)
@@ -122,7 +122,7 @@ def _flaw(draws: Draws, request: Request) -> str | None:
 
     values = draws.rho
     if draws.latent is not None:
-        values = np.concatenate([values, _least_mixed(draws.latent)], axis=2)
+        values = np.concatenate([values, least_mixed(draws.latent)], axis=2)
     if request.chains == 1:
         values = values[:, : request.length // 2 * 2].reshape(2, -1, values.shape[2])
     r_hat = np.max(array_stats.rhat(values, chain_axis=0, draw_axis=1))
