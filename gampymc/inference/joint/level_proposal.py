@@ -22,7 +22,6 @@ from gampymc.latent.hypers import SD_POWER
 from gampymc.parallel import slices, thread_map
 from gampymc.progress import track
 
-_VALUES_AT_ONCE = 2**16
 _FITTED_DRAWS, _MOST_STEPS = 24, 12
 
 
@@ -111,9 +110,8 @@ class LevelProposal:
         Gives the new ρ, the log of the posterior's density there over the surrogate's at the old
         draw, both without the levels, and the squared length of the noise in the old levels.
         """
-        target = self.levels.target
-        parts = slices(len(rho), max(4, _VALUES_AT_ONCE // target.solution.design.n_rows))
-        seeds = target.request.rng.integers(2**63, size=len(parts))
+        parts = slices(len(rho), self.levels.draws_at_once)
+        seeds = self.levels.target.request.rng.integers(2**63, size=len(parts))
         done = thread_map(
             lambda i: self._redraw(rho[parts[i]], latent[parts[i]], seeds[i]), range(len(parts))
         )
@@ -248,7 +246,7 @@ class _Objective:
                 self._by_rho(prior, rho[part], at, u[part], by_matrix, by_phi),
             )
 
-        parts = slices(len(rho), max(4, _VALUES_AT_ONCE // len(levels.index)))
+        parts = slices(len(rho), min(levels.draws_at_once, len(rho) // 2))
         logs, by_u, by_rho = map(np.concatenate, zip(*thread_map(some, parts), strict=True))
         logs -= np.vecdot(self.by_u, u - self.u) + np.vecdot(self.by_rho, rho - self.rho)
         by_u, by_rho = by_u - self.by_u, by_rho - self.by_rho

@@ -15,6 +15,7 @@ from itertools import product as choices
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.families import Response
@@ -35,6 +36,7 @@ _COUNTS = (4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48)  # of nodes, doubled for each
 _VARIANCE = 0.15  # that the quadrature may add to the log weights
 _NARROWEST = 0.3  # a stretch that the first nodes can still measure
 _REACH, _MOST_WIDENINGS = 1.0, 4  # a log stretch beyond which the nodes may have missed some mass
+_AT_EACH_NODE, _AT_ONCE = 2**16, 2**20  # values, of which the first must stay in the cache
 # The scale of the nodes' logistic density, in sds, over the root of their number an axis. It is
 # listed for each number of coordinates that a level may have.
 SCALES = {1: 0.5, 2: 0.6, 3: 0.7}
@@ -125,6 +127,15 @@ class Levels:
         d = len(self.places)
         plain = Rule(_counts(d)[-2], np.zeros((d, 1, 1)), np.eye(d)[:, :, None, None])
         return self.resolution or plain
+
+    @property
+    def draws_at_once(self) -> int:
+        return max(4, min(_AT_EACH_NODE // self._terms, _AT_ONCE // len(self.index)))
+
+    @property
+    def _terms(self) -> int:
+        """How many the likelihood sums at each node."""
+        return len(self.index)
 
     @cached_property
     def rest(self) -> Booleans:
@@ -291,8 +302,14 @@ class PoissonLevels(Levels):
     @cached_property
     def _cells(self) -> tuple[Integers, Floats, Integers]:
         """The level and the value of each such set of rows, and the set of each row."""
-        cells, cell = np.unique([self.index, *self.value], axis=1, return_inverse=True)
-        return cells[0].astype(np.int64), np.ascontiguousarray(cells[1:]), cell
+        rows = pd.DataFrame(np.vstack([self.index, self.value]).T)
+        cell = rows.groupby(list(rows)).ngroup().to_numpy(copy=True)
+        first = np.unique(cell, return_index=True)[1]
+        return self.index[first], self.value.take(first, axis=1), cell
+
+    @property
+    def _terms(self) -> int:
+        return len(self._cells[0])
 
     def _totals(self, eta: Floats) -> tuple[Floats, Floats]:
         """Each set's count, and its rate (m, sets) without the levels."""
