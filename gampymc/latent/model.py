@@ -21,6 +21,7 @@ from gampymc.latent.proportional import ProportionalLikelihood, is_proportional
 from gampymc.latent.serial import SerialQuadratic
 from gampymc.latent.serial_errors import series_of, term_specs
 from gampymc.latent.shared_sds import sharing
+from gampymc.latent.side_conditions import identified
 from gampymc.latent.structure import Structure
 from gampymc.latent.user_priors import by_variable
 from gampymc.linalg.design import Design
@@ -95,6 +96,9 @@ def assemble(
         each = np.eye(len(terms))[:, :, None]
         sums = design.sum(lambda block: (block.matrix.gram(each * block.response.weights),))
         gram = design.lower_gram(sums[0])
+    if fewer := {term.label: term for term in identified(parts, by_label, gram)}:
+        given = {key: tuple(fewer.get(t.label, t) for t in group) for key, group in terms.items()}
+        return assemble(problem, given, matched)
     ends = np.cumsum([part.size for part in parts])
     squares = np.split(gram.diagonal() / problem.mass, ends[:-1])
     pairs = zip(parts, squares, strict=True)
