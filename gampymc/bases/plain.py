@@ -76,6 +76,22 @@ class Powers(OneInput):
 
 
 @dataclass(frozen=True)
+class Polynomials(OneInput):
+    """Polynomials of the input, each a row of `coefficients` that starts with the constant."""
+
+    coefficients: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.coefficients)
+
+    def rows(self, table: Table) -> Rows:
+        with np.errstate(all="ignore"):
+            powers = np.vander(column(table, self.input), self.size + 1, increasing=True)
+            return _finite(powers @ self.coefficients.T, self.input, "A polynomial")
+
+
+@dataclass(frozen=True)
 class Hinges(OneInput):
     """c − t for the input t and each c of `corners`, clipped to [`low`, `high`]."""
 

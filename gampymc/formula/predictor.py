@@ -153,10 +153,10 @@ def _means_of(spec: TermSpec) -> ArrayMapper | None:
 
 def parametric(interactions: Sequence[Interaction], table: Table) -> list[Parametric]:
     """Code the factors to full rank. Two spellings of one variable, g and C(g), count once."""
-    numbers: dict[tuple[ArrayMapper, int, bool], int] = {}
+    numbers: dict[tuple[ArrayMapper, int, Hashable, bool], int] = {}
     atoms: dict[Variable, int] = {}
     for variable in dict.fromkeys(v for term in interactions for v in term):
-        key = variable.input, variable.degree, variable.is_factor(table)
+        key = variable.input, variable.degree, variable.polynomials, variable.is_factor(table)
         atoms[variable] = numbers.setdefault(key, len(numbers))
     factors = frozenset(number for (*_, factor), number in numbers.items() if factor)
 
@@ -172,7 +172,7 @@ def parametric(interactions: Sequence[Interaction], table: Table) -> list[Parame
         for block in blocks:
             used = {atom: variable for atom, variable in product.items() if atom in block}
             coded = tuple(
-                CodedInput(v.input, "powers", v.degree)
+                CodedInput(v.input, "powers", v.degree, v.polynomials)
                 if v.degree > 1
                 else CodedInput(
                     v.input, "contrast" if block[a] else "full" if a in factors else "numeric"

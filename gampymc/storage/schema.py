@@ -126,6 +126,7 @@ TYPES: dict[str, Stored] = {
     "basis.constant": stored(plain.Constant, ""),
     "basis.columns": stored(plain.Columns, "input size"),
     "basis.powers": stored(plain.Powers, "input degrees"),
+    "basis.polynomials": stored(plain.Polynomials, "input coefficients"),
     "basis.hinges": stored(plain.Hinges, "input corners low high"),
     "basis.functions": stored(plain.Functions, "input functions"),
     "basis.levels": stored(Levels, "input levels coding"),

@@ -21,6 +21,7 @@ WRITTEN = DATA.assign(
     ca=DATA.a - DATA.a.mean(),
     second=1.0 * (DATA.g == "2"),
 )
+WRITTEN["bend"] = WRITTEN.za**2 - np.polyval(np.polyfit(WRITTEN.za, WRITTEN.za**2, 1), WRITTEN.za)
 
 
 @pytest.mark.parametrize(
@@ -40,7 +41,7 @@ WRITTEN = DATA.assign(
         ("s(scale(a), scale(b), k=10)", "s(za, zb, k=10)"),
         ("0 + poly(scale(a), 2, raw=TRUE)", "0 + za + I(za**2)"),
         ("poly(a, 3) * g", "(ca + I(ca**2) + I(ca**3)) * g"),
-        ("(0 + poly(a, degree=2) | g)", "(0 + za + I(za**2) | g)"),
+        ("(0 + poly(a, degree=2) | g)", "(0 + za + bend | g)"),
         ("b:as.numeric(g == 2) + ordered(g)", "b:second + as.factor(g)"),
     ],
 )

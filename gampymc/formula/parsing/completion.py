@@ -1,7 +1,8 @@
 """What a string leaves to the family and to the data, settled by reading it again.
 
-A cox model's baseline and R's coding of events change the text. The columns of ``.`` and the
-moments for ``scale`` become constants. So a saved formula means what it meant at fitting.
+A cox model's baseline and R's coding of events change the text. The columns of ``.``, the
+moments for ``scale`` and the polynomials of ``poly`` become constants. So a saved formula means
+what it meant at fitting.
 """
 
 import re
@@ -9,7 +10,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
+from gampymc.arrays import Floats
 from gampymc.bases.basis import column
 from gampymc.bases.knots import require_variation
 from gampymc.data.censoring import OneTwoCodingError
@@ -22,10 +25,19 @@ from gampymc.data.table import Table
 from gampymc.errors import GAMError
 from gampymc.formula.parsing.parser import sides
 from gampymc.formula.parsing.syntax import names_in
-from gampymc.formula.parsing.variables import moments_key, standardised_in, variable
+from gampymc.formula.parsing.variables import (
+    Variable,
+    moments_key,
+    operand,
+    orthogonal_in,
+    polynomials_key,
+    standardised_in,
+    variable,
+)
 from gampymc.formula.specification import Specification
 from gampymc.formula.terms.summation import require_plain
 
+_DEPENDENT = 1e-10  # the share of a power that rounding leaves, where lower ones determine it
 _TO_LAST_ARGUMENT = re.compile(r"""((?:`[^`]*`|'[^']*'|"[^"]*"|[^`'"~])*?)(?=[\s,]*\)\s*~)""")
 
 
@@ -85,7 +97,7 @@ def with_columns(specification: Specification, data: Any, *taken: Any) -> Specif
 
 
 def with_moments(specification: Specification, rows: Parts[Table]) -> Specification:
-    """With the mean and sd, over these rows, of whatever ``scale`` and ``poly`` standardise."""
+    """With the means, sds and polynomials that ``scale`` and ``poly`` have over these rows."""
     constants = specification.constants
     for text in specification.texts:
         side = sides(text, constants)[1]
@@ -93,6 +105,10 @@ def with_moments(specification: Specification, rows: Parts[Table]) -> Specificat
             input = variable(replace(side, constants=constants), node).input
             found = _moments(side.text(node), input, rows)
             constants = constants | {moments_key(side, node): found}
+        for call in orthogonal_in(side):
+            key = polynomials_key(side, call)
+            powers = operand(replace(side, constants=constants | {key: ()}), call)
+            constants = constants | {key: _orthonormal(powers, rows)}
     unchanged = constants is specification.constants
     return specification if unchanged else _with_constants(specification, constants)
 
@@ -109,6 +125,22 @@ def _moments(label: str, input: ArrayMapper, rows: Parts[Table]) -> tuple[float,
 
     first, second = rows.fold(sums)
     return float(origin + first / n), float(np.sqrt((second - first**2 / n) / (n - 1)))
+
+
+def _orthonormal(powers: Variable, rows: Parts[Table]) -> tuple[tuple[float, ...], ...]:
+    """R's polynomials: of length one over the rows, and orthogonal to 1 and to each other."""
+    size = powers.degree + 1
+
+    def triangle(*blocks: Floats) -> Floats:
+        return np.linalg.qr(np.vstack(blocks), mode="r")
+
+    r = rows.fold(lambda own: triangle(np.vander(column(own, powers.input), size, True)), triangle)
+    if len(r) < size or (abs(r.diagonal()) < _DEPENDENT * np.linalg.norm(r, axis=0)).any():
+        raise GAMError(
+            f"{powers.label} needs at least {size} distinct values that are well apart. "
+            "Lower the degree."
+        )
+    return tuple(map(tuple, solve_triangular(r, np.diag(np.sign(r.diagonal()))).T[1:].tolist()))
 
 
 def _refuse_constants_as_columns(specification: Specification, data: Any) -> None:

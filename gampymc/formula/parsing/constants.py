@@ -42,7 +42,7 @@ class FrozenMapping(Mapping[Any, Any]):
 
 
 def read_constants(constants: Any, formulas: list[str]) -> dict[str, Any]:
-    """Those that the formulas name, and the moments learned for ``scale``, in order of name.
+    """Those that the formulas name, and what ``scale`` and ``poly`` learned, in order of name.
 
     A mapping becomes a `FrozenMapping`, an array, list or set a tuple, a table a tuple of its rows,
     a date the days since 1970, and a duration its days.
@@ -55,7 +55,7 @@ def read_constants(constants: Any, formulas: list[str]) -> dict[str, Any]:
     return {
         name: value if isinstance(value, Formula) else _frozen(name, value, _DEEPEST)
         for name, value in sorted(constants.items())
-        if name in named or name.startswith("scale(")
+        if name in named or name.startswith(("scale(", "poly("))
     }
 
 

@@ -70,6 +70,7 @@ class Variable:
     """A column or a transform, and the role that ``C()``, ``I()`` or a transform forces on it.
 
     It is `ordered` in ``ordered(g)``, and stands for its powers up to the `degree` in ``poly``.
+    Unless those are raw, the data combine them into `polynomials`.
     """
 
     label: str
@@ -77,6 +78,7 @@ class Variable:
     role: Literal["factor", "number"] | None
     ordered: bool = False
     degree: int = 1
+    polynomials: tuple[tuple[float, ...], ...] = ()
 
     def is_factor(self, table: Table, group: bool = False) -> bool:
         """Whether it is a factor in these data, or with `group`, may group a random effect."""
@@ -123,10 +125,26 @@ def operand(side: Side, node: ast.expr) -> Variable:
         raise GAMError(f"{label} has a degree above {_HIGHEST_DEGREE}. Use s(x) for a curve.")
     raw = options.flag(label, "raw", given.get("raw"))
     input = variable(side, node.args[0]).input
-    if not raw:
-        mean, sd = _moments(side, node.args[0])
-        input = (input - mean) / sd
-    return Variable(label, input, "number", degree=degree)
+    if raw:
+        return Variable(label, input, "number", degree=degree)
+    mean, sd = _moments(side, node.args[0])
+    polynomials = side.constants.get(polynomials_key(side, node), ())
+    if len(polynomials) == 1:  # A line stays a plain number, as a random slope needs.
+        return Variable(label, (input - mean) / (sd / polynomials[0][1]), "number")
+    return Variable(label, (input - mean) / sd, "number", degree=degree, polynomials=polynomials)
+
+
+def orthogonal_in(side: Side) -> list[ast.Call]:
+    """Each ``poly`` that is not raw."""
+    calls = (node for node in ast.walk(side.tree) if isinstance(node, ast.Call))
+    polys = (node for node in calls if side.called(node) == "poly")
+    return [node for node in polys if not _options(side, node, "degree", "raw").get("raw")]
+
+
+def polynomials_key(side: Side, node: ast.Call) -> str:
+    """The constant that holds the polynomials of a ``poly``, once there are data."""
+    degree = _options(side, node, "degree", "raw").get("degree", 1)
+    return f"poly({side.text(node.args[0])}, {degree})"
 
 
 def standardised_in(side: Side) -> list[ast.expr]:

@@ -9,7 +9,7 @@ from gampymc.bases.basis import Basis, check_size
 from gampymc.bases.composite import NamedStack, Product, distinct
 from gampymc.bases.levels import Levels
 from gampymc.bases.penalties import unpenalised
-from gampymc.bases.plain import Columns, Constant, Powers
+from gampymc.bases.plain import Columns, Constant, Polynomials, Powers
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.parts import Parts
 from gampymc.data.table import Table
@@ -19,20 +19,25 @@ from gampymc.formula.term import Size, Term, describe
 
 @dataclass(frozen=True)
 class CodedInput:
-    """An input of a parametric term: a number, its powers, all its levels, or all but the first."""
+    """An input of a parametric term: a number, its powers, all its levels, or all but the first.
+
+    With `polynomials`, each of those combinations of 1 and the powers takes a power's place.
+    """
 
     input: ArrayMapper
     coding: Literal["numeric", "powers", "full", "contrast"]
     degree: int = 1
+    polynomials: tuple[tuple[float, ...], ...] = ()
 
     def basis(self, table: Table) -> Basis:
         if self.coding == "numeric":
             return Columns(self.input, table.numbers(self.input).size // len(table))
         if self.coding == "powers":
             degrees = np.arange(1, self.degree + 1)
-            return NamedStack(
-                (Powers(self.input, degrees.astype(float)),), tuple(map(str, degrees))
-            )
+            own: Basis = Powers(self.input, degrees.astype(float))
+            if self.polynomials:
+                own = Polynomials(self.input, np.array(self.polynomials))
+            return NamedStack((own,), tuple(map(str, degrees)))
         levels = Levels.of(table, self.input, self.coding)
         if levels.size == 0:
             raise GAMError(
