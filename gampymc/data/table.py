@@ -157,6 +157,18 @@ class Table(InMemory):
         """Any column as a factor of the levels present, in declared order or else sorted."""
         return self._column(mapper).factor()
 
+    def level_rows(self, mapper: ArrayMapper) -> tuple[Integers, Integers]:
+        """The position of each row's level in `factor`, and that of a row of each level."""
+        factor = self.factor(mapper)
+        rows = np.empty(len(factor.categories), int)
+        rows[factor.codes] = np.arange(len(self))
+        return factor.codes, rows
+
+    def constant_within(self, mapper: ArrayMapper) -> set[str]:
+        """The plain columns that have one value in each level of a factor."""
+        codes, rows = self.level_rows(mapper)
+        return {k for k, c in self.plain.items() if (c.values == c.values[rows][codes]).all()}
+
     def is_ordered(self, mapper: ArrayMapper) -> bool:
         """Whether `mapper` is a column that was declared as an ordered categorical."""
         picked = self._pick(mapper)

@@ -12,6 +12,7 @@ from gampymc.formula.parsing.variables import Variable
 from gampymc.formula.term import TermSpec
 from gampymc.formula.terms.factor_smooths import FactorSmooth
 from gampymc.formula.terms.groups import CorrelatedEffects, RandomEffect
+from gampymc.formula.terms.level_means import missing_means
 from gampymc.formula.terms.parametric import CodedInput, Parametric
 from gampymc.formula.terms.smooths import Smoother, Tensor
 from gampymc.formula.terms.summation import Summation, require_plain, smoother_of, summed
@@ -77,27 +78,46 @@ class Predictor:
     def resolve(self, table: Table, select: bool = False) -> tuple[TermSpec, ...]:
         """The terms for these data: the parametric ones of a string first, then the others.
 
-        A smooth by a factor is centred in each level, so the factor is added unless a term holds
-        the levels' means. With `select`, every smooth may vanish.
+        A smooth by a factor is centred in each level, so the levels' means are added, as far as
+        no term holds them. With `select`, every smooth may vanish.
         """
         interactions = list(self.interactions)
         require_plain([*self.offsets, *(v.input for term in interactions for v in term)], table)
         asked = [(r, summed(spec, table)) for r in self.requests for spec in r.resolve(table)]
         for _, spec in asked:
             _require_near_point(spec, table)
-        held = {_means_of(spec) for _, spec in asked}
-        for request, spec in asked:
-            if isinstance(spec, By) and spec.factor and spec.by not in held:
-                own = (term for term in interactions if spec.by in [v.input for v in term])
-                if not any(all(v.is_factor(table) for v in term) for term in own):
-                    interactions.append(request.variables[-1:])
         if self.subset:
             interactions = [tuple(v for v in own if _varies(v, table)) for own in interactions]
         overall = {_domain(spec) for _, spec in asked if isinstance(spec, Smoother)}
         smooths = filter(None, (smoother_of(spec) for _, spec in asked))
         candidates = sum(select or each.shrink for each in smooths)
         penalised = (_beside(spec, overall, select, candidates) for _, spec in asked)
-        return (*parametric(interactions, table), *penalised)
+        return (*_with_level_means(parametric(interactions, table), asked, table), *penalised)
+
+
+def _with_level_means(
+    terms: list[Parametric], asked: list[tuple[TermRequest, TermSpec]], table: Table
+) -> list[Parametric]:
+    """With what they lack of the means of each ``by`` factor, which go before any interaction."""
+    groups = [_means_of(spec) for _, spec in asked]
+    others = [(g,) if g else spec.inputs for g, (_, spec) in zip(groups, asked, strict=True)]
+    varying = [(request, spec) for request, spec in asked if isinstance(spec, By)]
+    slopes = [
+        Parametric(spec.label, (CodedInput(spec.by, "numeric"),))
+        for _, spec in varying
+        if not spec.factor and spec.term.point is None
+    ]
+    for request, spec in varying:
+        if spec.factor and spec.by not in groups + [t.inputs[0] for t in terms if _is_factor(t)]:
+            at = next((i for i, term in enumerate(terms) if len(term.factors) > 1), len(terms))
+            label = request.variables[-1].label
+            added = missing_means(label, spec.by, terms + slopes, others, table)
+            terms = [*terms[:at], *added, *terms[at:]]
+    return terms
+
+
+def _is_factor(term: Parametric) -> bool:
+    return [each.coding for each in term.factors] in (["full"], ["contrast"])
 
 
 def _varies(variable: Variable, table: Table) -> bool:

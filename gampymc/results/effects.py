@@ -118,11 +118,15 @@ def difference(
             "Compare any two predictions with contrast()."
         )
     siblings = fit.structure.terms[fit.predictor_of(term)]
-    means = [other for other in siblings if other is not term and _holds_means(other, factor)]
+    # Columns that go with the level, as those of a coarser factor do, hold part of its mean.
+    tied = set() if term.kind == "group" else training.constant_within(factor.input)
+    inputs = {each for other in siblings for each in other.inputs} - set(term.inputs)
+    moved = {factor.input, *(each for each in inputs if set(training.sources(each)) <= tied)}
+    means = [other for other in siblings if other is not term and _holds_means(other, moved)]
     factors = (other for other in means if all(c.levels is not None for c in other.covariates))
-    rows, names = _rows(fit, [term, *factors], data, training.sources(factor.input))
+    rows, names = _rows(fit, [term, *factors], data, training.sources(*moved))
     table = _with_typical(rows.table, fit)
-    both = [_at_level(table, training, factor, each) for each in levels]
+    both = [_at_level(table, training, factor, moved, each) for each in levels]
     seed = seed_of(options.random_seed)
     linear = LinearPredictor(fit.ensemble, (term, *means), interleave(both), seed=seed)
     values = _differentiate(Combination.of(linear, (1.0, -1.0)), term, training, options)
@@ -157,19 +161,27 @@ def _holds_whole_rows(data: Any, inputs: Sequence[ArrayMapper]) -> bool:
     return data is not None and Table.unchecked(open_source(data), inputs).width(*inputs) > 1
 
 
-def _holds_means(term: Term, factor: Covariate) -> bool:
+def _holds_means(term: Term, moved: set[ArrayMapper]) -> bool:
     """Whether it is part of what sets the levels apart. A smooth centred in each level is not."""
     if term.kind != "group":
         plain = term.kind == "parametric" or all(c.levels is not None for c in term.covariates)
         uncentred = "level" in term.shrinkage.names or bool(term.centre.any())
-        return factor.input in term.inputs and (plain or uncentred)
+        uncentred |= any(
+            c.role == "by" and not c.levels and c.input in moved for c in term.covariates
+        )
+        read = [each in moved for each in term.inputs]
+        return any(read) and (plain or uncentred or all(read))
     groups = next(iter(leaves(term.basis)))
-    if isinstance(groups, LevelsWithin) and groups.input.args[0] == factor.input:
+    if (
+        isinstance(groups, LevelsWithin)
+        and groups.input not in moved
+        and groups.input.args[0] in moved
+    ):
         raise GAMError(
             f"In {term.label}, a level's mean depends on {groups.outer.input}. Give that column "
             "too, and compare two predictions with contrast()."
         )
-    return groups.inputs == (factor.input,)
+    return set(groups.inputs) <= moved
 
 
 def _with_typical(table: Table, fit: Fitted) -> Table:
@@ -177,8 +189,10 @@ def _with_typical(table: Table, fit: Fitted) -> Table:
     return replace(table, columns=fit.typical(len(table)).columns | table.columns)
 
 
-def _at_level(table: Table, training: Table, factor: Covariate, wanted: Any) -> Table:
-    """The table with every row in one level."""
+def _at_level(
+    table: Table, training: Table, factor: Covariate, moved: set[ArrayMapper], wanted: Any
+) -> Table:
+    """The table with every row in one level, and the inputs that are `moved` with it."""
     seen = training.factor(factor.input)
     levels = seen.categories.tolist()
     found = [
@@ -186,9 +200,7 @@ def _at_level(table: Table, training: Table, factor: Covariate, wanted: Any) -> 
     ]
     if not found:
         raise unknown(f"level of {factor.input}:", wanted, levels)
-    return held_at(
-        table, training, training.sources(factor.input), np.argmax(seen.codes == found[0])
-    )
+    return held_at(table, training, training.sources(*moved), np.argmax(seen.codes == found[0]))
 
 
 def _differentiate(
