@@ -32,11 +32,14 @@ class TermRequest:
         Its terms for some data, whose columns decide which of the `variables` are factors.
     group
         For random effects, their factor. They leave the other variables' mean effects unfitted.
+    check
+        It refuses, or warns of, what the training rows make ambiguous. A fit calls it once.
     """
 
     variables: tuple[Variable, ...]
     resolve: Callable[[Table], Sequence[TermSpec]]
     group: ArrayMapper | None = None
+    check: Callable[[Table], None] | None = None
 
     @classmethod
     def of(cls, spec: TermSpec, group: ArrayMapper | None = None) -> "TermRequest":

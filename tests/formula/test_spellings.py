@@ -1,5 +1,7 @@
 """R's spellings, against the same model written out."""
 
+import re
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -99,3 +101,38 @@ def test_an_enum_is_ordered_as_it_is_in_pandas():
     model = gm.GAM("y ~ s(b) + s(b, by=g)")
     assert_allclose(model.laplace(data).predict(), model.laplace(data.to_pandas()).predict())
     assert gm.GAM("g ~ b", "cumulative").fit(data, **FEW).categories == ["3", "1", "2"]
+
+
+def panel(ids):
+    """Ten days of each subject."""
+    data = pd.MultiIndex.from_product([ids, range(10)], names=["id", "day"]).to_frame(index=False)
+    dates = pd.Timestamp("2021-01-05") + pd.to_timedelta(data.day, "D")
+    y = data.id % 5 + np.sin(data.day / 3) + np.random.default_rng(0).normal(0, 0.1, len(data))
+    return data.assign(y=y, date=dates, half=data.day / 2)
+
+
+IDS = [308, 309, 310, *range(330, 338), 349, 350, 369]
+
+
+@pytest.mark.parametrize(
+    "data", [panel(range(1, 7)), panel(IDS), panel(IDS).sample(frac=1, random_state=0)]
+)
+def test_numbered_groups_that_come_first_are_not_smoothed_over_in_silence(data):
+    advice = r"no variable is a factor.*Write fs\({0}, id\) for a curve in each id"
+    with pytest.warns(gm.GAMWarning) as caught:
+        gm.GAM("y ~ s(id, day, bs='fs')").laplace(data)
+    assert sum(bool(re.search(advice.format("day"), str(w.message))) for w in caught) == 1
+    for name in ("half", "date"):
+        with pytest.raises(gm.GAMError, match=advice.format(name)):
+            gm.GAM(f"y ~ s(id, {name}, bs='fs')").laplace(data)
+
+
+@pytest.mark.parametrize(
+    "term",
+    ["s(day, id, bs='fs')", "s(half, id, bs='fs')", "s(C(id), day, bs='fs')", "fs(day, id)"],
+)
+@pytest.mark.parametrize("data", [panel(IDS), panel(IDS).sample(frac=1, random_state=0)])
+@pytest.mark.filterwarnings("error::gampymc.GAMWarning")
+def test_numbered_groups_that_are_plain_to_see_are_taken(term, data):
+    found = gm.GAM(f"y ~ {term}").laplace(data).predict(data)
+    assert_allclose(found, data.id % 5 + np.sin(data.day / 3), atol=0.2)

@@ -71,6 +71,9 @@ def observe_completed(
         recoded = _TO_LAST_ARGUMENT.sub(r"\1 - 1", specification.texts[0], count=1)
         specification = _with_first(specification, recoded)
         observations = specification.observe(data, y, weights)
+    for predictor in specification.predictors.values():
+        for check in filter(None, (request.check for request in predictor.requests)):
+            check(observations.sample.table)
     return with_moments(specification, observations.map(lambda seen: seen.table)), observations
 
 

@@ -6,9 +6,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from gampymc.bases.shapes import SHAPES, signs_of
 from gampymc.data.table import Table
-from gampymc.errors import unknown
+from gampymc.errors import unknown, warn
 from gampymc.formula import options
 from gampymc.formula.parsing.call import Call
 from gampymc.formula.parsing.variables import Variable
@@ -19,6 +21,7 @@ from gampymc.formula.terms.processes import GaussianProcess
 from gampymc.formula.terms.shaped import ShapedSmooth
 from gampymc.formula.terms.smooths import Smooth, Smoother, Surface, Tensor
 from gampymc.formula.terms.sphere import Sphere
+from gampymc.formula.terms.summation import require_plain
 
 _SPLINES = ("ps", "cr", "tp", "cc", "cp", "bs", "ds", "ts", "cs", "sos")
 _CYCLIC, _SHRINKING, _ISOTROPIC = ("cc", "cp"), ("ts", "cs"), ("tp", "ts", "ds", "sos")
@@ -93,7 +96,42 @@ def factor_smooth(call: Call) -> TermRequest:
     variables = call.count(2, 4, "fs(x, g), or fs(a, b, g) for surfaces")
     likely = next((v for v in variables if v.role == "factor"), variables[-1])
     request = TermRequest.of(_curves(call, likely), likely.input)
-    return replace(request, resolve=partial(_curves_of_factor, call, likely))
+    check = partial(_check_last_is_group, call) if call.function == "s" else None
+    return replace(request, resolve=partial(_curves_of_factor, call, likely), check=check)
+
+
+def _check_last_is_group(call: Call, table: Table) -> None:
+    """mgcv finds the factor in any place. Where there is none, another may be meant as it."""
+    *others, last = variables = call.variables
+    require_plain([v.input for v in variables], table)
+    if any(v.is_factor(table, group=True) for v in variables):
+        return
+    whole = [v for v in others if table.kind(v.input) in ("integer", "boolean")]
+    unfit = table.kind(last.input) in ("number", "date")
+    rivals = whole if unfit else [v for v in whole if _more_like_ids(v, last, table)]
+    if not rivals:
+        return
+    spelled = (
+        f"fs({', '.join(v.label for v in variables if v != group)}, {group.label}) for a curve in "
+        f"each {group.label}"
+        for group in (rivals[0], last)
+    )
+    fault = f"no variable is a factor, and {rivals[0].label} looks like the group"
+    fix = f"Write {', or '.join(spelled)}"
+    if unfit:
+        raise call.error(f"{fault}, though it is not the last. {fix}")
+    warn(f"In {call.text}, {fault}, but the last, {last.label}, is taken for it. {fix}.")
+
+
+def _more_like_ids(a: Variable, b: Variable, table: Table) -> bool:
+    """Whether only a's rows come in blocks, or a has more values, with gaps, that recur along b."""
+    own, other = table.numbers(a.input), table.numbers(b.input)
+    values, count = np.unique(own), len(np.unique(other))
+    if np.count_nonzero(np.diff(other)) < count:
+        return False
+    blocks = np.count_nonzero(np.diff(own)) < len(values) < len(own)
+    gaps = len(np.unique(np.diff(values))) > 1
+    return bool(blocks or (gaps and count < len(values) <= 2 * len(own) / count))
 
 
 def _curves_of_factor(call: Call, likely: Variable, table: Table) -> list[FactorSmooth]:
