@@ -202,6 +202,23 @@ class Table(InMemory):
         refuse_disguised(picked, self.columns[picked], self.rows, group)
         return self.columns[picked].is_factor
 
+    def instant(self, mapper: ArrayMapper, text: str, where: str) -> float:
+        """A date as days. With no offset of its own, it is in the zone of the dates `mapper`."""
+        stamp = pd.to_datetime(text, format="ISO8601", errors="coerce")
+        if pd.isna(stamp):
+            raise GAMError(f"In {where}, write the date as in '2020-03-01'.")
+        if (zone := self._column(mapper).zone) and stamp.tz is None:
+            try:
+                stamp = stamp.tz_localize(zone)
+            except (KeyError, ValueError):
+                raise GAMError(
+                    f"In {where}, the time is ambiguous in {zone}. Give its offset, as in "
+                    "'2020-03-01T00:00-05:00'."
+                ) from None
+        instant = read_column(text, [stamp])
+        check_zones(str(mapper), zone, instant.zone, f"it is compared with {text!r}")
+        return float(instant.values[0])
+
     def to_dict(self) -> dict[str, NDArray[Any]]:
         """The columns as users know them: dates as datetime64 in UTC, levels by value."""
         return {name: column.to_numpy() for name, column in self.columns.items()}
@@ -327,7 +344,7 @@ class Table(InMemory):
         mapper, text = node.args
         column = self._column(mapper)
         if column.kind == "date":
-            return getattr(np, str(node.op))(column.values, _instant(node, column.zone))
+            return getattr(np, str(node.op))(column.values, self.instant(mapper, text, str(node)))
         if not column.is_factor or node.op not in ("equal", "not_equal"):
             raise GAMError(
                 f"In {node}, text can only be compared with a date, or by == or != with a factor."
@@ -335,25 +352,6 @@ class Table(InMemory):
         spellings = (tidy(text),) if isinstance(text, str) else (text, f"{text:.15g}")
         matches = np.array([tidy(level) in spellings for level in column.levels], dtype=bool)
         return matches[column.values] == (node.op == "equal")
-
-
-def _instant(comparison: ArrayMapper, zone: str | None) -> Floats:
-    """The date in a comparison, as days. With no offset of its own, it is in the column's zone."""
-    mapper, text = comparison.args
-    stamp = pd.to_datetime(text, format="ISO8601", errors="coerce")
-    if pd.isna(stamp):
-        raise GAMError(f"In {comparison}, write the date as in '2020-03-01'.")
-    if zone and stamp.tz is None:
-        try:
-            stamp = stamp.tz_localize(zone)
-        except (KeyError, ValueError):
-            raise GAMError(
-                f"In {comparison}, the time is ambiguous in {zone}. Give its offset, as in "
-                "'2020-03-01T00:00-05:00'."
-            ) from None
-    instant = read_column(text, [stamp])
-    check_zones(str(mapper), zone, instant.zone, f"it is compared with {text!r}")
-    return instant.values
 
 
 def _constant(node: Any) -> Any:

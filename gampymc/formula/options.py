@@ -54,8 +54,11 @@ def numbers(owner: str | None, name: str, value: Any, least: int) -> Floats:
     flat = listed.ravel()
     real = listed.ndim > 0 and len(flat) == len(listed) and all(isinstance(v, Real) for v in flat)
     if not real or len(flat) < least or not np.isfinite(flat.astype(float)).all():
+        dates = f" For dates, write {name}=K, and pass constants={{'K': pd.to_datetime([...])}}."
+        dates *= name == "knots" and any(isinstance(v, str) for v in flat)
         raise GAMError(
             f"{owner} has {name}={value!r:.80}. Give a list of at least {least} finite numbers."
+            + dates
         )
     return flat.astype(float)
 

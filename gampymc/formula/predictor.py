@@ -4,6 +4,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from gampymc.data.expression import ArrayMapper
 from gampymc.data.table import Table
 from gampymc.errors import GAMError
@@ -87,6 +89,7 @@ class Predictor:
         interactions = list(self.interactions)
         require_plain([*self.offsets, *(v.input for term in interactions for v in term)], table)
         asked = [(r, summed(spec, table)) for r in self.requests for spec in r.resolve(table)]
+        asked = [(request, _with_days(spec, table)) for request, spec in asked]
         for _, spec in asked:
             _require_near_point(spec, table)
         if self.subset:
@@ -148,6 +151,23 @@ def _axes(term: Smoother) -> list[tuple[ArrayMapper, float | None]]:
     return [(input, getattr(part, "period", None)) for part in parts for input in part.inputs]
 
 
+def _with_days[T: TermSpec](spec: T, table: Table) -> T:
+    """The term with the dates in its ``pc`` as days."""
+    if isinstance(spec, By | Summation):
+        return replace(spec, term=_with_days(spec.term, table))
+    if not isinstance(spec, Smoother) or spec.point is None:
+        return spec
+
+    def days(input: ArrayMapper, text: str) -> float:
+        if table.kind(input) != "date":
+            raise GAMError(f"{spec.label} has pc={text!r}, but {input} is no date. Give a number.")
+        return table.instant(input, text, f"the pc of {spec.label}")
+
+    pairs = zip(_axes(spec), spec.point, strict=True)
+    point = tuple(days(input, at) if isinstance(at, str) else at for (input, _), at in pairs)
+    return replace(spec, point=point)
+
+
 def _require_near_point(spec: TermSpec, table: Table) -> None:
     """The intercept is the value at ``pc``. Far from the data, its prior would bend the fit."""
     term = spec.term if isinstance(spec, By) and spec.factor else spec
@@ -156,9 +176,13 @@ def _require_near_point(spec: TermSpec, table: Table) -> None:
     for (input, period), at in zip(_axes(term), term.point, strict=True):
         low, high = (values := table.numbers(input)).min(), values.max()
         if period is None and max(low - at, at - high) > high - low:
+            dated = table.kind(input) == "date" and abs(at) < 1e9
+            point, first, last = (
+                np.datetime64(int(v), "D") if dated else f"{v:g}" for v in (at, low, high)
+            )
             raise GAMError(
-                f"{term.label} has pc={at:g}, far from the values of {input}, which run from "
-                f"{low:g} to {high:g}. Give a point among them."
+                f"{term.label} has pc={point}, far from the values of {input}, which run from "
+                f"{first} to {last}. Give a point among them."
             )
 
 

@@ -136,3 +136,35 @@ def test_numbered_groups_that_come_first_are_not_smoothed_over_in_silence(data):
 def test_numbered_groups_that_are_plain_to_see_are_taken(term, data):
     found = gm.GAM(f"y ~ {term}").laplace(data).predict(data)
     assert_allclose(found, data.id % 5 + np.sin(data.day / 3), atol=0.2)
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+@pytest.mark.parametrize(
+    "term",
+    [
+        "s(date, pc='2021-01-10')",
+        "s(date, by=C(id), pc='2021-01-10')",
+        "te(date, id, k=3, pc=list(id=2, date='2021-01-10'))",
+    ],
+)
+@pytest.mark.filterwarnings("ignore::gampymc.GAMWarning")
+def test_a_smooth_is_zero_at_a_date_in_the_zone_of_its_column(term, zone):
+    data = panel(range(1, 5))
+    data["date"] = data.date.dt.tz_localize(zone)
+    fit = gm.GAM(f"y ~ {term}").fit(data, **FEW)
+    found = fit.effect(fit.labels[-1], data.query("id == 2 and day in (5, 9)"))["mean"]
+    assert abs(found.iloc[0]) < 1e-9 and abs(found.iloc[1]) > 0.3
+
+
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [
+        ("s(date, pc='10/1/2021')", "write the date as in"),
+        ("s(date, pc='2012-01-10')", "pc=2012-01-10, far .* from 2021-01-05 to 2021-01-14"),
+        ("s(day, pc='2021-01-10')", "day is no date"),
+        ("s(date, knots=c('2021-01-08', '2021-01-10'))", "For dates, write knots=K"),
+    ],
+)
+def test_a_date_that_cannot_serve_is_refused(term, message):
+    with pytest.raises(gm.GAMError, match=message):
+        gm.GAM(f"y ~ {term}").laplace(panel([1, 2]))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -286,17 +287,18 @@ def _order(call: Call, basis: Any, m: Any, dimensions: int) -> int:
     return int(order)
 
 
-def _point(call: Call) -> tuple[float, ...] | None:
-    """``pc``: a number for each variable, in order or by name."""
+def _point(call: Call) -> tuple[Any, ...] | None:
+    """``pc``: a number, or a date as text, for each variable, in order or by name."""
     given, labels = call.options.get("pc"), [v.label for v in call.variables]
     if given is None:
         return None
     if isinstance(given, Mapping):
         given = tuple(map(given.get, labels)) if len(given) == len(labels) else ()
-    values = options.numbers(call.text, "pc", given if isinstance(given, tuple) else [given], 1)
-    if len(values) != len(labels):
-        raise call.error("pc needs one number for each variable")
-    return tuple(values.tolist())
+    values = given if isinstance(given, tuple) else (given,)
+    plain = (isinstance(v, str) or (isinstance(v, Real) and math.isfinite(v)) for v in values)
+    if len(values) != len(labels) or not all(plain):
+        raise call.error("pc needs one number for each variable, or a date such as '2020-03-01'")
+    return tuple(v if isinstance(v, str) else float(v) for v in values)
 
 
 def _process(call: Call, label: str) -> Smoother:

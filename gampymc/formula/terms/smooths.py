@@ -76,7 +76,7 @@ class Smoother(ABC):
     Attributes
     ----------
     point
-        Where it is zero, if it is not centred over the rows.
+        Where it is zero, if it is not centred over the rows. A date is text until there are data.
     shrink
         Whether its straight part is penalised too, so that it can vanish.
     candidates
@@ -89,7 +89,7 @@ class Smoother(ABC):
 
     label: str
     _: KW_ONLY
-    point: tuple[float, ...] | None = None
+    point: tuple[Any, ...] | None = None
     shrink: bool = False
     candidates: int = 1
     bends_only: bool = False
