@@ -53,23 +53,12 @@ class Levels(OneInput):
         found = np.fromiter(map(self._positions.get, present, count(-1, -1)), np.int32)
         codes = found[factor.codes]
         if self.coding != "random" and (codes < 0).any():
-            raise unknown(f"level of {self.input}:", present[~codes.min()], self._positions)
+            raise unknown(f"level of {self.input}:", present[~codes.min()], self.levels)
         return codes
 
     def rows(self, table: Table) -> Rows:
         index = self.codes(table)[:, None] - np.int32(self.coding == "contrast")
         return Rows((index >= 0).astype(float), np.maximum(index, 0), self.size)
-
-
-@dataclass(frozen=True)
-class MergedLevels(Levels):
-    """Contrasts, for which each of the `known` levels that `levels` lacks counts as the first."""
-
-    known: tuple[Any, ...]
-
-    @cached_property
-    def _positions(self) -> dict[Any, int]:
-        return dict.fromkeys(self.known, 0) | {level: i for i, level in enumerate(self.levels)}
 
 
 @dataclass(frozen=True)

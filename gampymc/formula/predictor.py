@@ -16,7 +16,7 @@ from gampymc.formula.terms.factor_smooths import FactorSmooth
 from gampymc.formula.terms.groups import CorrelatedEffects, RandomEffect
 from gampymc.formula.terms.level_means import missing_means
 from gampymc.formula.terms.parametric import CodedInput, Parametric
-from gampymc.formula.terms.smooths import Smoother, Tensor
+from gampymc.formula.terms.smooths import Smooth, Smoother, Tensor
 from gampymc.formula.terms.summation import Summation, require_plain, smoother_of, summed
 from gampymc.formula.terms.varying import By
 
@@ -105,21 +105,26 @@ def _with_level_means(
     terms: list[Parametric], asked: list[tuple[TermRequest, TermSpec]], table: Table
 ) -> list[Parametric]:
     """With what they lack of the means of each ``by`` factor, which go before any interaction."""
-    groups = [_means_of(spec) for _, spec in asked]
-    others = [(g,) if g else spec.inputs for g, (_, spec) in zip(groups, asked, strict=True)]
-    varying = [(request, spec) for request, spec in asked if isinstance(spec, By)]
-    slopes = [
-        Parametric(spec.label, (CodedInput(spec.by, "numeric"),))
-        for _, spec in varying
-        if not spec.factor and spec.term.point is None
-    ]
-    for request, spec in varying:
-        if spec.factor and spec.by not in groups + [t.inputs[0] for t in terms if _is_factor(t)]:
+    groups = [group for _, spec in asked if (group := _means_of(spec))]
+    slopes = [Parametric("", (CodedInput(x, "numeric"),)) for _, s in asked if (x := _slope_of(s))]
+    for request, spec in asked:
+        held = groups + [term.inputs[0] for term in terms if _is_factor(term)]
+        if isinstance(spec, By) and spec.factor and spec.by not in held:
             at = next((i for i, term in enumerate(terms) if len(term.factors) > 1), len(terms))
             label = request.variables[-1].label
-            added = missing_means(label, spec.by, terms + slopes, others, table)
+            added = missing_means(label, spec.by, terms + slopes, groups, table)
             terms = [*terms[:at], *added, *terms[at:]]
     return terms
+
+
+def _slope_of(spec: TermSpec) -> ArrayMapper | None:
+    """The input whose slope a smooth holds, with no penalty."""
+    match spec:
+        case By(factor=False, term=Smoother(point=None)):
+            return spec.by
+        case Smooth(period=None, bends_only=False):
+            return spec.input
+    return None
 
 
 def _is_factor(term: Parametric) -> bool:

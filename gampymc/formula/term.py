@@ -126,7 +126,7 @@ def describe(basis: Basis, table: Table, by: tuple[ArrayMapper, ...] = ()) -> tu
         for input in leaf.inputs:
             role = "by" if input in by and isinstance(leaf, Levels | Columns) else "axis"
             if isinstance(leaf, Levels):
-                covariate = Covariate(input, role, getattr(leaf, "known", leaf.levels))
+                covariate = Covariate(input, role, leaf.levels)
             else:
                 values = table.numbers(input)
                 low, high = float(values.min()), float(values.max())

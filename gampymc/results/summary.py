@@ -242,6 +242,8 @@ def _prior_rows(fit: Fitted, plain: list[str]) -> Iterator[_Row]:
                 narrowest, widest = number(sds.min()), number(sds.max())
                 rms = widest if widest == narrowest else f"up to {widest}"
                 yield label, [f"Normal, sd {rms} on orthonormalised columns", "default"]
+            elif structure.by_label[label].shrinkage.free.all():
+                yield label, ["Normal, as wide as for a linear term", "default"]
             elif label in plain or not len(part.shrinkage.penalties):
                 yield label, ["Normal, as in the formula", "stated"]
     starts = {hyper.name: hyper.value for hyper in structure.hypers}

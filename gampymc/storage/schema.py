@@ -17,7 +17,7 @@ from scipy.sparse import csr_array
 
 from gampymc.bases import composite, eigenbasis, kernels, plain
 from gampymc.bases.field import Field, FieldShape
-from gampymc.bases.levels import Levels, LevelsWithin, MergedLevels
+from gampymc.bases.levels import Levels, LevelsWithin
 from gampymc.bases.markov import Times
 from gampymc.bases.series import Autoregression
 from gampymc.bases.shrinkage import Correlation, Shrinkage
@@ -130,7 +130,6 @@ TYPES: dict[str, Stored] = {
     "basis.hinges": stored(plain.Hinges, "input corners low high"),
     "basis.functions": stored(plain.Functions, "input functions"),
     "basis.levels": stored(Levels, "input levels coding"),
-    "basis.merged_levels": stored(MergedLevels, "input levels coding known"),
     "basis.levels_within": stored(LevelsWithin, "input levels coding outer outer_codes"),
     "basis.times": stored(Times, "process series times levels tied pinned per_unit"),
     "basis.spline": stored(Spline, "input knots pieces period stiffness trend"),

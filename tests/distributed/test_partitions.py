@@ -137,12 +137,13 @@ def test_gaussian_passes_do_not_grow_with_the_terms():
     counts = []
     for terms in (
         "s(a, k=9) + b",
-        "s(a) + s(b) + te(b, c) + gp(c, corrlen=1) + s(day, by=g) + re(site)",
+        "s(a) + te(b, c) + gp(c, corrlen=1) + s(day, by=g) + re(site)",
+        "a + s(a) + s(b) + te(b, c) + gp(c, corrlen=1) + s(day, by=g) + re(site)",
     ):
         with Passes() as passes:
             gm.GAM(f"y ~ {terms}").laplace(cut(DATA, 0.5))
         counts.append(passes.count)
-    assert counts == [8, 8]
+    assert counts == [8, 8, 9]  # One more follows the side conditions, however many they are.
 
 
 def test_nor_do_they_as_more_bases_grow():

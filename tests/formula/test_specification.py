@@ -74,7 +74,7 @@ def test_labels_are_unique_and_name_their_parameter():
         ("0 + s(a, by=g)", ["g"]),
         ("re(h:g) + s(a, by=g:h)", ["Intercept"]),
         ("re(g:h) + s(a, by=g)", ["Intercept", "g"]),
-        ("s(diet, k=3) + s(a, by=C(diet))", ["Intercept"]),
+        ("s(diet, k=3) + s(a, by=C(diet))", ["Intercept", "C(diet)"]),
     ],
 )
 def test_a_by_factor_smooth_gets_its_group_means_once(right, expected):

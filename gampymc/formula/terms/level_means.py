@@ -1,38 +1,50 @@
 """The means of a factor's levels, as far as the other terms of a predictor leave them out."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import lapack, null_space, solve_triangular
 
 from gampymc.arrays import Floats, Integers
 from gampymc.bases.basis import Basis
-from gampymc.data.expression import ArrayMapper, crossed
+from gampymc.bases.penalties import unpenalised
+from gampymc.data.expression import ArrayMapper
+from gampymc.data.parts import Parts
 from gampymc.data.table import Table
+from gampymc.formula.term import Size, Term
 from gampymc.formula.terms.parametric import CodedInput, Parametric
 from gampymc.parallel import slices
 
 _ROUNDING = 1e-12  # of a sum of squares
+_HELD = 1e-7  # of the norm of a column
 _SCREENED = 20_000  # rows, which mostly suffice to show that columns vary within the levels
+
+
+@dataclass(frozen=True, kw_only=True)
+class RemainingMeans(Parametric):
+    """A value for each level of its one factor, within the span of `contrasts` (levels, r)."""
+
+    contrasts: Floats = field(compare=False)
+
+    def build(self, rows: Parts[Table], size: Size | None = None) -> Term:
+        term, free = super().build(rows), unpenalised(self.contrasts.shape[1])
+        return replace(term, shrinkage=replace(free, mean=term.shrinkage.mean, root=self.contrasts))
 
 
 def missing_means(
     label: str,
     factor: ArrayMapper,
     plain: Sequence[Parametric],
-    others: Sequence[tuple[ArrayMapper, ...]],
+    groups: Sequence[ArrayMapper],
     table: Table,
 ) -> list[Parametric]:
-    """The term, if one is needed, that completes the levels' means and repeats no other's effect.
+    """The term, if one is needed, that completes the levels' means.
 
-    Parameters
-    ----------
-    plain
-        Unpenalised terms. They hold each combination of their columns that the level determines.
-    others
-        The inputs of penalised terms. One whose inputs the level determines holds the differences
-        between their values.
+    The `plain` terms hold each combination of their columns that the level determines, and the
+    random intercepts of coarser `groups` hold their differences. The term is orthogonal to those
+    over the levels, so that they keep the meaning of averages, and not of some reference level.
     """
     codes, examples = table.level_rows(factor)
     bases, levels = [term.basis(table) for term in plain], table.take(examples)
@@ -41,14 +53,19 @@ def missing_means(
     if step > 1 and held.shape[1] > any(not term.factors for term in plain):
         held = _determined(bases, levels, table, codes)
     tied = table.constant_within(factor)
-    for inputs in others:
-        if inputs and set(table.sources(*inputs)) <= tied:
-            own = levels.level_rows(crossed(*inputs))[0]
-            members = own[:, None] == np.arange(own.max() + 1)
-            held = np.hstack([held, members - members.mean(axis=0)])
-    merged = _independent_rows(held)
-    coded = CodedInput(factor, "contrast" if merged else "full", merged=merged)
-    return [Parametric(label, (coded,))] if len(merged) < len(levels) else []
+    for group in (group for group in groups if set(table.sources(group)) <= tied):
+        own = levels.level_rows(group)[0]
+        members = own[:, None] == np.arange(own.max() + 1)
+        held = np.hstack([held, members - members.mean(axis=0)])
+    axes, sizes, _ = np.linalg.svd(held, full_matrices=False)
+    held, full = axes[:, sizes > _HELD], (CodedInput(factor, "full"),)
+    if not held.size:
+        return [Parametric(label, full)]
+    if held.shape[1] == len(levels):
+        return []
+    if np.ptp(held, axis=0).max() < _HELD:  # only an intercept
+        return [Parametric(label, (CodedInput(factor, "contrast"),))]
+    return [RemainingMeans(label, full, contrasts=null_space(held.T))]
 
 
 def _determined(bases: list[Basis], levels: Table, table: Table, codes: Integers) -> Floats:
@@ -75,16 +92,3 @@ def _determined(bases: list[Basis], levels: Table, table: Table, codes: Integers
     )
     null /= scale[:, None]
     return at @ (null / np.linalg.norm(null, axis=0) / sizes[:, None]) * np.sqrt(len(table))
-
-
-def _independent_rows(matrix: Floats) -> tuple[int, ...]:
-    """The position of each row that is no combination of earlier ones."""
-    span, found = np.empty((min(matrix.shape), matrix.shape[1])), list[int]()
-    for i, row in enumerate(matrix):
-        earlier = span[: len(found)]
-        for _ in range(2):  # Once more, for what rounding left.
-            row = row - earlier @ row @ earlier
-        if (norm := np.linalg.norm(row)) > 1e-7:
-            span[len(found)] = row / norm
-            found.append(i)
-    return tuple(found)

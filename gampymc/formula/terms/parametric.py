@@ -7,7 +7,7 @@ import numpy as np
 
 from gampymc.bases.basis import Basis, check_size
 from gampymc.bases.composite import NamedStack, Product, distinct
-from gampymc.bases.levels import Levels, MergedLevels
+from gampymc.bases.levels import Levels
 from gampymc.bases.penalties import unpenalised
 from gampymc.bases.plain import Columns, Constant, Polynomials, Powers
 from gampymc.data.expression import ArrayMapper
@@ -22,14 +22,12 @@ class CodedInput:
     """An input of a parametric term: a number, its powers, all its levels, or all but the first.
 
     With `polynomials`, each of those combinations of 1 and the powers takes a power's place.
-    The levels at the positions `merged` are together the first of a contrast.
     """
 
     input: ArrayMapper
     coding: Literal["numeric", "powers", "full", "contrast"]
     degree: int = 1
     polynomials: tuple[tuple[float, ...], ...] = ()
-    merged: tuple[int, ...] = ()
 
     def basis(self, table: Table) -> Basis:
         if self.coding == "numeric":
@@ -41,10 +39,6 @@ class CodedInput:
                 own = Polynomials(self.input, np.array(self.polynomials))
             return NamedStack((own,), tuple(map(str, degrees)))
         levels = Levels.of(table, self.input, self.coding)
-        if len(self.merged) > 1 or any(self.merged):
-            known, merged = levels.levels, set(self.merged)
-            rest = (level for i, level in enumerate(known) if i not in merged)
-            return MergedLevels(self.input, (known[min(merged)], *rest), self.coding, known)
         if levels.size == 0:
             raise GAMError(
                 f"The factor {self.input} has only the level {levels.levels[0]!r}, so there is "
