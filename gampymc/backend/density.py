@@ -9,11 +9,11 @@ from gampymc.arrays import Booleans, Floats, Integers
 from gampymc.backend import conditionals, steps
 from gampymc.backend.field_conditionals import sequential, sequential_back
 from gampymc.backend.likelihood import CompiledLikelihood
+from gampymc.backend.preconditioner import Preconditioner
 from gampymc.backend.scaled import Frame
 from gampymc.backend.series_conditional import is_series, links_of, series, series_back
 from gampymc.backend.support import Support
 from gampymc.backend.tape import Tape, evaluate, records, span
-from gampymc.backend.transport import Transport
 from gampymc.backend.walls import recede
 from gampymc.families.parameter import Parameter
 from gampymc.linalg import as_sparse
@@ -27,7 +27,7 @@ class JointDensity:
     Attributes
     ----------
     position : (K + size,)
-        The tape's own, after any `Transport`.
+        The tape's own, after any `Preconditioner`.
     logs, eta, stated : (all,), (D, n) and (s,)
         The likelihood's inputs; see `CompiledLikelihood`.
     each : (size,)
@@ -41,12 +41,12 @@ class JointDensity:
         frame: Frame,
         likelihood: CompiledLikelihood,
         partition: Floats,
-        transport: Transport | None = None,
+        preconditioner: Preconditioner | None = None,
     ) -> None:
         self.frame, self.likelihood, self.structure = frame, likelihood, frame.solution.structure
         mode, size, self.partition = frame.mode, len(frame.sds), partition
         self.tape = tape = Tape(len(mode.rho) + size)
-        self.position = transport.add_to(tape) if transport else tape.position
+        self.position = preconditioner.add_to(tape) if preconditioner else tape.position
         self.rho = tape.affine(mode.rho, mode.scale, self.position[: len(mode.rho)])
         self.logs = steps.hyperparameters(tape, self.structure.hyperprior, self.rho)
         self.eta = tape.new(likelihood.rows[0][None] if likelihood.rows else frame.block.offset)
@@ -73,13 +73,13 @@ class JointDensity:
         return rho, (v.reshape(-1, v.shape[-1]) @ self.frame.axes.T).reshape(v.shape)
 
     def refitted(self, positions: Floats) -> "JointDensity":
-        """With the `Transport` that these draws (m, K + size) of it call for."""
+        """With the `Preconditioner` that these draws (m, K + size) of it call for."""
         x, gradients = np.empty((2, *positions.shape))
         for i, position in enumerate(positions):
             _, values, by = evaluate(self.tape.program, np.array(position))
             x[i], gradients[i] = values[self.position], by[self.position]
-        transport = Transport.fit(x, gradients, len(self.rho))
-        return JointDensity(self.frame, self.likelihood, self.partition, transport)
+        preconditioner = Preconditioner.fit(x, gradients)
+        return JointDensity(self.frame, self.likelihood, self.partition, preconditioner)
 
     def _coordinates(self) -> np.ndarray:
         """At ρ̂, u is its mode plus L⁻ᵀ position, where LL' is its posterior precision."""

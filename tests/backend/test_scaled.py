@@ -16,10 +16,10 @@ import gampymc as gm
 from gampymc.backend import steps
 from gampymc.backend.density import JointDensity
 from gampymc.backend.likelihood import compile_likelihood
+from gampymc.backend.preconditioner import Preconditioner
 from gampymc.backend.scaled import Frame
 from gampymc.backend.sufficient import sufficient_likelihood
 from gampymc.backend.tape import Tape
-from gampymc.backend.transport import Transport
 from gampymc.backend.walls import without_walls
 from gampymc.latent.variables import named_draws
 
@@ -79,10 +79,10 @@ def case(request):
     rng, count = np.random.default_rng(1), len(solution.mode.rho)
     partition = rng.normal(size=(2, count + 1))
     size = count + solution.design.size
-    skewed = rng.exponential(0.5, (100, size)) - 0.5  # whose map is checked with all the rest
-    transport = Transport.fit(skewed, rng.normal(0, 4, skewed.shape), count)
-    assert transport and transport.directions[count:].any()
-    joint = JointDensity(frame, likelihood, partition, transport)
+    steep = rng.normal(0, 0.5, (100, size)), rng.normal(0, 8, (100, size))
+    preconditioner = Preconditioner.fit(*steep)  # whose map is checked with all the rest
+    assert preconditioner
+    joint = JointDensity(frame, likelihood, partition, preconditioner)
     assert joint.together == (request.param in ("together", "a modelled end"))
     assert joint.in_series.any() == (request.param == "series and spread")
     assert bool(solution.design.grouped) == bool(

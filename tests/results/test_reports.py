@@ -59,7 +59,7 @@ def test_a_right_model_passes_the_model_checks(lab, name):
 
 @pytest.mark.parametrize(
     ("formula", "pair"),
-    [("y ~ x + s(x) + s(z)", "x and s(x)"), ("y ~ s(x) + s(z) + s(w)", "s(x) and s(w)")],
+    [("y ~ w + s(x) + s(z)", "w and s(x)"), ("y ~ s(x) + s(z) + s(w)", "s(x) and s(w)")],
 )
 def test_the_check_names_overlapping_terms(lab, formula, pair):
     check = lab.new(formula, lab.data.assign(w=2 * lab.data.x + 1), draws=200).check()

@@ -83,26 +83,22 @@ def _some(positions: Floats) -> Floats:
 def _start(
     target: Target, likelihood: "CompiledLikelihood", mode: Mode, mode_partition: Floats
 ) -> Callable[[NUTSOptions], Draws]:
-    """Each run fits its `Transport` to the one before, and the first to a short one.
-
-    After a divergence there is none. It then has missed a wall, which its long tails make steeper.
-    """
+    """Each run fits its `Preconditioner` to the last that ended, and the first to a short one."""
     from gampymc.backend.density import JointDensity
     from gampymc.backend.scaled import Frame
     from gampymc.backend.walls import without_walls
 
     frame = without_walls(Frame(target.exact, mode, _whitening(target, mode)))
     request = target.request
-    density = plain = JointDensity(frame, likelihood, mode_partition)
+    last = JointDensity(frame, likelihood, mode_partition)
     pilot = _PILOT._replace(length=-(-_PILOT_DRAWS // request.chains))
-    seen = _some(native_sampler(plain.tape, request)(pilot)[0])
+    seen = _some(native_sampler(last.tape, request)(pilot)[0])
 
     def run(options: NUTSOptions) -> Draws:
-        nonlocal density, seen
-        diverged = options.target_accept > _ATTEMPTS[0].target_accept
-        density = plain if diverged else density.refitted(seen)
+        nonlocal last, seen
+        density = last.refitted(seen)
         positions, stats = native_sampler(density.tape, request)(options)
-        seen = _some(positions)
+        last, seen = density, _some(positions)
         rho, latent = np.split(positions, [len(mode.rho)], axis=2)
         for part in slices(positions.shape[1], _DRAWS_AT_ONCE):  # in place, as they may be many
             rho[:, part], latent[:, part] = density.outward(positions[:, part])
